@@ -1,0 +1,123 @@
+// The per-user cache: one folder per tool, which counts only once its installation has finished.
+import { existsSync, linkSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { cacheDirectory, executables, pathDirectories, runToEnd, SetupError } from './setup.mjs';
+
+/** @import { Machine } from './setup.mjs' */
+
+/**
+ * @typedef {object} Tool
+ * @property {string} id Its folder in the cache. A new version takes a new id.
+ * @property {string} title
+ * @property {string[]} conda Its conda-forge packages.
+ * @property {string[]} programs What it provides.
+ * @property {(machine: Machine, folder: string) => Promise<void>} download Fills `folder/bin` from the makers' release.
+ * @property {string} otherwise What to do when it cannot be installed.
+ */
+
+const COMPLETE = '.outrigger-complete';
+
+/**
+ * The tool's `bin` folder, if the cache has all of it.
+ * @param {Machine} machine
+ * @param {Tool} tool
+ * @returns {string | undefined}
+ */
+export function cached(machine, tool) {
+  const folder = join(cacheDirectory(machine), tool.id);
+  const whole = [COMPLETE, ...tool.programs.map((name) => join('bin', name))];
+  return whole.every((file) => existsSync(join(folder, file))) ? join(folder, 'bin') : undefined;
+}
+
+/**
+ * Installs a tool from conda-forge, or else from its makers, and returns its `bin` folder.
+ * @param {Machine} machine
+ * @param {Tool} tool
+ * @returns {Promise<string>}
+ */
+export async function install(machine, tool) {
+  const folder = join(cacheDirectory(machine), tool.id);
+  const unlock = await lock(machine, `${folder}.lock`);
+  try {
+    const meanwhile = cached(machine, tool);
+    if (meanwhile) return meanwhile;
+    const failures = [];
+    for (const source of sources(machine, tool, folder)) {
+      machine.say(`installing ${tool.title} ${source.from} into ${folder}`);
+      rmSync(folder, { recursive: true, force: true });
+      try {
+        await source.fetch();
+        const missing = tool.programs.find((name) => !existsSync(join(folder, 'bin', name)));
+        if (missing) throw new SetupError(`it did not provide ${missing}`);
+        writeFileSync(join(folder, COMPLETE), '');
+        return join(folder, 'bin');
+      } catch (error) {
+        failures.push(`- ${source.from}: ${error instanceof Error ? error.message : error}`);
+      }
+    }
+    rmSync(folder, { recursive: true, force: true });
+    throw new SetupError(`Could not install ${tool.title}.\n${failures.join('\n')}\n${tool.otherwise}`);
+  } finally {
+    unlock();
+  }
+}
+
+/**
+ * @param {Machine} machine
+ * @param {Tool} tool
+ * @param {string} folder
+ * @returns {{from: string, fetch: () => Promise<void>}[]}
+ */
+function sources(machine, tool, folder) {
+  const create = ['create', '--yes', '--prefix', folder, '--override-channels', '--channel', 'conda-forge'];
+  const managers = ['micromamba', 'mamba', 'conda'].flatMap((name) =>
+    executables(name, pathDirectories(machine)).map((program) => ({
+      from: `from conda-forge with ${name}`,
+      fetch: () => runToEnd(machine, program, [...create, ...tool.conda]),
+    })),
+  );
+  return [...managers.slice(0, 1), { from: 'from its official release', fetch: () => tool.download(machine, folder) }];
+}
+
+/**
+ * Keeps two commands from filling one folder at once. A conda environment cannot be built aside and moved.
+ * @param {Machine} machine
+ * @param {string} file
+ * @returns {Promise<() => void>}
+ */
+async function lock(machine, file) {
+  const claim = `${file}.${process.pid}.${Math.random().toString(36).slice(2)}`;
+  try {
+    mkdirSync(dirname(file), { recursive: true });
+    writeFileSync(claim, String(process.pid));
+    for (let waits = 0; ; waits++) {
+      try {
+        // A link appears with its content, so nobody ever reads an empty lock.
+        linkSync(claim, file);
+        rmSync(claim);
+        return () => rmSync(file, { force: true });
+      } catch (error) {
+        if (/** @type {NodeJS.ErrnoException} */ (error).code !== 'EEXIST') throw error;
+      }
+      if (isAbandoned(file)) rmSync(file, { force: true });
+      else if (waits % 50 === 0) machine.say(`waiting for another installation (if there is none, delete ${file})`);
+      await sleep(200);
+    }
+  } catch (error) {
+    throw new SetupError(`Cannot write to ${dirname(file)} (${error}). Set OUTRIGGER_CACHE to a folder of your own.`);
+  }
+}
+
+/**
+ * @param {string} lockFile
+ * @returns {boolean}
+ */
+function isAbandoned(lockFile) {
+  try {
+    process.kill(Number(readFileSync(lockFile, 'utf8')), 0);
+    return false;
+  } catch (error) {
+    return /** @type {NodeJS.ErrnoException} */ (error).code === 'ESRCH';
+  }
+}

@@ -1,0 +1,96 @@
+// Downloads from the makers' own release sites. Nothing is kept unless its SHA-256 is the published one.
+import { createHash } from 'node:crypto';
+import { mkdir, open, rm } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
+import { runToEnd, SetupError } from './setup.mjs';
+
+/** @import { Machine } from './setup.mjs' */
+
+const SILENCE_MS = 60_000;
+
+/**
+ * Passes on a response's body piece by piece, and gives up on a server that falls silent.
+ * @param {string} url
+ * @param {(chunk: Uint8Array, total: number) => unknown} take
+ * @returns {Promise<void>}
+ */
+async function read(url, take) {
+  const stop = new AbortController();
+  const silence = setTimeout(() => stop.abort(new Error(`no data for ${SILENCE_MS / 1000} s`)), SILENCE_MS);
+  try {
+    const response = await fetch(url, { signal: stop.signal });
+    if (!response.ok || !response.body) throw new Error(`HTTP ${response.status}`);
+    for await (const chunk of response.body) {
+      silence.refresh();
+      await take(chunk, Number(response.headers.get('content-length')));
+    }
+  } catch (error) {
+    const { message, cause } = /** @type {Error} */ (error);
+    throw new SetupError(`could not fetch ${url}: ${cause instanceof Error ? cause.message : message}`);
+  } finally {
+    clearTimeout(silence);
+  }
+}
+
+/**
+ * Reads a checksum file: lines of `HASH  NAME`, or one bare hash.
+ * @param {string} url
+ * @param {(name: string) => boolean} wanted
+ * @returns {Promise<{sha256: string, name: string}>}
+ */
+export async function publishedChecksum(url, wanted) {
+  let text = '';
+  await read(url, (chunk) => {
+    text += Buffer.from(chunk).toString('latin1');
+  });
+  for (const line of text.split('\n')) {
+    const [, sha256, name = ''] = /^([0-9a-f]{64})(?:\s+\*?([\w.-]+))?$/.exec(line.trim()) ?? [];
+    if (sha256 && wanted(name)) return { sha256, name };
+  }
+  throw new SetupError(`${url} has no checksum for this machine`);
+}
+
+/**
+ * Saves a download as an executable file.
+ * @param {Machine} machine
+ * @param {string} url
+ * @param {string} sha256
+ * @param {string} file
+ * @returns {Promise<void>}
+ */
+export async function downloadFile(machine, url, sha256, file) {
+  machine.say(`  downloading ${url}`);
+  await mkdir(dirname(file), { recursive: true });
+  const hash = createHash('sha256');
+  const handle = await open(file, 'w', 0o755);
+  let received = 0;
+  let shownAt = Date.now();
+  await read(url, (chunk, total) => {
+    hash.update(chunk);
+    received += chunk.length;
+    if (Date.now() - shownAt > 2000) {
+      shownAt = Date.now();
+      machine.say(`  ${Math.round(received / 1e6)} of ${total ? Math.round(total / 1e6) : '?'} MB`);
+    }
+    return handle.appendFile(chunk);
+  }).finally(() => handle.close());
+  const actual = hash.digest('hex');
+  if (actual === sha256) return;
+  await rm(file);
+  throw new SetupError(`${url} has the SHA-256 ${actual}, but its makers publish ${sha256}. It was discarded.`);
+}
+
+/**
+ * Unpacks a `.tar.gz` whose files are all in one top folder.
+ * @param {Machine} machine
+ * @param {string} url
+ * @param {string} sha256
+ * @param {string} folder
+ * @returns {Promise<void>}
+ */
+export async function downloadArchive(machine, url, sha256, folder) {
+  const archive = join(folder, 'download.tar.gz');
+  await downloadFile(machine, url, sha256, archive);
+  await runToEnd(machine, 'tar', ['-xzf', archive, '-C', folder, '--strip-components=1', '--no-same-owner']);
+  await rm(archive);
+}

@@ -1,0 +1,7 @@
+#!/usr/bin/env node
+// The `outrigger` command. Like everything in this folder, it starts on Node 20 and imports no package.
+import { join } from 'node:path';
+import { isCheckout, launch, root } from './launch.mjs';
+
+// Node refuses to strip types under node_modules, so an installed package runs its compiled copy.
+await launch(() => join(root, isCheckout ? 'lib/cli/main.ts' : 'dist/lib/cli/main.js'), process.argv.slice(2));

@@ -1,0 +1,91 @@
+// The programs of a Kubernetes control plane, and where each comes from.
+import { join } from 'node:path';
+import { cached, install } from './cache.mjs';
+import { downloadArchive, downloadFile, publishedChecksum } from './download.mjs';
+import { executables, pathDirectories, SetupError, thisMachine } from './setup.mjs';
+
+/** @import { Tool } from './cache.mjs' */
+/** @import { Machine } from './setup.mjs' */
+/** @typedef {'etcd' | 'kube-apiserver' | 'kube-controller-manager' | 'kubectl'} Program */
+
+const KUBERNETES_MINOR = '1.34';
+const KUBERNETES_RELEASE = `v${KUBERNETES_MINOR}.3`;
+const ETCD_RELEASE = 'v3.6.5';
+
+const OWN_CLUSTER =
+  'To run `outrigger dev` or `outrigger demo` against a cluster of your own, such as kind, ' +
+  'add --kubeconfig FILE --context NAME.';
+const OTHERWISE = `Put the program on PATH, or in a folder named by KUBEBUILDER_ASSETS. ${OWN_CLUSTER}`;
+
+/**
+ * @param {Machine} machine
+ * @returns {string}
+ */
+function goArch({ arch }) {
+  return arch === 'x64' ? 'amd64' : arch;
+}
+
+/**
+ * @param {string} name
+ * @param {Program[]} programs
+ * @returns {Tool}
+ */
+function kubernetesTool(name, programs) {
+  return {
+    id: `${name}-${KUBERNETES_MINOR}`,
+    title: `${programs.join(' and ')} ${KUBERNETES_MINOR}`,
+    conda: [`${name}=${KUBERNETES_MINOR}`],
+    programs,
+    otherwise: OTHERWISE,
+    async download(machine, folder) {
+      const site = machine.env.OUTRIGGER_KUBERNETES_MIRROR || 'https://dl.k8s.io/release';
+      for (const program of programs) {
+        const url = `${site}/${KUBERNETES_RELEASE}/bin/${machine.platform}/${goArch(machine)}/${program}`;
+        const { sha256 } = await publishedChecksum(`${url}.sha256`, () => true);
+        await downloadFile(machine, url, sha256, join(folder, 'bin', program));
+      }
+    },
+  };
+}
+
+const SERVER = kubernetesTool('kubernetes-server', ['kube-apiserver', 'kube-controller-manager']);
+
+/** @type {Record<Program, Tool>} */
+const TOOLS = {
+  'kube-apiserver': SERVER,
+  'kube-controller-manager': SERVER,
+  kubectl: kubernetesTool('kubernetes-client', ['kubectl']),
+  etcd: {
+    id: 'etcd-3',
+    title: 'etcd',
+    conda: ['etcd>=3.4.16,<4'],
+    programs: ['etcd'],
+    otherwise: OTHERWISE,
+    async download(machine, folder) {
+      const site = machine.env.OUTRIGGER_ETCD_MIRROR || 'https://github.com/etcd-io/etcd/releases/download';
+      const name = `etcd-${ETCD_RELEASE}-linux-${goArch(machine)}.tar.gz`;
+      const { sha256 } = await publishedChecksum(`${site}/${ETCD_RELEASE}/SHA256SUMS`, (file) => file === name);
+      await downloadArchive(machine, `${site}/${ETCD_RELEASE}/${name}`, sha256, join(folder, 'bin'));
+    },
+  },
+};
+
+/**
+ * The path of a program: from `KUBEBUILDER_ASSETS`, `PATH` or the cache, or installed now.
+ * @param {Program} program
+ * @param {Machine} [machine]
+ * @returns {Promise<string>}
+ */
+export async function findProgram(program, machine = thisMachine) {
+  const tool = TOOLS[program];
+  const directories = [machine.env.KUBEBUILDER_ASSETS, ...pathDirectories(machine), cached(machine, tool)];
+  const [found] = executables(program, directories.filter((directory) => directory !== undefined).filter(Boolean));
+  if (found) return found;
+  if (machine.platform !== 'linux' && program !== 'kubectl') {
+    const system = machine.platform === 'darwin' ? 'macOS' : machine.platform;
+    throw new SetupError(
+      `${program} was not found, and Kubernetes publishes no control plane for ${system}. ${OWN_CLUSTER}`,
+    );
+  }
+  return join(await install(machine, tool), program);
+}
