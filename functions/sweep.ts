@@ -1,0 +1,10 @@
+import { environmentOf } from '../lib/runtime/environment.ts';
+import { type Handler, handlerOf } from '../lib/runtime/handler.ts';
+import { loadSettings } from '../lib/runtime/settings.ts';
+import { type SweepResult, sweep } from '../lib/runtime/sweep.ts';
+
+const environment = environmentOf(loadSettings());
+
+export const handler: Handler<unknown, SweepResult> = handlerOf(environment, (_, deadline) =>
+  sweep(environment, deadline),
+);

@@ -1,0 +1,39 @@
+// Built-in kinds, typed by @kubernetes/client-node. The import is of types alone, and costs nothing at run time.
+import type * as k8s from '@kubernetes/client-node';
+import type { Kind } from './object.ts';
+
+/** The client's models hold `Date`s where the wire has strings. */
+type Wire<T> = T extends Date ? string : T extends object ? { [Field in keyof T]: Wire<T[Field]> } : T;
+type BuiltIn<Model> = Kind<Wire<Omit<Model, 'apiVersion' | 'kind' | 'metadata'>>>;
+
+function namespaced(apiVersion: string, kind: string, plural: string = `${kind.toLowerCase()}s`): Kind<never> {
+  return { apiVersion, kind, plural, namespaced: true };
+}
+
+function clusterWide(apiVersion: string, kind: string): Kind<never> {
+  return { ...namespaced(apiVersion, kind), namespaced: false };
+}
+
+const RBAC = 'rbac.authorization.k8s.io/v1';
+
+export const ClusterRole: BuiltIn<k8s.V1ClusterRole> = clusterWide(RBAC, 'ClusterRole');
+export const ClusterRoleBinding: BuiltIn<k8s.V1ClusterRoleBinding> = clusterWide(RBAC, 'ClusterRoleBinding');
+export const ConfigMap: BuiltIn<k8s.V1ConfigMap> = namespaced('v1', 'ConfigMap');
+export const CronJob: BuiltIn<k8s.V1CronJob> = namespaced('batch/v1', 'CronJob');
+export const CustomResourceDefinition: BuiltIn<k8s.V1CustomResourceDefinition> = clusterWide(
+  'apiextensions.k8s.io/v1',
+  'CustomResourceDefinition',
+);
+export const DaemonSet: BuiltIn<k8s.V1DaemonSet> = namespaced('apps/v1', 'DaemonSet');
+export const Deployment: BuiltIn<k8s.V1Deployment> = namespaced('apps/v1', 'Deployment');
+export const Event: BuiltIn<k8s.CoreV1Event> = namespaced('v1', 'Event');
+export const Ingress: BuiltIn<k8s.V1Ingress> = namespaced('networking.k8s.io/v1', 'Ingress', 'ingresses');
+export const Job: BuiltIn<k8s.V1Job> = namespaced('batch/v1', 'Job');
+export const Namespace: BuiltIn<k8s.V1Namespace> = clusterWide('v1', 'Namespace');
+export const Pod: BuiltIn<k8s.V1Pod> = namespaced('v1', 'Pod');
+export const Role: BuiltIn<k8s.V1Role> = namespaced(RBAC, 'Role');
+export const RoleBinding: BuiltIn<k8s.V1RoleBinding> = namespaced(RBAC, 'RoleBinding');
+export const Secret: BuiltIn<k8s.V1Secret> = namespaced('v1', 'Secret');
+export const Service: BuiltIn<k8s.V1Service> = namespaced('v1', 'Service');
+export const ServiceAccount: BuiltIn<k8s.V1ServiceAccount> = namespaced('v1', 'ServiceAccount');
+export const StatefulSet: BuiltIn<k8s.V1StatefulSet> = namespaced('apps/v1', 'StatefulSet');

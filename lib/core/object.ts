@@ -1,0 +1,79 @@
+/** Where an object is. Cluster-scoped objects have no namespace. */
+export interface Ref {
+  name: string;
+  namespace?: string | undefined;
+}
+
+export interface OwnerReference {
+  apiVersion: string;
+  kind: string;
+  name: string;
+  uid: string;
+  controller?: boolean;
+  blockOwnerDeletion?: boolean;
+}
+
+export interface Metadata extends Ref {
+  uid?: string;
+  resourceVersion?: string;
+  generation?: number;
+  creationTimestamp?: string;
+  deletionTimestamp?: string;
+  labels?: Record<string, string>;
+  annotations?: Record<string, string>;
+  finalizers?: string[];
+  ownerReferences?: OwnerReference[];
+}
+
+export interface LiveMetadata extends Metadata {
+  uid: string;
+  resourceVersion: string;
+}
+
+/** The fields of an object whose kind we know nothing about. */
+export type AnyBody = Record<string, unknown>;
+
+/** An object to be written. */
+export type Draft<Body = AnyBody> = Body & { metadata: Metadata };
+
+/** An object as the API server returned it. */
+export type Live<Body = AnyBody> = Body & { apiVersion: string; kind: string; metadata: LiveMetadata };
+
+/** A kind of object, with all that is needed to reach it without discovery. `Body` is its fields beside `metadata`. */
+export interface Kind<Body = AnyBody> {
+  readonly apiVersion: string;
+  readonly kind: string;
+  readonly plural: string;
+  readonly namespaced: boolean;
+  /** Never set. It carries `Body` for the type checker. */
+  readonly body?: Body;
+}
+
+/** `apps/v1` is the group `apps` at `v1`; plain `v1` is in the core group, whose name is empty. */
+export function splitApiVersion(apiVersion: string): { group: string; version: string } {
+  const slash = apiVersion.indexOf('/');
+  return { group: apiVersion.slice(0, Math.max(slash, 0)), version: apiVersion.slice(slash + 1) };
+}
+
+export function groupOf({ apiVersion }: { apiVersion: string }): string {
+  return splitApiVersion(apiVersion).group;
+}
+
+/** The name that `kubectl` uses, such as `deployments.apps`. */
+export function resourceName(kind: Kind<unknown>): string {
+  return [kind.plural, groupOf(kind)].filter(Boolean).join('.');
+}
+
+/** `Deployment shop/web`, for messages. */
+export function titleOf(kind: string, { namespace, name }: Ref): string {
+  return `${kind} ${namespace ? `${namespace}/` : ''}${name}`;
+}
+
+export function controllerOf(metadata: Metadata): OwnerReference | undefined {
+  return metadata.ownerReferences?.find((owner) => owner.controller);
+}
+
+const LABEL = '[a-z0-9]([-a-z0-9]*[a-z0-9])?';
+export const DNS_LABEL: RegExp = new RegExp(`^${LABEL}$`);
+export const DNS_SUBDOMAIN: RegExp = new RegExp(`^${LABEL}(\\.${LABEL})*$`);
+export const API_VERSION: RegExp = new RegExp(`^(${LABEL}(\\.${LABEL})*/)?${LABEL}$`);

@@ -1,0 +1,98 @@
+import type { Context } from './context.ts';
+import { ConfigError } from './errors.ts';
+import { DNS_LABEL, groupOf, type Kind } from './object.ts';
+import type { Outcome } from './outcome.ts';
+import type { Instance, Resource } from './resource.ts';
+
+/** A rule of a ClusterRole. */
+export interface Rule {
+  apiGroups: string[];
+  resources: string[];
+  verbs: string[];
+  resourceNames?: string[];
+}
+
+type Awaitable<T> = T | Promise<T>;
+
+export interface ReconcilerOptions<Spec, Status> {
+  /** Names its queues, its function and its role. @default the kind, as in `resource-binding` */
+  name?: string;
+  /** The kinds that `context.children` may write. */
+  owns?: readonly Kind<unknown>[];
+  /** Kinds that the reconciler writes in other ways. One that carries its mark (see `marked`) wakes it. */
+  tracks?: readonly Kind<unknown>[];
+  /** More rights for `context.kube`. */
+  rules?: readonly Rule[];
+  /** Whether it may use `context.target`. @default false */
+  impersonates?: boolean;
+  /** Makes the world match the object. It may run any number of times for one change, and may stop at any line. */
+  reconcile(object: Instance<Spec, Status>, context: Context<Status>): Awaitable<Outcome<Status>>;
+  /**
+   * Cleans up when the object is deleted. The finalizer is added before the first reconcile, and removed once this
+   * returns nothing or `ready()`. Any failure here is retried.
+   */
+  finalize?(object: Instance<Spec, Status>, context: Context<Status>): Awaitable<Outcome<Status>> | Awaitable<void>;
+}
+
+export interface Reconciler<Spec = unknown, Status = unknown>
+  extends Required<Omit<ReconcilerOptions<Spec, Status>, 'finalize'>>,
+    Pick<ReconcilerOptions<Spec, Status>, 'finalize'> {
+  resource: Resource<Spec, Status>;
+}
+
+/** Leaves room for the deployment's name and a suffix within the 80 characters of a queue's name. */
+const NAME_LIMIT = 40;
+
+/**
+ * Defines the reconciler of a resource. Make it the default export of its file.
+ * @example
+ * export default defineReconciler(Site, {
+ *   owns: [ConfigMap],
+ *   async reconcile(site, { children }) {
+ *     await children.apply(ConfigMap, { name: site.metadata.name, data: { 'index.html': site.spec.html } });
+ *     return ready({ bytes: site.spec.html.length });
+ *   },
+ * });
+ */
+export function defineReconciler<Spec, Status>(
+  resource: Resource<Spec, Status>,
+  options: NoInfer<ReconcilerOptions<Spec, Status>>,
+): Reconciler<Spec, Status> {
+  const { owns = [], tracks = [], rules = [], impersonates = false } = options;
+  const name = options.name ?? resource.kind.replace(/([a-z0-9])([A-Z])/g, '$1-$2').toLowerCase();
+  if (!DNS_LABEL.test(name) || name.length > NAME_LIMIT) {
+    throw new ConfigError(
+      `Reconciler "${name}": set name to at most ${NAME_LIMIT} lower-case letters, digits and dashes.`,
+    );
+  }
+  const clusterWide = owns.find((kind) => !kind.namespaced);
+  if (clusterWide) {
+    throw new ConfigError(
+      `Reconciler "${name}": a namespaced object cannot own a ${clusterWide.kind}. ` +
+        'List it under tracks, write it with context.kube, and delete it in finalize.',
+    );
+  }
+  return { ...options, name, resource, owns, tracks, rules, impersonates };
+}
+
+export function finalizerOf({ resource, name }: Reconciler): string {
+  return `${groupOf(resource)}/${name}`;
+}
+
+/** A reconciler as plain data, for those that must not load its code: the forwarder, the sweep and the relay. */
+export interface Outline {
+  name: string;
+  resource: Kind;
+  /** The kinds whose marked objects wake it. */
+  children: Kind[];
+}
+
+export function outlineOf({ name, resource, owns, tracks }: Reconciler): Outline {
+  const plain = ({ apiVersion, kind, plural, namespaced }: Kind<unknown>): Kind => ({
+    apiVersion,
+    kind,
+    plural,
+    namespaced,
+  });
+  return { name, resource: plain(resource), children: [...owns, ...tracks].map(plain) };
+}

@@ -1,0 +1,81 @@
+// The retry protocol. Its only memory is `status.retry`, and its whole logic is `decide`.
+import * as z from 'zod';
+import { MESSAGE_LIMIT } from './conditions.ts';
+import type { Key } from './key.ts';
+import type { Outcome } from './outcome.ts';
+import { FALLBACK_PERIOD_MS, nextCheck, nextSlot } from './schedule.ts';
+import { bounded } from './text.ts';
+
+export const retrySchema = z.object({
+  attempts: z.int().describe('Failed attempts at this generation.'),
+  nextAt: z.string().describe('When the next attempt is due. For a dead letter, when it is given up as lost.'),
+  lastError: z.string().describe('Why the last counted attempt failed.'),
+});
+
+export type Retry = z.infer<typeof retrySchema>;
+
+export interface RetryPolicy {
+  maxAttempts: number;
+  /** Undefined when scheduled redrive is off. */
+  redriveEveryMs: number | undefined;
+  /** Undefined when the sweep is off. */
+  sweepEveryMs: number | undefined;
+}
+
+export interface Situation {
+  key: Key;
+  outcome: Outcome;
+  /** `status.retry`, if it was recorded for the generation that was just reconciled. */
+  retry: Retry | undefined;
+  /** The `nextAt` of every retry timer and dead letter among this reconcile's wakes. */
+  tokens: readonly string[];
+  now: number;
+  /** From 0 up to 1. */
+  jitter: number;
+}
+
+/** What to send before status is written, and what `status.retry` becomes. */
+export type Decision =
+  | { send: 'nothing'; retry: Retry | undefined }
+  | { send: 'check'; retry: undefined; dueAt: number }
+  | { send: 'retry'; retry: Retry }
+  | { send: 'deadLetter'; retry: Retry };
+
+const FIRST_BACKOFF_MS = 1000;
+const MAX_BACKOFF_MS = 15 * 60_000;
+/** A day short of the longest that SQS keeps a message. */
+const LETTER_LIFE_MS = 13 * 24 * 3_600_000;
+
+/**
+ * Guarantees that a failing object has exactly one live retry: the timer or dead letter that carries the recorded
+ * `nextAt`. Assumes that the caller sends first and writes status second, and reconciles one object at a time.
+ */
+export function decide(situation: Situation, policy: RetryPolicy): Decision {
+  const { outcome, retry, tokens, now, jitter } = situation;
+  if (outcome.type !== 'failed') return checkAgain(situation, policy);
+
+  const counts = !retry || tokens.includes(retry.nextAt) || !(Date.parse(retry.nextAt) > now);
+  if (!counts) return { send: 'nothing', retry };
+
+  const attempts = (retry?.attempts ?? 0) + 1;
+  const after = (delayMs: number): Retry => ({
+    attempts,
+    nextAt: new Date(now + delayMs).toISOString(),
+    lastError: bounded(outcome.message, MESSAGE_LIMIT),
+  });
+  if (attempts >= policy.maxAttempts) {
+    // Any sooner, and sweeps would pile up letters. Never, and a discarded letter's alarm would not come back.
+    return { send: 'deadLetter', retry: after(Math.min(2 * (policy.redriveEveryMs ?? Infinity), LETTER_LIFE_MS)) };
+  }
+  // Jitter shortens, because SQS delays by whole seconds and would make 2 s of 1.1 s.
+  const backoff = Math.min(FIRST_BACKOFF_MS * 2 ** (attempts - 1), MAX_BACKOFF_MS) * (1 - jitter / 4);
+  return { send: 'retry', retry: after(Math.max(backoff, Math.min(outcome.retryAfterMs ?? 0, MAX_BACKOFF_MS))) };
+}
+
+function checkAgain({ key, outcome, now }: Situation, { sweepEveryMs = Infinity }: RetryPolicy): Decision {
+  const asked = outcome.type === 'ready' || outcome.type === 'waiting' ? nextCheck(key, outcome, now) : undefined;
+  const dueAt = asked ?? (outcome.type === 'waiting' ? nextSlot(key, FALLBACK_PERIOD_MS, now) : undefined);
+  // A sweep will come first, and that reconcile asks again.
+  if (dueAt === undefined || dueAt - now > 2 * sweepEveryMs) return { send: 'nothing', retry: undefined };
+  return { send: 'check', retry: undefined, dueAt };
+}

@@ -1,0 +1,71 @@
+// The part of status that the runtime owns, in the kstatus convention.
+import * as z from 'zod';
+import { type Condition, type ConditionUpdate, conditionSchema, findCondition, mergeConditions } from './conditions.ts';
+import type { Outcome } from './outcome.ts';
+import { type Decision, type Retry, retrySchema } from './retry.ts';
+
+export const runtimeStatusSchema = z.object({
+  observedGeneration: z.int().describe('The generation that this status speaks of, or -1 before the first reconcile.'),
+  conditions: z
+    .array(conditionSchema)
+    .meta({ 'x-kubernetes-list-type': 'map', 'x-kubernetes-list-map-keys': ['type'] })
+    .describe('Ready, then Reconciling or Stalled while either is true, and those of the reconciler.'),
+  retry: retrySchema.describe('Present while the object is failing and will be tried again.'),
+});
+
+export interface RuntimeStatus {
+  observedGeneration?: number;
+  conditions?: Condition[];
+  retry?: Retry | undefined;
+}
+
+const RUNTIME_CONDITIONS = ['Ready', 'Reconciling', 'Stalled'];
+
+/** A new generation starts with a fresh budget, so an earlier one's `retry` is as good as none. */
+export function retryAt(status: RuntimeStatus | undefined, generation: number): Retry | undefined {
+  return status?.observedGeneration === generation ? status.retry : undefined;
+}
+
+/** Status with the reconciler's fields laid over it. The runtime's own cannot be set this way. */
+export function withFields(status: RuntimeStatus | undefined, fields: unknown): RuntimeStatus {
+  const own = Object.entries(fields ?? {}).filter(([name]) => !(name in runtimeStatusSchema.shape));
+  return { ...status, ...Object.fromEntries(own) };
+}
+
+/** `Reconciling` and `Stalled` are present only while true, never together, and never beside `Ready=True`. */
+export function statusAfter(
+  earlier: RuntimeStatus | undefined,
+  generation: number,
+  outcome: Outcome,
+  decision: Decision,
+  now: number,
+): RuntimeStatus {
+  const { reason, message } = outcome;
+  const state = stateOf(earlier, outcome, decision);
+  const updates: ConditionUpdate[] = [
+    ...(outcome.conditions ?? []).filter(({ type }) => !RUNTIME_CONDITIONS.includes(type)),
+    { type: 'Ready', status: outcome.type === 'ready', reason, message },
+    ...(state ? [{ ...state, status: true, message }] : []),
+  ];
+  const kept = earlier?.conditions?.filter(
+    ({ type }) => type === 'Ready' || type === state?.type || !RUNTIME_CONDITIONS.includes(type),
+  );
+  return {
+    ...withFields(earlier, outcome.status),
+    observedGeneration: generation,
+    conditions: mergeConditions(kept, updates, generation, now),
+    retry: decision.retry,
+  };
+}
+
+function stateOf(
+  earlier: RuntimeStatus | undefined,
+  { type, reason }: Outcome,
+  { send }: Decision,
+): { type: 'Reconciling' | 'Stalled'; reason: string } | undefined {
+  if (type === 'ready') return undefined;
+  if (type === 'waiting') return { type: 'Reconciling', reason };
+  if (type === 'failedForGood') return { type: 'Stalled', reason };
+  const deadLettered = send === 'deadLetter' || (send === 'nothing' && findCondition(earlier?.conditions, 'Stalled'));
+  return deadLettered ? { type: 'Stalled', reason: 'DeadLettered' } : { type: 'Reconciling', reason: 'Retrying' };
+}

@@ -1,0 +1,52 @@
+/** Cuts text to a length, and removes what SQS refuses or a terminal would obey. Line breaks and tabs stay. */
+export function bounded(text: string, limit: number): string {
+  const cut = text.length > limit ? `${text.slice(0, limit - 1)}…` : text;
+  return cut
+    .toWellFormed()
+    .replaceAll('\r\n', '\n')
+    .replace(/(?![\n\t])[\p{Cc}\p{Bidi_Control}\uFFFE\uFFFF]/gu, '\uFFFD');
+}
+
+/** Text from outside, made fit for one line of a terminal. */
+export function oneLine(text: string, limit = 2000): string {
+  return bounded(text.replace(/\s+/g, ' ').trim(), limit);
+}
+
+/** `1 letter`, `2 letters`. */
+export function counted(count: number, noun: string): string {
+  return `${count} ${noun}${count === 1 ? '' : 's'}`;
+}
+
+/** The first few sentences of many, and how many there are beyond them. */
+export function firstOf(sentences: readonly string[], shown = 3): string {
+  const rest = sentences.length - shown;
+  return [...sentences.slice(0, shown), ...(rest > 0 ? [`And ${rest} more.`] : [])].join('\n');
+}
+
+/** An order that is the same in every locale. */
+export function compareText(a: string, b: string): number {
+  return a < b ? -1 : a > b ? 1 : 0;
+}
+
+/** A file's text, whether it was saved as UTF-8, with a byte order mark, or as UTF-16 (as PowerShell's `>` does). */
+export function decodeText(bytes: Uint8Array): string {
+  const [first, second] = bytes;
+  const little = (first === 0xff && second === 0xfe) || (first !== 0 && second === 0);
+  const big = (first === 0xfe && second === 0xff) || (first === 0 && second !== 0);
+  return new TextDecoder(little ? 'utf-16le' : big ? 'utf-16be' : 'utf-8').decode(bytes);
+}
+
+/** One word for a POSIX shell, whatever it holds. */
+export function shellWord(text: string): string {
+  return /^[\w@%+=:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`;
+}
+
+/** What a zod schema found wrong, field by field. */
+export function describeIssues(issues: readonly { path: PropertyKey[]; message: string }[], root = ''): string {
+  return firstOf(
+    issues.map(({ path, message }) => {
+      const field = path.map((part) => (typeof part === 'number' ? `[${part}]` : `.${String(part)}`)).join('');
+      return [`${root}${field}`.replace(/^\./, ''), message].filter(Boolean).join(': ');
+    }),
+  );
+}

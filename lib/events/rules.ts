@@ -1,0 +1,68 @@
+// What wakes whom. These rules see metadata only, and know nothing of where it came from.
+import { digest, type Key, keyText, MANAGED_LABEL, ownerOf } from '../core/key.ts';
+import { type Kind, type LiveMetadata, resourceName } from '../core/object.ts';
+import type { Outline } from '../core/reconciler.ts';
+import { compareText } from '../core/text.ts';
+
+/** All that has to be remembered of an object: whom it wakes, and a value that differs whenever it should. */
+export interface Sighting {
+  wakes: Key | undefined;
+  fingerprint: string;
+}
+
+/** One kind to follow, and how to read its objects. */
+export interface Source {
+  kind: Kind;
+  cause: 'change' | 'child';
+  labelSelector?: string;
+  sight(metadata: LiveMetadata): Sighting;
+}
+
+export interface Place {
+  cluster: string;
+  hub: string;
+}
+
+/** A source for each reconciler's resource, and one for each kind of child, however many reconcilers share it. */
+export function sourcesOf(outlines: readonly Outline[], place: Place): Source[] {
+  const own = outlines.map(
+    ({ name, resource }): Source => ({
+      kind: resource,
+      cause: 'change',
+      sight: (metadata) => sightObject(name, place.cluster, metadata),
+    }),
+  );
+  const kinds = new Map(outlines.flatMap(({ children }) => children.map((kind) => [resourceName(kind), kind])));
+  const names = outlines.map(({ name }) => name);
+  const children = [...kinds.values()].map(
+    (kind): Source => ({
+      kind,
+      cause: 'child',
+      labelSelector: MANAGED_LABEL,
+      sight: (metadata) => sightChild(names, place, metadata),
+    }),
+  );
+  return [...own, ...children];
+}
+
+/** Status and finalizers are left out, so our own writes start no loop. */
+function sightObject(reconciler: string, cluster: string, metadata: LiveMetadata): Sighting {
+  const { namespace = '', name, uid, generation, labels, annotations, deletionTimestamp } = metadata;
+  const sorted = (map: object = {}): unknown[] => Object.entries(map).sort(([a], [b]) => compareText(a, b));
+  const facts = [uid, generation, sorted(labels), sorted(annotations), Boolean(deletionTimestamp)];
+  return { wakes: { reconciler, cluster, namespace, name }, fingerprint: digest(JSON.stringify(facts)) };
+}
+
+/** Any change to a child counts. A mark is only believed if this deployment could have written it here. */
+function sightChild(reconcilers: string[], { cluster, hub }: Place, metadata: LiveMetadata): Sighting {
+  const owner = ownerOf(metadata);
+  const plausible = owner && reconcilers.includes(owner.reconciler) && [cluster, hub].includes(owner.cluster);
+  return { wakes: plausible ? owner : undefined, fingerprint: metadata.resourceVersion };
+}
+
+/** A child whose mark was changed or removed wakes its former owner too. */
+export function wokenBy(before: Sighting | undefined, after: Sighting | undefined): Key[] {
+  if (before?.fingerprint === after?.fingerprint) return [];
+  const keys = [before?.wakes, after?.wakes].filter((key) => key !== undefined);
+  return [...new Map(keys.map((key) => [keyText(key), key])).values()];
+}

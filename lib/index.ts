@@ -1,0 +1,22 @@
+// The reconciler API. The built-in reconcilers use nothing else.
+export { type Condition, type ConditionUpdate, findCondition, mergeConditions } from './core/conditions.ts';
+export type { Child, Children, Context, KubeEvent, Log, Target } from './core/context.ts';
+export { crdOf } from './core/crd.ts';
+export { DURATION, parseDuration } from './core/duration.ts';
+export { ApiError, ConfigError, isStatus, messageOf, PermanentError, UnreachableError } from './core/errors.ts';
+export { isOwnedBy, type Key, marked } from './core/key.ts';
+export * from './core/kinds.ts';
+export type { ApplyOptions, DeleteOptions, Kube, Selector } from './core/kube.ts';
+export { DNS_LABEL, DNS_SUBDOMAIN, type Draft, type Kind, type Live, type Metadata, type Ref } from './core/object.ts';
+export {
+  type Check,
+  type Details,
+  failed,
+  failedForGood,
+  type Outcome,
+  outcomeOfError,
+  ready,
+  waiting,
+} from './core/outcome.ts';
+export { defineReconciler, type Reconciler, type ReconcilerOptions, type Rule } from './core/reconciler.ts';
+export { type Column, defineResource, type Instance, type Resource, type ResourceOptions } from './core/resource.ts';

@@ -1,0 +1,39 @@
+import { isStatus } from '../core/errors.ts';
+import { groupOf, type Kind } from '../core/object.ts';
+import type { Settings } from '../core/settings.ts';
+import { KubeClient, type Scope } from './client.ts';
+import { Connection } from './connection.ts';
+import { type CredentialSource, fromKubeconfig } from './credentials.ts';
+import { Discovery } from './discovery.ts';
+
+/** What is worth keeping about a cluster between invocations: its connections and its discovery. */
+export class Cluster {
+  readonly name: string;
+  readonly connection: Connection;
+  readonly #discovery: Discovery;
+
+  constructor(name: string, credentials: CredentialSource, options?: { timeoutMs?: number }) {
+    this.name = name;
+    this.connection = new Connection(name, credentials, options);
+    this.#discovery = new Discovery(this.connection);
+  }
+
+  /** Clients are cheap: they share the cluster's connections. */
+  client(scope: Scope = {}): KubeClient {
+    return new KubeClient(this.connection, this.#discovery, scope);
+  }
+
+  /** Whether a failed list means that the cluster has no such kind. A 404 alone might come from a proxy. */
+  async provesUnserved(error: unknown, kind: Kind<unknown>, signal: AbortSignal): Promise<boolean> {
+    if (!isStatus(error, 404)) return false;
+    return this.#discovery.findAnyVersion(groupOf(kind), kind.kind, signal).then(
+      (served) => !served,
+      () => false,
+    );
+  }
+}
+
+/** A deployment's clusters by name. None is contacted before it is used. */
+export function clustersOf({ clusters }: Settings): Map<string, Cluster> {
+  return new Map(clusters.map(({ name, access }) => [name, new Cluster(name, fromKubeconfig(access))]));
+}

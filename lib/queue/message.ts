@@ -1,0 +1,73 @@
+// The format of everything on the queues. Readers keep and ignore fields that they do not know, so adding one needs no
+// new version; a change that an older reader would misread does.
+import * as z from 'zod';
+import { type Key, keyOf } from '../core/key.ts';
+import { DNS_LABEL, DNS_SUBDOMAIN } from '../core/object.ts';
+import { describeIssues } from '../core/text.ts';
+
+export const FORMAT_VERSION = 1;
+
+const label = z.string().max(63).regex(DNS_LABEL, 'is not a valid name');
+const time = z.iso.datetime({ offset: true });
+
+const wakeSchema = z.looseObject({
+  v: z.literal(FORMAT_VERSION),
+  type: z.literal('wake'),
+  reconciler: label,
+  cluster: label,
+  namespace: label,
+  name: z.string().max(253).regex(DNS_SUBDOMAIN, 'is not a valid name'),
+  /** For people and logs: the reconcile is the same whatever woke it. */
+  cause: z.string().default('manual'),
+  /** On a timer: when it may go to the work queue. */
+  dueAt: time.optional(),
+  /** On a retry timer or a dead letter: the `status.retry.nextAt` that it was sent for. */
+  nextAt: z.string().optional(),
+  /** On a dead letter. */
+  failure: z.looseObject({ error: z.string(), attempts: z.int(), since: time }).optional(),
+});
+
+const heartbeatSchema = z.looseObject({
+  v: z.literal(FORMAT_VERSION),
+  type: z.literal('heartbeat'),
+  cluster: label,
+  /** The resources that the forwarder is watching. */
+  watching: z.array(z.string()).default([]),
+});
+
+const messageSchema = z.discriminatedUnion('type', [wakeSchema, heartbeatSchema]);
+
+/** "Look at this object." It holds a key and never a state, so duplicates and reordering are harmless. */
+export type Wake = z.output<typeof wakeSchema>;
+export type Timer = Wake & { dueAt: string };
+export type Heartbeat = z.output<typeof heartbeatSchema>;
+export type Message = Wake | Heartbeat;
+
+export type Cause = 'change' | 'child' | 'retry' | 'check' | 'sweep' | 'redrive' | 'manual';
+
+export function wakeOf(key: Key, cause: Cause): Wake {
+  return { v: FORMAT_VERSION, type: 'wake', ...keyOf(key), cause };
+}
+
+export function timerOf(key: Key, cause: Cause, dueAt: number): Timer {
+  return { ...wakeOf(key, cause), dueAt: new Date(dueAt).toISOString() };
+}
+
+/** The message, or a sentence that says why it is none. Never throws. */
+export function decode(body: string): Message | { type: 'unreadable'; error: string } {
+  const unreadable = (error: string): { type: 'unreadable'; error: string } => ({ type: 'unreadable', error });
+  let json: { v?: unknown } | null;
+  try {
+    json = JSON.parse(body);
+  } catch {
+    return unreadable('Malformed message: it is not JSON. Find out what sent it.');
+  }
+  if (typeof json?.v === 'number' && json.v !== FORMAT_VERSION) {
+    return unreadable(
+      `Unknown message format version ${json.v}: these functions read version ${FORMAT_VERSION}. ` +
+        'Deploy a release that reads it, then redrive.',
+    );
+  }
+  const parsed = messageSchema.safeParse(json);
+  return parsed.data ?? unreadable(`Malformed message: ${describeIssues(parsed.error?.issues ?? [])}`);
+}

@@ -1,0 +1,103 @@
+import {
+  GetQueueAttributesCommand,
+  type Message,
+  ReceiveMessageCommand,
+  SendMessageBatchCommand,
+  type SendMessageBatchRequestEntry,
+  SQSClient,
+  type SQSClientConfig,
+} from '@aws-sdk/client-sqs';
+import { messageOf } from '../core/errors.ts';
+
+export type Entry = Omit<SendMessageBatchRequestEntry, 'Id'>;
+
+/** The one thing that the runtime and the forwarder need of a queue service. */
+export interface Transport {
+  /** For each entry, why it was not accepted, or undefined if it was. Never throws. */
+  send(queue: string, entries: readonly Entry[], signal?: AbortSignal): Promise<(string | undefined)[]>;
+}
+
+export interface QueueState {
+  arn: string;
+  /** Approximate, as are the others. */
+  visible: number;
+  inFlight: number;
+  delayed: number;
+}
+
+export const BATCH_LIMIT = 10;
+const CALL_TIMEOUT_MS = 10_000;
+
+export function inBatches<T>(items: readonly T[]): T[][] {
+  return Array.from({ length: Math.ceil(items.length / BATCH_LIMIT) }, (_, index) =>
+    items.slice(index * BATCH_LIMIT, (index + 1) * BATCH_LIMIT),
+  );
+}
+
+/** One deployment's queues in SQS, by name. */
+export class Sqs implements Transport {
+  readonly client: SQSClient;
+  readonly #baseUrl: string;
+
+  constructor(baseUrl: string, config: SQSClientConfig = {}) {
+    this.#baseUrl = baseUrl;
+    // Otherwise the SDK calls the host in the queue's URL, whatever endpoint it was given.
+    this.client = new SQSClient({ useQueueUrlAsEndpoint: false, ...config });
+  }
+
+  url(queue: string): string {
+    return `${this.#baseUrl}/${queue}`;
+  }
+
+  /** Options for one call. The SDK has no time-out of its own. */
+  limit(signal?: AbortSignal, extraMs = 0): { abortSignal: AbortSignal } {
+    const timeout = AbortSignal.timeout(CALL_TIMEOUT_MS + extraMs);
+    return { abortSignal: signal ? AbortSignal.any([signal, timeout]) : timeout };
+  }
+
+  async send(queue: string, entries: readonly Entry[], signal?: AbortSignal): Promise<(string | undefined)[]> {
+    return (await Promise.all(inBatches(entries).map((batch) => this.#sendBatch(queue, batch, signal)))).flat();
+  }
+
+  async receive(
+    queue: string,
+    { waitSeconds, holdSeconds, signal }: { waitSeconds: number; holdSeconds?: number; signal?: AbortSignal },
+  ): Promise<Message[]> {
+    const command = new ReceiveMessageCommand({
+      QueueUrl: this.url(queue),
+      MaxNumberOfMessages: BATCH_LIMIT,
+      WaitTimeSeconds: waitSeconds,
+      VisibilityTimeout: holdSeconds,
+      MessageAttributeNames: ['All'],
+      MessageSystemAttributeNames: ['All'],
+    });
+    return (await this.client.send(command, this.limit(signal, waitSeconds * 1000))).Messages ?? [];
+  }
+
+  async state(queue: string): Promise<QueueState> {
+    const command = new GetQueueAttributesCommand({ QueueUrl: this.url(queue), AttributeNames: ['All'] });
+    const { Attributes = {} } = await this.client.send(command, this.limit());
+    return {
+      arn: Attributes.QueueArn ?? '',
+      visible: Number(Attributes.ApproximateNumberOfMessages),
+      inFlight: Number(Attributes.ApproximateNumberOfMessagesNotVisible),
+      delayed: Number(Attributes.ApproximateNumberOfMessagesDelayed),
+    };
+  }
+
+  async #sendBatch(queue: string, batch: Entry[], signal: AbortSignal | undefined): Promise<(string | undefined)[]> {
+    const Entries = batch.map((entry, index) => ({ ...entry, Id: String(index) }));
+    try {
+      const command = new SendMessageBatchCommand({ QueueUrl: this.url(queue), Entries });
+      const { Successful, Failed } = await this.client.send(command, this.limit(signal));
+      // A batch can fail in part under HTTP 200, so only an entry that is named as successful is.
+      return Entries.map(({ Id }) => {
+        if (Successful?.some((entry) => entry.Id === Id)) return undefined;
+        const failure = Failed?.find((entry) => entry.Id === Id);
+        return `SQS did not accept a message for ${queue}: ${failure?.Message ?? failure?.Code ?? 'no reason given'}`;
+      });
+    } catch (error) {
+      return batch.map(() => `Could not send to ${queue}: ${messageOf(error)}`);
+    }
+  }
+}

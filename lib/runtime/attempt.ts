@@ -1,0 +1,112 @@
+// The reconciler's turn: its finalizer, its context, its time limit, and whatever it returns or throws.
+import { addAbortListener } from 'node:events';
+import { findCondition } from '../core/conditions.ts';
+import type { Context } from '../core/context.ts';
+import { ApiError, ConfigError, PermanentError, UnreachableError } from '../core/errors.ts';
+import { failed, isOutcome, type Outcome, outcomeOfError, waiting } from '../core/outcome.ts';
+import { finalizerOf } from '../core/reconciler.ts';
+import type { Instance } from '../core/resource.ts';
+import { retryAt, withFields } from '../core/status.ts';
+import { describeIssues } from '../core/text.ts';
+import { childrenOf } from './children.ts';
+import { fieldManagerOf, type Pass } from './pass.ts';
+import { type Subject, Superseded } from './subject.ts';
+import { targetOf } from './target.ts';
+
+const RESUMING = 'Resuming';
+
+/** Resolves to the outcome to record, or to `finalized` once the object is let go. Throws only `Superseded`. */
+export async function attempt(pass: Pass, subject: Subject): Promise<Outcome | 'finalized'> {
+  const signal = pass.deadline.work;
+  const deleting = Boolean(subject.object.metadata.deletionTimestamp);
+  const progress = { saved: false };
+  const stopped = Promise.withResolvers<never>();
+  const listener = addAbortListener(signal, () => stopped.reject(signal.reason));
+  let outcome: Outcome | 'finalized';
+  try {
+    // The race ends a reconciler that ignores the signal. Its calls to clusters fail from then on.
+    outcome = await Promise.race([
+      stopped.promise,
+      (deleting ? finalize : reconcile)(subject, pass, contextOf(pass, subject, progress)),
+    ]);
+  } catch (error) {
+    if (error instanceof Superseded) throw error;
+    if (signal.aborted) return outOfTime(subject.object, progress.saved);
+    const expected = [ApiError, UnreachableError, PermanentError].some((type) => error instanceof type);
+    if (!expected) pass.log.error('The reconciler threw', { error });
+    outcome = outcomeOfError(error);
+  } finally {
+    listener[Symbol.dispose]();
+  }
+  // Nothing would ever wake an object that is failed for good and can no longer be edited into shape.
+  return deleting && outcome !== 'finalized' && outcome.type === 'failedForGood'
+    ? { ...outcome, type: 'failed' }
+    : outcome;
+}
+
+async function reconcile(subject: Subject, { reconciler }: Pass, context: Context): Promise<Outcome> {
+  const object = checked(subject.object, reconciler.resource.spec);
+  if (reconciler.finalize) await subject.setFinalizer(context.kube, finalizerOf(reconciler), true);
+  return asOutcome(await reconciler.reconcile(object, context));
+}
+
+async function finalize(subject: Subject, { reconciler }: Pass, context: Context): Promise<Outcome | 'finalized'> {
+  const finalizer = finalizerOf(reconciler);
+  if (reconciler.finalize && subject.object.metadata.finalizers?.includes(finalizer)) {
+    const result = await reconciler.finalize(checked(subject.object, reconciler.resource.spec), context);
+    if (result !== undefined && asOutcome(result).type !== 'ready') return result;
+  }
+  await subject.setFinalizer(context.kube, finalizer, false);
+  if (!subject.object.metadata.finalizers?.length) return 'finalized';
+  return waiting('Cleaned up. Other finalizers remain.', { reason: 'Finalized', checkEvery: '1h' });
+}
+
+/** A copy, so that a reconciler that edits its argument cannot hide a change from the comparison of status. */
+function checked(object: Instance, schema: Pass['reconciler']['resource']['spec']): Instance {
+  const copy = structuredClone(object);
+  const parsed = schema.safeParse(copy.spec ?? {});
+  if (!parsed.success) throw new PermanentError('InvalidSpec', describeIssues(parsed.error.issues, 'spec'));
+  return { ...copy, spec: parsed.data };
+}
+
+function asOutcome(value: unknown): Outcome {
+  if (isOutcome(value)) return value;
+  throw new ConfigError('The reconciler returned no outcome. Return ready(), waiting(), failed() or failedForGood().');
+}
+
+/** Stopping for the deadline is free once, and for as long as each pass saves progress. A plain hang is a failure. */
+function outOfTime({ status, metadata: { generation } }: Instance, saved: boolean): Outcome {
+  const ready = findCondition(status?.conditions, 'Ready');
+  const again = ready?.observedGeneration === generation && [RESUMING, 'OutOfTime'].includes(ready.reason);
+  if (saved || !(again || retryAt(status, generation))) {
+    return waiting("Stopped before the function's deadline, and will resume.", { reason: RESUMING, checkEvery: '1s' });
+  }
+  const message =
+    "The reconcile ran into the function's deadline without saving any progress. " +
+    'Look for a call that hangs, or split the work and record each part with saveStatus.';
+  return failed(message, { reason: 'OutOfTime' });
+}
+
+function contextOf(pass: Pass, subject: Subject, progress: { saved: boolean }): Context {
+  const { environment, reconciler, cluster, key, log, events, deadline } = pass;
+  const { status, metadata } = subject.object;
+  const scope = { signal: deadline.work, fieldManager: fieldManagerOf(pass) };
+  const kube = cluster.client(scope);
+  return {
+    key,
+    kube,
+    log,
+    signal: deadline.work,
+    attempt: (retryAt(status, metadata.generation)?.attempts ?? 0) + 1,
+    children: childrenOf(subject.object, key, reconciler.owns, kube),
+    event: (event) => void events.push(event),
+    target(choice) {
+      if (!reconciler.impersonates)
+        throw new ConfigError(`Reconciler "${reconciler.name}" needs impersonates: true to use target().`);
+      return targetOf(environment, key, choice, scope);
+    },
+    async saveStatus(fields) {
+      if (await subject.writeStatus(kube, (current) => withFields(current, fields))) progress.saved = true;
+    },
+  };
+}

@@ -1,0 +1,53 @@
+import type { Child, Children } from '../core/context.ts';
+import { ConfigError } from '../core/errors.ts';
+import { type Key, MANAGED_LABEL, marked } from '../core/key.ts';
+import type { Kube } from '../core/kube.ts';
+import { controllerOf, type Kind, type Live, type Ref, resourceName, titleOf } from '../core/object.ts';
+import type { Instance } from '../core/resource.ts';
+
+export function childrenOf(owner: Instance, key: Key, owns: readonly Kind<unknown>[], kube: Kube): Children {
+  const { namespace, name: ownerName, uid } = owner.metadata;
+  const isOurs = (object: Live<unknown> | undefined): boolean => !!object && controllerOf(object.metadata)?.uid === uid;
+  const place = (kind: Kind<unknown>, name = ''): Ref => {
+    if (owns.some((owned) => resourceName(owned) === resourceName(kind))) return { namespace, name };
+    throw new ConfigError(
+      `Reconciler "${key.reconciler}" does not own ${kind.kind}. Add it to owns, for its rights and its watch.`,
+    );
+  };
+
+  const get = async <Body>(kind: Kind<Body>, name: string): Promise<Live<Body> | undefined> => {
+    const live = await kube.get(kind, place(kind, name));
+    return isOurs(live) ? live : undefined;
+  };
+
+  return {
+    get,
+
+    async apply<Body>(kind: Kind<Body>, { name, labels, annotations, ...body }: Child<Body>): Promise<Live<Body>> {
+      const ref = place(kind, name);
+      const live = await kube.get(kind, ref);
+      if (live && !isOurs(live)) {
+        throw new Error(
+          `${titleOf(kind.kind, ref)} exists and does not belong to ${titleOf(owner.kind, owner.metadata)}. ` +
+            'Delete it, or choose another name.',
+        );
+      }
+      const ownerReferences = [
+        { apiVersion: owner.apiVersion, kind: owner.kind, name: ownerName, uid, controller: true },
+      ];
+      // With the uid or create-only, an object that someone makes between our read and our write is not adopted either.
+      const metadata = marked({ ...ref, uid: live?.metadata.uid, labels, annotations, ownerReferences }, key);
+      return kube.apply(kind, { ...(body as Body), metadata }, { createOnly: !live });
+    },
+
+    async list<Body>(kind: Kind<Body>): Promise<Live<Body>[]> {
+      const selector = { ...place(kind), labelSelector: `${MANAGED_LABEL}=${key.reconciler}` };
+      return (await kube.list(kind, selector)).filter(isOurs);
+    },
+
+    async delete(kind: Kind<unknown>, name: string): Promise<void> {
+      const live = await get(kind, name);
+      if (live) await kube.delete(kind, live.metadata, { uid: live.metadata.uid });
+    },
+  };
+}

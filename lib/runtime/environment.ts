@@ -1,0 +1,24 @@
+import type { Settings } from '../core/settings.ts';
+import { type Cluster, clustersOf } from '../kube/cluster.ts';
+import { Outbox } from '../queue/outbox.ts';
+import { Sqs } from '../queue/sqs.ts';
+import { Telemetry } from './telemetry.ts';
+
+/** All that a handler touches outside itself. It is made once per instance, and outlives invocations. */
+export interface Environment {
+  settings: Settings;
+  clusters: ReadonlyMap<string, Cluster>;
+  outbox: Outbox;
+  telemetry: Telemetry;
+  now(): number;
+}
+
+export function environmentOf(settings: Settings, sqs: Sqs = new Sqs(settings.queueBaseUrl)): Environment {
+  return {
+    settings,
+    clusters: clustersOf(settings),
+    outbox: new Outbox(sqs, settings.name),
+    telemetry: new Telemetry(settings.name),
+    now: Date.now,
+  };
+}

@@ -1,0 +1,26 @@
+import { readFileSync } from 'node:fs';
+import { ConfigError, messageOf } from '../core/errors.ts';
+import { type Settings, settingsSchema } from '../core/settings.ts';
+import { decodeText, describeIssues } from '../core/text.ts';
+
+/** Reads the file that `OUTRIGGER_SETTINGS` names. */
+export function loadSettings(path: string | undefined = process.env.OUTRIGGER_SETTINGS): Settings {
+  if (!path) {
+    throw new ConfigError(
+      'No deployment is selected. Start one with `outrigger dev` and source the env file that it prints, ' +
+        'or set OUTRIGGER_SETTINGS to the path of a settings file.',
+    );
+  }
+  let json: unknown;
+  try {
+    json = JSON.parse(decodeText(readFileSync(path)));
+  } catch (error) {
+    const hint =
+      error instanceof SyntaxError ? 'Correct its JSON.' : 'If it came from `outrigger dev`, that stack has stopped.';
+    throw new ConfigError(`Cannot read the settings file ${path}: ${messageOf(error)}. ${hint}`);
+  }
+  const parsed = settingsSchema.safeParse(json);
+  if (!parsed.success)
+    throw new ConfigError(`The settings file ${path} is wrong at ${describeIssues(parsed.error.issues)}`);
+  return parsed.data;
+}

@@ -1,0 +1,79 @@
+import { isDeepStrictEqual } from 'node:util';
+import { isStatus } from '../core/errors.ts';
+import type { Kube } from '../core/kube.ts';
+import type { Instance, Resource } from '../core/resource.ts';
+import type { RuntimeStatus } from '../core/status.ts';
+
+/** The object was edited, replaced or deleted under us. That change has a wake of its own. */
+export class Superseded extends Error {
+  override readonly name = 'Superseded';
+}
+
+const MAX_REPEATS = 3;
+
+/**
+ * The object being reconciled. Every write is guarded by `resourceVersion`, which is the only guard that `/status`
+ * honours, and lands on the same uid and generation that were reconciled or not at all.
+ */
+export class Subject {
+  readonly #resource: Resource;
+  #object: Instance;
+  #lastWrite: Promise<unknown> = Promise.resolve();
+
+  constructor(resource: Resource, object: Instance) {
+    this.#resource = resource;
+    this.#object = object;
+  }
+
+  /** As last read or written. */
+  get object(): Instance {
+    return this.#object;
+  }
+
+  /** Resolves to false, with nothing written, if status is already so. */
+  writeStatus(kube: Kube, change: (status: RuntimeStatus | undefined) => RuntimeStatus): Promise<boolean> {
+    return this.#write(kube, 'status', ({ status }) => {
+      const value = JSON.parse(JSON.stringify(change(status)));
+      return isDeepStrictEqual(value, status) ? undefined : { op: 'add', path: '/status', value };
+    });
+  }
+
+  async setFinalizer(kube: Kube, finalizer: string, present: boolean): Promise<void> {
+    await this.#write(kube, undefined, ({ metadata: { finalizers = [] } }) => {
+      if (finalizers.includes(finalizer) === present) return undefined;
+      const value = present ? [...finalizers, finalizer] : finalizers.filter((each) => each !== finalizer);
+      return { op: 'add', path: '/metadata/finalizers', value };
+    });
+  }
+
+  #write(
+    kube: Kube,
+    subresource: string | undefined,
+    operationFor: (object: Instance) => object | undefined,
+  ): Promise<boolean> {
+    const write = async (): Promise<boolean> => {
+      for (let repeats = 0; ; repeats++) {
+        const operation = operationFor(this.#object);
+        if (!operation) return false;
+        const { metadata } = this.#object;
+        const guard = { op: 'replace', path: '/metadata/resourceVersion', value: metadata.resourceVersion };
+        try {
+          this.#object = (await kube.patch(this.#resource, metadata, [guard, operation], subresource)) as Instance;
+          return true;
+        } catch (error) {
+          if (!isStatus(error, 404, 409)) throw error;
+          // A conflict need not come with a wake: a finalizer or another's status write wakes nobody.
+          const fresh = await kube.get(this.#resource, metadata);
+          if (fresh?.metadata.uid !== metadata.uid || fresh.metadata.generation !== metadata.generation)
+            throw new Superseded();
+          if (repeats === MAX_REPEATS) throw error;
+          this.#object = fresh as Instance;
+        }
+      }
+    };
+    // One at a time, or a reconciler's parallel saves would conflict with each other.
+    const result = this.#lastWrite.then(write, write);
+    this.#lastWrite = result;
+    return result;
+  }
+}

@@ -1,0 +1,66 @@
+import { messageOf } from '../core/errors.ts';
+import type { Outline } from '../core/reconciler.ts';
+import { offsetIn } from '../core/schedule.ts';
+import { periodMs } from '../core/settings.ts';
+import type { Cluster } from '../kube/cluster.ts';
+import { metadataPages } from '../kube/pages.ts';
+import { timerOf } from '../queue/message.ts';
+import { accepted, SendError } from '../queue/outbox.ts';
+import type { Deadline } from './deadline.ts';
+import type { Environment } from './environment.ts';
+
+export interface SweepResult {
+  objects: number;
+  /** What could not be listed or sent. The rest was swept all the same. */
+  failures: { cluster: string; reconciler: string; error: string }[];
+}
+
+/** One hop of the timer queue. */
+const MAX_SPREAD_MS = 15 * 60_000;
+const CLUSTERS_AT_ONCE = 20;
+
+/** Wakes every object, as the net under lost events. The wakes are spread over time, so that real changes go first. */
+export async function sweep(environment: Environment, deadline: Deadline): Promise<SweepResult> {
+  const { settings, clusters, telemetry } = environment;
+  const result: SweepResult = { objects: 0, failures: [] };
+  const waiting = clusters.values();
+  const worker = async (): Promise<void> => {
+    for (const cluster of waiting) {
+      await Promise.all(
+        settings.reconcilers.map(async (outline) => {
+          try {
+            for await (const count of wakePages(environment, cluster, outline, deadline)) result.objects += count;
+          } catch (error) {
+            if (await cluster.provesUnserved(error, outline.resource, deadline.record)) return;
+            if (!(error instanceof SendError)) telemetry.measure('Unreachable', 1, { cluster: cluster.name });
+            result.failures.push({ cluster: cluster.name, reconciler: outline.name, error: messageOf(error) });
+          }
+        }),
+      );
+    }
+  };
+  await Promise.all(Array.from({ length: CLUSTERS_AT_ONCE }, worker));
+
+  telemetry.measure('Sweeps', 1, { outcome: result.failures.length > 0 ? 'partial' : 'complete' });
+  telemetry.measure('SweptObjects', result.objects);
+  telemetry.log()[result.failures.length > 0 ? 'warn' : 'info']('Swept', { ...result });
+  return result;
+}
+
+/** Yields how many objects it has woken, a page at a time. */
+async function* wakePages(
+  { settings, outbox, now }: Environment,
+  cluster: Cluster,
+  { name: reconciler, resource }: Outline,
+  deadline: Deadline,
+): AsyncGenerator<number> {
+  const spreadMs = Math.min(Math.ceil((periodMs(settings.sweepEvery) ?? Infinity) / 2), MAX_SPREAD_MS);
+  for await (const { items } of metadataPages(cluster.connection, resource, {}, deadline.record)) {
+    const timers = items.map(({ metadata: { namespace = '', name } }) => {
+      const key = { reconciler, cluster: cluster.name, namespace, name };
+      return timerOf(key, 'sweep', now() + offsetIn(key, spreadMs));
+    });
+    await accepted(outbox.delay(timers, now(), deadline.send));
+    yield timers.length;
+  }
+}
