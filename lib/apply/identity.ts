@@ -1,0 +1,37 @@
+import * as z from 'zod';
+import { titleOf } from '../core/object.ts';
+import { compareText } from '../core/text.ts';
+
+export const identifierSchema = z.object({
+  group: z.string().describe('The API group; empty for the core group.'),
+  version: z.string().describe('The API version at which it was applied.'),
+  kind: z.string().describe('The kind.'),
+  namespace: z.string().describe('The namespace; empty for a cluster-scoped object.'),
+  name: z.string().describe('The name.'),
+});
+
+/** Names an object in a cluster. */
+export type Identifier = z.infer<typeof identifierSchema>;
+
+/** Two versions of a kind are the same object, so the version is left out. */
+export function identityOf({ group, kind, namespace, name }: Identifier): string {
+  return `${group}/${kind}/${namespace}/${name}`;
+}
+
+/** `Deployment.apps`, or `Service` for the core group. */
+export function groupKindOf({ group, kind }: Pick<Identifier, 'group' | 'kind'>): string {
+  return group ? `${kind}.${group}` : kind;
+}
+
+export function describe(identifier: Identifier): string {
+  return titleOf(identifier.kind, identifier);
+}
+
+export function byIdentity(a: Identifier, b: Identifier): number {
+  return compareText(identityOf(a), identityOf(b));
+}
+
+/** Each object once, sorted. Of two entries for one object, the later wins. */
+export function inventoryOf(identifiers: readonly Identifier[]): Identifier[] {
+  return [...new Map(identifiers.map((each) => [identityOf(each), each])).values()].sort(byIdentity);
+}

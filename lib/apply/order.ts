@@ -1,0 +1,47 @@
+import { groupKindOf, type Identifier } from './identity.ts';
+
+const RBAC = 'rbac.authorization.k8s.io';
+
+/** What other objects need in order to be created at all: their place, their kind, and the right to make them. */
+const FOUNDATIONS = [
+  ['Namespace'],
+  ['CustomResourceDefinition.apiextensions.k8s.io'],
+  ['ServiceAccount', `ClusterRole.${RBAC}`, `Role.${RBAC}`],
+  [`ClusterRoleBinding.${RBAC}`, `RoleBinding.${RBAC}`],
+];
+
+const RANKS = [
+  ...FOUNDATIONS,
+  [
+    'ResourceQuota',
+    'LimitRange',
+    'NetworkPolicy.networking.k8s.io',
+    'PriorityClass.scheduling.k8s.io',
+    'RuntimeClass.node.k8s.io',
+  ],
+  ['StorageClass.storage.k8s.io', 'IngressClass.networking.k8s.io', 'PersistentVolume'],
+  // A pod learns of a Service through its environment only if the Service is there first.
+  ['Secret', 'ConfigMap', 'PersistentVolumeClaim', 'Service'],
+  ['built-in'],
+  ['custom'],
+  // Last, because they make the API server depend on pods that may not be running yet.
+  [
+    'APIService.apiregistration.k8s.io',
+    'MutatingWebhookConfiguration.admissionregistration.k8s.io',
+    'ValidatingWebhookConfiguration.admissionregistration.k8s.io',
+  ],
+];
+
+const RANK_OF = new Map(RANKS.flatMap((kinds, rank) => kinds.map((kind) => [kind, rank])));
+
+function rankOf(identifier: Identifier): number {
+  const builtIn = !identifier.group.includes('.') || identifier.group.endsWith('.k8s.io');
+  return RANK_OF.get(groupKindOf(identifier)) ?? RANK_OF.get(builtIn ? 'built-in' : 'custom') ?? 0;
+}
+
+/** The foundations and the rest, each in dependency order. Items of one rank keep the order they were given in. */
+export function inStages<T>(items: readonly T[], identify: (item: T) => Identifier): [foundations: T[], rest: T[]] {
+  const sorted = items.toSorted((a, b) => rankOf(identify(a)) - rankOf(identify(b)));
+  const foundations = sorted.filter((item) => rankOf(identify(item)) < FOUNDATIONS.length);
+  return [foundations, sorted.slice(foundations.length)];
+}

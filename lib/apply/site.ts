@@ -1,0 +1,32 @@
+import type { KubeEvent, Target } from '../core/context.ts';
+import { ApiError, ConfigError, isStatus, UnreachableError } from '../core/errors.ts';
+import type { Key } from '../core/key.ts';
+import { Namespace } from '../core/kinds.ts';
+
+/** Where objects are applied or deleted, and on whose behalf. */
+export interface Site {
+  target: Target;
+  /** Whose mark the objects carry. Its namespace is the default for theirs. */
+  owner: Key;
+  signal: AbortSignal;
+  event(event: KubeEvent): void;
+}
+
+/** Read as the controller, because deleting a namespace takes the account's bindings in it first. */
+export async function namespaceState({ target }: Site, name: string): Promise<'active' | 'terminating' | 'gone'> {
+  const namespace = await target.asController.get(Namespace, { name });
+  return namespace ? (namespace.metadata.deletionTimestamp ? 'terminating' : 'active') : 'gone';
+}
+
+export function terminatingError(namespace: string): ApiError {
+  const message =
+    `namespace "${namespace}" is terminating, and nothing can be created in it until it has gone. ` +
+    `See what holds it with: kubectl describe namespace ${namespace}`;
+  return new ApiError(message, { status: 403, reason: 'NamespaceTerminating' });
+}
+
+/** One object's trouble does not stop the others. Trouble with the whole cluster, or the deadline, does. */
+export function throwIfGeneral({ signal }: Site, error: unknown): void {
+  signal.throwIfAborted();
+  if (error instanceof UnreachableError || error instanceof ConfigError || isStatus(error, 401, 429)) throw error;
+}

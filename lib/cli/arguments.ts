@@ -1,0 +1,51 @@
+import { InvalidArgumentError } from 'commander';
+import { DNS_LABEL } from '../core/object.ts';
+import { periodSchema } from '../core/settings.ts';
+
+/** The command was called wrongly. It exits with 2. */
+export class UsageError extends Error {
+  override readonly name = 'UsageError';
+}
+
+export function positiveInteger(text: string): number {
+  if (!/^[1-9]\d{0,8}$/.test(text)) throw new InvalidArgumentError('It must be a whole number, 1 or more.');
+  return Number(text);
+}
+
+export function period(text: string): string {
+  const { error } = periodSchema.safeParse(text);
+  if (error) throw new InvalidArgumentError(`It ${error.issues[0]?.message}.`);
+  return text;
+}
+
+export function clusterNames(text: string): string[] {
+  const names = text.split(',').map((name) => name.trim());
+  const bad = names.find((name) => name.length > 63 || !DNS_LABEL.test(name));
+  if (bad !== undefined)
+    throw new InvalidArgumentError(`"${bad}" is no cluster name: use lower-case letters, digits and dashes.`);
+  const repeated = names.find((name, index) => names.indexOf(name) !== index);
+  if (repeated) throw new InvalidArgumentError(`"${repeated}" is named twice.`);
+  return names;
+}
+
+export function address(text: string): { host: string; port: number } {
+  const [, host, port] = /^\[?(.+?)\]?:(\d{1,5})$/.exec(text) ?? [];
+  if (!host || Number(port) > 65_535) throw new InvalidArgumentError('Write it like 127.0.0.1:8081.');
+  return { host, port: Number(port) };
+}
+
+export function collect(value: string, earlier: string[] = []): string[] {
+  return [...earlier, value];
+}
+
+export interface OwnClusterOptions {
+  kubeconfig?: string;
+  context?: string;
+}
+
+/** We install CRDs and roles in that cluster, so "whatever is current" is not good enough. */
+export function ownCluster({ kubeconfig, context }: OwnClusterOptions): Required<OwnClusterOptions> | undefined {
+  if (kubeconfig === undefined && context === undefined) return undefined;
+  if (kubeconfig && context) return { kubeconfig, context };
+  throw new UsageError('--kubeconfig and --context go together: name both the file and the context to install into.');
+}

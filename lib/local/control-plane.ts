@@ -1,0 +1,113 @@
+import { generateKeyPairSync, randomBytes } from 'node:crypto';
+import { mkdirSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { Cluster } from '../kube/cluster.ts';
+import { fromKubeconfig } from '../kube/credentials.ts';
+import { findProgram } from '../launcher/programs.mjs';
+import { type Access, writeKubeconfig } from './kubeconfig-file.ts';
+import { freePort, LOOPBACK } from './ports.ts';
+import type { Processes, Running } from './processes.ts';
+import { until } from './until.ts';
+
+export interface ControlPlaneOptions {
+  name: string;
+  /** For its data, keys and certificates. */
+  directory: string;
+  logDirectory: string;
+  processes: Processes;
+  signal?: AbortSignal | undefined;
+  /** More flags for kube-apiserver. */
+  apiServerFlags?: string[] | undefined;
+}
+
+export interface ControlPlane {
+  admin: Access;
+  stopApiServer(): Promise<void>;
+  /** On another port, only the returned access reaches it. */
+  startApiServer(port?: number): Promise<Access>;
+}
+
+/** Enough for workloads to become pods, and for deletion to work. With no nodes, the others have nothing to do. */
+const CONTROLLERS =
+  'garbagecollector,namespace,deployment,replicaset,statefulset,daemonset,job,cronjob,serviceaccount,serviceaccount-token,' +
+  'clusterrole-aggregation,pvc-protection,pv-protection,resourcequota';
+
+/** Finds the programs, installing what is missing. One at a time, since two of them come in one package. */
+export async function controlPlanePrograms(): Promise<Record<'etcd' | 'apiServer' | 'controllerManager', string>> {
+  return {
+    apiServer: await findProgram('kube-apiserver'),
+    controllerManager: await findProgram('kube-controller-manager'),
+    etcd: await findProgram('etcd'),
+  };
+}
+
+/** A real etcd, kube-apiserver and kube-controller-manager on loopback. They stop with `processes`. */
+export async function startControlPlane(options: ControlPlaneOptions): Promise<ControlPlane> {
+  const { name, directory, logDirectory, processes, signal, apiServerFlags = [] } = options;
+  const programs = await controlPlanePrograms();
+  const file = (fileName: string): string => join(directory, fileName);
+  const start = (program: string, title: string, flags: string[]): Running =>
+    processes.start(program, flags, join(logDirectory, `${name}-${title}.log`), {});
+
+  mkdirSync(directory, { recursive: true, mode: 0o700 });
+  const token = randomBytes(24).toString('hex');
+  writeFileSync(file('tokens.csv'), `${token},admin,admin,system:masters\n`);
+  const { privateKey } = generateKeyPairSync('ec', { namedCurve: 'P-256' });
+  writeFileSync(file('accounts.key'), privateKey.export({ type: 'sec1', format: 'pem' }));
+
+  const [etcdUrl, peerUrl] = [`http://${LOOPBACK}:${await freePort()}`, `http://${LOOPBACK}:${await freePort()}`];
+  const etcd = start(programs.etcd, 'etcd', [
+    `--data-dir=${file('etcd')}`,
+    `--listen-client-urls=${etcdUrl}`,
+    `--advertise-client-urls=${etcdUrl}`,
+    `--listen-peer-urls=${peerUrl}`,
+    `--initial-advertise-peer-urls=${peerUrl}`,
+    `--initial-cluster=default=${peerUrl}`,
+    '--unsafe-no-fsync',
+  ]);
+
+  const homePort = await freePort();
+  let apiServer: Running | undefined;
+  const startApiServer = async (port: number = homePort): Promise<Access> => {
+    const running = start(programs.apiServer, 'kube-apiserver', [
+      `--etcd-servers=${etcdUrl}`,
+      `--bind-address=${LOOPBACK}`,
+      `--advertise-address=${LOOPBACK}`,
+      `--secure-port=${port}`,
+      '--endpoint-reconciler-type=none',
+      `--cert-dir=${directory}`,
+      `--token-auth-file=${file('tokens.csv')}`,
+      '--authorization-mode=RBAC',
+      '--service-account-issuer=https://kubernetes.default.svc',
+      `--service-account-key-file=${file('accounts.key')}`,
+      `--service-account-signing-key-file=${file('accounts.key')}`,
+      '--service-cluster-ip-range=10.96.0.0/16',
+      '--allow-privileged',
+      ...apiServerFlags,
+    ]);
+    apiServer = running;
+    const cluster = { server: `https://${LOOPBACK}:${port}`, 'certificate-authority': file('apiserver.crt') };
+    const access = { name, cluster, user: { token } };
+    writeKubeconfig(file(`kubeconfig-${port}`), [access]);
+    const { connection } = new Cluster(name, fromKubeconfig({ kubeconfig: file(`kubeconfig-${port}`) }));
+    const check = (): void => {
+      etcd.check();
+      running.check();
+    };
+    const ask = (): Promise<unknown> => connection.send({ path: '/readyz', signal }, (response) => response.toArray());
+    await until(`the API server of ${name}`, ask, { timeoutMs: 120_000, signal, check }).finally(() =>
+      connection.close(),
+    );
+    return access;
+  };
+
+  const admin = await startApiServer();
+  start(programs.controllerManager, 'kube-controller-manager', [
+    `--kubeconfig=${file(`kubeconfig-${homePort}`)}`,
+    `--service-account-private-key-file=${file('accounts.key')}`,
+    `--controllers=${CONTROLLERS}`,
+    '--leader-elect=false',
+    '--secure-port=0',
+  ]);
+  return { admin, startApiServer, stopApiServer: async () => apiServer?.stop() };
+}

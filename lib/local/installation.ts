@@ -1,0 +1,69 @@
+import { findCondition } from '../core/conditions.ts';
+import { crdOf } from '../core/crd.ts';
+import { ClusterRole, ClusterRoleBinding, CustomResourceDefinition, Namespace, ServiceAccount } from '../core/kinds.ts';
+import type { Kube } from '../core/kube.ts';
+import { type Part, rbacOf } from '../core/rbac.ts';
+import type { Reconciler } from '../core/reconciler.ts';
+import { SYSTEM_NAMESPACE } from '../core/settings.ts';
+import type { Cluster } from '../kube/cluster.ts';
+import { objectPath } from '../kube/paths.ts';
+import { until } from './until.ts';
+
+/** The embedded stack's footprint in one cluster: the CRDs, and for each part an account with its generated role. */
+export class Installation {
+  readonly #cluster: Cluster;
+  readonly #kube: Kube;
+  readonly #parts: readonly Part[];
+
+  /** `cluster` must be reached as an administrator. */
+  constructor(cluster: Cluster, parts: readonly Part[]) {
+    this.#cluster = cluster;
+    this.#kube = cluster.client({ fieldManager: 'outrigger-dev' });
+    this.#parts = parts;
+  }
+
+  async install(reconcilers: readonly Reconciler[], signal: AbortSignal | undefined): Promise<void> {
+    const kube = this.#kube;
+    await kube.apply(Namespace, { metadata: { name: SYSTEM_NAMESPACE } });
+    for (const part of this.#parts) {
+      const account = accountOf(part);
+      const [role, binding] = rbacOf(account.name, part.rules, { kind: 'ServiceAccount', ...account });
+      await kube.apply(ServiceAccount, { metadata: account });
+      await kube.apply<object>(ClusterRole, role);
+      await kube.apply<object>(ClusterRoleBinding, binding);
+    }
+    for (const { resource } of reconcilers) {
+      const { metadata } = await kube.apply<object>(CustomResourceDefinition, crdOf(resource));
+      const served = async (): Promise<unknown> => {
+        const crd = await kube.get(CustomResourceDefinition, metadata);
+        const refusal = crd?.status?.conditions?.find(({ status }) => status === 'False');
+        if (findCondition(crd?.status?.conditions, 'Established')?.status !== 'True')
+          throw new Error(refusal?.message ?? 'pending');
+        return kube.discover(resource.apiVersion, resource.kind);
+      };
+      await until(`the CRD ${metadata.name}`, served, { timeoutMs: 30_000, signal });
+    }
+  }
+
+  /** A token of that part's account, good for a day unless the cluster allows less. */
+  async token(part: Part): Promise<string> {
+    const { status } = await this.#cluster.connection.json<{ status: { token: string } }>({
+      method: 'POST',
+      path: objectPath(ServiceAccount, accountOf(part), 'token'),
+      body: { apiVersion: 'authentication.k8s.io/v1', kind: 'TokenRequest', spec: { expirationSeconds: 86_400 } },
+    });
+    return status.token;
+  }
+
+  /** Takes back every right. The CRDs stay, since deleting one would delete the user's objects. */
+  async revoke(): Promise<void> {
+    for (const account of this.#parts.map(accountOf)) {
+      for (const kind of [ClusterRoleBinding, ClusterRole, ServiceAccount]) await this.#kube.delete(kind, account);
+    }
+  }
+}
+
+/** Named apart from a real deployment's, which may be in the same cluster. */
+function accountOf({ name }: Part): { namespace: string; name: string } {
+  return { namespace: SYSTEM_NAMESPACE, name: `outrigger-dev-${name}` };
+}

@@ -1,0 +1,22 @@
+import { renameSync, writeFileSync } from 'node:fs';
+
+/** One context: the `cluster` and `user` sections of a kubeconfig, and its name. */
+export interface Access {
+  name: string;
+  cluster: Record<string, unknown>;
+  user: Record<string, unknown>;
+}
+
+/** Writes a kubeconfig that only its owner can read, whole or not at all. The first context is the current one. */
+export function writeKubeconfig(path: string, contexts: readonly Access[]): void {
+  const config = {
+    apiVersion: 'v1',
+    kind: 'Config',
+    'current-context': contexts[0]?.name,
+    contexts: contexts.map(({ name }) => ({ name, context: { cluster: name, user: name } })),
+    clusters: contexts.map(({ name, cluster }) => ({ name, cluster })),
+    users: contexts.map(({ name, user }) => ({ name, user })),
+  };
+  writeFileSync(`${path}.new`, JSON.stringify(config, null, 2), { mode: 0o600 });
+  renameSync(`${path}.new`, path);
+}

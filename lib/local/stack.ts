@@ -1,0 +1,169 @@
+// The embedded stack: a whole deployment on loopback, with real control planes and the bundles that Lambda would run.
+import { setMaxListeners } from 'node:events';
+import { appendFileSync, renameSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import {
+  BUILT_IN_RECONCILERS,
+  bundleFunctions,
+  loadReconciler,
+  ownModule,
+  type ReconcilerModule,
+} from '../../infra/bundle.ts';
+import { functionsOf, type Sizing } from '../../infra/topology.ts';
+import { crdOf } from '../core/crd.ts';
+import { ConfigError, messageOf } from '../core/errors.ts';
+import { resourceName } from '../core/object.ts';
+import { outlineOf } from '../core/reconciler.ts';
+import { type Settings, settingsSchema } from '../core/settings.ts';
+import { findProgram } from '../launcher/programs.mjs';
+import type { Sqs } from '../queue/sqs.ts';
+import { createQueues, EmbeddedSqs } from './embedded-sqs.ts';
+import { type FleetOptions, type Member, startFleet } from './fleet.ts';
+import { ForwarderProcess } from './forwarder-process.ts';
+import { LocalFunction } from './lambda.ts';
+import { Processes } from './processes.ts';
+import { runTrigger } from './triggers.ts';
+import { envScript, openWorkspace, writeCommand } from './workspace.ts';
+
+export interface StackOptions extends FleetOptions, Sizing {
+  /** For the `env` file and the logs. @default a temporary directory */
+  directory?: string | undefined;
+  /** Files that each export a reconciler, to run beside the built-in ones. */
+  reconcilers?: string[] | undefined;
+  settings?: Partial<Pick<Settings, 'maxAttempts' | 'redriveEvery' | 'sweepEvery' | 'impersonation'>>;
+  /** With `none`, only the sweep and timers wake anything. @default 'forwarder' */
+  events?: 'forwarder' | 'none' | undefined;
+  /** Each line that a function writes. */
+  onLine?: ((line: string, functionName: string) => void) | undefined;
+  /** A program of the stack has ended by itself. */
+  onCrash?: ((error: Error) => void) | undefined;
+}
+
+export interface Stack extends AsyncDisposable {
+  settings: Settings;
+  /** The hub is the first. */
+  members: Member[];
+  forwarders: Map<string, ForwarderProcess>;
+  functions: Map<string, LocalFunction>;
+  sqsServer: EmbeddedSqs;
+  sqs: Sqs;
+  /** Points `kubectl` and `outrigger` here. */
+  env: Record<string, string>;
+  /** Holds those two commands. */
+  bin: string;
+  /** The same as shell exports. It appears when the stack is ready, and goes when it stops. */
+  envFile: string;
+  logs: string;
+}
+
+/** Resolves when the stack is ready. Whether it fails or is disposed of, nothing is left running. */
+export async function startStack(options: StackOptions = {}): Promise<Stack> {
+  const { signal, onWarning = () => {} } = options;
+  const modules = await loadReconcilers(options.reconcilers ?? []);
+  const reconcilers = modules.map(({ reconciler }) => reconciler);
+
+  await using cleanup = new AsyncDisposableStack();
+  const workspace = openWorkspace(options.directory);
+  const scratch = (name: string): string => join(workspace.scratch, name);
+  const processes = cleanup.use(new Processes(workspace.leftovers, options.onCrash));
+  await bundleFunctions(modules, scratch('bundles'));
+  const { members, kubeconfigOf } = await startFleet(options, reconcilers, { workspace, processes, cleanup });
+
+  const sqsServer = cleanup.use(new EmbeddedSqs());
+  await sqsServer.listen();
+  const sqs = cleanup.adopt(sqsServer.connect(), ({ client }) => client.destroy());
+  const settingsOf = (part: string): Settings =>
+    settingsSchema.parse({
+      ...options.settings,
+      version: 1,
+      name: 'outrigger',
+      queueBaseUrl: sqsServer.queueBaseUrl,
+      hub: members[0]?.name,
+      clusters: members.map(({ name }) => ({ name, access: { kubeconfig: kubeconfigOf(part), context: name } })),
+      reconcilers: reconcilers.map(outlineOf),
+    });
+  // Each part is told of its own credentials only.
+  const envOf = (part: string): Record<string, string> => {
+    writeFileSync(scratch(`${part}.json`), JSON.stringify(settingsOf(part), null, 2));
+    return { ...sqsServer.env, OUTRIGGER_SETTINGS: scratch(`${part}.json`), KUBECONFIG: kubeconfigOf(part) };
+  };
+  const settings = settingsOf('admin');
+  const specs = functionsOf(settings, options);
+  await createQueues(sqs, specs);
+
+  const functions = new Map<string, LocalFunction>();
+  for (const spec of specs) {
+    const onLine = (line: string): void => {
+      appendFileSync(join(workspace.logs, `${spec.name}.log`), `${line}\n`);
+      options.onLine?.(line, spec.name);
+    };
+    functions.set(
+      spec.name,
+      cleanup.use(new LocalFunction(spec, scratch(`bundles/${spec.name}/index.mjs`), envOf(spec.name), onLine)),
+    );
+  }
+  const stopping = cleanup.adopt(new AbortController(), (controller) => controller.abort());
+  setMaxListeners(0, stopping.signal);
+  for (const [name, fn] of functions) {
+    if (fn.spec.trigger.type === 'queue') await fn.warm();
+    void runTrigger(fn, sqs, stopping.signal, (error) =>
+      onWarning(`An invocation of ${name} failed: ${messageOf(error)}`),
+    );
+  }
+
+  const forwarders = new Map<string, ForwarderProcess>();
+  for (const { name } of options.events === 'none' ? [] : members) {
+    const forwarder = new ForwarderProcess(
+      processes,
+      name,
+      join(workspace.logs, `${name}-forwarder.log`),
+      envOf('forwarder'),
+    );
+    forwarders.set(
+      name,
+      cleanup.adopt(forwarder, () => forwarder.stop()),
+    );
+  }
+  await Promise.all([...forwarders.values()].map((forwarder) => forwarder.start(signal)));
+
+  const [bin, envFile] = [scratch('bin'), workspace.envFile];
+  const env = { ...envOf('admin'), KUBECACHEDIR: scratch('kubectl-cache') };
+  writeCommand(bin, 'kubectl', [await findProgram('kubectl')]);
+  writeCommand(bin, 'outrigger', [process.execPath, ownModule('lib/cli/main')]);
+  signal?.throwIfAborted();
+  writeFileSync(`${envFile}.new`, envScript(env, bin));
+  renameSync(`${envFile}.new`, envFile);
+
+  const running = cleanup.move();
+  const stop = (): Promise<void> => running.disposeAsync();
+  return {
+    settings,
+    members,
+    forwarders,
+    functions,
+    sqsServer,
+    sqs,
+    env,
+    bin,
+    envFile,
+    logs: workspace.logs,
+    [Symbol.asyncDispose]: stop,
+  };
+}
+
+/** Refuses, before anything starts, what could not be installed. */
+async function loadReconcilers(files: string[]): Promise<ReconcilerModule[]> {
+  const modules = await Promise.all([...BUILT_IN_RECONCILERS, ...files].map(loadReconciler));
+  const claimed = new Map<string, string>();
+  for (const { file, reconciler } of modules) {
+    crdOf(reconciler.resource);
+    for (const claim of [`are named "${reconciler.name}"`, `reconcile ${resourceName(reconciler.resource)}`]) {
+      if (claimed.has(claim))
+        throw new ConfigError(
+          `The reconcilers in ${claimed.get(claim)} and ${file} both ${claim}. Rename or remove one.`,
+        );
+      claimed.set(claim, file);
+    }
+  }
+  return modules;
+}
