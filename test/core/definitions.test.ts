@@ -1,0 +1,51 @@
+import { expect, it } from 'vitest';
+import * as z from 'zod';
+import site from '../../examples/site/reconciler.ts';
+import { partsOf } from '../../lib/core/rbac.ts';
+import { crdOf, defineReconciler, defineResource, Namespace, ready } from '../../lib/index.ts';
+import work from '../../lib/reconcilers/work/reconciler.ts';
+
+const define = (options) =>
+  defineResource({ apiVersion: 'example.com/v1', kind: 'Thing', spec: z.object({}), ...options });
+const tree = z.object({
+  get children() {
+    return z.array(tree);
+  },
+});
+
+it.each([
+  [{ apiVersion: 'v1' }, 'like example.com/v1'],
+  [{ kind: 'my-thing' }, 'one CamelCase word'],
+  [{ status: z.object({ conditions: z.string() }) }, 'status.conditions is written by the runtime'],
+  [{ spec: z.object({ list: z.array(z.object({ when: z.date() })) }) }, 'Thing.spec.list[].when is a date'],
+  [{ spec: z.object({ either: z.union([z.string(), z.object({})]) }) }, 'Thing.spec.either is a union'],
+  [{ spec: z.object({ tree }) }, 'Thing.spec.tree is recursive'],
+])('refuses a resource that cannot become a CRD (%#)', (options, message) => {
+  expect(() => crdOf(define(options))).toThrow(message);
+});
+
+it('derives plurals and reconciler names from the kind', () => {
+  expect(['Site', 'Policy', 'Gateway', 'Mesh'].map((kind) => define({ kind }).plural)).toEqual([
+    'sites',
+    'policies',
+    'gateways',
+    'meshes',
+  ]);
+  expect(defineReconciler(define({ kind: 'ResourceBinding' }), { reconcile: () => ready() }).name).toBe(
+    'resource-binding',
+  );
+});
+
+it('refuses to own what has no namespace', () => {
+  expect(() => defineReconciler(define({}), { owns: [Namespace], reconcile: () => ready() })).toThrow(
+    'List it under tracks',
+  );
+});
+
+it('lets only the reconcilers that ask impersonate, and nobody read Secrets or use a wildcard', () => {
+  const parts = partsOf([work, site]);
+  const having = (word) =>
+    parts.filter(({ rules }) => JSON.stringify(rules).includes(`"${word}"`)).map(({ name }) => name);
+  expect([having('impersonate'), having('secrets'), having('*')]).toEqual([['reconcile-work'], [], []]);
+  expect(new Set(parts[0].rules.flatMap(({ verbs }) => verbs))).toEqual(new Set(['list', 'watch']));
+});

@@ -1,0 +1,221 @@
+import { afterAll, beforeAll, expect, it, onTestFinished } from 'vitest';
+import * as z from 'zod';
+import { outlineOf } from '../../lib/core/reconciler.ts';
+import { Forwarder } from '../../lib/events/forwarder.ts';
+import { serveHealth } from '../../lib/events/health-server.ts';
+import { ConfigMap, defineReconciler, defineResource, marked, ready, Service } from '../../lib/index.ts';
+import { Outbox } from '../../lib/queue/outbox.ts';
+import { Telemetry } from '../../lib/runtime/telemetry.ts';
+import { installCrd, startCluster } from '../support/cluster.ts';
+import { newNamespace, unique } from '../support/objects.ts';
+import { answer, startProxy } from '../support/proxy.ts';
+import { startQueues } from '../support/queues.ts';
+
+let real, kube;
+beforeAll(async () => {
+  // Without its cache, the server answers from etcd, and compaction makes a real 410 within seconds.
+  real = await startCluster(['--watch-cache=false', '--etcd-compaction-interval=1s']);
+  kube = real.kube;
+});
+afterAll(() => real?.stop());
+
+/** A forwarder behind a proxy, for a kind of this test's own. */
+async function setUp({ install = true, before = async (_) => {}, ...options } = {}) {
+  const Thing = defineResource({
+    apiVersion: `${unique('g')}.test/v1`,
+    kind: 'Thing',
+    spec: z.object({ n: z.int().optional() }),
+  });
+  const reconciler = defineReconciler(Thing, {
+    name: unique('thing'),
+    tracks: [ConfigMap, Service],
+    reconcile: () => ready(),
+  });
+  if (install) await installCrd(kube, Thing);
+  const namespace = await newNamespace(kube);
+  const create = (name, metadata = {}) => kube.create(Thing, { metadata: { namespace, name, ...metadata } });
+  const queues = await startQueues([reconciler]);
+  const proxy = await startProxy(real.credentials);
+  await before({ create, proxy });
+  const forwarder = new Forwarder({
+    cluster: proxy.cluster,
+    hub: 'hub',
+    reconcilers: [outlineOf(reconciler)],
+    outbox: new Outbox(queues.sqs, 'test'),
+    log: new Telemetry('test').log(),
+    ...options,
+  });
+  const controller = new AbortController();
+  const running = forwarder.run(controller.signal);
+  const stop = () => controller.abort() ?? running;
+  onTestFinished(async () => {
+    queues.server.down = false;
+    await stop();
+    proxy[Symbol.dispose]();
+    await queues[Symbol.asyncDispose]();
+  });
+  await expect.poll(() => forwarder.health().ready).toBe(true);
+
+  const woken = () => queues.sent.filter(({ type }) => type === 'wake').map(({ name }) => name);
+  const wakes = (name) => woken().filter((each) => each === name).length;
+  /** Resolves once every earlier change to a Thing has been seen and sent. */
+  const caughtUp = async () => {
+    const { metadata } = await create(unique('fence'));
+    await expect.poll(() => wakes(metadata.name) > 0 && forwarder.health().pending === 0).toBe(true);
+  };
+  const edit = (name, patch, subresource?) => kube.patch(Thing, { namespace, name }, patch, subresource);
+  const mark = (owner, cluster = 'hub') => marked({}, { reconciler: reconciler.name, cluster, namespace, name: owner });
+  return { Thing, namespace, queues, proxy, forwarder, stop, create, edit, mark, woken, wakes, caughtUp };
+}
+
+it('wakes on uid, generation, labels, annotations and deletion, and not on status or finalizers', async () => {
+  const { Thing, namespace, create, edit, wakes, caughtUp } = await setUp();
+  const steps = [
+    [1, () => create('a')],
+    [1, () => edit('a', { status: { observedGeneration: 1 } }, 'status')],
+    [1, () => edit('a', { metadata: { finalizers: ['test.dev/hold'] } })],
+    [2, () => edit('a', { spec: { n: 1 } })],
+    [3, () => edit('a', { metadata: { labels: { a: 'b' } } })],
+    [4, () => edit('a', { metadata: { annotations: { a: 'b' } } })],
+    [5, () => kube.delete(Thing, { namespace, name: 'a' })],
+    [6, () => edit('a', { metadata: { finalizers: null } })],
+  ];
+  for (const [expected, change] of steps) {
+    await change();
+    await caughtUp();
+    expect(wakes('a'), String(change)).toBe(expected);
+  }
+});
+
+it('wakes an owner on any change to its child, and both when the child changes hands', async () => {
+  const { namespace, mark, wakes, woken } = await setUp();
+  const ref = { namespace, name: 'child' };
+  await kube.create(Service, {
+    metadata: { namespace, name: 'stray', ...mark('stranger', 'elsewhere') },
+    spec: { ports: [{ port: 1 }] },
+  });
+  const steps = [
+    () =>
+      kube.create(Service, {
+        metadata: { ...ref, ...mark('owner') },
+        spec: { type: 'LoadBalancer', ports: [{ port: 80 }] },
+      }),
+    () => kube.patch(Service, ref, { status: { loadBalancer: { ingress: [{ hostname: 'lb.test' }] } } }, 'status'),
+    () => kube.patch(Service, ref, { metadata: { labels: { only: 'a-label' } } }),
+    () => kube.patch(Service, ref, { metadata: mark('heir') }),
+  ];
+  for (const [index, change] of steps.entries()) {
+    await change();
+    await expect.poll(() => wakes('owner')).toBe(index + 1);
+  }
+  await expect.poll(() => wakes('heir')).toBe(1);
+  await kube.patch(Service, ref, { metadata: { labels: null, annotations: null } });
+  await expect.poll(() => wakes('heir')).toBe(2);
+  expect(woken()).not.toContain('stranger');
+});
+
+it('wakes everything at its start, reading metadata alone and in pages', async () => {
+  const before = async ({ create }) => {
+    for (let index = 0; index < 520; index += 20)
+      await Promise.all(Array.from({ length: 20 }, (_, n) => create(`t${index + n}`)));
+  };
+  const { proxy, woken, caughtUp } = await setUp({ before });
+  await caughtUp();
+  expect(woken().filter((name) => name.startsWith('t'))).toHaveLength(520);
+  expect(proxy.requests.some((request) => request.includes('continue='))).toBe(true);
+  expect(proxy.accepts.filter((accept) => !accept.includes('as=PartialObjectMetadata'))).toEqual([]);
+});
+
+it('recovers from a real 410, waking only what was edited, replaced or deleted meanwhile', async () => {
+  const { Thing, namespace, proxy, create, edit, wakes, caughtUp } = await setUp({ renewSeconds: 3 });
+  const names = ['same', 'edited', 'replaced', 'deleted'];
+  for (const name of names) await create(name);
+  await caughtUp();
+
+  const gate = Promise.withResolvers();
+  let held;
+  proxy.intercept = async ({ url }) => {
+    if (!url.includes('/things') || !url.includes('watch=true') || held) return false;
+    held = new URL(url, 'http://proxy').searchParams.get('resourceVersion');
+    await gate.promise;
+    return false;
+  };
+  await expect.poll(() => held).toBeDefined();
+  await edit('edited', { spec: { n: 1 } });
+  for (const name of ['replaced', 'deleted']) await kube.delete(Thing, { namespace, name });
+  await create('replaced');
+  const query = { resourceVersion: String(BigInt(held) + 1n), resourceVersionMatch: 'Exact' };
+  await expect
+    .poll(() => real.cluster.connection.json({ path: '/api/v1/namespaces', query }).catch(({ status }) => status))
+    .toBe(410);
+  gate.resolve();
+
+  await caughtUp();
+  expect(names.map(wakes)).toEqual([1, 2, 2, 2]);
+});
+
+it('goes on from where a closed watch ended, without listing again', async () => {
+  const { proxy, caughtUp } = await setUp();
+  const lists = () => proxy.requests.filter((request) => request.includes('/things?limit')).length;
+  await caughtUp();
+  for (const { answer: upstream, response } of proxy.watches) upstream.unpipe(response) && response.end();
+  await caughtUp();
+  expect(lists()).toBe(1);
+});
+
+it('notices a watch that has silently stalled', async () => {
+  const { proxy, create, wakes } = await setUp({ renewSeconds: 3 });
+  proxy.stallWatches();
+  await create('unseen');
+  await expect.poll(() => wakes('unseen')).toBe(1);
+  expect(proxy.requests.filter((request) => request.includes('/things?limit'))).toHaveLength(2);
+});
+
+it('is healthy without a CRD, and picks it up when it comes', async () => {
+  const { Thing, forwarder, caughtUp } = await setUp({ install: false });
+  expect(forwarder.health().watches[0].phase).toBe('absent');
+  await installCrd(kube, Thing);
+  await caughtUp();
+  await expect.poll(() => forwarder.health().watches[0].phase).toBe('watching');
+});
+
+it('sends heartbeats and reports ready only while its watches are healthy', async () => {
+  const { proxy, queues, forwarder } = await setUp({ heartbeatEveryMs: 20 });
+  await using server = await serveHealth(() => forwarder.health(), '127.0.0.1', 0);
+  const probe = (path) => fetch(`http://127.0.0.1:${server.address().port}${path}`);
+  const beats = () => queues.sent.filter(({ type }) => type === 'heartbeat');
+  await expect
+    .poll(() => beats().at(-1))
+    .toMatchObject({ cluster: 'hub', watching: expect.arrayContaining(['services']) });
+  expect((await probe('/readyz')).status).toBe(200);
+
+  let refusals = 0;
+  proxy.intercept = ({ url }, response) =>
+    url.includes('/services') && ++refusals && answer(response, 403, { message: 'no longer' });
+  proxy.server.closeAllConnections();
+  await expect.poll(() => refusals).toBeGreaterThanOrEqual(2);
+  const count = beats().length;
+  await expect.poll(() => refusals).toBeGreaterThanOrEqual(4);
+  expect(beats()).toHaveLength(count);
+  const unready = await probe('/readyz');
+  expect([unready.status, await unready.text(), (await probe('/healthz')).status]).toEqual([
+    503,
+    expect.stringContaining('no longer'),
+    200,
+  ]);
+
+  proxy.intercept = undefined;
+  await expect.poll(() => beats().length).toBeGreaterThan(count);
+});
+
+it('holds a key while SQS is away, and sends it before it stops', async () => {
+  const { queues, forwarder, create, wakes, stop } = await setUp();
+  queues.server.down = true;
+  await create('held');
+  await expect
+    .poll(() => forwarder.health())
+    .toMatchObject({ ready: false, pending: 1, sendError: expect.stringContaining('Could not send') });
+  const stopping = stop();
+  queues.server.down = false;
+  expect([await stopping, wakes('held')]).toEqual([0, 1]);
+});

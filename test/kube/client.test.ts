@@ -1,0 +1,182 @@
+import { afterAll, beforeAll, describe, expect, it } from 'vitest';
+import * as z from 'zod';
+import { ConfigMap, CustomResourceDefinition, Deployment, defineResource, Namespace, Secret } from '../../lib/index.ts';
+import { Cluster } from '../../lib/kube/cluster.ts';
+import { Probe } from '../fixtures/probe.ts';
+import { installCrd, startCluster } from '../support/cluster.ts';
+import { grant, newNamespace } from '../support/objects.ts';
+import { answer, startProxy } from '../support/proxy.ts';
+
+let real, kube, namespace;
+const DEFAULT = { name: 'default' };
+
+beforeAll(async () => {
+  real = await startCluster();
+  kube = real.kube;
+  namespace = await newNamespace(kube);
+});
+afterAll(() => real?.stop());
+
+describe('a connection', () => {
+  it('is kept alive, and shared by every client of the cluster', async () => {
+    using proxy = await startProxy(real.credentials);
+    for (let index = 0; index < 10; index++) {
+      await proxy.cluster.client().get(Namespace, { name: index % 2 ? 'default' : 'missing' });
+      await proxy.cluster
+        .client({ as: { namespace, name: 'nobody' } })
+        .get(Namespace, DEFAULT)
+        .catch(() => {});
+    }
+    expect([proxy.requests.length, proxy.connections]).toEqual([20, 1]);
+  });
+
+  it('is opened again, unnoticed, when the server has dropped it', async () => {
+    using proxy = await startProxy(real.credentials);
+    await proxy.cluster.client().get(Namespace, DEFAULT);
+    proxy.intercept = (request) => proxy.connections === 1 && request.socket.destroy();
+    expect(await proxy.cluster.client().get(Namespace, DEFAULT)).toMatchObject({ metadata: DEFAULT });
+  });
+
+  it('waits out Retry-After, and hands a long one to the caller', async () => {
+    using proxy = await startProxy(real.credentials);
+    proxy.intercept = (_, response) => proxy.requests.length === 1 && answer(response, 429, {}, { 'retry-after': '1' });
+    const started = performance.now();
+    expect(await proxy.cluster.client().get(Namespace, DEFAULT)).toBeDefined();
+    expect(performance.now() - started).toBeGreaterThan(990);
+    proxy.intercept = (_, response) => answer(response, 429, {}, { 'retry-after': '120' });
+    await expect(proxy.cluster.client().get(Namespace, DEFAULT)).rejects.toMatchObject({
+      status: 429,
+      retryAfterMs: 120_000,
+    });
+  });
+
+  it.each([
+    ['never answers', () => true],
+    ['stops in the middle of its answer', (_, response) => response.writeHead(200).write('{') || true],
+  ])('times out on a server that %s', async (_, intercept) => {
+    using proxy = await startProxy(real.credentials, { timeoutMs: 200 });
+    proxy.intercept = intercept;
+    await expect(proxy.cluster.client().get(Namespace, DEFAULT)).rejects.toThrow(
+      'Cluster hub cannot be reached: no answer in 0.2 s',
+    );
+  });
+
+  it('ends a request when its signal aborts', async () => {
+    using proxy = await startProxy(real.credentials);
+    const controller = new AbortController();
+    proxy.intercept = () => controller.abort(new Error('enough')) ?? true;
+    await expect(proxy.cluster.client({ signal: controller.signal }).get(Namespace, DEFAULT)).rejects.toThrow(
+      /^enough$/,
+    );
+  });
+
+  it('loads its credentials again after a 401, once', async () => {
+    const good = await real.credentials();
+    const expired = { ...good, options: { ...good.options, headers: { Authorization: 'Bearer expired' } } };
+    const rotating = [expired, good];
+    expect(await new Cluster('hub', async () => rotating.shift()).client().get(Namespace, DEFAULT)).toBeDefined();
+    await expect(new Cluster('hub', async () => expired).client().get(Namespace, DEFAULT)).rejects.toThrow(
+      'does not accept our credentials',
+    );
+  });
+});
+
+describe('absence', () => {
+  it('is proved by a 404 for the object, or by discovery without its kind', async () => {
+    expect(await kube.get(ConfigMap, { namespace, name: 'none' })).toBeUndefined();
+    expect(await kube.get(Probe, { namespace, name: 'none' })).toBeUndefined();
+    expect(await kube.discover(Probe.apiVersion, 'Probe')).toBeUndefined();
+  });
+
+  it.each([403, 404, 500, 503])('is not proved by a bare %i', async (status) => {
+    using proxy = await startProxy(real.credentials);
+    proxy.intercept = (_, response) => answer(response, status, 'from a load balancer');
+    await expect(proxy.cluster.client().get(Namespace, DEFAULT)).rejects.toMatchObject({ status });
+    await expect(proxy.cluster.client().discover('apps/v1', 'Deployment')).rejects.toMatchObject({ status });
+  });
+
+  it('is not proved by a version that is not served, or by a group that does not answer', async () => {
+    await expect(kube.get({ ...Deployment, apiVersion: 'apps/v1beta1' }, { namespace, name: 'x' })).rejects.toThrow(
+      'serves Deployment at apps/v1',
+    );
+    using proxy = await startProxy(real.credentials);
+    proxy.intercept = ({ url }, response) => url === '/apis/apps/v1' && answer(response, 503);
+    await expect(proxy.cluster.client().discoverAnyVersion('apps', 'Deployment')).rejects.toMatchObject({
+      status: 503,
+    });
+    expect(await proxy.cluster.client().discoverAnyVersion('batch', 'Job')).toMatchObject({ plural: 'jobs' });
+  });
+});
+
+describe('a client', () => {
+  it('impersonates an account, and says what that account lacks', async () => {
+    const account = { namespace, name: 'deployer' };
+    const client = real.cluster.client({ as: account });
+    await expect(client.get(Deployment, { namespace, name: 'x' })).rejects.toThrow(
+      `service account "deployer" may not get deployments.apps in "${namespace}" on hub.`,
+    );
+    await grant(kube, account, namespace);
+    await expect.poll(() => client.list(Deployment, { namespace })).toEqual([]);
+    await expect(client.create(Namespace, { metadata: { name: 'x' } })).rejects.toThrow(
+      'kubectl create clusterrolebinding',
+    );
+  });
+
+  it('creates only, or writes only over one uid, when asked', async () => {
+    const draft = { metadata: { namespace, name: 'once' } };
+    const { metadata } = await kube.apply(ConfigMap, draft, { createOnly: true });
+    await expect(kube.apply(ConfigMap, draft, { createOnly: true })).rejects.toMatchObject({ status: 409 });
+    await expect(kube.delete(ConfigMap, metadata, { uid: 'another' })).rejects.toMatchObject({ status: 409 });
+    await kube.delete(ConfigMap, metadata, { uid: metadata.uid });
+    await expect(kube.apply(ConfigMap, { metadata: { ...draft.metadata, uid: metadata.uid } })).rejects.toMatchObject({
+      status: 409,
+    });
+  });
+
+  it.each(['', '..', 'a/b', undefined])('refuses the name %j, which would address something else', async (name) => {
+    await expect(kube.delete(ConfigMap, { namespace, name })).rejects.toThrow('cannot be the name');
+  });
+
+  it.each([
+    { stringData: { pin: 271828 } },
+    { data: { pin: 'not base64 271828' } },
+    { stringData: { pin: { deep: '271828' } } },
+  ])("keeps a Secret's values out of errors: %j", async (body) => {
+    const error = await kube.apply(Secret, { metadata: { namespace, name: 's' }, ...body }).catch((refusal) => refusal);
+    expect(error.message).toContain('refused the Secret');
+    expect(JSON.stringify([error.message, error])).not.toContain('271828');
+  });
+});
+
+it('makes a CRD whose defaults, checks and descriptions the API server accepts', async () => {
+  const Rich = defineResource({
+    apiVersion: 'test.outrigger.dev/v1',
+    kind: 'Rich',
+    spec: z.object({
+      size: z.int().positive().default(3).describe('How many.'),
+      mode: z.union([z.literal('a'), z.literal('b')]).optional(),
+      port: z.union([z.string(), z.int()]).optional(),
+      owner: z.email().nullable().optional(),
+      at: z.iso.datetime().optional(),
+      host: z.hostname().optional(),
+      labels: z.record(z.string(), z.string()).optional(),
+      extra: z.looseObject({ known: z.boolean().optional() }).optional(),
+      anything: z.unknown().optional(),
+      nested: z.strictObject({ deep: z.string().default('x') }).prefault({}),
+    }),
+  });
+  await installCrd(kube, Rich);
+  const create = (name, spec?) => kube.create(Rich, { metadata: { namespace, name }, spec });
+  expect(await create('bare')).toMatchObject({
+    spec: { size: 3, nested: { deep: 'x' } },
+    status: { observedGeneration: -1 },
+  });
+  const spec = { port: 'http', owner: null, labels: { a: 'b' }, extra: { other: [1] }, anything: [{ a: 1 }] };
+  expect((await create('full', spec)).spec).toMatchObject(spec);
+  for (const bad of [{ size: 0 }, { mode: 'c' }, { labels: { a: 1 } }, { at: 'noon' }]) {
+    await expect(create('bad', bad)).rejects.toMatchObject({ status: 422 });
+  }
+  expect(JSON.stringify(await kube.get(CustomResourceDefinition, { name: 'riches.test.outrigger.dev' }))).toContain(
+    'How many.',
+  );
+});

@@ -1,0 +1,8 @@
+import { findProgram } from '../../lib/launcher/programs.mjs';
+import { controlPlanePrograms } from '../../lib/local/control-plane.ts';
+
+/** Installs what is missing once, with progress, before any test's clock starts. */
+export default async function setup() {
+  await controlPlanePrograms();
+  await findProgram('kubectl');
+}

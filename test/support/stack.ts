@@ -1,0 +1,61 @@
+import { join } from 'node:path';
+import { expect } from 'vitest';
+import { startStack } from '../../lib/local/stack.ts';
+import { Work } from '../../lib/reconcilers/work/resource.ts';
+import { run } from './commands.ts';
+import { conditionOf, grant, newNamespace } from './objects.ts';
+import { recordSends } from './queues.ts';
+
+/** The embedded stack, with what it sends and logs on record. */
+export async function startTestStack(options = {}) {
+  const lines = [];
+  const onLine = (line) => lines.push(line.startsWith('{') ? JSON.parse(line) : { message: line });
+  const stack = await startStack({ ...options, onLine });
+  const kube = stack.members[0].cluster.client();
+  const sent = recordSends(stack.sqsServer);
+  const command = (program, args, input?) => run(join(stack.bin, program), args, { env: stack.env, input });
+  const about =
+    ({ metadata }) =>
+    (entry) =>
+      entry.name === metadata.name && entry.namespace === metadata.namespace;
+  const fresh = (object) =>
+    kube.get({ ...object, plural: `${object.kind.toLowerCase()}s`, namespaced: true }, object.metadata);
+  /** Waits until a condition of the object's current generation matches, and returns the object. */
+  const reaches = async (object, type, expected = {}, timeout = 30_000) => {
+    let latest;
+    const read = async () => {
+      latest = await fresh(object);
+      const condition = conditionOf(latest, type);
+      return condition?.observedGeneration === latest?.metadata.generation && condition
+        ? condition
+        : { other: latest?.status?.conditions };
+    };
+    await expect.poll(read, { timeout }).toMatchObject({ status: 'True', ...expected });
+    return latest;
+  };
+  return {
+    stack,
+    kube,
+    lines,
+    sent,
+    command,
+    fresh,
+    reaches,
+    stop: () => stack[Symbol.asyncDispose](),
+    sentFor: (object) => sent.filter(about(object)),
+    reconcilesOf: (object) => lines.filter(about(object)).filter(({ message }) => message === 'Reconciled'),
+    /** A namespace whose default account may do anything in it, or anywhere. */
+    async team({ everywhere = false } = {}) {
+      const namespace = await newNamespace(kube);
+      await grant(kube, { namespace, name: 'default' }, everywhere ? undefined : namespace);
+      return namespace;
+    },
+    work: (namespace, manifests, spec = {}, name = 'app') =>
+      kube.create(Work, { metadata: { namespace, name }, spec: { manifests, ...spec } }),
+    async deadLetters(object?) {
+      const { stdout, stderr, code } = await command('outrigger', ['dlq', 'list', '--json']);
+      expect(code, stderr).toBe(0);
+      return JSON.parse(stdout).filter(object ? about(object) : Boolean);
+    },
+  };
+}
