@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { ApiError, isStatus, messageOf, PermanentError } from '../core/errors.ts';
+import { ApiError, isStatus, PermanentError } from '../core/errors.ts';
 import { marked } from '../core/key.ts';
 import type { Draft, Kind, Live } from '../core/object.ts';
 import { claim } from './claim.ts';
@@ -133,11 +133,10 @@ async function write(site: Site, { kind, draft, live }: Planned): Promise<Live> 
 
 /** A refusal in a namespace is often the namespace's fault, and an invalid manifest is not worth a retry. */
 async function explained(site: Site, { namespace }: Identifier, error: unknown): Promise<unknown> {
-  // The server reports a field of the wrong type, or an unknown one, as its own error.
-  const mistyped = isStatus(error, 500) && error.message.includes('failed to create typed patch object');
-  // An admission webhook's refusal is a 400 too, and may be lifted with no change on our side.
-  const invalid = isStatus(error, 400, 413, 422) && !/admission webhook|ValidatingAdmissionPolicy/.test(error.message);
-  if (mistyped || invalid) return new PermanentError('InvalidManifest', messageOf(error));
+  // An admission policy may be lifted with no change on our side, so its refusal is retried whatever its status.
+  if (isStatus(error, 400, 413, 422) && error.reason !== 'AdmissionDenied') {
+    return new PermanentError('InvalidManifest', error.message);
+  }
   if (!namespace || !isStatus(error, 403, 404) || error.reason === 'UnknownKind') return error;
   const state = await namespaceState(site, namespace);
   if (state === 'active') return error;

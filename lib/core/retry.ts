@@ -29,6 +29,8 @@ export interface Situation {
   retry: Retry | undefined;
   /** The `nextAt` of every retry timer and dead letter among this reconcile's wakes. */
   tokens: readonly string[];
+  /** A wake was sent for a failure whose status write never landed, and the next may well not land either. */
+  unwritable: boolean;
   now: number;
   /** From 0 up to 1. */
   jitter: number;
@@ -51,7 +53,7 @@ const LETTER_LIFE_MS = 13 * 24 * 3_600_000;
  * `nextAt`. Assumes that the caller sends first and writes status second, and reconciles one object at a time.
  */
 export function decide(situation: Situation, policy: RetryPolicy): Decision {
-  const { outcome, retry, tokens, now, jitter } = situation;
+  const { key, outcome, retry, tokens, unwritable, now, jitter } = situation;
   if (outcome.type !== 'failed') return checkAgain(situation, policy);
 
   const counts = !retry || tokens.includes(retry.nextAt) || !(Date.parse(retry.nextAt) > now);
@@ -63,6 +65,8 @@ export function decide(situation: Situation, policy: RetryPolicy): Decision {
     nextAt: new Date(now + delayMs).toISOString(),
     lastError: bounded(outcome.message, MESSAGE_LIMIT),
   });
+  // With no record every failure counts, and each would start another chain of timers or leave another letter.
+  if (unwritable) return { send: 'retry', retry: after(nextSlot(key, FALLBACK_PERIOD_MS, now) - now) };
   if (attempts >= policy.maxAttempts) {
     // Any sooner, and sweeps would pile up letters. Never, and a discarded letter's alarm would not come back.
     return { send: 'deadLetter', retry: after(Math.min(2 * (policy.redriveEveryMs ?? Infinity), LETTER_LIFE_MS)) };

@@ -5,7 +5,7 @@ import type { Connection, Request } from './connection.ts';
 import type { Discovery } from './discovery.ts';
 import { type Page, pages } from './pages.ts';
 import { collectionPath, objectPath } from './paths.ts';
-import { type Account, userNameOf, withMissingBinding, withoutSecretValues } from './refusals.ts';
+import { type Account, userNameOf, withMissingBinding, withoutSecretValues, withTrueReason } from './refusals.ts';
 
 export interface Scope {
   /** Ends every request of this client. */
@@ -121,7 +121,8 @@ export class KubeClient implements Kube {
     } catch (error) {
       if (!(error instanceof ApiError)) throw error;
       const writesSecret = kind.apiVersion === 'v1' && kind.kind === 'Secret' && request.query?.fieldManager;
-      const safe = writesSecret ? withoutSecretValues(error) : error;
+      const refusal = withTrueReason(error);
+      const safe = writesSecret ? withoutSecretValues(refusal) : refusal;
       throw as ? withMissingBinding(safe, as, this.#connection.cluster) : safe;
     }
   }

@@ -11,6 +11,16 @@ export function userNameOf({ namespace, name }: Account): string {
   return `system:serviceaccount:${namespace}:${name}`;
 }
 
+/** Sorts out two refusals that only their text tells apart, before any of that text is withheld. */
+export function withTrueReason(error: ApiError): ApiError {
+  // The server reports a field of the wrong type, or an unknown one, as an error of its own.
+  if (error.status === 500 && error.message.includes('failed to create typed patch object')) {
+    return new ApiError(error.message, { ...error, status: 422, reason: 'Invalid' });
+  }
+  const denied = /admission webhook .* denied|ValidatingAdmissionPolicy .* denied/.test(error.message);
+  return denied ? new ApiError(error.message, { ...error, reason: 'AdmissionDenied' }) : error;
+}
+
 const DENIAL = /User "([^"]+)" cannot (\w+) resource "([^"]+)" in API group "([^"]*)"(?: in the namespace "([^"]+)")?/;
 
 /** Turns RBAC's refusal of an impersonated account into the commands that grant what is missing. */

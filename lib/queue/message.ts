@@ -23,6 +23,8 @@ const wakeSchema = z.looseObject({
   dueAt: time.optional(),
   /** On a retry timer or a dead letter: the `status.retry.nextAt` that it was sent for. */
   nextAt: z.string().optional(),
+  /** The `resourceVersion` that a failed or unwritten pass had seen. If the object still has it, no write landed. */
+  seen: z.string().optional(),
   /** On a dead letter. */
   failure: z.looseObject({ error: z.string(), attempts: z.int(), since: time }).optional(),
 });

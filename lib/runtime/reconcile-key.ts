@@ -50,7 +50,7 @@ export async function reconcileKey(pass: Pass): Promise<Report> {
     if (error instanceof Superseded) return { outcome: 'superseded' };
     // The cluster has just failed to take a write, and Events would only wait for it too.
     pass.events.length = 0;
-    return await postpone(pass, error);
+    return await postpone(pass, error, subject?.object.metadata.resourceVersion);
   } finally {
     if (subject) await flushEvents(pass, subject.object);
   }
@@ -60,14 +60,16 @@ export async function reconcileKey(pass: Pass): Promise<Report> {
  * Nothing could be recorded, so no attempt is spent. Leaving the message to SQS's own retry would hold up fresh edits
  * behind it, and would dead-letter objects that are only waiting for their cluster.
  */
-async function postpone(pass: Pass, error: unknown): Promise<Report> {
+async function postpone(pass: Pass, error: unknown, seen: string | undefined): Promise<Report> {
   const { environment, key, wakes, deadline } = pass;
   const { outbox, telemetry } = environment;
   const now = timeOf(pass);
-  const timer = timerOf(key, 'check', nextSlot(key, FALLBACK_PERIOD_MS, now));
+  const timer = { ...timerOf(key, 'check', nextSlot(key, FALLBACK_PERIOD_MS, now)), seen };
   // The timer goes first, since a repeat of it merges and a repeat of a letter does not.
   await accepted(outbox.delay([timer], now, deadline.send));
-  const letters = new Map(wakes.filter(({ failure }) => failure).map((letter) => [letter.nextAt, letter]));
+  // A letter that is known never to have been recorded is not put back, or each redrive would add to the pile.
+  const live = wakes.filter((wake) => wake.failure && (seen === undefined || wake.seen !== seen));
+  const letters = new Map(live.map((letter) => [letter.nextAt, letter]));
   for (const letter of letters.values()) await accepted(outbox.deadLetter(letter, deadline.send));
   if (!isStatus(error, 409)) telemetry.measure('Unreachable', 1, { cluster: key.cluster });
   return { outcome: 'unrecorded', detail: messageOf(error), nextAt: timer.dueAt };

@@ -28,6 +28,7 @@ export async function record(pass: Pass, subject: Subject, wanted: Outcome): Pro
     jitter: Math.random(),
     retry: retryAt(earlier, metadata.generation),
     tokens: wakes.flatMap(({ nextAt }) => nextAt ?? []),
+    unwritable: wakes.some(({ seen }) => seen === metadata.resourceVersion),
   };
   let sent: Decision | undefined;
 
@@ -36,7 +37,9 @@ export async function record(pass: Pass, subject: Subject, wanted: Outcome): Pro
     const next = (status: RuntimeStatus | undefined): RuntimeStatus =>
       statusAfter(status, metadata.generation, outcome, decision, now);
     // Send first: if we crash after the status write, the message that carries its token must be on its way.
-    if (!sent || sent.retry?.nextAt !== decision.retry?.nextAt) await send(pass, decision, next(earlier), now);
+    if (!sent || sent.retry?.nextAt !== decision.retry?.nextAt) {
+      await send(pass, decision, { status: next(earlier), seen: metadata.resourceVersion, now });
+    }
     sent = decision;
     await subject.writeStatus(kube, next);
     pass.events.push(...eventsFor(earlier, metadata.generation, outcome, decision));
@@ -68,20 +71,22 @@ function isRefusalOfContent(error: unknown): boolean {
 async function send(
   { environment, key, deadline }: Pass,
   decision: Decision,
-  status: RuntimeStatus,
-  now: number,
+  { status, seen, now }: { status: RuntimeStatus; seen: string; now: number },
 ): Promise<void> {
   const { outbox, telemetry } = environment;
   if (decision.send === 'check') {
     await accepted(outbox.delay([timerOf(key, 'check', decision.dueAt)], now, deadline.send));
   } else if (decision.send === 'retry') {
     const { nextAt } = decision.retry;
-    await accepted(outbox.delay([{ ...timerOf(key, 'retry', Date.parse(nextAt)), nextAt }], now, deadline.send));
+    await accepted(outbox.delay([{ ...timerOf(key, 'retry', Date.parse(nextAt)), nextAt, seen }], now, deadline.send));
   } else if (decision.send === 'deadLetter') {
     const { nextAt, attempts, lastError: error } = decision.retry;
     const since = findCondition(status.conditions, 'Stalled')?.lastTransitionTime ?? timestamp(now);
     await accepted(
-      outbox.deadLetter({ ...wakeOf(key, 'redrive'), nextAt, failure: { error, attempts, since } }, deadline.send),
+      outbox.deadLetter(
+        { ...wakeOf(key, 'redrive'), nextAt, seen, failure: { error, attempts, since } },
+        deadline.send,
+      ),
     );
     telemetry.measure('DeadLetters', 1, { reconciler: key.reconciler });
   }

@@ -57,6 +57,13 @@ describe('a failure', () => {
     });
   });
 
+  it('waits for the 30 s grid, budget spent or not, while status cannot be written', () => {
+    const nextAt = new Date(decision({ outcome: waiting('x') }).dueAt).toISOString();
+    for (const spent of [undefined, retry(9, 0)]) {
+      expect(decision({ retry: spent, unwritable: true })).toMatchObject({ send: 'retry', retry: { nextAt } });
+    }
+  });
+
   it('gets one attempt from a redrive, and none from a sweep', () => {
     const letter = retry(10, 30 * MINUTE);
     expect(decision({ retry: letter, tokens: [letter.nextAt] })).toMatchObject({
