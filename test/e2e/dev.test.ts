@@ -1,0 +1,135 @@
+// The commands as a user runs them, each with a stack of its own.
+import { existsSync, globSync, mkdtempSync, readFileSync, readlinkSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { dirname, join } from 'node:path';
+import { expect, it, onTestFinished } from 'vitest';
+import { ClusterRoleBinding, Namespace } from '../../lib/index.ts';
+import { runStandInKubelet } from '../../lib/local/kubelet.ts';
+import { startCluster } from '../support/cluster.ts';
+import { outrigger, run, startOutrigger } from '../support/commands.ts';
+import { configMap } from '../support/objects.ts';
+
+const readOr = (read, path) => {
+  try {
+    return read(path, 'utf8');
+  } catch {
+    return '';
+  }
+};
+const descendants = (pid) =>
+  globSync(`/proc/${pid}/task/*/children`)
+    .flatMap((file) => readOr(readFileSync, file).split(' ').filter(Boolean))
+    .flatMap((child) => [Number(child), ...descendants(child)]);
+const isRunning = (pid) => /^State:\s+[^Z]/m.test(readOr(readFileSync, `/proc/${pid}/status`));
+
+/** The local addresses of the processes' listening sockets, in the kernel's hexadecimal. */
+function listeners(pids) {
+  const links = new Set(pids.flatMap((pid) => globSync(`/proc/${pid}/fd/*`).map((fd) => readOr(readlinkSync, fd))));
+  return ['tcp', 'tcp6']
+    .flatMap((table) => readOr(readFileSync, `/proc/net/${table}`).split('\n'))
+    .map((line) => line.trim().split(/\s+/))
+    .filter((fields) => fields[3] === '0A' && links.has(`socket:[${fields[9]}]`))
+    .map((fields) => fields[1].split(':')[0]);
+}
+
+async function startDev(...args) {
+  const dir = mkdtempSync(join(tmpdir(), "outrigger it's $here "));
+  onTestFinished(() => rmSync(dir, { recursive: true }));
+  const dev = startOutrigger(['dev', '--dir', dir, ...args]);
+  await expect.poll(() => dev.output, { timeout: 90_000 }).toContain('source ');
+  const shell = async (script, input?) => {
+    const result = await run('sh', ['-ec', `. "$1/env"; ${script}`, 'sh', dir], { input });
+    expect(result, dev.output).toMatchObject({ code: 0 });
+    return result.stdout;
+  };
+  return Object.assign(dev, { dir, shell, pids: descendants(dev.child.pid) });
+}
+
+const work = (name, spec) =>
+  JSON.stringify({
+    apiVersion: 'outrigger.dev/v1alpha1',
+    kind: 'Work',
+    metadata: { name },
+    spec: { manifests: [configMap(name)], ...spec },
+  });
+
+it("runs two clusters and a user's reconciler on loopback, and leaves nothing behind on Ctrl-C", async () => {
+  const dev = await startDev('--clusters', 'hub,edge-1', '--reconciler', 'examples/site/reconciler.ts');
+  expect(dev.output).toContain('No container runs');
+  expect(new Set(listeners(dev.pids))).toEqual(new Set(['0100007F']));
+  expect(await outrigger(['dev', '--dir', dev.dir])).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('Another stack'),
+  });
+
+  await dev.shell('kubectl apply -f examples/site/site.yaml; kubectl wait site/hello --for=condition=Ready');
+  await dev.shell('kubectl delete configmap hello; kubectl wait configmap/hello --for=create');
+  await expect.poll(() => dev.output).toMatch(/hub site default\/hello ready \(change, \d+ ms\)/);
+
+  const edge = 'kubectl --context edge-1';
+  await dev.shell(`${edge} create rolebinding edit --clusterrole=edit --serviceaccount=default:default`);
+  await dev.shell(
+    'kubectl apply -f -; kubectl wait work/far --for=condition=Ready',
+    work('far', { cluster: 'edge-1' }),
+  );
+  await dev.shell(`${edge} delete configmap far; ${edge} wait configmap/far --for=create`);
+  await dev.shell(
+    `${edge} apply -f -; ${edge} wait work/back --for=condition=Stalled`,
+    work('back', { cluster: 'hub' }),
+  );
+  expect(await dev.shell('kubectl get configmaps -o name; outrigger dlq list')).toBe(
+    'configmap/hello\nNo dead letters.\n',
+  );
+
+  const scratch = dirname((await dev.shell('echo "$KUBECONFIG"')).trim());
+  dev.child.kill('SIGINT');
+  expect(await dev.exited).toBe(0);
+  expect([
+    dev.pids.length >= 9,
+    dev.pids.filter(isRunning),
+    existsSync(scratch),
+    existsSync(join(dev.dir, 'env')),
+  ]).toEqual([true, [], false, false]);
+});
+
+it('finds changes by the sweep alone with events off, and leaves nothing behind even when killed', async () => {
+  const dev = await startDev('--events', 'none', '--sweep-every', '1s', '--no-kubelet');
+  await dev.shell('kubectl apply -f examples/work.yaml; kubectl wait work/web --for=condition=Applied');
+  await expect.poll(() => dev.output).toMatch(/default\/web waiting \(sweep/);
+  process.kill(dev.pids[0], 'SIGKILL');
+  await expect.poll(() => [dev.pids.filter(isRunning), existsSync(join(dev.dir, 'env'))]).toEqual([[], false]);
+});
+
+it('stops what it has started when interrupted half-way', async () => {
+  const demo = startOutrigger(['demo']);
+  await expect
+    .poll(() =>
+      descendants(demo.child.pid).some((pid) => readOr(readFileSync, `/proc/${pid}/comm`).includes('apiserver')),
+    )
+    .toBe(true);
+  const pids = descendants(demo.child.pid);
+  demo.child.kill('SIGTERM');
+  expect([await demo.exited, pids.filter(isRunning)]).toEqual([1, []]);
+});
+
+it("runs the demo against the user's own cluster, and takes its rights and namespace away again", async () => {
+  const own = await startCluster();
+  const nodes = new AbortController();
+  onTestFinished(() => nodes.abort() ?? own.stop());
+  void runStandInKubelet(own.cluster, nodes.signal);
+
+  const { code, stdout, stderr } = await outrigger(['demo', '--kubeconfig', own.kubeconfig, '--context', 'hub']);
+  expect([code, stderr, stdout.match(/✓/g).length, stdout.includes('stand-in')]).toEqual([0, '', 5, false]);
+  const left = async (kind) =>
+    (await own.kube.list(kind)).map(({ metadata }) => metadata.name).filter((name) => /^outrigger-de/.test(name));
+  expect(await left(ClusterRoleBinding)).toEqual([]);
+  await expect.poll(() => left(Namespace)).toEqual([]);
+});
+
+it('runs the demo to its end by npm start', async () => {
+  const { code, stdout } = await run('npm', ['start']);
+  expect([code, stdout]).toEqual([
+    0,
+    expect.stringMatching(/No container runs.*dead-lettered.*Redriving 1 letter.*Every step passed/s),
+  ]);
+});
