@@ -1,21 +1,4 @@
-# The account needs rights before it can apply anything. It does not have to exist.
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  name: deployer
-rules:
-  - apiGroups: ["", apps]
-    resources: [configmaps, deployments]
-    verbs: [get, create, patch, delete]
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  name: deployer
-roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: deployer }
-subjects:
-  - { kind: ServiceAccount, name: deployer }
----
+# Apply deployer.yaml first, and delete it last: a Work needs its account's rights to clean up.
 apiVersion: outrigger.dev/v1alpha1
 kind: Work
 metadata:

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { ConfigError, messageOf } from '../core/errors.ts';
 import { type Settings, settingsSchema } from '../core/settings.ts';
-import { decodeText, describeIssues } from '../core/text.ts';
+import { decodeText, describeIssues, oneLine } from '../core/text.ts';
 
 /** Reads the file that `OUTRIGGER_SETTINGS` names. */
 export function loadSettings(path: string | undefined = process.env.OUTRIGGER_SETTINGS): Settings {
@@ -17,7 +17,7 @@ export function loadSettings(path: string | undefined = process.env.OUTRIGGER_SE
   } catch (error) {
     const hint =
       error instanceof SyntaxError ? 'Correct its JSON.' : 'If it came from `outrigger dev`, that stack has stopped.';
-    throw new ConfigError(`Cannot read the settings file ${path}: ${messageOf(error)}. ${hint}`);
+    throw new ConfigError(`Cannot read the settings file ${path}: ${oneLine(messageOf(error))}. ${hint}`);
   }
   const parsed = settingsSchema.safeParse(json);
   if (!parsed.success)

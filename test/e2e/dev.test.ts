@@ -94,7 +94,9 @@ it("runs two clusters and a user's reconciler on loopback, and leaves nothing be
 
 it('finds changes by the sweep alone with events off, and leaves nothing behind even when killed', async () => {
   const dev = await startDev('--events', 'none', '--sweep-every', '1s', '--no-kubelet');
-  await dev.shell('kubectl apply -f examples/work.yaml; kubectl wait work/web --for=condition=Applied');
+  await dev.shell(
+    'kubectl apply -f examples/deployer.yaml -f examples/work.yaml; kubectl wait work/web --for=condition=Applied',
+  );
   await expect.poll(() => dev.output).toMatch(/default\/web waiting \(sweep/);
   process.kill(dev.pids[0], 'SIGKILL');
   await expect.poll(() => [dev.pids.filter(isRunning), existsSync(join(dev.dir, 'env'))]).toEqual([[], false]);
