@@ -4,7 +4,7 @@ import { marked } from '../core/key.ts';
 import type { Draft, Kind, Live } from '../core/object.ts';
 import { claim } from './claim.ts';
 import { type Health, healthOf } from './health.ts';
-import { type Identifier, identityOf } from './identity.ts';
+import { definedBy, groupKindOf, type Identifier, identityOf, isBuiltIn } from './identity.ts';
 import { type Manifest, readManifest } from './manifest.ts';
 import { inStages } from './order.ts';
 import { namespaceState, type Site, terminatingError, throwIfGeneral } from './site.ts';
@@ -75,7 +75,8 @@ export async function applyAll(
       try {
         const live = await write(site, plan);
         results.push({ identifier: plan.identifier, health: healthOf(live) });
-        if (live.kind === 'CustomResourceDefinition') awaited.kinds.add(definedBy(live));
+        const defined = definedBy(live);
+        if (defined) awaited.kinds.add(defined);
       } catch (error) {
         await fail(plan.identifier, error);
       }
@@ -91,8 +92,7 @@ async function kindOf(
   { identifier }: Manifest,
   awaited: { kinds: Set<string>; until: number },
 ): Promise<Kind> {
-  const coming = (): boolean =>
-    awaited.kinds.has(`${identifier.group}/${identifier.kind}`) && Date.now() < awaited.until;
+  const coming = (): boolean => awaited.kinds.has(groupKindOf(identifier)) && Date.now() < awaited.until;
   for (;;) {
     const kind = await target.asController.discover(apiVersion, identifier.kind).catch((error: unknown) => {
       if (isStatus(error, 404) && coming()) return undefined;
@@ -105,11 +105,6 @@ async function kindOf(
     }
     await sleep(100, undefined, { signal });
   }
-}
-
-function definedBy({ spec }: Live): string {
-  const { group, names } = spec as { group?: string; names?: { kind: string } };
-  return `${group}/${names?.kind}`;
 }
 
 /** Writes only over the object that was claimed. If another has taken its name since, that one is claimed in turn. */
@@ -132,10 +127,13 @@ async function write(site: Site, { kind, draft, live }: Planned): Promise<Live> 
 }
 
 /** A refusal in a namespace is often the namespace's fault, and an invalid manifest is not worth a retry. */
-async function explained(site: Site, { namespace }: Identifier, error: unknown): Promise<unknown> {
-  // An admission policy may be lifted with no change on our side, so its refusal is retried whatever its status.
-  if (isStatus(error, 400, 413, 422) && error.reason !== 'AdmissionDenied') {
-    return new PermanentError('InvalidManifest', error.message);
+async function explained(site: Site, identifier: Identifier, error: unknown): Promise<unknown> {
+  const { namespace } = identifier;
+  if (isStatus(error, 400, 413, 422)) {
+    // With no change on our side, a CRD may be upgraded, a policy lifted, or a port or an address freed.
+    const mayPass =
+      !isBuiltIn(identifier) || error.reason === 'AdmissionDenied' || error.message.includes('already allocated');
+    return mayPass ? error : new PermanentError('InvalidManifest', error.message);
   }
   if (!namespace || !isStatus(error, 403, 404) || error.reason === 'UnknownKind') return error;
   const state = await namespaceState(site, namespace);

@@ -28,11 +28,19 @@ export async function claim(site: Site, kind: Kind, draft: Draft): Promise<Live 
   const controller = controllerOf(metadata);
   if (controller) refuse(`it is controlled by ${controller.kind} ${controller.name}. Change that object instead.`);
 
+  if (isBlankDefaultAccount(live)) return live;
+
   const wouldBe = await asAccount.apply(kind, draft, { dryRun: true });
   if (!isDeepStrictEqual(substance(wouldBe), substance({ ...live, metadata: marked(metadata, site.owner) }))) {
     refuse('it already exists, and differs from the manifest. To take it over, make the two match, or delete it.');
   }
   return live;
+}
+
+/** The cluster makes this in every new namespace, faster than we can, and it holds nothing that anyone could lose. */
+function isBlankDefaultAccount({ apiVersion, kind, metadata, ...body }: Live): boolean {
+  const blank = Object.keys({ ...body, ...metadata.labels, ...metadata.annotations }).length === 0;
+  return blank && apiVersion === 'v1' && kind === 'ServiceAccount' && metadata.name === 'default';
 }
 
 function substance({ status: _, metadata, ...body }: Live): object {

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { titleOf } from '../core/object.ts';
+import { groupOf, type Live, titleOf } from '../core/object.ts';
 import { compareText } from '../core/text.ts';
 
 export const identifierSchema = z.object({
@@ -21,6 +21,21 @@ export function identityOf({ group, kind, namespace, name }: Identifier): string
 /** `Deployment.apps`, or `Service` for the core group. */
 export function groupKindOf({ group, kind }: Pick<Identifier, 'group' | 'kind'>): string {
   return group ? `${kind}.${group}` : kind;
+}
+
+/** The groups that the API server itself serves. Others under `k8s.io`, such as the Gateway API's, come from CRDs. */
+const BUILT_IN_GROUPS =
+  /^([^.]*|(admissionregistration|apiextensions|apiregistration|certificates|coordination|discovery|flowcontrol\.apiserver|networking|node|rbac\.authorization|resource|scheduling|storage)\.k8s\.io)$/;
+
+export function isBuiltIn({ group }: Identifier): boolean {
+  return BUILT_IN_GROUPS.test(group);
+}
+
+/** If the object is a CRD, the kind that it defines, in the form of `groupKindOf`. */
+export function definedBy(object: Live): string | undefined {
+  if (object.kind !== 'CustomResourceDefinition' || groupOf(object) !== 'apiextensions.k8s.io') return undefined;
+  const { group, names } = object.spec as { group: string; names: { kind: string } };
+  return groupKindOf({ group, kind: names.kind });
 }
 
 export function describe(identifier: Identifier): string {

@@ -27,7 +27,23 @@ const manifestSchema = z.looseObject({
 });
 
 /** Set by the server, and present in anything pasted from `kubectl get`. */
-const SERVER_FIELDS = ['uid', 'resourceVersion', 'generation', 'creationTimestamp', 'managedFields', 'selfLink'];
+const SERVER_FIELDS = [
+  'uid',
+  'resourceVersion',
+  'generation',
+  'creationTimestamp',
+  'deletionTimestamp',
+  'deletionGracePeriodSeconds',
+  'managedFields',
+  'selfLink',
+];
+
+/** The same for annotations. Applying a stale revision would start a fight with the controller that counts it. */
+const SERVER_ANNOTATIONS = [
+  'deployment.kubernetes.io/revision',
+  'deprecated.daemonset.template.generation',
+  'kubectl.kubernetes.io/last-applied-configuration',
+];
 
 /** One entry of `spec.manifests`. Its namespace is as written: whether it needs one is for the cluster to say. */
 export type Manifest = { index: number; identifier: Identifier } & (
@@ -46,8 +62,16 @@ export function readManifest(raw: Record<string, unknown>, index: number): Manif
     return { index, identifier, error };
   }
   const { status: _, metadata, ...body } = parsed.data;
-  const kept = Object.entries(metadata).filter(([field, value]) => value !== null && !SERVER_FIELDS.includes(field));
-  return { index, identifier, draft: { ...body, metadata: { ...Object.fromEntries(kept), name: metadata.name } } };
+  const annotations = without(metadata.annotations ?? {}, SERVER_ANNOTATIONS);
+  return {
+    index,
+    identifier,
+    draft: { ...body, metadata: { ...without(metadata, SERVER_FIELDS), name: metadata.name, annotations } },
+  };
+}
+
+function without<Value>(fields: Record<string, Value>, names: string[]): Record<string, Value> {
+  return Object.fromEntries(Object.entries(fields).filter(([name, value]) => value !== null && !names.includes(name)));
 }
 
 /** As much as can be told, even of a broken manifest. */

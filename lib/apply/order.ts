@@ -1,4 +1,4 @@
-import { groupKindOf, type Identifier } from './identity.ts';
+import { groupKindOf, type Identifier, isBuiltIn } from './identity.ts';
 
 const RBAC = 'rbac.authorization.k8s.io';
 
@@ -35,8 +35,7 @@ const RANKS = [
 const RANK_OF = new Map(RANKS.flatMap((kinds, rank) => kinds.map((kind) => [kind, rank])));
 
 function rankOf(identifier: Identifier): number {
-  const builtIn = !identifier.group.includes('.') || identifier.group.endsWith('.k8s.io');
-  return RANK_OF.get(groupKindOf(identifier)) ?? RANK_OF.get(builtIn ? 'built-in' : 'custom') ?? 0;
+  return RANK_OF.get(groupKindOf(identifier)) ?? RANK_OF.get(isBuiltIn(identifier) ? 'built-in' : 'custom') ?? 0;
 }
 
 /** The foundations and the rest, each in dependency order. Items of one rank keep the order they were given in. */

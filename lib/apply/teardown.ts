@@ -1,19 +1,9 @@
 import { isOwnedBy, MANAGED_LABEL, OWNER_ANNOTATION } from '../core/key.ts';
 import type { Kind, Live } from '../core/object.ts';
 import { describe, groupKindOf, type Identifier } from './identity.ts';
+import { type Keeper, keeperOf } from './keeper.ts';
 import { inStages } from './order.ts';
 import { namespaceState, type Site, throwIfGeneral } from './site.ts';
-
-/** On an applied object: `Keep`, or `Delete`, which is needed for the kinds that are kept by default. */
-export const DELETION_POLICY = 'outrigger.dev/deletion-policy';
-
-/** Deleting one of these destroys more than itself. */
-const KEPT_BY_DEFAULT = [
-  'Namespace',
-  'CustomResourceDefinition.apiextensions.k8s.io',
-  'PersistentVolumeClaim',
-  'PersistentVolume',
-];
 
 export interface Teardown {
   /** What must stay in the inventory. */
@@ -30,9 +20,10 @@ export interface Teardown {
 export async function tearDown(
   site: Site,
   inventory: readonly Identifier[],
-  { keepAll = false } = {},
+  { keepAll = false, wanted = [] }: { keepAll?: boolean; wanted?: readonly Identifier[] } = {},
 ): Promise<Teardown> {
   const result: Teardown = { remaining: [], failures: [], lingering: [] };
+  const keeper = keepAll ? 'all' : keeperOf(site.target.account, wanted);
   const stateOf = once((namespace) => namespaceState(site, namespace));
   const kindOf = once((group, kind) => site.target.asController.discoverAnyVersion(group, kind));
 
@@ -45,7 +36,7 @@ export async function tearDown(
         const namespace = groupKindOf(identifier) === 'Namespace' ? identifier.name : identifier.namespace;
         if (namespace && (await stateOf(namespace)) !== 'active') continue;
         const kind = await kindOf(identifier.group, identifier.kind);
-        const left = kind && (await remove(site, kind, identifier, keepAll));
+        const left = kind && (await remove(site, kind, identifier, keeper));
         if (!left) continue;
         const { finalizers } = left.metadata;
         result.lingering.push(
@@ -62,21 +53,23 @@ export async function tearDown(
 }
 
 /** Resolves to the object if it is still ours and still there afterwards. */
-async function remove(site: Site, kind: Kind, identifier: Identifier, keepAll: boolean): Promise<Live | undefined> {
+async function remove(
+  site: Site,
+  kind: Kind,
+  identifier: Identifier,
+  keeper: Keeper | 'all',
+): Promise<Live | undefined> {
   const { asAccount } = site.target;
   const live = await asAccount.get(kind, identifier);
   if (!live || !isOwnedBy(live.metadata, site.owner)) return undefined;
-  const { uid, resourceVersion, annotations, deletionTimestamp } = live.metadata;
+  const { uid, resourceVersion, deletionTimestamp } = live.metadata;
   if (deletionTimestamp) return live;
 
-  // Any value but Delete keeps the object: a misspelt Keep must not destroy it.
-  const policy =
-    annotations?.[DELETION_POLICY] ?? (KEPT_BY_DEFAULT.includes(groupKindOf(identifier)) ? 'Keep' : 'Delete');
-  if (keepAll || policy !== 'Delete') {
+  const reason = keeper !== 'all' && keeper(identifier, live);
+  if (keeper === 'all' || reason) {
     const unmarked = { resourceVersion, labels: { [MANAGED_LABEL]: null }, annotations: { [OWNER_ANNOTATION]: null } };
     await asAccount.patch(kind, identifier, { metadata: unmarked });
-    const message = `${describe(identifier)} was kept. Only the annotation ${DELETION_POLICY}: Delete would have it deleted.`;
-    if (!keepAll) site.event({ reason: 'Kept', message });
+    if (reason) site.event({ reason: 'Kept', message: `${describe(identifier)} was kept: ${reason}` });
     return undefined;
   }
   await asAccount.delete(kind, identifier, { uid });

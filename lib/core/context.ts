@@ -23,6 +23,7 @@ export interface Children {
 /** A cluster in which to act on behalf of a spec. */
 export interface Target {
   cluster: string;
+  account: { namespace: string; name: string };
   /** As the service account. Use it for everything that the spec chooses. */
   asAccount: Kube;
   /** As the reconciler, for what must be known even after the account has lost its rights. */

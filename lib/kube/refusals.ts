@@ -38,8 +38,9 @@ export function withMissingBinding(error: ApiError, account: Account, cluster: s
     ['kubectl', 'create', ...words, ...(namespace ? ['-n', namespace] : [])].map(shellWord).join(' ');
   const message = [
     `service account "${account.name}" may not ${verb} ${resource} ${namespace ? `in "${namespace}"` : 'cluster-wide'} on ${cluster}.`,
-    `Choose another serviceAccountName, or add the missing ${namespace ? 'RoleBinding' : 'ClusterRoleBinding'}:`,
-    `${create(role, name, `--verb=${verbs}`, `--resource=${resource}`)} &&`,
+    `Choose another serviceAccountName, or add the missing ${namespace ? 'RoleBinding' : 'ClusterRoleBinding'} on ${cluster}:`,
+    // Not joined by &&: the role may be there already.
+    `${create(role, name, `--verb=${verbs}`, `--resource=${resource}`)};`,
     create(`${role}binding`, name, `--${role}=${name}`, `--serviceaccount=${account.namespace}:${account.name}`),
   ].join('\n');
   return new ApiError(message, error);

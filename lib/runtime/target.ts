@@ -52,6 +52,7 @@ export function targetOf(
 
   return {
     cluster: clusterName,
+    account: { namespace, name },
     asAccount: cluster.client({ ...scope, as: { namespace, name } }),
     asController: cluster.client(scope),
   };

@@ -1,19 +1,24 @@
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
+import * as z from 'zod';
 import {
   ClusterRoleBinding,
   ConfigMap,
   CustomResourceDefinition,
   crdOf,
   Deployment,
+  defineResource,
   Event,
   Namespace,
+  Role,
   RoleBinding,
   Secret,
+  Service,
 } from '../../lib/index.ts';
 import { Cluster } from '../../lib/kube/cluster.ts';
 import { fromKubeconfig } from '../../lib/kube/credentials.ts';
 import { Work } from '../../lib/reconcilers/work/resource.ts';
 import { Probe } from '../fixtures/probe.ts';
+import { installCrd } from '../support/cluster.ts';
 import { run } from '../support/commands.ts';
 import { conditionOf, configMap, deployment, grant, newNamespace, unique } from '../support/objects.ts';
 import { startTestStack } from '../support/stack.ts';
@@ -133,7 +138,12 @@ describe('a Work', () => {
     const home = unique('home');
     const manifests = [
       { apiVersion: Probe.apiVersion, kind: 'Probe', metadata: { namespace: home, name: 'p' } },
-      { apiVersion: 'v1', kind: 'ServiceAccount', metadata: { namespace: home, name: 'default' } },
+      {
+        apiVersion: 'v1',
+        kind: 'ServiceAccount',
+        metadata: { namespace: home, name: 'default' },
+        imagePullSecrets: [{ name: 'pull' }],
+      },
       configMap('c', {}, { namespace: home }),
       crdOf(Probe),
       namespaceManifest(home),
@@ -265,6 +275,71 @@ describe('a Work', () => {
     const before = await versionsAfterChecks(2);
     expect([before.length, await versionsAfterChecks(3)]).toEqual([7, before]);
     await remove(work);
+  });
+
+  it('retries a refusal that can pass by itself: a port in use, or a field that a CRD does not have yet', async () => {
+    const namespace = await t.team();
+    const resource = (shape) =>
+      defineResource({ apiVersion: 'late.example.com/v1', kind: 'Late', spec: z.object(shape) });
+    await installCrd(kube, resource({ a: z.int().optional() }));
+    const service = (name) => ({
+      apiVersion: 'v1',
+      kind: 'Service',
+      metadata: { namespace, name },
+      spec: { type: 'NodePort', ports: [{ port: 80, nodePort: 30080 }] },
+    });
+    await kube.create(Service, service('holder'));
+    const late = { apiVersion: 'late.example.com/v1', kind: 'Late', metadata: { name: 'l' }, spec: { b: 1 } };
+    const works = [await t.work(namespace, [service('s')], {}, 'port'), await t.work(namespace, [late], {}, 'field')];
+    for (const work of works) await t.reaches(work, 'Reconciling', { reason: 'Retrying' });
+    await kube.delete(Service, { namespace, name: 'holder' });
+    await installCrd(kube, resource({ b: z.int() }));
+    for (const work of works) await t.reaches(work, 'Ready');
+  });
+
+  it('deletes a namespace only when asked, and never from under objects that it still applies', async () => {
+    const [needed, empty] = [unique('needed'), unique('empty')];
+    const annotations = { 'outrigger.dev/deletion-policy': 'Delete' };
+    const manifests = [
+      configMap('c', {}, { namespace: needed }),
+      ...[needed, empty].map((name) => namespaceManifest(name, { annotations })),
+    ];
+    const work = await t.reaches(await t.work(await t.team({ everywhere: true }), manifests), 'Ready');
+    await kube.patch(Work, work.metadata, { spec: { manifests: manifests.slice(0, 1) } });
+    await t.reaches(work, 'Ready');
+    const phases = await Promise.all(
+      [needed, empty].map(async (name) => (await kube.get(Namespace, { name }))?.status.phase),
+    );
+    expect([phases, await names(needed)]).toEqual([['Active', expect.toBeOneOf(['Terminating', undefined])], ['c']]);
+  });
+
+  it("can be deleted when it manages its own account's role and binding", async () => {
+    const metadata = { namespace: await newNamespace(kube), name: 'own' };
+    const role = await kube.create(Role, { metadata, rules: [{ apiGroups: ['*'], resources: ['*'], verbs: ['*'] }] });
+    const roleRef = { apiGroup: 'rbac.authorization.k8s.io', kind: 'Role', name: 'own' };
+    const binding = await kube.create(RoleBinding, {
+      metadata,
+      roleRef,
+      subjects: [{ kind: 'ServiceAccount', name: 'default' }],
+    });
+    const others = { ...binding, metadata: { name: 'other' }, subjects: [{ kind: 'ServiceAccount', name: 'other' }] };
+    await remove(await t.reaches(await t.work(metadata.namespace, [role, others, binding, configMap('c')]), 'Ready'));
+    const left = await kube.list(RoleBinding, metadata);
+    expect([left.map((each) => each.metadata.name), await names(metadata.namespace)]).toEqual([['own'], []]);
+  });
+
+  it('does not fight over the revision of a Deployment pasted from kubectl get', async () => {
+    const ref = { namespace: await t.team(), name: 'd' };
+    await kube.create(Deployment, { ...deployment('d', { replicas: 0 }), metadata: ref });
+    const revision = async () =>
+      (await kube.get(Deployment, ref)).metadata.annotations?.['deployment.kubernetes.io/revision'];
+    await expect.poll(revision).toBe('1');
+    const pasted = await kube.get(Deployment, ref);
+    const work = await t.reaches(await t.work(ref.namespace, [pasted]), 'Ready');
+    pasted.spec.template.spec.containers[0].image = 'app:2';
+    await kube.patch(Work, work.metadata, { spec: { manifests: [pasted] } });
+    await t.reaches(work, 'Ready');
+    expect(await revision()).toBe('2');
   });
 
   it('is not ready with no manifests', async () => {

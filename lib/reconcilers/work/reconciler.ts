@@ -38,6 +38,7 @@ import { Work, type WorkSpec, type WorkStatus } from './resource.ts';
 type WorkObject = Instance<WorkSpec, WorkStatus>;
 
 const CRD_NAME = 'works.outrigger.dev';
+const WAY_OUT = 'To leave the objects in place instead, set spec.deletionPolicy to Keep.';
 
 export default defineReconciler(Work, {
   impersonates: true,
@@ -80,15 +81,15 @@ export default defineReconciler(Work, {
       return ready();
     }
 
-    const { remaining, failures, lingering } = await tearDown(siteOf(work, context), inventory);
-    const status = { inventory: inventoryOf(remaining) };
-    const trouble = troubleOf(failures);
-    if (trouble)
-      return failed(`${trouble.message}\nTo leave it in place instead, set spec.deletionPolicy to Keep.`, {
-        reason: trouble.reason,
-        status,
-      });
-    return lingering[0] ? waiting(lingering[0], { reason: 'Deleting', status }) : ready();
+    try {
+      const { remaining, failures, lingering } = await tearDown(siteOf(work, context), inventory);
+      const status = { inventory: inventoryOf(remaining) };
+      const trouble = troubleOf(failures);
+      if (trouble) return failed(`${trouble.message}\n${WAY_OUT}`, { reason: trouble.reason, status });
+      return lingering[0] ? waiting(lingering[0], { reason: 'Deleting', status }) : ready();
+    } catch (error) {
+      return { ...failed(error), message: `${messageOf(error)}\n${WAY_OUT}` };
+    }
   },
 });
 
@@ -114,6 +115,7 @@ async function converge(work: WorkObject, context: Context<WorkStatus>): Promise
   const pruned = await tearDown(
     site,
     inventory.filter((entry) => !identities.has(identityOf(entry))),
+    { wanted },
   );
   const status = { manifestConditions, inventory: inventoryOf([...pruned.remaining, ...wanted]) };
   const unpruned = troubleOf(pruned.failures);
