@@ -18,7 +18,7 @@ export type Condition = z.infer<typeof conditionSchema>;
 /** What a reconciler says of a condition. The generation and the transition time are added for it. */
 export interface ConditionUpdate {
   type: string;
-  status: boolean | 'Unknown';
+  status: boolean | Condition['status'];
   reason: string;
   message?: string;
 }
@@ -54,7 +54,7 @@ export function mergeConditions(
   const merged = new Map(earlier?.map((condition) => [condition.type, condition]));
   for (const update of updates) {
     const before = findCondition(earlier, update.type);
-    const status = update.status === 'Unknown' ? 'Unknown' : update.status ? 'True' : 'False';
+    const status = typeof update.status === 'string' ? update.status : update.status ? 'True' : 'False';
     merged.set(update.type, {
       type: update.type,
       status,

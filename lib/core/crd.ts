@@ -82,7 +82,10 @@ function convert(schema: z.ZodType, io: 'input' | 'output', path: string): Schem
     target: 'openapi-3.0',
     unrepresentable: 'any',
     override({ zodSchema, jsonSchema }): void {
-      const { type } = zodSchema._zod.def;
+      const { type, checks = [] } = zodSchema._zod.def;
+      // A CRD's pattern has no flags, and without them it would refuse what zod accepts.
+      const flags = checks.map((check) => (check._zod.def as { pattern?: RegExp }).pattern?.flags).join('');
+      if (/[ims]/.test(flags)) delete jsonSchema.pattern;
       if (/^(bigint|symbol|date|map|set|nan|custom|function|tuple|never|file)$/.test(type))
         jsonSchema.unfit = `a ${type}`;
     },

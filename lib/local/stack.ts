@@ -9,7 +9,7 @@ import {
   ownModule,
   type ReconcilerModule,
 } from '../../infra/bundle.ts';
-import { functionsOf, type Sizing } from '../../infra/topology.ts';
+import { functionsOf, type Sizing, visibilitySeconds } from '../../infra/topology.ts';
 import { crdOf } from '../core/crd.ts';
 import { ConfigError, messageOf } from '../core/errors.ts';
 import { resourceName } from '../core/object.ts';
@@ -105,9 +105,13 @@ export async function startStack(options: StackOptions = {}): Promise<Stack> {
   const stopping = cleanup.adopt(new AbortController(), (controller) => controller.abort());
   setMaxListeners(0, stopping.signal);
   for (const [name, fn] of functions) {
-    if (fn.spec.trigger.type === 'queue') await fn.warm();
+    const fed = fn.spec.trigger.type === 'queue';
+    if (fed) await fn.warm();
+    const again = fed
+      ? `. Its objects wait ${visibilitySeconds(fn.spec)} s, until SQS delivers their messages again.`
+      : '';
     void runTrigger(fn, sqs, stopping.signal, (error) =>
-      onWarning(`An invocation of ${name} failed: ${messageOf(error)}`),
+      onWarning(`An invocation of ${name} failed: ${messageOf(error)}${again}`),
     );
   }
 

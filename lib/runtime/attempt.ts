@@ -4,7 +4,7 @@ import { findCondition } from '../core/conditions.ts';
 import type { Context } from '../core/context.ts';
 import { ApiError, ConfigError, PermanentError, UnreachableError } from '../core/errors.ts';
 import { failed, isOutcome, type Outcome, outcomeOfError, waiting } from '../core/outcome.ts';
-import { finalizerOf } from '../core/reconciler.ts';
+import { finalizerOf, type Reconciler } from '../core/reconciler.ts';
 import type { Instance } from '../core/resource.ts';
 import { retryAt, withFields } from '../core/status.ts';
 import { describeIssues } from '../core/text.ts';
@@ -45,7 +45,7 @@ export async function attempt(pass: Pass, subject: Subject): Promise<Outcome | '
 }
 
 async function reconcile(subject: Subject, { reconciler }: Pass, context: Context): Promise<Outcome> {
-  const object = checked(subject.object, reconciler.resource.spec);
+  const object = instanceOf(subject.object, reconciler);
   if (reconciler.finalize) await subject.setFinalizer(context.kube, finalizerOf(reconciler), true);
   return asOutcome(await reconciler.reconcile(object, context));
 }
@@ -53,7 +53,7 @@ async function reconcile(subject: Subject, { reconciler }: Pass, context: Contex
 async function finalize(subject: Subject, { reconciler }: Pass, context: Context): Promise<Outcome | 'finalized'> {
   const finalizer = finalizerOf(reconciler);
   if (reconciler.finalize && subject.object.metadata.finalizers?.includes(finalizer)) {
-    const result = await reconciler.finalize(checked(subject.object, reconciler.resource.spec), context);
+    const result = await reconciler.finalize(instanceOf(subject.object, reconciler), context);
     if (result !== undefined && asOutcome(result).type !== 'ready') return result;
   }
   await subject.setFinalizer(context.kube, finalizer, false);
@@ -62,11 +62,13 @@ async function finalize(subject: Subject, { reconciler }: Pass, context: Context
 }
 
 /** A copy, so that a reconciler that edits its argument cannot hide a change from the comparison of status. */
-function checked(object: Instance, schema: Pass['reconciler']['resource']['spec']): Instance {
+function instanceOf(object: Instance, { resource }: Reconciler): Instance {
   const copy = structuredClone(object);
-  const parsed = schema.safeParse(copy.spec ?? {});
-  if (!parsed.success) throw new PermanentError('InvalidSpec', describeIssues(parsed.error.issues, 'spec'));
-  return { ...copy, spec: parsed.data };
+  const parsed = resource.spec.safeParse(copy.spec ?? {});
+  if (parsed.success) return { ...copy, spec: parsed.data };
+  // The API server has accepted it, and a check that only zod makes must not keep an object from being deleted.
+  if (copy.metadata.deletionTimestamp) return copy;
+  throw new PermanentError('InvalidSpec', describeIssues(parsed.error.issues, 'spec'));
 }
 
 function asOutcome(value: unknown): Outcome {

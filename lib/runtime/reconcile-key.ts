@@ -34,6 +34,7 @@ export async function reconcileKey(pass: Pass): Promise<Report> {
     if (!object) return { outcome: 'gone' };
     subject = new Subject(reconciler.resource, object as Instance);
     const result = await attempt(pass, subject);
+    if (subject.superseded) return { outcome: 'superseded' };
     if (result === 'finalized') return { outcome: 'finalized' };
 
     const { outcome, decision } = await record(pass, subject, result);

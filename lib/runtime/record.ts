@@ -42,6 +42,11 @@ export async function record(pass: Pass, subject: Subject, wanted: Outcome): Pro
     }
     sent = decision;
     await subject.writeStatus(kube, next);
+    const dropped = Object.entries(outcome.status ?? {}).filter(
+      ([name, value]) => value != null && !(name in (subject.object.status ?? {})),
+    );
+    for (const [name] of dropped)
+      pass.log.warn(`status.${name} was not stored. Add it to the resource's status schema.`);
     pass.events.push(...eventsFor(earlier, metadata.generation, outcome, decision));
     return { outcome, decision };
   };

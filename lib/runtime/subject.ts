@@ -18,6 +18,7 @@ const MAX_REPEATS = 3;
 export class Subject {
   readonly #resource: Resource;
   #object: Instance;
+  #superseded = false;
   #lastWrite: Promise<unknown> = Promise.resolve();
 
   constructor(resource: Resource, object: Instance) {
@@ -28,6 +29,11 @@ export class Subject {
   /** As last read or written. */
   get object(): Instance {
     return this.#object;
+  }
+
+  /** Whether a write has found out so. A reconciler may have caught the error that said it. */
+  get superseded(): boolean {
+    return this.#superseded;
   }
 
   /** Resolves to false, with nothing written, if status is already so. */
@@ -64,8 +70,8 @@ export class Subject {
           if (!isStatus(error, 404, 409)) throw error;
           // A conflict need not come with a wake: a finalizer or another's status write wakes nobody.
           const fresh = await kube.get(this.#resource, metadata);
-          if (fresh?.metadata.uid !== metadata.uid || fresh.metadata.generation !== metadata.generation)
-            throw new Superseded();
+          this.#superseded = fresh?.metadata.uid !== metadata.uid || fresh.metadata.generation !== metadata.generation;
+          if (this.#superseded) throw new Superseded();
           if (repeats === MAX_REPEATS) throw error;
           this.#object = fresh as Instance;
         }

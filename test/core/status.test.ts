@@ -56,6 +56,17 @@ it("keeps one sorted, bounded condition per type, and the runtime's fields out o
   expect({ ...status, conditions: undefined }).toEqual({ kept: 1, observedGeneration: 3 });
 });
 
+it.each([
+  [true, 'True'],
+  [false, 'False'],
+  ['True', 'True'],
+  ['False', 'False'],
+  ['Unknown', 'Unknown'],
+])('writes the condition status %j as %s', (status, written) => {
+  const outcome = ready({}, { conditions: [{ type: 'A', status, reason: 'R' }] });
+  expect(statusAfter(undefined, 1, outcome, nothing, 0).conditions[0].status).toBe(written);
+});
+
 it('gives a new generation a fresh budget', () => {
   expect([1, 2].map((generation) => retryAt({ observedGeneration: 1, retry }, generation))).toEqual([retry, undefined]);
 });

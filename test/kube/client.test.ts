@@ -158,6 +158,10 @@ it('makes a CRD whose defaults, checks and descriptions the API server accepts',
       port: z.union([z.string(), z.int()]).optional(),
       owner: z.email().nullable().optional(),
       at: z.iso.datetime().optional(),
+      colour: z
+        .string()
+        .regex(/^#[a-f]+$/i)
+        .optional(),
       host: z.hostname().optional(),
       labels: z.record(z.string(), z.string()).optional(),
       extra: z.looseObject({ known: z.boolean().optional() }).optional(),
@@ -171,7 +175,14 @@ it('makes a CRD whose defaults, checks and descriptions the API server accepts',
     spec: { size: 3, nested: { deep: 'x' } },
     status: { observedGeneration: -1 },
   });
-  const spec = { port: 'http', owner: null, labels: { a: 'b' }, extra: { other: [1] }, anything: [{ a: 1 }] };
+  const spec = {
+    colour: '#FA',
+    port: 'http',
+    owner: null,
+    labels: { a: 'b' },
+    extra: { other: [1] },
+    anything: [{ a: 1 }],
+  };
   expect((await create('full', spec)).spec).toMatchObject(spec);
   for (const bad of [{ size: 0 }, { mode: 'c' }, { labels: { a: 1 } }, { at: 'noon' }]) {
     await expect(create('bad', bad)).rejects.toMatchObject({ status: 422 });

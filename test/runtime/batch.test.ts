@@ -231,6 +231,17 @@ describe('a conflict', () => {
     expect([await t.deliver(t.wake), await t.status(), t.sent]).toEqual([ACKNOWLEDGED, { observedGeneration: -1 }, []]);
   });
 
+  it('sends no letter for an edited object, even if the reconciler caught the conflict', async () => {
+    const t = await setUp(
+      async ({ metadata }, { saveStatus }) => {
+        await kube.patch(Probe, metadata, { spec: { value: 'new' } });
+        return saveStatus({ count: 1 }).then(() => ready(), failed);
+      },
+      { maxAttempts: 1 },
+    );
+    expect([await t.deliver(t.wake), await t.status(), t.sent]).toEqual([ACKNOWLEDGED, { observedGeneration: -1 }, []]);
+  });
+
   it('that never ends is tried four times, then left to a timer', async () => {
     using proxy = await startProxy(real.credentials);
     proxy.intercept = ({ method }, response) => method === 'PATCH' && answer(response, 409);
@@ -360,6 +371,17 @@ describe('a finalizer', () => {
     await t.deliver(t.timers()[0]);
     expect((await t.ready()).message).toBe('draining');
     await t.deliver(t.timers()[1]);
+    expect(await t.read()).toBeUndefined();
+  });
+
+  it('is not held by a spec that only zod refuses', async () => {
+    const t = await setUp({ reconcile: () => ready(), finalize: () => {} });
+    await t.deliver(t.wake);
+    await t.edit({ spec: { value: 'refused' } });
+    await t.deliver(t.wake);
+    expect(await t.ready()).toMatchObject({ reason: 'InvalidSpec', message: 'spec.value: is not allowed' });
+    await kube.delete(Probe, t.probe.metadata);
+    await t.deliver(t.wake);
     expect(await t.read()).toBeUndefined();
   });
 
