@@ -5,7 +5,7 @@ import { createRequire } from 'node:module';
 import { tmpdir } from 'node:os';
 import { extname, join, resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
-import { type BuildFailure, type BuildOptions, build } from 'esbuild';
+import { type BuildFailure, type BuildOptions, build, stop } from 'esbuild';
 import { ConfigError, messageOf } from '../lib/core/errors.ts';
 import { reconcilePart } from '../lib/core/rbac.ts';
 import type { Reconciler } from '../lib/core/reconciler.ts';
@@ -92,7 +92,10 @@ export async function bundleFunctions(modules: readonly ReconcilerModule[], dire
   );
 }
 
+let compiling = 0;
+
 async function compile(options: BuildOptions): Promise<void> {
+  compiling++;
   try {
     await build({ ...OPTIONS, ...options });
   } catch (error) {
@@ -100,5 +103,8 @@ async function compile(options: BuildOptions): Promise<void> {
     if (!errors) throw error;
     const lines = errors.map(({ location, text }) => (location ? `${location.file}:${location.line}: ${text}` : text));
     throw new ConfigError(lines.join('\n'));
+  } finally {
+    // esbuild's own process would otherwise idle for as long as ours runs, and outlive it by a moment.
+    if (--compiling === 0) await stop();
   }
 }
