@@ -19,6 +19,7 @@ export const isCheckout = existsSync(join(root, 'lib/cli/main.ts'));
  * @returns {Promise<void>}
  */
 export async function launch(script, args) {
+  const parent = process.ppid;
   try {
     const node = await findNode();
     if (isCheckout) await installPackages(root, node);
@@ -28,6 +29,10 @@ export async function launch(script, args) {
     });
     for (const signal of /** @type {const} */ (['SIGINT', 'SIGTERM', 'SIGHUP'])) {
       process.on(signal, () => child.kill(signal));
+    }
+    // npm may be killed, and the shell that it puts between us passes no signal on.
+    if (['start', 'outrigger', 'npx'].includes(process.env.npm_lifecycle_event ?? '')) {
+      setInterval(() => process.ppid !== parent && !child.killed && child.kill('SIGTERM'), 500);
     }
     child.on('exit', (code, signal) => process.exit(signal ? 128 + constants.signals[signal] : (code ?? 1)));
   } catch (error) {

@@ -1,4 +1,6 @@
 // The commands as a user runs them, each with a stack of its own.
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
 import { existsSync, globSync, mkdtempSync, readFileSync, readlinkSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
@@ -6,7 +8,7 @@ import { expect, it, onTestFinished } from 'vitest';
 import { ClusterRoleBinding, Namespace } from '../../lib/index.ts';
 import { runStandInKubelet } from '../../lib/local/kubelet.ts';
 import { startCluster } from '../support/cluster.ts';
-import { outrigger, run, startOutrigger } from '../support/commands.ts';
+import { outrigger, root, run, startOutrigger } from '../support/commands.ts';
 import { configMap } from '../support/objects.ts';
 
 const readOr = (read, path) => {
@@ -126,6 +128,27 @@ it("runs the demo against the user's own cluster, and takes its rights and names
     (await own.kube.list(kind)).map(({ metadata }) => metadata.name).filter((name) => /^outrigger-de/.test(name));
   expect(await left(ClusterRoleBinding)).toEqual([]);
   await expect.poll(() => left(Namespace)).toEqual([]);
+});
+
+it.each([
+  ['SIGTERM', 0],
+  ['SIGKILL', null],
+])('stops when the npm that started it gets %s', async (signal, code) => {
+  const dir = mkdtempSync(join(tmpdir(), 'outrigger-npm-'));
+  const npm = spawn('npm', ['run', '-s', 'outrigger', '--', 'dev', '--dir', dir, '--events', 'none'], {
+    cwd: root,
+    stdio: 'ignore',
+  });
+  const exited = once(npm, 'exit');
+  onTestFinished(() => {
+    npm.kill();
+    rmSync(dir, { recursive: true });
+  });
+  await expect.poll(() => existsSync(join(dir, 'env')), { timeout: 90_000 }).toBe(true);
+  const pids = descendants(npm.pid);
+  npm.kill(signal);
+  expect((await exited)[0]).toBe(code);
+  await expect.poll(() => pids.filter(isRunning)).toEqual([]);
 });
 
 it('runs the demo to its end by npm start', async () => {
