@@ -1,4 +1,4 @@
-import type { Target } from '../core/context.ts';
+import type { Account } from '../core/kube.ts';
 import type { Live } from '../core/object.ts';
 import { definedBy, groupKindOf, type Identifier, identityOf } from './identity.ts';
 
@@ -22,7 +22,7 @@ interface Binding {
 export type Keeper = (identifier: Identifier, live: Live) => string | undefined;
 
 /** `wanted` is what stays applied, and must not go down with its namespace or its CRD. */
-export function keeperOf(account: Target['account'], wanted: readonly Identifier[]): Keeper {
+export function keeperOf(account: Account, wanted: readonly Identifier[]): Keeper {
   const ownRoles = new Set<string>();
   return (identifier, live) => {
     const { roleRef, subjects } = identifier.group === 'rbac.authorization.k8s.io' ? (live as Binding) : {};

@@ -1,5 +1,5 @@
 import type { Key } from './key.ts';
-import type { Kube } from './kube.ts';
+import type { Account, Kube } from './kube.ts';
 import type { Kind, Live } from './object.ts';
 
 /** A child to write: its name, labels and annotations, and the fields of its kind. */
@@ -23,7 +23,7 @@ export interface Children {
 /** A cluster in which to act on behalf of a spec. */
 export interface Target {
   cluster: string;
-  account: { namespace: string; name: string };
+  account: Account;
   /** As the service account. Use it for everything that the spec chooses. */
   asAccount: Kube;
   /** As the reconciler, for what must be known even after the account has lost its rights. */

@@ -1,5 +1,11 @@
 import type { Draft, Kind, Live, Ref } from './object.ts';
 
+/** A service account. */
+export interface Account {
+  namespace: string;
+  name: string;
+}
+
 export interface Selector {
   /** @default every namespace */
   namespace?: string | undefined;

@@ -1,9 +1,8 @@
-import { setMaxListeners } from 'node:events';
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { Log } from '../core/context.ts';
 import { resourceName } from '../core/object.ts';
 import type { Outline } from '../core/reconciler.ts';
 import type { Cluster } from '../kube/cluster.ts';
+import { pause } from '../kube/pause.ts';
 import { MetadataWatch, type WatchState } from '../kube/watch.ts';
 import { FORMAT_VERSION } from '../queue/message.ts';
 import type { Outbox } from '../queue/outbox.ts';
@@ -82,7 +81,6 @@ export class Forwarder {
 
   /** Runs until `signal` aborts, then sends what is pending. Resolves to the number of keys that it could not send. */
   async run(signal: AbortSignal): Promise<number> {
-    setMaxListeners(0, signal);
     const start = (cause: Source['cause']): { running: Promise<void>; tried: Promise<void> }[] =>
       this.#watches
         .filter(({ source }) => source.cause === cause)
@@ -110,7 +108,7 @@ export class Forwarder {
         [this.#heartbeatError] = await outbox.heartbeat(reconcilers[0].name, heartbeat, signal);
         sent = !this.#heartbeatError;
       }
-      await sleep(sent ? heartbeatEveryMs : Math.min(heartbeatEveryMs, 1000), undefined, { signal }).catch(() => {});
+      await pause(sent ? heartbeatEveryMs : Math.min(heartbeatEveryMs, 1000), signal);
     }
   }
 }

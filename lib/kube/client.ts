@@ -1,11 +1,11 @@
 import { ApiError, isStatus } from '../core/errors.ts';
-import type { ApplyOptions, DeleteOptions, Kube, Selector } from '../core/kube.ts';
+import type { Account, ApplyOptions, DeleteOptions, Kube, Selector } from '../core/kube.ts';
 import { type Draft, groupOf, type Kind, type Live, type Ref } from '../core/object.ts';
 import type { Connection, Request } from './connection.ts';
 import type { Discovery } from './discovery.ts';
 import { type Page, pages } from './pages.ts';
 import { collectionPath, objectPath } from './paths.ts';
-import { type Account, userNameOf, withMissingBinding, withoutSecretValues, withTrueReason } from './refusals.ts';
+import { userNameOf, withMissingBinding, withoutSecretValues, withTrueReason } from './refusals.ts';
 
 export interface Scope {
   /** Ends every request of this client. */

@@ -1,11 +1,8 @@
 // The API server's refusals, made fit to show in status: with a way out, and without a Secret's values.
-import { ApiError } from '../core/errors.ts';
-import { shellWord } from '../core/text.ts';
 
-export interface Account {
-  namespace: string;
-  name: string;
-}
+import { ApiError } from '../core/errors.ts';
+import type { Account } from '../core/kube.ts';
+import { shellWord } from '../core/text.ts';
 
 export function userNameOf({ namespace, name }: Account): string {
   return `system:serviceaccount:${namespace}:${name}`;

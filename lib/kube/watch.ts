@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { ApiError, isStatus, messageOf } from '../core/errors.ts';
 import type { Selector } from '../core/kube.ts';
 import type { Kind, LiveMetadata } from '../core/object.ts';
@@ -6,6 +5,7 @@ import type { Cluster } from './cluster.ts';
 import type { Status } from './connection.ts';
 import { metadataPages } from './pages.ts';
 import { collectionPath } from './paths.ts';
+import { pause } from './pause.ts';
 
 export type WatchState =
   | { phase: 'starting' | 'watching' }
@@ -52,7 +52,6 @@ export class MetadataWatch<Summary> {
 
   /** Resolves only after `signal` aborts, and never rejects. */
   async run(signal: AbortSignal): Promise<void> {
-    const pause = (ms: number): Promise<void> => sleep(ms, undefined, { signal }).catch(() => {});
     for (let failures = 0; !signal.aborted; failures++) {
       try {
         let version = await this.#list(signal);
@@ -61,7 +60,7 @@ export class MetadataWatch<Summary> {
           version = await this.#watch(version, signal);
           failures = 0;
           // A proxy that closes every watch at once must not make us spin.
-          await pause(Math.max(0, openedAt + 250 - Date.now()));
+          await pause(Math.max(0, openedAt + 250 - Date.now()), signal);
         }
       } catch (error) {
         if (signal.aborted) return;
@@ -73,7 +72,7 @@ export class MetadataWatch<Summary> {
           this.#enter({ phase: 'failing', error: messageOf(error) });
         }
         const backoff = Math.min(100 * 2 ** failures, MAX_PAUSE_MS) * (1 - Math.random() / 4);
-        await pause(Math.max(backoff, (error instanceof ApiError && error.retryAfterMs) || 0));
+        await pause(Math.max(backoff, (error instanceof ApiError && error.retryAfterMs) || 0), signal);
       }
     }
   }

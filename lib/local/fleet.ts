@@ -69,7 +69,7 @@ export async function startFleet(
   const parts = partsOf(reconcilers);
   const stopping = new AbortController();
   cleanup.defer(() => stopping.abort());
-  const members = [];
+  const members: (Member & { admin: Access; installation: Installation })[] = [];
   for (const { admin, controlPlane } of started) {
     const cluster = new Cluster(admin.name, fromKubeconfig({ kubeconfig: kubeconfigOf('admin'), context: admin.name }));
     cleanup.defer(() => cluster.connection.close());
@@ -81,10 +81,9 @@ export async function startFleet(
     members.push({ name: admin.name, cluster, controlPlane, admin, installation });
   }
 
-  const installed = members;
   const issueTokens = async (): Promise<void> => {
     for (const part of parts) {
-      const contexts = installed.map(async ({ admin, installation }) => ({
+      const contexts = members.map(async ({ admin, installation }) => ({
         ...admin,
         user: { token: await installation.token(part) },
       }));

@@ -1,7 +1,7 @@
 import { findCondition } from '../core/conditions.ts';
 import { crdOf } from '../core/crd.ts';
 import { ClusterRole, ClusterRoleBinding, CustomResourceDefinition, Namespace, ServiceAccount } from '../core/kinds.ts';
-import type { Kube } from '../core/kube.ts';
+import type { Account, Kube } from '../core/kube.ts';
 import { type Part, rbacOf } from '../core/rbac.ts';
 import type { Reconciler } from '../core/reconciler.ts';
 import { SYSTEM_NAMESPACE } from '../core/settings.ts';
@@ -64,6 +64,6 @@ export class Installation {
 }
 
 /** Named apart from a real deployment's, which may be in the same cluster. */
-function accountOf({ name }: Part): { namespace: string; name: string } {
+function accountOf({ name }: Part): Account {
   return { namespace: SYSTEM_NAMESPACE, name: `outrigger-dev-${name}` };
 }

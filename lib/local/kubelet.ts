@@ -1,10 +1,10 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { timestamp } from '../core/conditions.ts';
 import { isStatus } from '../core/errors.ts';
 import { Pod } from '../core/kinds.ts';
 import type { Kube } from '../core/kube.ts';
 import type { LiveMetadata, Ref } from '../core/object.ts';
 import type { Cluster } from '../kube/cluster.ts';
+import { pause } from '../kube/pause.ts';
 import { MetadataWatch } from '../kube/watch.ts';
 
 /**
@@ -18,7 +18,7 @@ export function runStandInKubelet(cluster: Cluster, signal: AbortSignal): Promis
       try {
         return await markReady(kube, ref);
       } catch (error) {
-        await sleep(isStatus(error, 409) ? 0 : 1000, undefined, { signal }).catch(() => {});
+        await pause(isStatus(error, 409) ? 0 : 1000, signal);
       }
     }
   };

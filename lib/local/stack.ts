@@ -1,5 +1,4 @@
 // The embedded stack: a whole deployment on loopback, with real control planes and the bundles that Lambda would run.
-import { setMaxListeners } from 'node:events';
 import { appendFileSync, renameSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import {
@@ -44,7 +43,6 @@ export interface Stack extends AsyncDisposable {
   /** The hub is the first. */
   members: Member[];
   forwarders: Map<string, ForwarderProcess>;
-  functions: Map<string, LocalFunction>;
   sqsServer: EmbeddedSqs;
   sqs: Sqs;
   /** Points `kubectl` and `outrigger` here. */
@@ -91,27 +89,22 @@ export async function startStack(options: StackOptions = {}): Promise<Stack> {
   const specs = functionsOf(settings, options);
   await createQueues(sqs, specs);
 
-  const functions = new Map<string, LocalFunction>();
-  for (const spec of specs) {
+  const functions = specs.map((spec) => {
     const onLine = (line: string): void => {
       appendFileSync(join(workspace.logs, `${spec.name}.log`), `${line}\n`);
       options.onLine?.(line, spec.name);
     };
-    functions.set(
-      spec.name,
-      cleanup.use(new LocalFunction(spec, scratch(`bundles/${spec.name}/index.mjs`), envOf(spec.name), onLine)),
-    );
-  }
+    return cleanup.use(new LocalFunction(spec, scratch(`bundles/${spec.name}/index.mjs`), envOf(spec.name), onLine));
+  });
   const stopping = cleanup.adopt(new AbortController(), (controller) => controller.abort());
-  setMaxListeners(0, stopping.signal);
-  for (const [name, fn] of functions) {
+  for (const fn of functions) {
     const fed = fn.spec.trigger.type === 'queue';
     if (fed) await fn.warm();
     const again = fed
       ? `. Its objects wait ${visibilitySeconds(fn.spec)} s, until SQS delivers their messages again.`
       : '';
     void runTrigger(fn, sqs, stopping.signal, (error) =>
-      onWarning(`An invocation of ${name} failed: ${messageOf(error)}${again}`),
+      onWarning(`An invocation of ${fn.spec.name} failed: ${messageOf(error)}${again}`),
     );
   }
 
@@ -144,7 +137,6 @@ export async function startStack(options: StackOptions = {}): Promise<Stack> {
     settings,
     members,
     forwarders,
-    functions,
     sqsServer,
     sqs,
     env,

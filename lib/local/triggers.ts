@@ -1,7 +1,8 @@
 // What invokes the functions: Lambda's SQS event source, and a schedule.
-import { setTimeout as sleep } from 'node:timers/promises';
+
 import { DeleteMessageBatchCommand, type Message } from '@aws-sdk/client-sqs';
 import type { SQSBatchResponse, SQSRecord } from 'aws-lambda';
+import { pause } from '../kube/pause.ts';
 import type { Sqs } from '../queue/sqs.ts';
 import type { LocalFunction } from './lambda.ts';
 import { until } from './until.ts';
@@ -17,14 +18,13 @@ export async function runTrigger(
   onError: (error: unknown) => void,
 ): Promise<void> {
   const { trigger } = fn.spec;
-  const pause = (ms: number): Promise<void> => sleep(Math.min(ms, 2 ** 31 - 1), undefined, { signal }).catch(() => {});
   const report = (error: unknown): void => {
     if (!signal.aborted) onError(error);
   };
 
   if (trigger.type === 'schedule') {
     while (trigger.everyMs !== undefined && !signal.aborted) {
-      await pause(trigger.everyMs);
+      await pause(trigger.everyMs, signal);
       if (!signal.aborted)
         fn.invoke({ source: 'aws.events', 'detail-type': 'Scheduled Event', detail: {} }).catch(report);
     }
@@ -43,7 +43,7 @@ export async function runTrigger(
       running.add(invocation);
       if (running.size >= trigger.maxConcurrency) await Promise.race(running);
     } catch {
-      await pause(250);
+      await pause(250, signal);
     }
   }
 }

@@ -1,6 +1,7 @@
 import type { SQSBatchResponse, SQSEvent, SQSRecord } from 'aws-lambda';
-import { keyOf, keyText } from '../core/key.ts';
+import { type Key, keyOf, keyText } from '../core/key.ts';
 import type { Reconciler } from '../core/reconciler.ts';
+import type { Cluster } from '../kube/cluster.ts';
 import { decode, type Wake } from '../queue/message.ts';
 import { workLane } from '../queue/names.ts';
 import type { Deadline } from './deadline.ts';
@@ -21,7 +22,7 @@ export function reconcileBatch(
 ): Promise<SQSBatchResponse> {
   const { settings, clusters, telemetry } = environment;
   const units: Unit[] = [];
-  const groups = new Map<string, { pass: Pass; wakes: Wake[]; records: SQSRecord[] }>();
+  const groups = new Map<string, { key: Key; cluster: Cluster; wakes: Wake[]; records: SQSRecord[] }>();
 
   for (const record of event.Records) {
     const setAside = (error: string): void => {
@@ -40,14 +41,8 @@ export function reconcileBatch(
         `A message for the reconciler "${message.reconciler}" came to the queue of "${reconciler.name}". Correct its sender.`,
       );
     } else if (cluster) {
-      const key = keyOf(message);
-      const wakes: Wake[] = [];
-      const group = groups.get(keyText(key)) ?? {
-        pass: { environment, reconciler, cluster, key, wakes, deadline, log: telemetry.log(key), events: [] },
-        wakes,
-        records: [],
-      };
-      groups.set(keyText(key), group);
+      const group = groups.get(keyText(message)) ?? { key: keyOf(message), cluster, wakes: [], records: [] };
+      groups.set(keyText(message), group);
       group.wakes.push(message);
       group.records.push(record);
     } else if (message.dueAt || message.failure) {
@@ -58,7 +53,10 @@ export function reconcileBatch(
     }
   }
 
-  for (const { pass, records } of groups.values()) units.push({ records, done: reconcileAndReport(pass) });
+  for (const { key, cluster, wakes, records } of groups.values()) {
+    const pass = { environment, reconciler, cluster, key, wakes, deadline, log: telemetry.log(key), events: [] };
+    units.push({ records, done: reconcileAndReport(pass) });
+  }
   return answerFor(environment, event.Records, units);
 }
 
