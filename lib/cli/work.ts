@@ -1,3 +1,4 @@
+import { toJson } from '../core/json.ts';
 import { type Wrapping, wrapAsWork } from '../manifests/wrap.ts';
 import { writeDocument } from '../yaml/write.ts';
 import { type InputOptions, readInput, warn } from './manifest-input.ts';
@@ -7,5 +8,5 @@ export async function work(
   options: InputOptions & Omit<Wrapping, 'name'> & { json?: boolean },
 ): Promise<void> {
   const wrapped = wrapAsWork(await readInput(options), { ...options, name }, warn);
-  process.stdout.write(options.json ? `${JSON.stringify(wrapped, null, 2)}\n` : writeDocument(wrapped));
+  process.stdout.write(options.json ? `${toJson(wrapped, 2)}\n` : writeDocument(wrapped));
 }

@@ -13,6 +13,9 @@ const MAX_SECRETS = 100;
 const OVERHEAD_BYTES = 4000;
 /** Plain `kubectl apply` copies the object into an annotation, and those hold no more than this. */
 const CLIENT_SIDE_BYTES = 256 * 1024;
+/** `kubectl apply --server-side` sends these as they are, and the server's YAML reader refuses or alters them. */
+const UNFIT_FOR_APPLY = /[\x7f-\x9f\uFFFE\uFFFF]/;
+const MAX_APPLIED_KEY = 1022;
 
 export interface Wrapping {
   name: string;
@@ -38,6 +41,12 @@ export function wrapAsWork(objects: Iterable<Located<FileObject>>, wrapping: Wra
       continue;
     }
     if (isSecret(identifier) && hasValues(draft)) warn(`${where}: ${exposureOf(identifier)}`);
+    if (isUnfitForApply(draft)) {
+      warn(
+        `${where}: ${describe(identifier)} holds a control character or a very long key, which kubectl apply ` +
+          '--server-side refuses or alters. Send this Work with plain kubectl apply, or kubectl create or replace.',
+      );
+    }
     manifests.push(draft);
   }
   const secretsFrom = secretSources(replaced, wrapping);
@@ -112,6 +121,14 @@ function* manifestsAmong(objects: Iterable<Located<FileObject>>): Generator<Loca
   for (const { value, where } of objects) {
     for (const manifest of readManifests([value], () => '')) yield { value: manifest, where };
   }
+}
+
+function isUnfitForApply(value: unknown): boolean {
+  if (typeof value === 'string') return UNFIT_FOR_APPLY.test(value);
+  if (typeof value !== 'object' || value === null) return false;
+  return Object.entries(value).some(
+    ([key, each]) => key.length > MAX_APPLIED_KEY || isUnfitForApply(key) || isUnfitForApply(each),
+  );
 }
 
 function hasValues({ data }: Record<string, unknown>): boolean {

@@ -1,4 +1,6 @@
 // JSON is YAML, but the engine's parser is many times as fast, and kubectl also takes values back to back, as `jq` prints them.
+import { fromJson } from '../core/json.ts';
+import { isRounded } from './scalars.ts';
 import { MAX_DEPTH, type Parsed, type Source, TOO_DEEP } from './source.ts';
 
 /** The values of a file that is all JSON objects or arrays. Anything else is left to the YAML parser, errors included. */
@@ -8,7 +10,7 @@ export function parseJson(source: Source): Parsed[] | undefined {
   const values: Parsed[] = [];
   const warnings: (() => void)[] = [];
   const open: Set<string>[] = [];
-  const token = /["{}[\]]|(?<![\d.])\d{16,}(?![\d.eE])/g;
+  const token = /["{}[\]]|(?<![\d.])-?\d{16,}(?![\d.eE])/g;
   const colon = /\s*:/y;
   let [start, end] = [0, 0];
   try {
@@ -27,9 +29,9 @@ export function parseJson(source: Source): Parsed[] | undefined {
       } else if (found === '}' || found === ']') {
         open.pop();
         if (open.length > 0) continue;
-        values.push({ value: JSON.parse(text.slice(end, index + 1)), offset: start });
+        values.push({ value: fromJson(text.slice(end, index + 1)), offset: start });
         end = index + 1;
-      } else if (BigInt(found) !== BigInt(Math.min(Number(found), Number.MAX_VALUE))) {
+      } else if (isRounded(BigInt(found))) {
         warnings.push(() => source.warnOfRounding(index));
       }
     }

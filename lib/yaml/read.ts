@@ -14,6 +14,7 @@ export interface Located<Value = unknown> {
 
 /**
  * The documents of a YAML or JSON file, but for the empty ones, with the values that kubectl would read.
+ * An integer beyond 2^53 comes as a `bigint`.
  * A fault throws a `ConfigError` that names the file and the line, and never quotes a value.
  */
 export function* readDocuments(name: string, content: string | Uint8Array, warn: Warn = () => {}): Generator<Located> {

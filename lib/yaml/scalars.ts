@@ -1,5 +1,6 @@
 // What unquoted text means to kubectl, which reads a dialect of its own: YAML 1.1 without dates and base 60, and with
 // the number prefixes of Go. The tests hold every rule here against kubectl itself.
+import { isInt64 } from '../core/json.ts';
 
 const TRUE = /^(?:y|Y|yes|Yes|YES|on|On|ON|true|True|TRUE)$/;
 const FALSE = /^(?:n|N|no|No|NO|off|Off|OFF|false|False|FALSE)$/;
@@ -25,4 +26,10 @@ export function meaningOf(plain: string): string | number | bigint | boolean | n
   }
   // `+ 0` turns -0 into 0.
   return FLOAT.test(bare) && Number.isFinite(Number(bare)) ? Number(bare) + 0 : plain;
+}
+
+/** Whether Kubernetes would lose digits of it. */
+export function isRounded(integer: bigint): boolean {
+  const float = Number(integer);
+  return !isInt64(integer) && !(Number.isFinite(float) && BigInt(float) === integer);
 }

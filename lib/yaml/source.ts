@@ -44,7 +44,7 @@ export class Source {
   }
 
   warnOfRounding(offset: number): void {
-    this.#warn(`${this.where(offset)}: this integer is beyond 2^53, and is rounded. If it is text, quote it.`);
+    this.#warn(`${this.where(offset)}: this integer is beyond 64 bits, and is rounded. If it is text, quote it.`);
   }
 
   #warn(message: string): void {

@@ -1,6 +1,7 @@
 // From a syntax tree to the JSON that kubectl would make of it.
 import { type Alias, isAlias, isMap, isScalar, type ParsedNode, type Scalar, type YAMLMap } from 'yaml';
-import { meaningOf } from './scalars.ts';
+import { isInt64 } from '../core/json.ts';
+import { isRounded, meaningOf } from './scalars.ts';
 import { MAX_DEPTH, type Source, TOO_DEEP } from './source.ts';
 import { adviceOnLine } from './syntax.ts';
 
@@ -65,8 +66,8 @@ export class ValueReader {
     const meaning = meaningOf(text);
     if (Number.isNaN(meaning)) throw this.#error(node, 'JSON has no infinity and no NaN. If it is text, quote it.');
     if (typeof meaning !== 'bigint') return meaning;
-    if (BigInt(Number(meaning)) !== meaning) this.#source.warnOfRounding(this.#offsetOf(node));
-    return Number(meaning);
+    if (isRounded(meaning)) this.#source.warnOfRounding(this.#offsetOf(node));
+    return isInt64(meaning) && !Number.isSafeInteger(Number(meaning)) ? meaning : Number(meaning);
   }
 
   /** As for kubectl, and unlike the standard, a merge also overwrites the keys that stand before it. */

@@ -126,7 +126,7 @@ describe('a Work from files', () => {
     [`${map('a')}---\n${map('a, namespace: shop')}`, /line 5: ConfigMap shop\/a is already at app.yaml, line 1/],
     [
       ['one', 'two'].map((name) => map(`${name}, annotations: {helm.sh/hook: pre-install}`)).join('---\n'),
-      /line 1: ConfigMap one: .*Helm hook.*\n.*line 5: ConfigMap two: .*--no-hooks/,
+      /line 1: ConfigMap one: .*Helm hook.*\n.*line 5: ConfigMap two: .*Leave it out/,
     ],
     [many(1001) + UNREAD, /line 4001: by here the Work is too large. It has 1001 objects/],
     [many(3, `data: {a: ${'x'.repeat(800_000)}}\n`) + UNREAD, /line 6: by here .* may take 1450 kB/],
@@ -198,3 +198,17 @@ describe.concurrent('the commands', () => {
     ]);
   });
 });
+
+it.each([[[]], [['--json']]])('prints a large integer with every digit (%j)', async (flags) => {
+  const input = 'apiVersion: example.com/v1\nkind: Chat\nmetadata: {name: a}\nspec: {id: 1234567890123456789}\n';
+  const { stdout, stderr } = await outrigger(['work', 'web', '-f', '-', ...flags], { input });
+  expect([stdout, stderr]).toEqual([expect.stringMatching(/id"?: 1234567890123456789\n/), '']);
+});
+
+it.each(['data: {a: "b\\x85c"}', 'data: {a: "\\x7f"}', `data:\n  ? ${'k'.repeat(1023)}\n  : a`])(
+  'warns of what kubectl cannot send with --server-side (%#)',
+  (data) => {
+    expect(wrap(map('a', data)).warnings).toEqual([expect.stringMatching(/line 1: ConfigMap a .*plain kubectl apply/)]);
+    expect(wrap(map('a', 'data: {a: "é😀\\u2028"}')).warnings).toEqual([]);
+  },
+);

@@ -60,7 +60,9 @@ describe.concurrent('against kubectl', () => {
     const unit = fc.constantFrom(...'a1 \n\n\t\r#:-"\'\\<|é😀\x1b\x7f\x85\xa0\u2028\u202e\ufeff', '---', '...');
     const text = fc.oneof(numberLike, fc.string({ unit }), fc.constantFrom('no', 'y', '~', '<<', '=', '2001-01-01'));
     const pairs = await fc.sample(fc.tuple(text, text), { numRuns: 1500, seed: 1 });
-    const spec = pairs.map(([key, value]) => ({ [key]: value }));
+    const long = ['k'.repeat(1030), '\u2028'.repeat(200), `${'k'.repeat(1020)}\x85`];
+    const nested = long.map((key) => ({ [key]: { [key]: [{ [key]: 'a\nb\n', c: 1 }] }, d: `"${key}": 1\ne\n` }));
+    const spec = [...pairs.map(([key, value]) => ({ [key]: value })), ...nested];
     const written = HEAD + writeDocument({ spec });
     expect(await specsByKubectl(written)).toEqual([spec]);
     expect(read(written).values[0].spec).toEqual(spec);
@@ -108,8 +110,17 @@ it('suspects a missing --- when the kind is repeated', () => {
   expect(read('kind: A\nkind: B\n').warnings).toEqual([expect.stringMatching(/line 2: .* put --- before it/)]);
 });
 
-it.each(['a: 1\nb: 9007199254740993', '{"a": 9007199254740992,\n"b": 9007199254740993}'])(
-  'warns of an integer that it must round (%#)',
+it.each([
+  'a: [9007199254740991, 9007199254740993, -9223372036854775808, 1e18]',
+  '{"a": [9007199254740991, 9007199254740993, -9223372036854775808, 1e18]}',
+])('keeps every digit of a 64-bit integer (%#)', (text) => {
+  const value = { a: [9007199254740991, 9007199254740993n, -9223372036854775808n, 1e18] };
+  expect(read(text)).toMatchObject({ values: [value], warnings: [] });
+  expect(writeDocument(value)).toContain('- 9007199254740993\n');
+});
+
+it.each(['a: 1\nb: 9223372036854775809', '{"a": 100000000000000000000,\n"b": 9223372036854775809}'])(
+  'warns of an integer that Kubernetes would round (%#)',
   (text) => {
     expect(read(text).warnings).toEqual([expect.stringMatching(/line 2: .* is rounded/)]);
   },
