@@ -1,9 +1,8 @@
 // Built-in kinds, typed by @kubernetes/client-node. The import is of types alone, and costs nothing at run time.
 import type * as k8s from '@kubernetes/client-node';
 import type { Kind } from './object.ts';
+import type { Wire } from './wire.ts';
 
-/** The client's models hold `Date`s where the wire has strings. */
-type Wire<T> = T extends Date ? string : T extends object ? { [Field in keyof T]: Wire<T[Field]> } : T;
 type BuiltIn<Model> = Kind<Wire<Omit<Model, 'apiVersion' | 'kind' | 'metadata'>>>;
 
 function namespaced(apiVersion: string, kind: string, plural: string = `${kind.toLowerCase()}s`): Kind<never> {

@@ -71,6 +71,19 @@ export function groupOf({ apiVersion }: { apiVersion: string }): string {
   return splitApiVersion(apiVersion).group;
 }
 
+/** `Deployment.apps`, or `Service` for the core group. */
+export function groupKindOf({ group, kind }: { group: string; kind: string }): string {
+  return group ? `${kind}.${group}` : kind;
+}
+
+/** The groups that the API server itself serves. Others under `k8s.io`, such as the Gateway API's, come from CRDs. */
+const BUILT_IN_GROUPS =
+  /^([^.]*|(admissionregistration|apiextensions|apiregistration|certificates|coordination|discovery|flowcontrol\.apiserver|networking|node|rbac\.authorization|resource|scheduling|storage)\.k8s\.io)$/;
+
+export function isBuiltIn({ group }: { group: string }): boolean {
+  return BUILT_IN_GROUPS.test(group);
+}
+
 /** The name that `kubectl` uses, such as `deployments.apps`. */
 export function resourceName(kind: Kind<unknown>): string {
   return [kind.plural, groupOf(kind)].filter(Boolean).join('.');

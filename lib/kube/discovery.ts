@@ -2,6 +2,7 @@ import { isStatus } from '../core/errors.ts';
 import type { Kind } from '../core/object.ts';
 import type { Connection } from './connection.ts';
 import { versionPath } from './paths.ts';
+import { Schemas } from './schemas.ts';
 
 interface ResourceList {
   resources?: { name: string; kind: string; namespaced: boolean }[];
@@ -18,11 +19,13 @@ const CACHE_LIFE_MS = 5 * 60_000;
  * Only presence is cached: "not served" always comes from a fresh answer.
  */
 export class Discovery {
+  readonly schemas: Schemas;
   readonly #connection: Connection;
   readonly #cache = new Map<string, { kinds: Kind[]; expiresAt: number }>();
 
   constructor(connection: Connection) {
     this.#connection = connection;
+    this.schemas = new Schemas(connection);
   }
 
   async find(apiVersion: string, kind: string, signal?: AbortSignal): Promise<Kind | undefined> {
