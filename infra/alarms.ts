@@ -134,7 +134,7 @@ function objectAlarms({ name, settings }: Deployment, reconciler: string): Alarm
       'failed-for-good',
       ownSeries(name, 'FailedForGood', by),
       untilSwept,
-      'has failed in a way that no retry mends. Correct or delete it.',
+      'has failed in a way that no retry fixes. Correct its spec. Deleting it would also delete what it has deployed.',
     ),
     alarm(
       'overdue',

@@ -12,9 +12,10 @@ export type { Child, Children, Context, Fleet, FleetCluster, KubeEvent, Log, Tar
 export { crdOf } from './core/crd.ts';
 export { DURATION, parseDuration } from './core/duration.ts';
 export { ApiError, ConfigError, isStatus, messageOf, PermanentError, UnreachableError } from './core/errors.ts';
+export { fromJson, toJson } from './core/json.ts';
 export { digest, isOwnedBy, type Key, marked } from './core/key.ts';
 export * from './core/kinds.ts';
-export type { ApplyOptions, DeleteOptions, Kube, Selector } from './core/kube.ts';
+export type { ApplyOptions, CallOptions, DeleteOptions, Kube, Selector, WriteOptions } from './core/kube.ts';
 export {
   DNS_LABEL,
   DNS_SUBDOMAIN,

@@ -1,6 +1,7 @@
 import type { Key } from './key.ts';
 import type { Account, Kube } from './kube.ts';
 import type { Kind, Live } from './object.ts';
+import type { HealthRule } from './settings.ts';
 
 /** A child to write: its name, labels and annotations, and the fields of its kind. */
 export type Child<Body> = Body & {
@@ -69,6 +70,8 @@ export interface Context<Status = unknown> {
   readonly kube: Kube;
   readonly log: Log;
   readonly fleet: Fleet;
+  /** The config's `health` rules. The runtime always sets this; a context that a test makes by hand need not. */
+  readonly healthRules?: readonly HealthRule[];
   /** As `Date.now()`, but never behind the timer that woke this reconcile, and a test can move it. */
   now(): number;
   /** How long until `signal` aborts. */

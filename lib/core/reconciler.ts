@@ -36,6 +36,11 @@ export interface ReconcilerOptions<Spec, Status> {
   rules?: readonly Rule[];
   /** Whether it may use `context.target`. @default false */
   impersonates?: boolean;
+  /**
+   * Whether an integer beyond 2^53 comes as a `bigint`, in the object and in all that is read from a cluster, where
+   * otherwise it is rounded to a `number`. A `bigint` can be written either way. @default false
+   */
+  exactIntegers?: boolean;
   /** Makes the world match the object. It may run any number of times for one change, and may stop at any line. */
   reconcile(object: Instance<Spec, Status>, context: Context<Status>): Awaitable<Outcome<Status>>;
   /**
@@ -46,8 +51,8 @@ export interface ReconcilerOptions<Spec, Status> {
 }
 
 export interface Reconciler<Spec = unknown, Status = unknown>
-  extends Required<Omit<ReconcilerOptions<Spec, Status>, 'finalize'>>,
-    Pick<ReconcilerOptions<Spec, Status>, 'finalize'> {
+  extends Required<Omit<ReconcilerOptions<Spec, Status>, 'finalize' | 'exactIntegers'>>,
+    Pick<ReconcilerOptions<Spec, Status>, 'finalize' | 'exactIntegers'> {
   resource: Resource<Spec, Status>;
 }
 

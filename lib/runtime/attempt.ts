@@ -136,6 +136,7 @@ function contextOf(pass: Pass, subject: Subject, progress: Progress): Context {
     log,
     signal: deadline.work,
     fleet: fleetOf(environment.settings),
+    healthRules: environment.settings.health ?? [],
     now: () => timeOf(pass),
     remainingMs: deadline.remainingMs,
     attempt: (retryAt(status, metadata.generation)?.attempts ?? 0) + 1,

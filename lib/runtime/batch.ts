@@ -68,6 +68,7 @@ export async function reconcileBatch(
       log: telemetry.log(key),
       events: [],
       alerts: [],
+      warnings: new Set<string>(),
       tally: { requests: 0, unreachable: new Set<string>() },
     };
     const pass = { environment, reconciler, cluster, key, wakes, deadline, isPaused: braked, ...fresh };

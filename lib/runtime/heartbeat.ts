@@ -4,6 +4,7 @@ import { Lease } from '../core/kinds.ts';
 import { HEARTBEAT_LEASE } from '../core/settings.ts';
 import { VERSION } from '../core/version.ts';
 import type { Cluster } from '../kube/cluster.ts';
+import { isSlowOrStoppedByWebhook } from '../kube/refusals.ts';
 import type { Heartbeat } from '../queue/message.ts';
 import type { Environment } from './environment.ts';
 
@@ -31,7 +32,7 @@ export async function receiveHeartbeat(
     await cluster.client({ signal }).apply(Lease, { metadata: { ...HEARTBEAT_LEASE, annotations }, spec });
   } catch (error) {
     telemetry.log({ cluster: cluster.name }).warn('A heartbeat could not be recorded', { detail: messageOf(error) });
-    telemetry.measure('Unreachable', 1, { cluster: cluster.name });
+    if (!isSlowOrStoppedByWebhook(error)) telemetry.measure('Unreachable', 1, { cluster: cluster.name });
   }
 }
 

@@ -1,6 +1,8 @@
+import { MESSAGE_LIMIT } from '../core/conditions.ts';
 import type { KubeEvent, Log } from '../core/context.ts';
 import type { Key } from '../core/key.ts';
 import { fieldManagerOf, type Reconciler } from '../core/reconciler.ts';
+import { bounded } from '../core/text.ts';
 import type { Scope, Tally } from '../kube/client.ts';
 import type { Cluster } from '../kube/cluster.ts';
 import type { Wake } from '../queue/message.ts';
@@ -24,11 +26,26 @@ export interface Pass {
   /** What the reconciler has asked attention for. */
   alerts: { reason: string; message: string }[];
   tally: Tally;
+  /** The API servers' warnings that have been logged. */
+  warnings: Set<string>;
 }
+
+/** The message of the log line that holds a warning of an API server. */
+export const SERVER_WARNED = 'The API server warned';
 
 /** For a client that works for this pass, until that signal. */
 export function scopeOf(pass: Pass, signal: AbortSignal): Scope {
-  return { signal, fieldManager: fieldManagerOf(pass.reconciler), tally: pass.tally };
+  const { reconciler, tally, warnings, log } = pass;
+  return {
+    signal,
+    tally,
+    fieldManager: fieldManagerOf(reconciler),
+    exactIntegers: reconciler.exactIntegers,
+    onWarning(text: string): void {
+      if (!warnings.has(text)) log.warn(SERVER_WARNED, { detail: bounded(text, MESSAGE_LIMIT) });
+      warnings.add(text);
+    },
+  };
 }
 
 /** The time, but never before a timer that has just fired: our clock may be behind the relay's. */

@@ -6,6 +6,7 @@ import { FALLBACK_PERIOD_MS, nextSlot } from '../core/schedule.ts';
 import { PAUSED_ANNOTATION, statusWhilePaused } from '../core/status.ts';
 import { bounded } from '../core/text.ts';
 import { type Trouble, troubleOf, watchful } from '../core/trouble.ts';
+import { isSlowOrStoppedByWebhook } from '../kube/refusals.ts';
 import { timerOf } from '../queue/message.ts';
 import { accepted, SendError } from '../queue/outbox.ts';
 import { attempt, Braked } from './attempt.ts';
@@ -100,7 +101,12 @@ async function postpone(pass: Pass, error: unknown, seen: string | undefined): P
   const letters = new Map(live.map((letter) => [letter.nextAt, letter]));
   for (const letter of letters.values()) await accepted(outbox.deadLetter(letter, deadline.send));
   const answered = error instanceof Braked || error instanceof Contended || isStatus(error, 409);
-  if (!answered) pass.tally.unreachable.add(key.cluster);
+  // A cluster that gave us the object, and then held a write until our own time ran out, is slow and not silent.
+  const ranOut = seen !== undefined && error === deadline.record.reason && !pass.tally.unreachable.has(key.cluster);
+  if (ranOut || isSlowOrStoppedByWebhook(error)) {
+    // Status cannot tell of this, and no dead letter will, so it needs an alarm of its own.
+    pass.alerts.push({ reason: 'Unrecorded', message: messageOf(error) });
+  } else if (!answered) pass.tally.unreachable.add(key.cluster);
   return { outcome: error instanceof Braked ? 'braked' : 'unrecorded', detail: messageOf(error), nextAt: timer.dueAt };
 }
 

@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { isStatus } from '../core/errors.ts';
+import { fromJson, toJson } from '../core/json.ts';
 import type { Kube } from '../core/kube.ts';
 import type { Reconciler } from '../core/reconciler.ts';
 import type { Instance, Resource } from '../core/resource.ts';
@@ -17,6 +18,9 @@ export class Contended extends Error {
 
 export const MAX_REPEATS = 3;
 
+/** A field that the CRD lacks is dropped with a warning. It must not keep the rest of status from being stored. */
+const LENIENT = { fieldValidation: 'Warn' } as const;
+
 /**
  * The object being reconciled. Every write is guarded by `resourceVersion`, which is the only guard that `/status`
  * honours, and lands on the same uid and generation that were reconciled or not at all.
@@ -24,13 +28,15 @@ export const MAX_REPEATS = 3;
 export class Subject {
   readonly #resource: Resource;
   readonly #sharesStatus: boolean;
+  readonly #exactIntegers: boolean;
   #object: Instance;
   #overtaken: Superseded | Contended | undefined;
   #lastWrite: Promise<unknown> = Promise.resolve();
 
-  constructor({ resource, sharesStatus }: Reconciler, object: Instance) {
+  constructor({ resource, sharesStatus, exactIntegers = false }: Reconciler, object: Instance) {
     this.#resource = resource;
     this.#sharesStatus = sharesStatus;
+    this.#exactIntegers = exactIntegers;
     this.#object = object;
   }
 
@@ -47,7 +53,10 @@ export class Subject {
   /** Resolves to false, with nothing written, if status is already so. */
   writeStatus(kube: Kube, change: (status: RuntimeStatus | undefined) => RuntimeStatus): Promise<boolean> {
     return this.#write(kube, 'status', ({ status }) => {
-      const value = JSON.parse(JSON.stringify(change(status)));
+      // As it would be read back, so that an unchanged status compares equal. Without exact integers a `bigint` throws
+      // here, since the next pass would read it rounded and write that back.
+      const wanted = change(status);
+      const value = this.#exactIntegers ? fromJson(toJson(wanted)) : JSON.parse(JSON.stringify(wanted));
       return isDeepStrictEqual(value, status) ? undefined : { op: 'add', path: '/status', value };
     });
   }
@@ -82,7 +91,13 @@ export class Subject {
         const { metadata } = this.#object;
         const guard = { op: 'replace', path: '/metadata/resourceVersion', value: metadata.resourceVersion };
         try {
-          this.#object = (await kube.patch(this.#resource, metadata, [guard, operation], subresource)) as Instance;
+          this.#object = (await kube.patch(
+            this.#resource,
+            metadata,
+            [guard, operation],
+            subresource,
+            LENIENT,
+          )) as Instance;
           return true;
         } catch (error) {
           if (!isStatus(error, 404, 409)) throw error;

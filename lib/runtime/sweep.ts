@@ -7,6 +7,7 @@ import { offsetIn } from '../core/schedule.ts';
 import { ADMISSION_PROBE, periodMs } from '../core/settings.ts';
 import type { Cluster } from '../kube/cluster.ts';
 import { metadataPages } from '../kube/pages.ts';
+import { isSlowOrStoppedByWebhook } from '../kube/refusals.ts';
 import { timerOf } from '../queue/message.ts';
 import { accepted, SendError } from '../queue/outbox.ts';
 import type { Deadline } from './deadline.ts';
@@ -42,7 +43,8 @@ export async function sweep(environment: Environment, deadline: Deadline, event:
               result.objects += count;
           } catch (error) {
             if (await cluster.provesUnserved(error, outline.resource, deadline.record)) return;
-            if (!(error instanceof SendError)) telemetry.measure('Unreachable', 1, { cluster: cluster.name });
+            const isReachable = error instanceof SendError || isSlowOrStoppedByWebhook(error);
+            if (!isReachable) telemetry.measure('Unreachable', 1, { cluster: cluster.name });
             result.failures.push({ cluster: cluster.name, reconciler: outline.name, error: messageOf(error) });
           }
         }),

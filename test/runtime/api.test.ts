@@ -19,8 +19,10 @@ import {
 import { Cluster } from '../../lib/kube/cluster.ts';
 import { Brake } from '../../lib/queue/brake.ts';
 import { sweep } from '../../lib/runtime/sweep.ts';
+import { addSilentWebhook } from '../support/admission.ts';
 import { installCrd, startCluster } from '../support/cluster.ts';
 import { conditionOf, newNamespace } from '../support/objects.ts';
+import { startProxy } from '../support/proxy.ts';
 import { recordOf, startRuntime } from '../support/runtime.ts';
 
 const Thing = defineResource({
@@ -297,4 +299,62 @@ it('sweeps within the time that its event names', async () => {
   await t.invoke((deadline) => sweep(t.environment, deadline, { spread: '5s' }));
   expect(t.timers().length).toBeGreaterThan(1);
   expect(Math.max(...t.timers().map(({ DelaySeconds }) => DelaySeconds))).toBeLessThanOrEqual(5);
+});
+
+it.each([
+  [true, 1234567890123456789n],
+  [undefined, Number(1234567890123456789n)],
+])('reads large integers as exactIntegers: %s asks, and writes an unchanged status once', async (exactIntegers, id) => {
+  const Chat = defineResource({
+    apiVersion: 'test.outrigger.dev/v1',
+    kind: 'Chat',
+    spec: z.looseObject({}),
+    status: z.object({ seen: z.looseObject({}) }),
+  });
+  await installCrd(kube, Chat);
+  const seen = [];
+  const reconcile = ({ spec }) => {
+    seen.push(spec.id);
+    return ready({ seen: { id: spec.id } });
+  };
+  using proxy = await startProxy(real.credentials);
+  const t = await startRuntime(defineReconciler(Chat, { exactIntegers, reconcile }), [proxy.cluster]);
+  const metadata = { namespace: await newNamespace(kube), name: 'a' };
+  await kube.create(Chat, { metadata, spec: { id: 1234567890123456789n } });
+  await t.deliver(t.wakeFor({ metadata }));
+  await t.deliver(t.wakeFor({ metadata }));
+  expect(seen).toEqual([id, id]);
+  expect(proxy.requests.filter((request) => request.startsWith('PATCH'))).toHaveLength(1);
+  const { status } = await real.cluster.client({ exactIntegers }).get(Chat, metadata);
+  expect(status.seen.id).toBe(id);
+});
+
+it("logs each of the server's warnings once, unless the call takes them itself", async () => {
+  const taken = [];
+  const t = await scene({
+    async reconcile({ metadata: { namespace } }, { kube }) {
+      const options = { dryRun: true, fieldValidation: 'Warn' };
+      const create = (fields, more) =>
+        kube.create(ConfigMap, { metadata: { namespace, name: 'a' }, ...fields }, { ...options, ...more });
+      await create({ one: 1 });
+      await create({ one: 1 });
+      await create({ two: 1 }, { onWarning: (text) => taken.push(text) });
+      return ready();
+    },
+  });
+  const logged = [];
+  t.environment.telemetry.logger.warn = (_, { detail }) => logged.push(detail);
+  await t.pass();
+  expect([logged, taken]).toEqual([['unknown field "one"'], ['unknown field "two"']]);
+});
+
+it('asks for a person when a webhook keeps status from being written, and calls no cluster unreachable', async () => {
+  const t = await scene({ reconcile: () => ready() });
+  await addSilentWebhook(kube, t.namespace, ['things/status'], { timeoutSeconds: 1 });
+  const write = () =>
+    kube.patch(Thing, t.thing.metadata, {}, 'status', { dryRun: true }).catch(({ message }) => message);
+  await expect.poll(write).toContain('failed calling webhook');
+  await t.pass();
+  expect(t.measured('Reconciles')).toMatchObject([{ outcome: 'unrecorded' }]);
+  expect([t.measured('Unreachable').length, t.measured('Alerts').length, t.timers().length]).toEqual([0, 1, 1]);
 });

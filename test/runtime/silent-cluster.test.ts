@@ -67,7 +67,7 @@ it('does not shut out a cluster for one request that hangs', async () => {
   using proxy = await startProxy(real.credentials, { breaker: true, timeoutMs: 1100 });
   proxy.intercept = ({ url }) => url.endsWith('/hangs');
   const kube = proxy.cluster.client();
-  await expect(kube.get(Namespace, { name: 'hangs' })).rejects.toThrow(UnreachableError);
+  await expect(kube.get(Namespace, { name: 'hangs' })).rejects.toMatchObject({ status: 504, reason: 'Timeout' });
   await expect.poll(() => kube.get(Namespace, { name: 'default' }), { timeout: 4000 }).toBeDefined();
 });
 
