@@ -7,10 +7,10 @@ import { interruption } from './interruption.ts';
 export async function test(command: string[], options: OwnClusterOptions): Promise<void> {
   const own = ownCluster(options);
   const signal = interruption();
-  const { kubeconfig, processes } = await startTestCluster(own, signal);
+  const { kubeconfig, processes, egress } = await startTestCluster(own, signal);
   await using cleanup = new AsyncDisposableStack();
   cleanup.use(processes);
-  if (!own) cleanup.use(startKubelet(kubeconfig));
+  if (!own) cleanup.use(startKubelet(kubeconfig, egress));
   const runner = command.length > 0 ? command : ['node', '--test'];
   process.exitCode = await runOnOurNode(runner, { env: { [TEST_KUBECONFIG]: kubeconfig }, signal });
 }

@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { Cluster } from '../kube/cluster.ts';
 import { fromKubeconfig } from '../kube/credentials.ts';
 import { findProgram } from '../launcher/programs.mjs';
+import { EgressGuard } from './egress.ts';
 import { type Access, writeKubeconfig } from './kubeconfig-file.ts';
 import { freePort, LOOPBACK } from './ports.ts';
 import type { Processes, Running } from './processes.ts';
@@ -22,15 +23,19 @@ export interface ControlPlaneOptions {
 
 export interface ControlPlane {
   admin: Access;
+  egress: EgressGuard;
   stopApiServer(): Promise<void>;
   /** On another port, only the returned access reaches it. */
   startApiServer(port?: number): Promise<Access>;
 }
 
-/** Enough for workloads to become pods, and for deletion to work. With no nodes, the others have nothing to do. */
+/**
+ * Enough for workloads to become pods, for budgets to be counted, and for deletion to work. The others need real nodes
+ * or a cloud, and `stand-ins/` plays those that an application waits for.
+ */
 const CONTROLLERS =
   'garbagecollector,namespace,deployment,replicaset,statefulset,daemonset,job,cronjob,serviceaccount,serviceaccount-token,' +
-  'clusterrole-aggregation,pvc-protection,pv-protection,resourcequota';
+  'clusterrole-aggregation,pvc-protection,pv-protection,resourcequota,disruption,replicationcontroller,ttl-after-finished';
 
 /** Finds the programs, installing what is missing. One at a time, since two of them come in one package. */
 export async function controlPlanePrograms(): Promise<Record<'etcd' | 'apiServer' | 'controllerManager', string>> {
@@ -66,6 +71,9 @@ export async function startControlPlane(options: ControlPlaneOptions): Promise<C
     '--unsafe-no-fsync',
   ]);
 
+  const egress = processes.use(new EgressGuard(join(logDirectory, `${name}-egress.log`)));
+  const egressConfig = await egress.listen(directory);
+
   const homePort = await freePort();
   let apiServer: Running | undefined;
   const startApiServer = async (port: number = homePort): Promise<Access> => {
@@ -82,6 +90,7 @@ export async function startControlPlane(options: ControlPlaneOptions): Promise<C
       `--service-account-key-file=${file('accounts.key')}`,
       `--service-account-signing-key-file=${file('accounts.key')}`,
       '--service-cluster-ip-range=10.96.0.0/16',
+      `--egress-selector-config-file=${egressConfig}`,
       '--allow-privileged',
       ...apiServerFlags,
     ]);
@@ -112,5 +121,5 @@ export async function startControlPlane(options: ControlPlaneOptions): Promise<C
     '--leader-elect=false',
     '--secure-port=0',
   ]);
-  return { admin, startApiServer, stopApiServer: async () => apiServer?.stop() };
+  return { admin, egress, startApiServer, stopApiServer: async () => apiServer?.stop() };
 }

@@ -8,16 +8,16 @@ import { selectContext } from '../kube/kubeconfig.ts';
 import { type ControlPlane, controlPlanePrograms, startControlPlane } from './control-plane.ts';
 import { Installation } from './installation.ts';
 import { type Access, writeKubeconfig } from './kubeconfig-file.ts';
-import { runStandInKubelet } from './kubelet.ts';
 import type { Processes } from './processes.ts';
+import { runStandIns } from './stand-ins/index.ts';
 import type { Workspace } from './workspace.ts';
 
 export interface FleetOptions {
   /** The first is the hub. @default ['hub'] */
   clusters?: string[] | undefined;
-  /** A cluster of the user's own, which stands as the hub. No control plane and no stand-in kubelet is started. */
+  /** A cluster of the user's own, which stands as the hub. No control plane and no stand-in is started. */
   own?: { kubeconfig: string; context: string } | undefined;
-  /** Whether to run the stand-in kubelet. @default true */
+  /** Whether to run the stand-in kubelet, and the other stand-ins with it. @default true */
   kubelet?: boolean | undefined;
   /** Aborts the start. */
   signal?: AbortSignal | undefined;
@@ -37,7 +37,10 @@ export interface Fleet {
   members: Member[];
   /** A kubeconfig with a context per cluster, for `admin` or for a part. */
   kubeconfigOf(part: string): string;
-  /** Brings every cluster's CRDs and roles, and the parts' kubeconfigs, up to these reconcilers. */
+  /**
+   * Brings every cluster's CRDs and roles, and the parts' kubeconfigs, up to these reconcilers.
+   * If one of the CRDs is somebody else's, in any cluster, this throws before it writes.
+   */
   install(reconcilers: readonly Reconciler[]): Promise<void>;
 }
 
@@ -77,7 +80,7 @@ export async function startFleet(
     await cluster.connection.json({ path: '/apis', signal });
     const installation = new Installation(cluster, []);
     if (own) cleanup.defer(() => installation.revoke().catch(onWarning));
-    if (kubelet && !own) void runStandInKubelet(cluster, stopping.signal);
+    if (kubelet && controlPlane) void runStandIns(cluster, controlPlane.egress, stopping.signal);
     members.push({ name: admin.name, cluster, controlPlane, admin, installation });
   }
 
@@ -92,6 +95,7 @@ export async function startFleet(
     }
   };
   const install = async (wanted: readonly Reconciler[]): Promise<void> => {
+    for (const { installation } of members) await installation.check(wanted);
     for (const { installation } of members) {
       installation.update(partsOf(wanted));
       await installation.install(wanted, signal);

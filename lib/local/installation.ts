@@ -1,13 +1,11 @@
-import { findCondition } from '../core/conditions.ts';
-import { crdOf } from '../core/crd.ts';
-import { ClusterRole, ClusterRoleBinding, CustomResourceDefinition, Namespace, ServiceAccount } from '../core/kinds.ts';
+import { ClusterRole, ClusterRoleBinding, Namespace, ServiceAccount } from '../core/kinds.ts';
 import type { Account, Kube } from '../core/kube.ts';
 import { type Part, rbacOf } from '../core/rbac.ts';
 import type { Reconciler } from '../core/reconciler.ts';
 import { SYSTEM_NAMESPACE } from '../core/settings.ts';
 import type { Cluster } from '../kube/cluster.ts';
 import { objectPath } from '../kube/paths.ts';
-import { until } from './until.ts';
+import { installCrd, refuseForeignCrd } from './crds.ts';
 
 /** The embedded stack's footprint in one cluster: the CRDs, and for each part an account with its generated role. */
 export class Installation {
@@ -27,6 +25,11 @@ export class Installation {
     this.#parts = [...new Map([...this.#parts, ...parts].map((part) => [part.name, part])).values()];
   }
 
+  /** Throws if a reconciler's CRD is somebody else's. Call it first, so that a refusal leaves the cluster untouched. */
+  async check(reconcilers: readonly Reconciler[]): Promise<void> {
+    for (const { resource } of reconcilers) await refuseForeignCrd(this.#kube, this.#cluster.name, resource);
+  }
+
   async install(reconcilers: readonly Reconciler[], signal: AbortSignal | undefined): Promise<void> {
     const kube = this.#kube;
     await kube.apply(Namespace, { metadata: { name: SYSTEM_NAMESPACE } });
@@ -37,17 +40,7 @@ export class Installation {
       await kube.apply<object>(ClusterRole, role);
       await kube.apply<object>(ClusterRoleBinding, binding);
     }
-    for (const { resource } of reconcilers) {
-      const { metadata } = await kube.apply<object>(CustomResourceDefinition, crdOf(resource));
-      const served = async (): Promise<unknown> => {
-        const crd = await kube.get(CustomResourceDefinition, metadata);
-        const refusal = crd?.status?.conditions?.find(({ status }) => status === 'False');
-        if (findCondition(crd?.status?.conditions, 'Established')?.status !== 'True')
-          throw new Error(refusal?.message ?? 'pending');
-        return kube.discover(resource.apiVersion, resource.kind);
-      };
-      await until(`the CRD ${metadata.name}`, served, { timeoutMs: 30_000, signal });
-    }
+    for (const { resource } of reconcilers) await installCrd(kube, this.#cluster.name, resource, signal);
   }
 
   /** A token of that part's account, good for a day unless the cluster allows less. */

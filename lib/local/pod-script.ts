@@ -26,13 +26,18 @@ export interface PodReport {
  */
 export function reportOf(pod: PodObject, now: number): PodReport {
   const startTime = pod.status?.startTime ?? timestamp(now);
-  const fates = (pod.spec?.containers ?? []).map((container) => fateOf(pod, container, Date.parse(startTime), now));
+  const initContainerStatuses = initStatusesOf(pod, Date.parse(startTime), now);
+  const initialized = initContainerStatuses.every((container) => container.ready);
+  const fates = (pod.spec?.containers ?? []).map((container) =>
+    initialized ? fateOf(pod, container, Date.parse(startTime), now) : { status: held(container), endsAt: Infinity },
+  );
   const containerStatuses = fates.map(({ status }) => status);
-  const phase = phaseOf(containerStatuses);
+  const initFailed = initContainerStatuses.some(({ state }) => state?.terminated?.exitCode);
+  const phase = initFailed ? 'Failed' : phaseOf(containerStatuses);
   const ready = containerStatuses.every((container) => container.ready);
   const conditions = Object.entries({
     PodScheduled: true,
-    Initialized: true,
+    Initialized: initialized,
     ContainersReady: ready,
     Ready: ready,
   }).map(([type, holds]) => {
@@ -42,9 +47,29 @@ export function reportOf(pod: PodObject, now: number): PodReport {
   });
   const soonest = Math.min(...fates.map(({ endsAt }) => endsAt));
   return {
-    status: { phase, startTime, message: NOTICE, conditions, containerStatuses },
+    status: { phase, startTime, message: NOTICE, conditions, initContainerStatuses, containerStatuses },
     changesAt: Number.isFinite(soonest) ? soonest : undefined,
   };
+}
+
+/** Init containers run in turn, and only their images say how they fare: the pod's cues are for the others. */
+function initStatusesOf(pod: PodObject, startedAt: number, now: number): ContainerStatus[] {
+  const statuses: ContainerStatus[] = [];
+  for (const container of pod.spec?.initContainers ?? []) {
+    const { name, image } = container;
+    // A sidecar has a policy of its own, and runs on. Any other is restarted only after a failure.
+    const restartPolicy = container.restartPolicy ?? (pod.spec?.restartPolicy === 'Never' ? 'Never' : 'OnFailure');
+    const alone = { ...pod, metadata: { ...pod.metadata, annotations: {} }, spec: { containers: [], restartPolicy } };
+    const { status } = fateOf(alone, { name, image }, startedAt, now);
+    const ready = status.ready || status.state?.terminated?.exitCode === 0;
+    statuses.push(statuses.every((earlier) => earlier.ready) ? { ...status, ready } : held(container));
+  }
+  return statuses;
+}
+
+function held({ name, image = '' }: Container): ContainerStatus {
+  const state = { waiting: { reason: 'PodInitializing' } };
+  return { name, image, imageID: '', ready: false, started: false, restartCount: 0, state };
 }
 
 function phaseOf(containers: readonly ContainerStatus[]): string {
@@ -67,9 +92,10 @@ function fateOf(
   const stuck = (reason: string, message: string, fields: Partial<ContainerStatus> = {}): ReturnType<typeof fateOf> =>
     fate({ ...fields, state: { waiting: { reason, message: `${message} ${NOTICE}` } } });
 
-  if (image.endsWith(':missing')) return stuck('ImagePullBackOff', `Back-off pulling image "${image}".`);
+  const tag = /:([^:/@]+)(@.*)?$/.exec(image)?.[1];
+  if (tag === 'missing') return stuck('ImagePullBackOff', `Back-off pulling image "${image}".`);
   const restartPolicy = pod.spec?.restartPolicy ?? 'Always';
-  const exit = cueOf(pod, container, 'exit') ?? (image.endsWith(':crash') ? '1' : undefined);
+  const exit = cueOf(pod, container, 'exit') ?? (tag === 'crash' ? '1' : undefined);
   const after = cueOf(pod, container, 'after') ?? (exit === undefined && restartPolicy === 'Always' ? 'never' : '0s');
   if (!/^\d{1,3}$/.test(exit ?? '0'))
     return stuck('CreateContainerConfigError', `The cue exit is "${exit}". Give an exit code, like 1.`);

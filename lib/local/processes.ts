@@ -16,6 +16,7 @@ export interface Running {
 export class Processes implements AsyncDisposable {
   readonly #janitor: ChildProcess;
   readonly #running = new Map<ChildProcess, Running>();
+  readonly #companions = new DisposableStack();
   readonly #paths: string[];
   readonly #onCrash: (error: Error) => void;
 
@@ -64,6 +65,11 @@ export class Processes implements AsyncDisposable {
     return running;
   }
 
+  /** For something in this process that the programs depend on. It is disposed of once they have ended. */
+  use<T extends Disposable>(companion: T): T {
+    return this.#companions.use(companion);
+  }
+
   /** Lets this process end while the programs still run. They end with it. */
   unref(): void {
     for (const child of [this.#janitor, ...this.#running.keys()]) child.unref();
@@ -71,6 +77,7 @@ export class Processes implements AsyncDisposable {
 
   async [Symbol.asyncDispose](): Promise<void> {
     await Promise.all([...this.#running.values()].map((running) => running.stop()));
+    this.#companions.dispose();
     if (this.#janitor.exitCode !== null || this.#janitor.signalCode !== null) return;
     this.#janitor.stdin?.end();
     await once(this.#janitor, 'exit');

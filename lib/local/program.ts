@@ -16,7 +16,7 @@ export interface Program {
   builtIns?: string[] | undefined;
   /** Files that each export a reconciler, to run beside the built-in ones. */
   reconcilers?: string[] | undefined;
-  settings?: Partial<Pick<Settings, 'maxAttempts' | 'redriveEvery' | 'sweepEvery' | 'impersonation'>>;
+  settings?: Partial<Pick<Settings, 'maxAttempts' | 'redriveEvery' | 'sweepEvery' | 'impersonation' | 'health'>>;
   /** Labels and variables, by cluster. */
   placement?: Record<string, Partial<Omit<FleetCluster, 'name'>>> | undefined;
   /** More variables for a reconciler's function. */

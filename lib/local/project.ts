@@ -32,12 +32,14 @@ export async function programOf({ config, stage, reconcilers, settings, env }: P
     builtIns: files.filter(isBuiltIn).map((file) => basename(dirname(file))),
     reconcilers: [...files.filter((file) => !isBuiltIn(file)), ...reconcilers],
   };
-  if (!stage) return { ...program, settings: given, environmentOf: () => env };
+  // Rules of health name no outside service, so they count without a stage too.
+  const { health } = deployment.settings;
+  if (!stage) return { ...program, settings: { health, ...given }, environmentOf: () => env };
 
   const { maxAttempts, redriveEvery, sweepEvery, impersonation, clusters } = deployment.settings;
   return {
     ...program,
-    settings: { maxAttempts, redriveEvery, sweepEvery, impersonation, ...given },
+    settings: { maxAttempts, redriveEvery, sweepEvery, impersonation, health, ...given },
     placement: Object.fromEntries(clusters.map(({ name, labels, variables }) => [name, { labels, variables }])),
     environmentOf: (reconciler) => ({ ...deployment.overrides[reconciler]?.environment, ...env }),
   };

@@ -144,7 +144,7 @@ export async function startStack(options: StackOptions = {}): Promise<Stack> {
     const built = await bundles.build(loaded);
     await fleet.install(reconcilersOf(loaded)).catch(async (error: unknown) => {
       // Roles go in before CRDs, and the code that runs on needs its own back.
-      await fleet.install(reconcilersOf(modules));
+      await fleet.install(reconcilersOf(modules)).catch(onWarning);
       throw error;
     });
     [program, modules] = [next, loaded];

@@ -57,6 +57,7 @@ export async function startRig(subject: Reconciler, options: TestOptions): Promi
     .filter(({ name }) => reconcilers.some((each) => reconcilePart(each) === name))
     .map((part) => ({ ...part, name: `${namespace}-${part.name}` }));
   const installation = new Installation(admin, roles);
+  await installation.check(reconcilers);
   cleanup.defer(() => installation.revoke());
   await installation.install(reconcilers, undefined);
   await kube.create(Namespace, { metadata: { name: namespace } });

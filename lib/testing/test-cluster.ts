@@ -4,9 +4,10 @@ import { Cluster } from '../kube/cluster.ts';
 import { type CredentialSource, fromKubeconfig, type KubeconfigChoice } from '../kube/credentials.ts';
 import { selectContext } from '../kube/kubeconfig.ts';
 import { startControlPlane } from '../local/control-plane.ts';
+import type { EgressGuard } from '../local/egress.ts';
 import { writeKubeconfig } from '../local/kubeconfig-file.ts';
-import { runStandInKubelet } from '../local/kubelet.ts';
 import { Processes } from '../local/processes.ts';
+import { runStandIns } from '../local/stand-ins/index.ts';
 import { openWorkspace } from '../local/workspace.ts';
 
 /** Names a kubeconfig whose current context is an administrator of the run's cluster. */
@@ -15,6 +16,8 @@ export const TEST_KUBECONFIG = 'OUTRIGGER_TEST_KUBECONFIG';
 export interface TestCluster {
   kubeconfig: string;
   processes: Processes;
+  /** Undefined for the user's own cluster. */
+  egress: EgressGuard | undefined;
 }
 
 /** Starts a control plane, or with `own` only picks out that context. It ends with `processes`. */
@@ -23,35 +26,42 @@ export async function startTestCluster(own?: KubeconfigChoice, signal?: AbortSig
   await using cleanup = new AsyncDisposableStack();
   const processes = cleanup.use(new Processes(leftovers));
   const kubeconfig = join(directory, 'admin.kubeconfig');
+  let egress: EgressGuard | undefined;
   if (own) {
     const { clusters, users } = selectContext(own);
     writeKubeconfig(kubeconfig, [{ name: 'test', cluster: clusters[0].cluster, user: users[0].user }]);
   } else {
-    const { admin } = await startControlPlane({ name: 'test', directory, logDirectory, processes, signal });
-    writeKubeconfig(kubeconfig, [admin]);
+    const controlPlane = await startControlPlane({ name: 'test', directory, logDirectory, processes, signal });
+    writeKubeconfig(kubeconfig, [controlPlane.admin]);
+    egress = controlPlane.egress;
   }
   cleanup.move();
-  return { kubeconfig, processes };
+  return { kubeconfig, processes, egress };
 }
 
-/** Runs the stand-in kubelet until it is disposed of. */
-export function startKubelet(kubeconfig: string): Disposable {
+/** Runs the stand-in kubelet, and the other stand-ins with it, until it is disposed of. */
+export function startKubelet(kubeconfig: string, egress?: EgressGuard): Disposable {
   const stopping = new AbortController();
   const cluster = new Cluster('test', fromKubeconfig({ kubeconfig }));
-  void runStandInKubelet(cluster, stopping.signal).finally(() => cluster.connection.close());
+  void runStandIns(cluster, egress, stopping.signal).finally(() => cluster.connection.close());
   return { [Symbol.dispose]: () => stopping.abort() };
 }
 
 let ofThisProcess: Promise<TestCluster> | undefined;
+let standIns: Disposable | undefined;
+let runningTests = 0;
 
 /** The run's cluster. Outside `outrigger test`, it is one that lasts as long as this process. */
 export async function joinTestCluster(cleanup: AsyncDisposableStack): Promise<CredentialSource> {
   const shared = process.env[TEST_KUBECONFIG];
   if (shared) return fromKubeconfig({ kubeconfig: shared });
   ofThisProcess ??= startTestCluster();
-  const { kubeconfig, processes } = await ofThisProcess;
+  const { kubeconfig, processes, egress } = await ofThisProcess;
   processes.unref();
-  // One for each test, since its watch would keep the process from ending.
-  cleanup.use(startKubelet(kubeconfig));
+  // The stand-ins run only while some test does, since their watches would keep the process from ending.
+  if (runningTests++ === 0) standIns = startKubelet(kubeconfig, egress);
+  cleanup.defer(() => {
+    if (--runningTests === 0) standIns?.[Symbol.dispose]();
+  });
   return fromKubeconfig({ kubeconfig });
 }

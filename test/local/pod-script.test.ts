@@ -37,3 +37,21 @@ it('lets an annotation overrule the arguments', () => {
   const pod = podOf('Never', 'app:1', ['stand-in:after=never'], { 'stand-in.outrigger.dev/after': '0s' });
   expect(reportOf(pod, NOW).status.phase).toBe('Succeeded');
 });
+
+it('reads the tag of an image that also has a digest', () => {
+  const { status } = reportOf(podOf('Always', 'registry.example.com:5000/app:missing@sha256:0123'), NOW);
+  expect(status.containerStatuses[0].state.waiting.reason).toBe('ImagePullBackOff');
+});
+
+it.each([
+  ['Always', { image: 'init:1' }, 'Running', { terminated: { exitCode: 0 } }],
+  ['Always', { image: 'init:1', restartPolicy: 'Always' }, 'Running', { running: {} }],
+  ['Always', { image: 'init:missing' }, 'Pending', { waiting: { reason: 'ImagePullBackOff' } }],
+  ['Always', { image: 'init:crash' }, 'Pending', { waiting: { reason: 'CrashLoopBackOff' } }],
+  ['Never', { image: 'init:crash' }, 'Failed', { terminated: { exitCode: 1 } }],
+])('reports a pod that restarts %s with the init container %j as %s', (restartPolicy, init, phase, state) => {
+  const pod = podOf(restartPolicy, 'app:1');
+  const { status } = reportOf({ ...pod, spec: { ...pod.spec, initContainers: [{ name: 'init', ...init }] } }, NOW);
+  expect(status).toMatchObject({ phase, initContainerStatuses: [{ state }] });
+  expect(status.containerStatuses[0].state.waiting?.reason).toBe(phase === 'Running' ? undefined : 'PodInitializing');
+});

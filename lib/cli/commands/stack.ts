@@ -19,7 +19,7 @@ export function addStackCommands(program: Command): void {
     .option('--redrive-every <duration>', 'how often dead letters are tried again, or "off" (default: 15m)', period)
     .option('--sweep-every <duration>', 'how often every object is woken, or "off" (default: 1h)', period)
     .addOption(new Option('--events <mode>', 'how changes reach the queue').choices(EVENT_MODES).default('forwarder'))
-    .option('--no-kubelet', 'leave pods pending, where a stand-in would mark them ready')
+    .option('--no-kubelet', 'run no stand-in, and so leave pods, claims and load balancers pending')
     .action(async (options) => (await import('../dev.ts')).dev(options));
 
   program
