@@ -27,7 +27,7 @@ export async function findStack(StackName: string, aws: AwsChoice): Promise<Foun
     if (/does not exist/.test(messageOf(error)) && (error as Error).name === 'ValidationError') {
       throw new ConfigError(
         `This account has no stack "${StackName}" in ${await client.config.region()}. ` +
-          'Check --stack, --region and --profile: `cdk list` names your stacks.',
+          'Check --stack, --region and --profile: in the project, `npx cdk list` names your stacks.',
       );
     }
     const { message } = awsError(error, `read the stack "${StackName}"`);

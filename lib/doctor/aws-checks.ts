@@ -30,17 +30,21 @@ export function checkConfig({ settings, stack, aws }: Pick<Patient, 'settings' |
   return verdicts.map((verdict) => ({ hop: 'config', subject: name, ...verdict }));
 }
 
-export function checkQueues({ settings, sqs, command }: Patient): Promise<Finding[]> {
+export function checkQueues(patient: Patient): Promise<Finding[]> {
+  const { settings, sqs, command } = patient;
   const check = async (queue: string, isDeadLetters: boolean): Promise<Verdict> => {
     try {
       const { visible, inFlight } = await sqs.state(queue);
       if (isDeadLetters && visible + inFlight > 0)
         return warning(`It holds ${counted(visible + inFlight, 'dead letter')}.`, command('dlq', 'list'));
       if (visible < BACKLOG) return ok('there, with no backlog');
-      return warning(`About ${visible} messages are waiting.`, 'If that number does not fall, raise the concurrency.');
+      return warning(
+        `About ${visible} messages are waiting.`,
+        'If that number does not fall, raise overrides.NAME.concurrency in the config, and deploy.',
+      );
     } catch (error) {
       return isMissingQueue(error)
-        ? broken('The queue does not exist.', 'Restore it: CloudFormation does not notice a queue deleted by hand.')
+        ? broken('The queue does not exist.', undoDrift(patient))
         : unknown(messageOf(error), adviceOn(error));
     }
   };
@@ -93,6 +97,17 @@ export function judgeInvocation(error: unknown, part: string, patient: Patient):
   return (fromLambda ? broken : unknown)(`It cannot be invoked: ${messageOf(error)}`, adviceOn(error));
 }
 
+/** A deploy compares templates, and so does not restore what somebody has changed or deleted by hand. */
+export function undoDrift({ stack, aws }: Pick<Patient, 'stack' | 'aws'>): string {
+  if (!stack)
+    return 'The embedded stack makes its queues when it starts. Starting it again also empties its own clusters.';
+  const drift = (command: string): string => aws('cloudformation', command, '--stack-name', stack.name);
+  return (
+    'A deploy does not undo a change that was made by hand. Put back what these list, as they say it is expected:\n' +
+    `${drift('detect-stack-drift')}\nand, once that has finished:\n${drift('describe-stack-resource-drifts')}`
+  );
+}
+
 export function whereToLook(part: string, { functions, stack, aws }: Patient): string {
   return stack
     ? `Read its log: ${aws('logs', 'tail', `/aws/lambda/${functions.nameOf(part)}`)}`
@@ -103,7 +118,7 @@ export function judgeFunction(found: Description, { settings }: Pick<Patient, 's
   if (found.brakeError) {
     return broken(
       `It reconciles nothing, since it cannot read the brake: ${found.brakeError}`,
-      'Give its role sqs:ListQueueTags on the timer queue by deploying again. In a VPC, it also needs a route to SQS.',
+      'Check that the timer queue exists, and that its role has sqs:ListQueueTags on it. In a VPC, it also needs a route to SQS.',
     );
   }
   const differing = (['clusters', 'reconcilers'] as const).flatMap((field) => [

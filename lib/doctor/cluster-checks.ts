@@ -1,14 +1,13 @@
 // The hops that lie in a cluster, judged from what the functions found there. No I/O.
 import { resourceName } from '../core/object.ts';
 import { reconcilePart } from '../core/rbac.ts';
-import { periodMs, type Settings, SYSTEM_NAMESPACE } from '../core/settings.ts';
+import { periodMs, type Settings } from '../core/settings.ts';
 import { sourcesOf } from '../events/rules.ts';
 import { isAdmitted } from '../events/webhook/admission.ts';
 import type { ByCluster, Failure } from '../runtime/answers.ts';
 import type { Examination } from '../runtime/examination.ts';
 import { broken, type Finding, ok, skipped, unknown, type Verdict, warning } from './findings.ts';
-
-export type ClusterSettings = Settings['clusters'][number];
+import { type ClusterSettings, eventsFix, installCrds, RENAME_KIND, reinstall, updateCrds } from './repairs.ts';
 
 /** What each function that could be asked said about one cluster, by its part. */
 export type Reports = Map<string, ByCluster<Examination>[string]>;
@@ -16,15 +15,15 @@ export type Reports = Map<string, ByCluster<Examination>[string]>;
 /** Three missed heartbeats. */
 const SILENCE_MS = 3 * 60_000;
 
-export function reinstall({ name }: ClusterSettings): string {
-  return `With kubectl pointing at ${name}: outrigger manifests --cluster ${name} | kubectl apply --server-side -f -`;
-}
-
-export function eventsFix(cluster: ClusterSettings): string {
-  if (cluster.events === 'admission')
-    return `Check that its API server reaches the webhook, and read that function's log. ${reinstall(cluster)}`;
-  const logs = `kubectl -n ${SYSTEM_NAMESPACE} logs deployment/outrigger-forwarder`;
-  return `See why on ${cluster.name}: ${logs}\nIf it is missing, or lacks a right or its token, install it again. ${reinstall(cluster)}`;
+/** The functions have no rights on CRDs. But every CRD of ours declares `status.retry`, so one that lacks it is not. */
+export function foreignCrdsIn({ reconcilers }: Settings, reports: Reports): string[] {
+  return reconcilers.flatMap((outline) => {
+    const report = reports.get(reconcilePart(outline));
+    const missing = (report && 'value' in report && report.value.crd?.missingFields) || [];
+    return missing.some((field) => /^status(\.retry(\.(attempts|nextAt|lastError))?)?$/.test(field))
+      ? resourceName(outline.resource)
+      : [];
+  });
 }
 
 export function judgeCluster(
@@ -75,12 +74,20 @@ function judgeCrds({ reconcilers }: Settings, cluster: ClusterSettings, found: M
     return crd ? [{ ...crd, resource: outline.resource }] : [];
   });
   if (crds.length === 0) return [skipped("no reconciler's function could look")];
+  const { foreignCrds = [] } = cluster;
+  const foreign = foreignCrds.map((name) => broken(`${name} is a CRD that Outrigger did not make.`, RENAME_KIND));
+  const unserved = crds.filter(({ served }) => !served).map(({ resource }) => resourceName(resource));
   const problems = crds.flatMap(({ served, missingFields, resource }) => {
     if (!served) return `${resourceName(resource)} is not served at ${resource.apiVersion}.`;
-    if (missingFields.length === 0) return [];
+    if (missingFields.length === 0 || foreignCrds.includes(resourceName(resource))) return [];
     return `${resourceName(resource)} is older than its function, and drops ${missingFields.join(', ')}.`;
   });
-  return [problems.length > 0 ? broken(problems.join('\n'), reinstall(cluster)) : ok('installed')];
+  if (problems.length === 0) return foreign.length > 0 ? foreign : [ok('installed')];
+  // The command covers every CRD, so it is forced only if each of them was seen.
+  const unseen = reconcilers.filter((outline) => !found.get(reconcilePart(outline))?.crd);
+  const doubtful = [...unserved, ...unseen.map(({ resource }) => resourceName(resource))];
+  const fix = doubtful.length > 0 ? installCrds(cluster, doubtful) : updateCrds(cluster);
+  return [...foreign, broken(problems.join('\n'), fix)];
 }
 
 function judgeRights(cluster: ClusterSettings, found: Map<string, Examination>): Verdict[] {

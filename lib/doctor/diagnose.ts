@@ -3,9 +3,10 @@ import { isPaused } from '../queue/brake.ts';
 import type { ByCluster } from '../runtime/answers.ts';
 import type { Examination } from '../runtime/examination.ts';
 import { checkBrake, checkConfig, checkFunction, checkQueues, judgeInvocation } from './aws-checks.ts';
-import { type ClusterSettings, judgeCluster, type Reports } from './cluster-checks.ts';
+import { foreignCrdsIn, judgeCluster, type Reports } from './cluster-checks.ts';
 import { aboutEach, type Finding, HOPS, type Patient, skipped } from './findings.ts';
 import { probe } from './probe.ts';
+import type { ClusterSettings } from './repairs.ts';
 
 export interface DiagnosisOptions {
   clusters: readonly ClusterSettings[];
@@ -50,7 +51,11 @@ export async function diagnose(patient: Patient, { clusters, probeMs, onStage }:
       }),
     );
   const version = checked[0]?.version ?? '';
-  const inClusters = clusters.flatMap((cluster) => judgeCluster(settings, cluster, reportsOf(cluster.name), version));
+  const examined = clusters.map((cluster) => ({
+    ...cluster,
+    foreignCrds: foreignCrdsIn(settings, reportsOf(cluster.name)),
+  }));
+  const inClusters = examined.flatMap((cluster) => judgeCluster(settings, cluster, reportsOf(cluster.name), version));
 
   const usable = (name: string, cluster: string): boolean => {
     const report = reportsOf(cluster).get(reconcilePart({ name }));
@@ -61,7 +66,7 @@ export async function diagnose(patient: Patient, { clusters, probeMs, onStage }:
   const probed: Finding[] =
     probeMs === undefined
       ? [{ hop: 'probe', subject: settings.name, ...skipped('not asked for') }]
-      : await probe(patient, { clusters, usable, timeoutMs: probeMs });
+      : await probe(patient, { clusters: examined, usable, timeoutMs: probeMs });
 
   return [
     ...checkConfig(patient),

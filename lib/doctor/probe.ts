@@ -8,9 +8,9 @@ import { timerLane, workLane } from '../queue/names.ts';
 import { accepted, Outbox } from '../queue/outbox.ts';
 import type { ByCluster } from '../runtime/answers.ts';
 import { probeKey, type Route } from '../runtime/probe.ts';
-import { judgeInvocation, whereToLook } from './aws-checks.ts';
-import { type ClusterSettings, eventsFix, reinstall } from './cluster-checks.ts';
+import { judgeInvocation, undoDrift, whereToLook } from './aws-checks.ts';
 import { aboutEach, broken, type Finding, ok, type Patient, skipped, unknown, type Verdict } from './findings.ts';
+import { type ClusterSettings, eventsFix, reinstall } from './repairs.ts';
 
 export interface ProbeOptions {
   clusters: readonly ClusterSettings[];
@@ -129,7 +129,7 @@ async function send(
       const answer = launched[cluster.name];
       if (answer && 'value' in answer) tokens.set(cluster.name, answer.value);
       else {
-        const fix = answer?.cause === 'sqs' ? 'Deploy again, to restore its role and its queues.' : reinstall(cluster);
+        const fix = answer?.cause === 'sqs' ? undoDrift(patient) : reinstall(cluster);
         verdicts.set(cluster.name, broken(`${part} could not start the probe: ${answer?.error}`, fix));
       }
     }

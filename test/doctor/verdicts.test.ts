@@ -4,7 +4,7 @@ import { outlineOf } from '../../lib/core/reconciler.ts';
 import { settingsSchema } from '../../lib/core/settings.ts';
 import { VERSION } from '../../lib/core/version.ts';
 import { checkConfig, judgeFunction, judgeInvocation } from '../../lib/doctor/aws-checks.ts';
-import { judgeCluster, judgeHeartbeat } from '../../lib/doctor/cluster-checks.ts';
+import { foreignCrdsIn, judgeCluster, judgeHeartbeat } from '../../lib/doctor/cluster-checks.ts';
 import { aboutEach } from '../../lib/doctor/findings.ts';
 import { rightsOf } from '../../lib/runtime/rights.ts';
 import probe from '../fixtures/probe.ts';
@@ -75,6 +75,29 @@ it.each([
   ['ResourceNotFoundException', 'broken'],
 ])("takes Lambda's %s to make a function %s", (name, status) => {
   expect(judgeInvocation(Object.assign(new Error('no'), { name }), 'sweep', {}).status).toBe(status);
+});
+
+/** The fixes, by hop, for a cluster in which a right is missing, no heartbeat has come, and the CRD is as given. */
+function fixesFor(crd) {
+  const settings = settingsWith();
+  const reports = new Map([['reconcile-probe', { value: { missingRights: ['get pods'], crd, heartbeat: null } }]]);
+  const cluster = { ...settings.clusters[0], foreignCrds: foreignCrdsIn(settings, reports) };
+  return Object.fromEntries(judgeCluster(settings, cluster, reports, '1').map(({ hop, fix }) => [hop, fix]));
+}
+
+it.each(['status', 'status.retry', 'status.retry.nextAt'])('advises no install beside a CRD that lacks %s', (field) => {
+  const fixes = fixesFor({ served: true, missingFields: ['spec.size', field] });
+  expect(fixes.crds).toContain('Leave that CRD as it is');
+  expect(JSON.stringify(fixes)).not.toContain('kubectl apply');
+});
+
+it('advises applying the CRDs only for a fault of theirs, and by force only if they were seen to be ours', () => {
+  const older = fixesFor({ served: true, missingFields: ['spec.retry'] });
+  expect(older.crds).toContain('--force-conflicts -l app.kubernetes.io/component=crds');
+  for (const fix of [older.rbac, older.heartbeat]) expect(fix).toContain("-l 'app.kubernetes.io/component!=crds'");
+  const { crds } = fixesFor({ served: false, missingFields: [] });
+  expect(crds).toMatch(/kubectl get crd .*kubectl apply/s);
+  expect(crds).not.toContain('--force-conflicts');
 });
 
 it('asks about impersonating only the accounts that the config allows', () => {
