@@ -1,5 +1,7 @@
 // The mistakes in a config that no single field shows.
-import type { ClusterConfig, ParsedConfig, StageConfig } from './config-schema.ts';
+import type { HealthRule } from '../lib/core/settings.ts';
+import { mistakesInRules } from '../lib/health/cel/rules.ts';
+import type { ClusterConfig, HealthConfig, ParsedConfig, StageConfig } from './config-schema.ts';
 import { deploymentName } from './names.ts';
 
 export interface Mistake {
@@ -32,6 +34,21 @@ export function mistakesInReconcilers(config: ParsedConfig, names: readonly stri
     ...unknown(config),
     ...Object.entries(config.stages).flatMap(([key, stage]) => within(['stages', key], unknown(stage))),
   ];
+}
+
+/** Expressions that could work on no object, and rules for Secrets. */
+export async function mistakesInHealth(config: HealthConfig): Promise<Mistake[]> {
+  const mistakes = within(['health'], await mistakesInRules(config.health ?? []));
+  for (const [key, stage] of Object.entries(config.stages)) {
+    mistakes.push(...within(['stages', key, 'health'], await mistakesInRules(stage.health ?? [])));
+  }
+  return mistakes;
+}
+
+/** A stage's rules, then those for all stages. The first for a kind wins, so a stage replaces only what it names. */
+export function healthRulesOf(config: HealthConfig, stage: string | undefined): HealthRule[] {
+  const own = stage === undefined ? undefined : config.stages[stage]?.health;
+  return [...(own ?? []), ...(config.health ?? [])];
 }
 
 /** A stage, with what it leaves unset taken from the top of the config. */

@@ -2,7 +2,7 @@
 import * as z from 'zod';
 import { DURATION, parseDuration } from '../lib/core/duration.ts';
 import { API_VERSION, DNS_LABEL, DNS_SUBDOMAIN } from '../lib/core/object.ts';
-import { EVENT_MODES } from '../lib/core/settings.ts';
+import { EVENT_MODES, healthRuleSchema } from '../lib/core/settings.ts';
 import { WEBHOOK } from './topology.ts';
 
 const name = z.string().max(63).regex(DNS_LABEL, 'must be lower-case letters, digits and dashes');
@@ -152,6 +152,14 @@ const cluster = z.strictObject({
 
 const LOG_RETENTIONS = [1, 3, 5, 7, 14, 30, 60, 90, 120, 150, 180, 365, 400, 545, 731, 1096, 1827, 2192, 3653] as const;
 
+/** They are copied into the stack's template, which holds 1 MB in all. */
+const HEALTH_RULES_BYTES = 64 * 1024;
+
+const health = z
+  .array(z.strictObject(healthRuleSchema.shape))
+  .max(100)
+  .refine((rules) => Buffer.byteLength(JSON.stringify(rules)) <= HEALTH_RULES_BYTES, 'may hold 64 KiB of rules');
+
 /** Set for every stage, or in one stage, which wins. */
 const shared = {
   ...sizing,
@@ -169,6 +177,8 @@ const shared = {
     .optional(),
   /** Service accounts that `outrigger manifests` binds to a role, cluster-wide. */
   deployers: z.array(deployer).optional(),
+  /** Rules in CEL by kind, for every Work. A Work's own come first, then the stage's, then those for all stages. */
+  health: health.optional(),
   /** By the reconciler's name, as in `work` or `resource-binding`. */
   overrides: z.record(name, override).optional(),
 };
@@ -222,6 +232,13 @@ export const configSchema = z.strictObject({
   stages: z.record(name, stage).refine((stages) => Object.keys(stages).length > 0, 'needs at least one stage'),
 });
 
+/** The part of a config that `outrigger health` reads. */
+export const healthConfigSchema = z.object({
+  health: shared.health,
+  stages: z.record(z.string(), z.object({ health: shared.health })).default({}),
+});
+
+export type HealthConfig = z.output<typeof healthConfigSchema>;
 /** What `defineConfig` takes. */
 export type Config = z.input<typeof configSchema>;
 export type ParsedConfig = z.output<typeof configSchema>;

@@ -3,7 +3,7 @@ import { parseDuration } from '../lib/core/duration.ts';
 import { outlineOf } from '../lib/core/reconciler.ts';
 import { type Settings, settingsSchema } from '../lib/core/settings.ts';
 import type { ReconcilerModule } from './bundle.ts';
-import { eventsOf, stageOf } from './config-rules.ts';
+import { eventsOf, healthRulesOf, stageOf } from './config-rules.ts';
 import type { ClusterConfig, Deployer, Override, ParsedConfig, StageConfig } from './config-schema.ts';
 import { arnOf, deploymentName, forwarderRoleName, partitionOf, webhookSecretPrefix } from './names.ts';
 import { type FunctionSpec, functionsOf, type Sizing } from './topology.ts';
@@ -65,8 +65,10 @@ export function deploymentOf(config: ParsedConfig, stage: string, loaded: readon
     };
   });
 
+  const health = healthRulesOf(config, stage);
   const settings = settingsSchema.parse({
     ...merged,
+    ...(health.length > 0 && { health }),
     version: 1,
     name,
     queueBaseUrl: `https://sqs.${region}.${partitionOf(region).domain}/${account}`,

@@ -1,7 +1,10 @@
 import { styleText } from 'node:util';
-import { type Health, healthOf } from '../apply/health.ts';
-import { fieldsOf, textOf } from '../apply/health-facts.ts';
 import { oneLine } from '../core/text.ts';
+import { userRules } from '../health/cel/rules.ts';
+import { fieldsOf, textOf } from '../health/facts.ts';
+import { type Health, healthOf } from '../health/health.ts';
+import { UsageError } from './arguments.ts';
+import { type RuleSources, readRules } from './health-rules.ts';
 import { type InputOptions, readInput } from './manifest-input.ts';
 
 interface Verdict extends Pick<Health, 'health' | 'message'> {
@@ -18,13 +21,23 @@ const COLOURS = {
   Terminating: 'yellow',
 } as const;
 
-export async function health(options: InputOptions & { json?: boolean; check?: boolean }): Promise<void> {
-  const verdicts = Array.from(await readInput(options), ({ value: object }): Verdict => {
+interface HealthOptions extends InputOptions, RuleSources {
+  json?: boolean;
+  check?: boolean;
+}
+
+export async function health(options: HealthOptions): Promise<void> {
+  if (options.rules?.includes('-') && options.filename.includes('-'))
+    throw new UsageError('Standard input can be read only once.');
+  const objects = await readInput(options);
+  const ruleFor = userRules(await readRules(options));
+  const verdicts: Verdict[] = [];
+  for (const { value: object } of objects) {
     const metadata = fieldsOf(object.metadata);
     const [namespace, name] = [textOf(metadata.namespace), textOf(metadata.name)];
-    const { health, message } = healthOf(object);
-    return { kind: object.kind, ...(namespace && { namespace }), name, health, message };
-  });
+    const { health, message } = healthOf(object, Date.now(), await ruleFor(object));
+    verdicts.push({ kind: object.kind, ...(namespace && { namespace }), name, health, message });
+  }
   console.log(options.json ? JSON.stringify(verdicts, null, 2) : tableOf(verdicts));
   if (options.check && verdicts.some(({ health }) => health !== 'Ready')) process.exitCode = 1;
 }

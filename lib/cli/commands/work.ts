@@ -19,6 +19,13 @@ export function addWorkCommands(program: Command): void {
 
   withFiles(program.command('health'))
     .description('Judge saved objects by the rules that a Work uses. It needs no cluster.')
+    .option(
+      '--rules <path>',
+      'rules in CEL: a list of them, or a Work, binding or Component that has some; may be repeated',
+      collect,
+    )
+    .option('--config <file>', 'also take its rules; default: outrigger.config.ts, if there is one')
+    .option('--stage <name>', "and that stage's; default: the only stage's")
     .option('--check', 'exit with 1 unless every object is Ready')
     .option('--json', 'print an array of {kind, namespace, name, health, message}')
     .action(async (options) => (await import('../health.ts')).health(options));

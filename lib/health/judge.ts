@@ -1,0 +1,59 @@
+// Health as a Work sees it. With a cluster at hand, two things can be added to the verdict on the object alone: whether
+// a status is to be expected at all, and why a workload's pods do not come up.
+import type { Target } from '../core/context.ts';
+import { ApiError } from '../core/errors.ts';
+import type { Live } from '../core/object.ts';
+import type { HealthRule } from '../core/settings.ts';
+import { oneLine } from '../core/text.ts';
+import { userRules } from './cel/rules.ts';
+import { type Health, healthOf, MESSAGE_LIMIT, unjudged } from './health.ts';
+import { podLister } from './pod-lister.ts';
+import { hasPodsToBlame, stuckPodOf } from './stuck-pods.ts';
+
+export interface JudgeOptions {
+  /** Where the objects are. The pods of a workload that is not ready are listed there. */
+  target: Target;
+  /** The Work's rules, then the config's. The first for a group and kind wins. */
+  rules: readonly HealthRule[];
+  /** How long the Work waits for an object to become ready. */
+  timeoutMs: number;
+  now(): number;
+  /** Whether the schema of the object's kind has `status.conditions`, or undefined if that is not known yet. */
+  declaresConditions(object: Live): Promise<boolean | undefined>;
+}
+
+/** It throws only when the reconcile's signal aborts, or the cluster is unreachable. */
+export type Judge = (object: Live) => Promise<Health>;
+
+/** Time for an operator that the same Work installs to start, win its lease and answer. */
+const FIRST_STATUS_MS = 2 * 60_000;
+
+/** One judge serves one reconcile of one Work. */
+export function createJudge(options: JudgeOptions): Judge {
+  const ruleFor = userRules(options.rules);
+  const listPods = podLister(options.target);
+  return async (object) => {
+    const verdict = healthOf(object, options.now(), await ruleFor(object));
+    if (verdict.unanswered) return awaitFirstStatus(object, verdict, options);
+    if (!hasPodsToBlame(object, verdict)) return verdict;
+    const cause = stuckPodOf(object, await listPods(object), options.now());
+    return cause ? { ...verdict, message: oneLine(`${verdict.message}; ${cause}`, MESSAGE_LIMIT) } : verdict;
+  };
+}
+
+/** Some kinds never get a status, even with `status.conditions` in their schema, so the wait has to end. */
+async function awaitFirstStatus(object: Live, verdict: Health, options: JudgeOptions): Promise<Health> {
+  const createdAt = Date.parse(object.metadata.creationTimestamp ?? '') || 0;
+  const answerDueAt = createdAt + Math.min(FIRST_STATUS_MS, options.timeoutMs);
+  const isWorthWaiting = options.now() < answerDueAt && (await mayDeclareConditions(object, options));
+  return isWorthWaiting ? { ...verdict, answerDueAt } : unjudged('it has no status');
+}
+
+async function mayDeclareConditions(object: Live, options: JudgeOptions): Promise<boolean> {
+  try {
+    return (await options.declaresConditions(object)) !== false;
+  } catch (error) {
+    if (error instanceof ApiError) return true;
+    throw error;
+  }
+}
