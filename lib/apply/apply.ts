@@ -1,21 +1,27 @@
 // One pass over a Work's objects. One that fails does not stop the others.
+
+import { ApiError } from '../core/errors.ts';
 import { stillRecent } from './fight.ts';
 import { entryOf } from './finding.ts';
 import { identityOf } from './identity.ts';
 import { isFoundation } from './order.ts';
-import { byRank, whileThereIsTime } from './pace.ts';
+import { byRank, CutShort, cutOffFor, forShareOfTime, whileThereIsTime } from './pace.ts';
+import { isPendingChange } from './pending.ts';
 import type { Item } from './plan.ts';
 import type { InventoryEntry, ManifestCondition } from './records.ts';
 import type { Policy, Site } from './site.ts';
 import { Visitor } from './visitor.ts';
+
+const TOO_SLOW =
+  "the API server did not finish writing it within the function's time. Look for a slow admission webhook that matches it.";
 
 /** What status held when the pass began. */
 export interface History {
   generation: number;
   entries: readonly ManifestCondition[];
   inventory: readonly InventoryEntry[];
-  /** Where an earlier invocation stopped. */
-  resumeAt: number;
+  /** Where an earlier invocation stopped, if one did. */
+  resumeAt: number | undefined;
 }
 
 export interface Progress {
@@ -44,8 +50,10 @@ export async function applyAll(
     // A duplicate shares its identity with the original, and each keeps an entry of its own.
     const entry = before.get(identityOf(identifier))?.shift();
     const { finished } = inventory.get(identityOf(identifier)) ?? {};
-    const memory = { rollout: entry?.rollout, corrections: stillRecent(entry?.corrections, site.now()), finished };
-    const done = index < history.resumeAt && entry?.conditions[0]?.observedGeneration === history.generation;
+    const corrections = stillRecent(entry?.corrections, site.now());
+    const isPending = item.error === undefined && isPendingChange(entry, item.hash, history.generation);
+    const memory = { rollout: entry?.rollout, corrections, finished, isPending };
+    const done = index < (history.resumeAt ?? 0) && entry?.conditions[0]?.observedGeneration === history.generation;
     return { identifier, item, memory, entry, done };
   });
   const due = slots.filter(({ done }) => !done);
@@ -56,14 +64,16 @@ export async function applyAll(
     slots.filter(({ done }) => done),
   ];
 
-  const visitor = new Visitor(site, policy);
+  using cutOff = cutOffFor(site);
+  const visitor = new Visitor(site, policy, cutOff.signal);
   let corrected = 0;
   for (const chunk of whileThereIsTime(site, groups)) {
-    const examined = await byRank(chunk, async (slot) => ({
-      ...slot,
-      slot,
-      decision: await visitor.decide(slot.item, slot.memory),
-    }));
+    // Behind a slow webhook even dry runs take long, and some time has to be left for the writes.
+    const examined = await byRank(
+      chunk,
+      async (slot) => ({ ...slot, slot, decision: await visitor.decide(slot.item, slot.memory) }),
+      forShareOfTime(site, 0.5),
+    );
     await remember(
       examined.flatMap(({ identifier, decision: { claimed, finished } }) =>
         claimed ? { ...identifier, ...(finished && { finished }) } : [],
@@ -71,10 +81,17 @@ export async function applyAll(
     );
     await byRank(examined, async ({ slot, decision }) => {
       const finding = await visitor.carryOut(slot.item, slot.memory, decision);
+      if (finding.error instanceof CutShort) {
+        // The next invocation begins with it. If this one did already, it has had all the time that there is.
+        if (slot !== due[0] || history.resumeAt === undefined) return;
+        finding.error = new ApiError(TOO_SLOW, { status: 504, reason: 'Timeout' });
+      }
       slot.entry = entryOf(finding, slot.entry, policy, { generation: history.generation, now: site.now() });
+      if (finding.error !== undefined && slot.item.error === undefined) slot.entry.refusedManifest = slot.item.hash;
       slot.done = true;
       if (finding.corrected) corrected++;
     });
+    if (cutOff.signal.aborted || examined.length < chunk.length) break;
   }
   const next = slots.findIndex(({ done }) => !done);
   return { entries: slots.flatMap(({ entry }) => entry ?? []), resumeAt: next < 0 ? undefined : next, corrected };

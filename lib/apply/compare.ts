@@ -1,14 +1,19 @@
 // How a live object differs from its manifest. The server is asked what it would store, so that its defaults, its
 // notation and its admission webhooks make no difference of their own.
-import { isStatus } from '../core/errors.ts';
+import { type ApiError, isStatus } from '../core/errors.ts';
 import type { Draft, Kind, Live } from '../core/object.ts';
-import { isDefault } from './defaults.ts';
+import { sparedIn } from './annotations.ts';
+import { isByAdmission, isFromFirstRelease } from './authorship.ts';
+import { isCopiedByServer, isDefault } from './defaults.ts';
 import { type Change, changesBetween, type Rules } from './differences.ts';
+import { droppedPlaces } from './dropped.ts';
 import { isTextMap } from './equivalence.ts';
+import { mayBeOfApplyAlone, patchInstead, replaceObject } from './fallback.ts';
 import { type Identifier, isBuiltIn } from './identity.ts';
+import { isImmutable } from './immutable.ts';
 import { ownersOf } from './ownership.ts';
 import { BOOKKEEPING } from './pasted.ts';
-import { isWithin, type Path, pointerOf, withValue } from './paths.ts';
+import { isWithin, type Path, pathOf, pointerOf, withValue } from './paths.ts';
 import { managerOf, type Site } from './site.ts';
 
 export interface Pair {
@@ -19,6 +24,8 @@ export interface Pair {
   ignored: readonly Path[];
   /** Whether this Work applied it. */
   ours: boolean;
+  /** Whether one of the manifests is an autoscaler for it. */
+  autoscaled: boolean;
 }
 
 export interface Comparison {
@@ -28,6 +35,14 @@ export interface Comparison {
   additions: Change[];
   /** Why the server could not be asked, if it could not. */
   direct?: string | undefined;
+  /** The server calls the manifest invalid by now, and not for an immutable field, as when its CRD has lost a field. */
+  isInvalid: boolean;
+  /** What the changes were found against. */
+  wanted: object;
+  /** What admission did as we wrote the object. It is no drift, though an apply would undo it. */
+  admitted?: Change[];
+  /** What is reported, and left until the manifest changes. */
+  tolerated?: Change[];
 }
 
 /** What these add is the cluster at work, such as a claim's volume or a count of replicas. */
@@ -38,10 +53,8 @@ const HELM_RECORDS =
   /^\/metadata\/(annotations\/meta\.helm\.sh~1release-name(space)?=.*|labels\/app\.kubernetes\.io~1managed-by=Helm)$/;
 
 export async function compare(site: Site, pair: Pair, full: boolean): Promise<Comparison> {
-  const { kind, draft, live, ours } = pair;
-  const { result: wouldBe, refusal: direct } = await orRefusal(
-    site.target.asAccount.apply(kind, draft, { dryRun: true }),
-  );
+  const { draft, live, ours } = pair;
+  const { result: wouldBe, refusal } = await orRefusal(dryRun(site, pair));
   const isSetByUs = (object: Live, path: Path): boolean =>
     ownersOf(object, path).some(({ manager }) => manager === managerOf(site));
   // Anything else is a webhook's doing, or somebody's write between our two requests.
@@ -54,7 +67,43 @@ export async function compare(site: Site, pair: Pair, full: boolean): Promise<Co
   const additions = added.filter(
     ({ path }) => !changes.some((each) => isWithin(path, each.path) || isWithin(each.path, path)),
   );
-  return { changes, additions, direct };
+  const direct = refusal && (refusal.status === 403 ? 'forbids a dry run' : 'calls a dry run invalid');
+  const isInvalid = refusal?.status === 422 && refusal.reason !== 'AdmissionDenied' && !isImmutable(refusal, pair);
+  return { changes, additions, direct, isInvalid, wanted: wouldBe ?? draft };
+}
+
+async function dryRun(site: Site, pair: Pair): Promise<Live> {
+  const { kind, draft, live, ours } = pair;
+  try {
+    return await site.target.asAccount.apply(kind, draft, { dryRun: true });
+  } catch (error) {
+    if (!mayBeOfApplyAlone(error, pair)) throw error;
+    return patchInstead(site, pair, ours ? droppedPlaces(live, draft, managerOf(site)) : [], error, { dryRun: true });
+  }
+}
+
+/** For an object that has this very manifest: takes out of the changes those that are not to be corrected. */
+export function sortOut(site: Site, { identifier, draft, live }: Pair, comparison: Comparison): Comparison {
+  const manager = managerOf(site);
+  const spared = sparedIn(live.metadata) ?? sparedIn(draft.metadata);
+  // The first release did not note what it spared, and undid what admission did wherever the server allowed that.
+  const isTraceable = ({ path }: Change): boolean =>
+    spared
+      ? !spared.map(pathOf).some((place) => isWithin(path, place) || isWithin(place, path))
+      : comparison.direct !== undefined;
+  const {
+    changes = [],
+    admitted,
+    tolerated,
+  } = Object.groupBy(comparison.changes, (change) => {
+    if (!spared && isFromFirstRelease(change, live, manager)) return 'tolerated';
+    const byAdmission =
+      !comparison.isInvalid &&
+      isTraceable(change) &&
+      isByAdmission(change, comparison.wanted, live, manager, isBuiltIn(identifier));
+    return byAdmission ? 'admitted' : 'changes';
+  });
+  return { ...comparison, changes, admitted, tolerated };
 }
 
 /** The manifest as written against the live object, with no help from the server. */
@@ -64,15 +113,14 @@ export function directChanges(pair: Pair): Change[] {
 
 /** What another manager has set, and the manifest alone would not have led to. */
 export async function additionsTo(site: Site, pair: Pair, askServer: boolean): Promise<Change[]> {
-  const { kind, draft, live, identifier } = pair;
+  const { kind, draft, live } = pair;
   const { labels, annotations } = draft.metadata;
   const alone = {
     ...draft,
     metadata: { ...live.metadata, resourceVersion: undefined, managedFields: undefined, labels, annotations },
   };
-  const replacing = [{ op: 'replace', path: '', value: alone }];
   const { result: pristine } = askServer
-    ? await orRefusal(site.target.asAccount.patch(kind, identifier, replacing, undefined, { dryRun: true }))
+    ? await orRefusal(replaceObject(site, kind, alone, { dryRun: true }))
     : { result: undefined };
   const candidates = pristine
     ? changesIn(pair, pristine, { raw: false, additions: true })
@@ -86,6 +134,7 @@ export async function additionsTo(site: Site, pair: Pair, askServer: boolean): P
   return candidates.filter(
     ({ path, actual }) =>
       actual !== undefined &&
+      !isCopiedByServer(live, path) &&
       !(typeof actual === 'string' && HELM_RECORDS.test(`${pointerOf(path)}=${actual}`)) &&
       ownersOf(live, path).some(isOther),
   );
@@ -109,11 +158,11 @@ function changesIn(
   }).filter(({ path }) => !ignored.some((each) => isWithin(path, each)) && pointerOf(path) !== '/metadata/namespace');
 }
 
-async function orRefusal(dryRun: Promise<Live>): Promise<{ result?: Live; refusal?: string }> {
+async function orRefusal(answer: Promise<Live>): Promise<{ result?: Live; refusal?: ApiError }> {
   try {
-    return { result: await dryRun };
+    return { result: await answer };
   } catch (error) {
     if (!isStatus(error, 400, 403, 422)) throw error;
-    return { refusal: error.status === 403 ? 'forbids a dry run' : 'calls a dry run invalid' };
+    return { refusal: error };
   }
 }

@@ -1,5 +1,7 @@
 // What the API server fills in on common kinds. A full comparison needs this only where it may not ask the server.
-import { isFields, type Path } from './paths.ts';
+import { isDeepStrictEqual } from 'node:util';
+import type { Live } from '../core/object.ts';
+import { isFields, type Path, pointerOf, valueAt } from './paths.ts';
 
 const DEFAULTS = new Map<unknown, unknown[]>(
   Object.entries({
@@ -59,4 +61,14 @@ export function isDefault(value: unknown, path: Path): boolean {
   if (isFields(value) && typeof field === 'string')
     return Object.entries(value).every(([name, each]) => isDefault(each, [name]));
   return DERIVED.includes(field) || (DEFAULTS.get(field)?.includes(value) ?? false);
+}
+
+/** A Job without labels gets those of its pods. A Pod's container without requests gets its limits as requests. */
+export function isCopiedByServer(live: Live, path: Path): boolean {
+  const isCopyOf = (source: Path): boolean => isDeepStrictEqual(valueAt(live, path), valueAt(live, source));
+  const pointer = pointerOf(path);
+  if (['Job', 'ReplicationController'].includes(live.kind))
+    return pointer.startsWith('/metadata/labels/') && isCopyOf(['spec', 'template', ...path]);
+  const isRequest = live.kind === 'Pod' && /^\/spec\/(initC|c)ontainers\/\d+\/resources\/requests(\/|$)/.test(pointer);
+  return isRequest && isCopyOf(path.with(4, 'limits'));
 }

@@ -1,6 +1,6 @@
 // Where two objects differ. Pure.
 import { isBlank, isSameQuantity, isTextMap, type Reading } from './equivalence.ts';
-import { isFields, itemKey, type Path, valueAt } from './paths.ts';
+import { isFields, itemKey, type Path, pointerOf, valueAt } from './paths.ts';
 
 interface Place {
   /** In the live object. An item that it lacks has its place in the wanted one. */
@@ -12,6 +12,8 @@ interface Place {
 export interface Change extends Place {
   wanted: unknown;
   actual: unknown;
+  /** The items of a list are in another order, where the first release did not look at it. */
+  reordered?: true;
 }
 
 export interface Rules extends Reading {
@@ -21,8 +23,12 @@ export interface Rules extends Reading {
   isMerged(path: Path): boolean | undefined;
 }
 
-/** In built-in kinds, the order of any other list means nothing. */
+/** The lists of built-in kinds in which every item's place counts. */
 const ORDERED = ['args', 'command', 'envFrom', 'initContainers'];
+
+/** Lists whose items are tried or run in their order. They are known by the end of their path, without indexes. */
+const IN_TURN =
+  /(^\/spec\/(rules|variables|mutations)|\/http\/paths|\/podFailurePolicy\/rules|\/dnsConfig\/(nameservers|searches)|^\/webhooks)$/;
 
 export function changesBetween(wanted: unknown, actual: unknown, rules: Rules): Change[] {
   return compare(wanted, actual, { path: [], origin: [] }, rules);
@@ -81,15 +87,31 @@ function compareLists(wanted: unknown[], actual: unknown[], place: Place, rules:
     // What has no equal is taken for an edit of the first that is left.
     .map((to) => to ?? (keyed || plain ? undefined : take([...free][0])));
   const extra = rules.additions || !merged ? [...free] : [];
-  if (plain) return partners.includes(undefined) || extra.length > 0 ? whole : [];
-
   const found = partners.filter((to) => to !== undefined);
-  if (ordered && found.some((to, index) => to < (found[index - 1] ?? 0))) return whole;
+  const shuffled = found.some((to, index) => to < (found[index - 1] ?? 0));
+  const reordered: Change[] =
+    shuffled && orderMatters(path, wanted, partners, rules) ? [{ ...place, wanted, actual, reordered: true }] : [];
+  if (plain) return partners.includes(undefined) || extra.length > 0 ? whole : reordered;
+
+  if (ordered && shuffled) return whole;
   const lone = (index: number): Place => ({ path: [...path, index], origin: [...origin, index] });
   return [
+    ...reordered,
     ...partners.flatMap((to, from) =>
       to === undefined ? { ...lone(from), wanted: wanted[from], actual: undefined } : at(from, to),
     ),
     ...extra.map((to) => ({ ...lone(to), wanted: undefined, actual: actual[to] })),
   ];
+}
+
+/** `partners` holds, for each wanted item, its index in the live list. */
+function orderMatters(path: Path, wanted: unknown[], partners: (number | undefined)[], { custom }: Rules): boolean {
+  if (path.at(-1) !== 'env') return !custom && IN_TURN.test(pointerOf(path.filter((step) => typeof step === 'string')));
+  // `$(NAME)` sees only the variables before it, and of two with one name the last wins. Any others may change places.
+  const [names, values] = ['name', 'value'].map((field) => wanted.map((item) => String(valueAt(item, [field]))));
+  const uses = (a: number, b: number): boolean => Boolean(values?.[a]?.includes(`$(${names?.[b]})`));
+  const areRelated = (a: number, b: number): boolean => names?.[a] === names?.[b] || uses(a, b) || uses(b, a);
+  return partners.some((to, later) =>
+    partners.slice(0, later).some((before, earlier) => (before ?? -1) > (to ?? Infinity) && areRelated(earlier, later)),
+  );
 }

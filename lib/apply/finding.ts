@@ -3,9 +3,10 @@ import { type ConditionUpdate, mergeConditions, timestamp } from '../core/condit
 import { parseDuration } from '../core/duration.ts';
 import { messageOf } from '../core/errors.ts';
 import { reasonOf } from '../core/outcome.ts';
+import { bounded } from '../core/text.ts';
+import type { Health } from '../health/health.ts';
 import { UNKNOWN_MANAGER } from './fight.ts';
-import type { Health } from './health.ts';
-import type { Identifier } from './identity.ts';
+import { type Identifier, isBuiltIn } from './identity.ts';
 import type { Corrections, Difference, ManifestCondition, Rollout } from './records.ts';
 import type { Policy } from './site.ts';
 import { pathsIn } from './wording.ts';
@@ -16,6 +17,8 @@ export interface Seen {
   direct?: string | undefined;
   /** It is left for now, because somebody keeps changing it back. */
   contested?: boolean;
+  /** Some of it is left until the manifest changes. */
+  tolerated?: boolean;
 }
 
 export interface Finding {
@@ -30,9 +33,17 @@ export interface Finding {
   corrections?: Corrections | undefined;
   /** Whether this pass put drift right. */
   corrected?: boolean;
+  warnings?: readonly string[];
 }
 
 const DIFFERENCE_LIMIT = 100;
+const WARNING_LIMIT = 3;
+const WARNING_LENGTH = 400;
+
+/** The built-in kinds that can turn bad by themselves, and whose changes wake no Work. */
+const UNWATCHED = ['Pod', 'ReplicaSet', 'ReplicationController', 'HorizontalPodAutoscaler', 'APIService'];
+/** On the condition `Available` of an object that counts as ready only because no rule could judge it. */
+export const NOT_JUDGED = 'NotJudged';
 
 export function entryOf(
   finding: Finding,
@@ -70,6 +81,9 @@ export function entryOf(
             total: diffs.length,
           }
         : (unseen && diffBefore) || undefined,
+    warnings: finding.warnings?.length
+      ? finding.warnings.slice(0, WARNING_LIMIT).map((text) => bounded(text, WARNING_LENGTH))
+      : undefined,
     serving: health?.serving,
     rollout,
     corrections,
@@ -77,15 +91,19 @@ export function entryOf(
 }
 
 function rolloutOf(
-  { revision, health, error }: Finding,
+  { identifier, revision, health, error }: Finding,
   earlier: Rollout | undefined,
   now: number,
 ): Rollout | undefined {
   if (!revision || !health) return error === undefined ? undefined : earlier;
   const same = earlier?.revision === revision ? earlier : undefined;
-  if (health.health === 'Ready') return { revision, wasReady: true };
+  if (health.health === 'Ready') {
+    const isUnwatched = !isBuiltIn(identifier) || UNWATCHED.includes(identifier.kind);
+    const readyAt = same?.wasReady ? same.readyAt : isUnwatched ? timestamp(now) : undefined;
+    return { revision, wasReady: true, readyAt };
+  }
   const unreadySince = health.health === 'Suspended' ? undefined : (same?.unreadySince ?? timestamp(now));
-  return { revision, wasReady: same?.wasReady, unreadySince };
+  return { revision, wasReady: same?.wasReady, readyAt: same?.readyAt, unreadySince };
 }
 
 function failure(type: string, error: unknown): ConditionUpdate {
@@ -119,9 +137,11 @@ function applied({ error, hold, drift, diff }: Finding): ConditionUpdate {
 function available({ health }: Finding, rollout: Rollout | undefined, timeout: string, now: number): ConditionUpdate {
   const type = 'Available';
   if (!health) return { type, status: 'Unknown', reason: 'NotApplied' };
+  if (health.unjudged) return { type, status: true, reason: NOT_JUDGED, message: health.message };
   if (health.health === 'Ready') return { type, status: true, reason: 'Available' };
   const late = now >= Date.parse(rollout?.unreadySince ?? '') + parseDuration(timeout);
-  if (late && health.health !== 'Failed')
+  // The wait for a first status ends by itself, by the server's clock, and in Ready.
+  if (late && health.health !== 'Failed' && health.answerDueAt === undefined)
     return { type, status: false, reason: 'TimedOut', message: `not ready after ${timeout}: ${health.message}` };
   const reason = health.health === 'Progressing' && rollout?.wasReady ? 'Degraded' : health.health;
   return { type, status: false, reason, message: health.message };
@@ -134,6 +154,9 @@ function drifted({ drift, corrections }: Finding): ConditionUpdate[] {
     ? `${corrections?.manager ?? UNKNOWN_MANAGER} keeps changing ${paths} back, so it is put right less and less often. ` +
       'Stop that manager, or list the path under spec.ignore.'
     : `it has drifted at ${paths}.`;
+  const tolerance = drift.tolerated
+    ? 'An earlier release of Outrigger let some of this pass, so that part is corrected when the manifest next changes.'
+    : '';
   const reason = drift.contested ? 'Contested' : 'DriftFound';
-  return [{ type: 'Drifted', status: true, reason, message: sentences(message, noteOn(drift)) }];
+  return [{ type: 'Drifted', status: true, reason, message: sentences(message, tolerance, noteOn(drift)) }];
 }

@@ -1,5 +1,6 @@
 // Keeps a Work, with its status, within what etcd stores.
 import { PermanentError } from '../core/errors.ts';
+import { toJson } from '../core/json.ts';
 import { bounded, counted } from '../core/text.ts';
 import { byIdentity, type Identifier } from './identity.ts';
 import type { ManifestCondition } from './records.ts';
@@ -27,14 +28,17 @@ const TOLD_IN_FULL = 10;
 
 export function sizeOf(value: unknown): number {
   // The server writes these three as \u escapes.
-  const text = JSON.stringify(value) ?? '';
+  const text = toJson(value) ?? '';
   return Buffer.byteLength(text) + 5 * (text.length - text.replace(/[<>&]+/g, '').length);
 }
 
 /** Throws before anything is applied if status could not keep track of it. `used` is the size of the Work without status. */
 export function checkRoom(used: number, identifiers: readonly Identifier[]): void {
   const refuse = (problem: string): never => {
-    throw new PermanentError('TooLarge', `${problem} Split it into several Works.`);
+    throw new PermanentError(
+      'TooLarge',
+      `${problem} Split it into several Works. Create the new ones first, so that objects which exist move in place.`,
+    );
   };
   if (identifiers.length > OBJECT_LIMIT) refuse(`It has ${identifiers.length} objects, and may have ${OBJECT_LIMIT}.`);
   const needed = used + 2 * sizeOf(identifiers) + identifiers.length * ENTRY_BYTES;
@@ -77,6 +81,7 @@ function cut(entries: ManifestCondition[], differences: number, characters: numb
       conditions: whole
         ? conditions
         : conditions.map((each) => ({ ...each, message: bounded(each.message, characters) })),
+      warnings: characters > 200 ? entry.warnings : undefined,
       driftDetails: drift && { ...drift, observedDrifts: drift.observedDrifts.slice(0, differences) },
       diffDetails: diff && { ...diff, observedDiffs: diff.observedDiffs.slice(0, differences) },
     };

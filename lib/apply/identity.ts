@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { type Draft, groupOf, titleOf } from '../core/object.ts';
+import { type Draft, groupKindOf, groupOf, isBuiltIn, titleOf } from '../core/object.ts';
 import { compareText } from '../core/text.ts';
 import { valueAt } from './paths.ts';
 
@@ -19,21 +19,14 @@ export function identityOf({ group, kind, namespace, name }: Identifier): string
   return `${group}/${kind}/${namespace}/${name}`;
 }
 
-/** `Deployment.apps`, or `Service` for the core group. */
-export function groupKindOf({ group, kind }: Pick<Identifier, 'group' | 'kind'>): string {
-  return group ? `${kind}.${group}` : kind;
-}
-
-/** The groups that the API server itself serves. Others under `k8s.io`, such as the Gateway API's, come from CRDs. */
-const BUILT_IN_GROUPS =
-  /^([^.]*|(admissionregistration|apiextensions|apiregistration|certificates|coordination|discovery|flowcontrol\.apiserver|networking|node|rbac\.authorization|resource|scheduling|storage)\.k8s\.io)$/;
-
-export function isBuiltIn({ group }: Pick<Identifier, 'group'>): boolean {
-  return BUILT_IN_GROUPS.test(group);
-}
+export { groupKindOf, isBuiltIn };
 
 export function isSecret(identifier: Pick<Identifier, 'group' | 'kind'>): boolean {
   return groupKindOf(identifier) === 'Secret';
+}
+
+export function isDefinition(identifier: Pick<Identifier, 'group' | 'kind'>): boolean {
+  return groupKindOf(identifier) === 'CustomResourceDefinition.apiextensions.k8s.io';
 }
 
 /** If the object is a CRD, the kind that it defines, in the form of `groupKindOf`. */

@@ -7,7 +7,7 @@ import type { InventoryEntry } from './records.ts';
 
 export type Finished = NonNullable<InventoryEntry['finished']>;
 
-const TTL = ['spec', 'ttlSecondsAfterFinished'];
+export const TTL = ['spec', 'ttlSecondsAfterFinished'];
 
 export function cleansItselfUp(identifier: Identifier, draft: Draft): boolean {
   return groupKindOf(identifier) === 'Job.batch' && valueAt(draft, TTL) !== undefined;

@@ -5,7 +5,7 @@ import { bounded, describeIssues } from '../core/text.ts';
 import { propagationOf } from './annotations.ts';
 import { type Identifier, isSecret } from './identity.ts';
 import { withoutServerFields } from './pasted.ts';
-import { type Fields, isFields } from './paths.ts';
+import { type Fields, isFields, valueAt } from './paths.ts';
 
 const text = z.string({
   error: ({ input }) => (input === undefined || input === null ? 'is missing' : 'must be a string; quote it'),
@@ -31,12 +31,20 @@ const manifestSchema = z.looseObject({
 
 const secretSchema = manifestSchema.extend({ data: strings, stringData: strings });
 
+const HOOKS = [
+  { annotation: 'helm.sh/hook', reason: 'HelmHook', tool: 'Helm', title: 'a Helm hook' },
+  { annotation: 'argocd.argoproj.io/hook', reason: 'ArgoHook', tool: 'Argo CD', title: 'an Argo CD hook' },
+];
+
 /** One object of `spec.manifests`. Its namespace is as written: whether it needs one is for the cluster to say. */
 export type Manifest = {
   /** Such as `spec.manifests[2].items[0]`. */
   place: string;
   identifier: Identifier;
-} & ({ draft: Draft & { apiVersion: string }; error?: undefined } | { draft?: undefined; error: PermanentError });
+} & (
+  | { draft: Draft & { apiVersion: string }; error?: undefined }
+  | { draft?: undefined; error: PermanentError; tolerated?: Draft & { apiVersion: string } }
+);
 
 /** Unpacks lists, checks each object, and takes out what a server wrote. `placeOf` names an entry in messages. */
 export function readManifests(
@@ -47,6 +55,14 @@ export function readManifests(
     const manifest = isFields(entry) ? entry : {};
     const items = itemsOf(manifest);
     return items ? readManifests(items, (item) => `${placeOf(index)}.items[${item}]`) : read(manifest, placeOf(index));
+  });
+}
+
+/** The objects that these manifests name, broken or not. */
+export function identifiersIn(raw: readonly unknown[]): Identifier[] {
+  return raw.filter(isFields).flatMap((manifest) => {
+    const items = itemsOf(manifest);
+    return items ? identifiersIn(items) : identify(manifest);
   });
 }
 
@@ -64,23 +80,35 @@ function read(raw: Fields, place: string): Manifest {
   const identifier = identify(raw);
   try {
     const slim = withoutServerFields(raw, identifier);
+    const hook = refusalOfHook(slim);
     const parsed = (isSecret(identifier) ? secretSchema : manifestSchema).safeParse(slim);
-    if (!parsed.success) throw new PermanentError('InvalidManifest', describeIssues(parsed.error.issues, place));
+    // A hook often has only a `generateName`, and giving it a name would not help.
+    if (!parsed.success)
+      throw hook ?? new PermanentError('InvalidManifest', describeIssues(parsed.error.issues, place));
+    if (hook?.reason === 'HelmHook') throw hook;
     const draft = slim as Draft & { apiVersion: string };
-    const hook = draft.metadata.annotations?.['helm.sh/hook'];
-    if (hook !== undefined) {
-      throw new PermanentError(
-        'HelmHook',
-        `it is a Helm hook (${bounded(hook, 100)}), which only Helm can run at the right moment. ` +
-          'Render with helm template --no-hooks, or remove the annotation helm.sh/hook to apply it like any object.',
-      );
-    }
     propagationOf(draft.metadata, 'Background');
-    return { place, identifier, draft: isSecret(identifier) ? withoutStringData(draft) : draft };
+    const sound = isSecret(identifier) ? withoutStringData(draft) : draft;
+    return hook ? { place, identifier, error: hook, tolerated: sound } : { place, identifier, draft: sound };
   } catch (error) {
     if (error instanceof PermanentError) return { place, identifier, error };
     throw error;
   }
+}
+
+function refusalOfHook(manifest: Fields): PermanentError | undefined {
+  for (const { annotation, reason, tool, title } of HOOKS) {
+    const phase = valueAt(manifest, ['metadata', 'annotations', annotation]);
+    if (phase === undefined) continue;
+    // Removing the annotation is no way out: a hook that cleans up after a deletion would run at once.
+    return new PermanentError(
+      reason,
+      `it is ${title} (${bounded(String(phase), 100)}), which only ${tool} can run at the right moment. ` +
+        'Leave it out of the manifests. If the app needs what it does, run it yourself at that moment: ' +
+        'applied like any object, it would run now.',
+    );
+  }
+  return undefined;
 }
 
 /** The server does not track who set a key of `stringData`, so one that is dropped would stay in the Secret. */

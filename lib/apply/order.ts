@@ -48,16 +48,29 @@ export function inOrder<T>(items: readonly T[], identify: (item: T) => Identifie
   return items.toSorted((a, b) => rankOf(identify(a)) - rankOf(identify(b)));
 }
 
+/** A workload that runs until it is deleted. */
+export function mayBeOperator(identifier: Identifier): boolean {
+  return /^(Deployment|StatefulSet|DaemonSet|ReplicaSet)\.apps$/.test(groupKindOf(identifier));
+}
+
+export function isWorkload(identifier: Identifier): boolean {
+  return mayBeOperator(identifier) || identifier.group === 'batch';
+}
+
 /**
- * For deleting. Each stage must have gone before the next begins: a custom resource's finalizer needs its operator,
- * and every deletion needs the account's rights.
+ * For deleting. Each stage must have gone before the next begins: a finalizer needs its operator, and every deletion
+ * needs the account's rights. `awaitsOperator` picks out the built-in objects whose deletion needs one too.
  */
-export function inStagesOfRemoval<T extends Identifier>(entries: readonly T[]): T[][] {
+export function inStagesOfRemoval<T extends Identifier>(
+  entries: readonly T[],
+  awaitsOperator: (entry: T) => boolean = () => false,
+): T[][] {
   const stageOf = (entry: T): number => {
     if (rankOf(entry) >= (RANK_OF.get('custom') ?? 0)) return 0;
-    if (!isFoundation(entry)) return 1;
-    return entry.group === RBAC ? 3 : 2;
+    if (awaitsOperator(entry)) return isFoundation(entry) ? 2 : 1;
+    if (!isFoundation(entry)) return 3;
+    return entry.group === RBAC ? 5 : 4;
   };
   const reversed = inOrder(entries, (entry) => entry).toReversed();
-  return [0, 1, 2, 3].map((stage) => reversed.filter((entry) => stageOf(entry) === stage));
+  return [...Map.groupBy(reversed, stageOf)].sort(([a], [b]) => a - b).map(([, stage]) => stage);
 }

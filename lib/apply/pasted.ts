@@ -1,6 +1,6 @@
 // Takes out of a manifest what a cluster put there. Applied again, it would be refused, or fought over.
 import { MANAGED_LABEL, OWNER_ANNOTATION } from '../core/key.ts';
-import { HASH_ANNOTATION } from './annotations.ts';
+import { HASH_ANNOTATION, RELEASED, SPARED } from './annotations.ts';
 import { groupKindOf, type Identifier, isBuiltIn } from './identity.ts';
 import { type Fields, isFields, type Path, valueAt, withValue } from './paths.ts';
 
@@ -15,7 +15,7 @@ export const BOOKKEEPING: readonly Path[] = [
   ...under(['metadata'], 'uid', 'resourceVersion', 'generation', 'creationTimestamp', 'managedFields', 'selfLink'),
   ...under(['metadata'], 'deletionTimestamp', 'deletionGracePeriodSeconds'),
   ['metadata', 'labels', MANAGED_LABEL],
-  ...under(ANNOTATIONS, OWNER_ANNOTATION, HASH_ANNOTATION, LAST_APPLIED),
+  ...under(ANNOTATIONS, OWNER_ANNOTATION, HASH_ANNOTATION, SPARED, RELEASED, LAST_APPLIED),
   ...under(ANNOTATIONS, 'deployment.kubernetes.io/revision', 'deprecated.daemonset.template.generation'),
 ];
 

@@ -1,4 +1,5 @@
 // Places within an object.
+import { compareText } from '../core/text.ts';
 
 export type Path = readonly (string | number)[];
 export type Fields = Record<string, unknown>;
@@ -24,6 +25,17 @@ export function withValue<T>(root: T, [step, ...rest]: Path, value: unknown): T 
   if (Array.isArray(root)) return root.toSpliced(Number(step), 1, ...(next === undefined ? [] : [next])) as T;
   const { [step]: _, ...others } = (root ?? {}) as Fields;
   return (next === undefined ? others : { ...others, [step]: next }) as T;
+}
+
+/** A copy without these places. Later items go first, since a removal moves those that follow it. */
+export function withoutPlaces<T>(root: T, places: readonly Path[]): T {
+  const laterFirst = (a: Path, b: Path): number => {
+    const depth = a.findIndex((step, index) => step !== b[index]);
+    if (depth < 0 || depth >= b.length) return b.length - a.length;
+    const [left, right] = [a[depth], b[depth]];
+    return typeof left === 'number' ? Number(right) - left : compareText(String(right), String(left));
+  };
+  return places.toSorted(laterFirst).reduce((rest, place) => withValue(rest, place, undefined), root);
 }
 
 /** RFC 6901. */

@@ -26,6 +26,7 @@ export const diffDetailsSchema = z.object({
 const rolloutSchema = z.object({
   revision: z.string().describe('A hash of the manifest, and one of the uid of its object.'),
   wasReady: z.boolean().optional().describe('Whether it has been ready at this revision.'),
+  readyAt: time.optional().describe('When it first was, for a kind whose changes wake nobody.'),
   unreadySince: time.optional().describe('When the timeout began to count.'),
 });
 
@@ -42,6 +43,8 @@ export const manifestConditionSchema = z.object({
   diffDetails: diffDetailsSchema
     .optional()
     .describe('How an object that was not taken over differs from its manifest.'),
+  warnings: z.array(z.string()).optional().describe('The first few warnings about it, such as of a deprecated API.'),
+  refusedManifest: z.string().optional().describe('A hash of the manifest that could not be applied.'),
   serving: z.boolean().optional().describe('True for a workload that is not ready, yet has an available pod.'),
   rollout: rolloutSchema.optional().describe('How far the present manifest has come.'),
   corrections: correctionsSchema.optional().describe('Drift that was put right a short while ago.'),

@@ -1,7 +1,9 @@
 // From the objects' entries to what a Work says of them all.
 import { type Condition, type ConditionUpdate, findCondition } from '../core/conditions.ts';
 import { counted, firstOf } from '../core/text.ts';
+import { NOT_JUDGED } from './finding.ts';
 import { describe, type Identifier } from './identity.ts';
+import { PENDING_CHANGE } from './pending.ts';
 import type { ManifestCondition, Totals } from './records.ts';
 
 /** A condition, and the object that it speaks of. */
@@ -22,7 +24,15 @@ export interface Report {
 
 const HOLDS = ['Suspended', 'Terminating'];
 /** No retry can help until the manifest changes. */
-const PERMANENT = ['InvalidManifest', 'DuplicateManifest', 'HelmHook', 'ImmutableField', 'DriftNotCorrected'];
+const PERMANENT = [
+  'InvalidManifest',
+  'DuplicateManifest',
+  'HelmHook',
+  'ArgoHook',
+  PENDING_CHANGE,
+  'ImmutableField',
+  'DriftNotCorrected',
+];
 export const GIVEN_UP: readonly string[] = ['Failed', 'TimedOut'];
 const BY_SEVERITY = [...GIVEN_UP, 'Terminating', 'Progressing', 'Degraded', 'Suspended'];
 
@@ -81,13 +91,18 @@ export function reportOf(entries: readonly ManifestCondition[], onlyCompared: bo
   }
   const unseen = { status: 'Unknown', reason: 'NotApplied' } as const;
   const allSeen = entries.length > 0 && where('Available', 'Unknown').length === 0;
+  const warnings = entries.flatMap(({ identifier, warnings = [] }) =>
+    warnings.map((warning) => `Warning for ${describe(identifier)}: ${warning}`),
+  );
+  const unjudged = where('Available', 'True').filter(({ reason }) => reason === NOT_JUDGED);
+  const available = { status: true, reason: 'Available', message: inShort(unjudged).message };
   const conditions = [
     unless([...failures, ...held], 'Applied', false, {
       status: true,
       reason: 'Applied',
-      message: `${counted(entries.length, 'object')} applied.`,
+      message: firstOf([`${counted(entries.length, 'object')} applied.`, ...warnings], 4),
     }),
-    unless(unready, 'Available', false, allSeen ? { status: true, reason: 'Available' } : unseen),
+    unless(unready, 'Available', false, allSeen ? available : unseen),
     unless(drifted, 'Drifted', true, totals.drifted > 0 ? unseen : { status: false, reason: 'NoDrift' }),
   ];
   return { failures, held, unready, totals, conditions };

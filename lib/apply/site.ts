@@ -1,8 +1,9 @@
 import type { KubeEvent, Target } from '../core/context.ts';
 import { ApiError, ConfigError, isStatus, UnreachableError } from '../core/errors.ts';
-import type { Key } from '../core/key.ts';
+import { digest, type Key, keyText } from '../core/key.ts';
 import { Namespace } from '../core/kinds.ts';
 import { fieldManagerOf } from '../core/reconciler.ts';
+import type { Judge } from '../health/judge.ts';
 import type { Propagation } from './annotations.ts';
 
 /** Where objects are applied or deleted, and on whose behalf. */
@@ -15,6 +16,7 @@ export interface Site {
   /** How long until `signal` aborts. */
   remainingMs(): number;
   event(event: KubeEvent): void;
+  judge: Judge;
 }
 
 /** What a Work asks for beside its manifests. */
@@ -31,9 +33,18 @@ export interface Policy {
   suspend: boolean;
 }
 
+export function isPassive({ suspend, applyStrategy }: Policy): boolean {
+  return suspend || applyStrategy.type === 'ReportDiff';
+}
+
 /** The field manager under which we write. */
 export function managerOf({ owner }: Site): string {
   return fieldManagerOf({ name: owner.reconciler });
+}
+
+/** All Works write under one manager. On a Namespace that another owns, each needs its own, or they undo each other. */
+export function guestManagerOf(site: Site): string {
+  return `${managerOf(site)}-${digest(keyText(site.owner)).slice(0, 10)}`;
 }
 
 /** Read as the controller, because deleting a namespace takes the account's bindings in it first. */

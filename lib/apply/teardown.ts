@@ -1,37 +1,35 @@
-import { isStatus, messageOf } from '../core/errors.ts';
-import { isOwnedBy, MANAGED_LABEL, OWNER_ANNOTATION } from '../core/key.ts';
-import { Namespace } from '../core/kinds.ts';
-import type { Kind, Live } from '../core/object.ts';
+// Removes many objects, in an order in which each deletion can finish.
+import { messageOf } from '../core/errors.ts';
+import type { Live } from '../core/object.ts';
 import { reasonOf } from '../core/outcome.ts';
-import { HASH_ANNOTATION, isDeletable, type Propagation, propagationOf } from './annotations.ts';
-import { describe, groupKindOf, type Identifier, identityOf, inventoryOf } from './identity.ts';
-import { holds, type Keeper, keeperOf } from './keeper.ts';
-import type { Manifest } from './manifest.ts';
-import { inStagesOfRemoval } from './order.ts';
-import { byRank, whileThereIsTime } from './pace.ts';
+import { isDeletable } from './annotations.ts';
+import { groupKindOf, type Identifier, inventoryOf, isDefinition } from './identity.ts';
+import { findFinalizedObject, operatorFinalizersOf } from './in-use.ts';
+import { inStagesOfRemoval, mayBeOperator } from './order.ts';
+import { byRank, CutShort, cutOffFor, forShareOfTime, whileThereIsTime, withCallOptions } from './pace.ts';
 import { valueAt } from './paths.ts';
 import type { InventoryEntry } from './records.ts';
+import { type RemovalOptions, Remover } from './remover.ts';
 import type { Remark } from './report.ts';
-import { namespaceState, type Site, throwIfGeneral } from './site.ts';
+import { type Site, throwIfGeneral } from './site.ts';
 
 export interface Teardown {
-  /** What is still to be deleted. With no failures and nothing lingering, time ran out. */
+  /** What is still to be deleted. With no failures, nothing lingering and nothing needed, time ran out. */
   remaining: InventoryEntry[];
   /** What was let go, now or earlier. */
   kept: InventoryEntry[];
+  /** What stays ours for now, and holds nothing up: another Work is to take it, or a pod still uses it. */
+  deferred: (Remark & { identifier: InventoryEntry })[];
   failures: Remark[];
   /** Deleted, and still there. */
   lingering: (Remark & { since: number })[];
+  /** A workload that is not deleted yet, since somebody's finalizer may need it. */
+  needed?: Remark | undefined;
 }
 
-export interface TeardownOptions {
-  propagationPolicy: Propagation;
-  /** Only take our mark off. @default false */
-  keepAll?: boolean;
-  /** What stays applied. @default nothing */
-  wanted?: readonly Identifier[];
-  /** The manifests, whose wish to keep an object counts even if it was never applied. @default none */
-  manifests?: readonly Manifest[];
+export interface TeardownOptions extends RemovalOptions {
+  /** Which objects may be removed now. The others remain, unless another Work takes them. @default all */
+  isDue?(entry: Identifier): boolean;
 }
 
 /**
@@ -39,43 +37,104 @@ export interface TeardownOptions {
  * the owner's mark is touched, and only that very object, by its uid.
  */
 export async function tearDown(
-  site: Site,
+  given: Site,
   inventory: readonly InventoryEntry[],
   options: TeardownOptions,
 ): Promise<Teardown> {
+  const { keepAll, neighbours, isDue = () => true } = options;
+  using cutOff = cutOffFor(given);
+  const site = withCallOptions(given, { signal: cutOff.signal });
   const remaining = new Set(inventory.filter(({ kept }) => !kept));
-  const result = {
-    kept: inventory.filter(({ kept }) => kept),
-    failures: [] as Remark[],
-    lingering: [] as Teardown['lingering'],
+  const kept = inventory.filter((entry) => entry.kept);
+  const result: Omit<Teardown, 'remaining'> = { kept, deferred: [], failures: [], lingering: [] };
+  const remover = new Remover(site, options, kept);
+
+  const remove = async ({ identifier }: { identifier: InventoryEntry }): Promise<void> => {
+    const end = await remover.remove(identifier);
+    if (end === 'kept') kept.push({ ...identifier, finished: undefined, kept: true });
+    if (typeof end !== 'object' || 'deferred' in end) remaining.delete(identifier);
+    if (typeof end !== 'object') return;
+    if ('deferred' in end) result.deferred.push({ identifier, reason: 'Deferred', message: end.deferred });
+    else if ('left' in end) result.lingering.push({ identifier, reason: 'Deleting', ...blockersOf(end.left) });
+    else if (!(end.error instanceof CutShort))
+      result.failures.push({ identifier, reason: reasonOf(end.error), message: messageOf(end.error) });
   };
-  const remover = new Remover(site, options, result.kept);
-  const stages = inStagesOfRemoval([...remaining]);
+
+  // Moving an object to another Work deletes nothing, and so waits for nothing.
+  const moving: InventoryEntry[] = [];
+  for (const entry of keepAll ? [] : remaining) if ((await remover.heirsOf(entry)).length > 0) moving.push(entry);
+  const due = [...remaining].filter((entry) => !moving.includes(entry) && isDue(entry));
+  const operators = keepAll ? [] : due.filter(mayBeOperator);
+  const early = operators.length > 0 ? await findAwaitingOperator(site, remover, due) : new Set();
+  const stages = [moving, ...inStagesOfRemoval(due, (entry) => early.has(entry))];
 
   for (const chunk of whileThereIsTime(site, stages)) {
-    const stage = stages.findIndex((entries) => entries.some((entry) => entry === chunk[0]));
-    if (
-      !options.keepAll &&
-      stages
-        .slice(0, stage)
-        .flat()
-        .some((entry) => remaining.has(entry))
-    )
-      break;
-    const ends = await byRank(
+    const index = stages.findIndex((entries) => entries.some((entry) => entry === chunk[0]));
+    const [earlier, stage = []] = [stages.slice(1, index).flat(), stages[index]];
+    if (!keepAll && earlier.some((entry) => remaining.has(entry))) break;
+    const here = stage[0] === chunk[0] ? operators.filter((entry) => stage.includes(entry)) : [];
+    result.needed = await findNeededOperator(site, remover, here, inventory, options);
+    if (result.needed) break;
+    await byRank(
       chunk.map((identifier) => ({ identifier })),
-      ({ identifier }) => remover.remove(identifier),
+      remove,
     );
-    for (const [index, identifier] of chunk.entries()) {
-      const end = ends[index];
-      if (end === 'kept') result.kept.push({ ...identifier, finished: undefined, kept: true });
-      if (typeof end !== 'object') remaining.delete(identifier);
-      else if ('error' in end)
-        result.failures.push({ identifier, reason: reasonOf(end.error), message: messageOf(end.error) });
-      else result.lingering.push({ identifier, reason: 'Deleting', ...blockersOf(end.left) });
-    }
   }
+  const released = result.deferred.filter(({ identifier }) => moving.includes(identifier));
+  const heirs = await Promise.all(released.map(({ identifier }) => remover.heirsOf(identifier)));
+  for (const heir of new Set(heirs.flat())) await neighbours.wake(heir);
   return { ...result, remaining: inventoryOf([...remaining]) };
+}
+
+/** A volume's finalizer waits for the pods to go, and the operator may need a role or a Namespace for itself. */
+const NEVER_EARLY = /^(Namespace|PersistentVolume(Claim)?)$|\.rbac\.authorization\.k8s\.io$/;
+
+/**
+ * The objects whose deletion may need an operator among the workloads: those with a finalizer, and a CRD that takes its
+ * objects with it. One that cannot be read now fails in its own turn.
+ */
+async function findAwaitingOperator(
+  site: Site,
+  remover: Remover,
+  due: readonly Identifier[],
+): Promise<Set<Identifier>> {
+  const candidates = due.filter((entry) => !NEVER_EARLY.test(groupKindOf(entry)));
+  const early = new Set<Identifier>();
+  const look = async ({ identifier }: { identifier: Identifier }): Promise<void> => {
+    const { live } = (await remover.find(identifier).catch((error: unknown) => throwIfGeneral(site, error))) ?? {};
+    if (!live) return;
+    const awaits = isDefinition(identifier) || operatorFinalizersOf(live).length > 0;
+    if (awaits && isDeletable(identifier, live.metadata)) early.add(identifier);
+  };
+  await byRank(
+    candidates.map((identifier) => ({ identifier })),
+    look,
+    forShareOfTime(site, 1 / 3),
+  );
+  return early;
+}
+
+/**
+ * The workloads of a Work that ships a CRD are taken for its operator. If the CRD stays in the manifests beside other
+ * workloads, the operator has more likely been renamed.
+ */
+async function findNeededOperator(
+  site: Site,
+  remover: Remover,
+  operators: readonly Identifier[],
+  inventory: readonly Identifier[],
+  { wanted = [], neighbours }: TeardownOptions,
+): Promise<Remark | undefined> {
+  const definitions = [...inventory, ...(wanted.some(mayBeOperator) ? [] : wanted)].filter(isDefinition);
+  for (const identifier of definitions.length > 0 ? operators : []) {
+    if (!(await remover.find(identifier))) continue;
+    const finding = await findFinalizedObject(site, definitions, neighbours);
+    const message =
+      `it stays while ${finding}, since it may be that object's operator. ` +
+      'If it is not, or another has replaced it, delete it with kubectl.';
+    return finding === undefined ? undefined : { identifier, reason: 'InUse', message };
+  }
+  return undefined;
 }
 
 function blockersOf(left: Live): { message: string; since: number } {
@@ -85,100 +144,4 @@ function blockersOf(left: Live): { message: string; since: number } {
   const held = finalizers.length > 0 ? `, held by ${finalizers.join(', ')}` : '';
   const message = [`it is being deleted${held}.`, ...contents.map((each) => `${each.message}.`)].join(' ');
   return { message, since: Date.parse(deletionTimestamp) };
-}
-
-type End = 'gone' | 'kept' | { left: Live } | { error: unknown };
-
-class Remover {
-  readonly #site: Site;
-  readonly #options: TeardownOptions;
-  readonly #keeper: Keeper;
-  readonly #kept: readonly Identifier[];
-  readonly #answers = new Map<string, Promise<unknown>>();
-
-  constructor(site: Site, options: TeardownOptions, kept: readonly Identifier[]) {
-    this.#site = site;
-    this.#options = options;
-    this.#keeper = keeperOf(site.target.account, options.wanted ?? []);
-    this.#kept = kept;
-  }
-
-  async remove(identifier: Identifier): Promise<End> {
-    try {
-      return await this.#remove(identifier);
-    } catch (error) {
-      throwIfGeneral(this.#site, error);
-      if (!isStatus(error, 403, 404, 405, 409)) return { error };
-    }
-    // Its CRD or its namespace may have gone during the call, or another object may have taken its name.
-    this.#answers.clear();
-    return this.#remove(identifier).catch((error: unknown) => {
-      throwIfGeneral(this.#site, error);
-      return { error };
-    });
-  }
-
-  async #remove(identifier: Identifier): Promise<End> {
-    const { target, owner, event } = this.#site;
-    const isNamespace = groupKindOf(identifier) === 'Namespace';
-    // A namespace on its way out takes the account's bindings first, so it is read as the controller.
-    const read = (kind: Kind): Promise<Live | undefined> =>
-      (isNamespace ? target.asController : target.asAccount).get(kind, identifier);
-    const kind = isNamespace ? (Namespace as Kind) : await this.#kindOf(identifier);
-    const live = kind && (await read(kind));
-    if (!kind || !live || !isOwnedBy(live.metadata, owner)) return 'gone';
-    const { uid, resourceVersion, deletionTimestamp } = live.metadata;
-    // The Work's own namespace waits for the Work.
-    const waitsForUs = isNamespace && identifier.name === owner.namespace && target.cluster === owner.cluster;
-    if (deletionTimestamp) return waitsForUs || this.#options.keepAll ? 'gone' : { left: live };
-
-    const reason = this.#options.keepAll
-      ? ''
-      : (this.#keeper(identifier, live) ?? this.#spared(identifier, live) ?? (await this.#shelters(identifier, live)));
-    if (reason !== undefined) {
-      const annotations = { [OWNER_ANNOTATION]: null, [HASH_ANNOTATION]: null };
-      await target.asAccount.patch(kind, identifier, {
-        metadata: { resourceVersion, labels: { [MANAGED_LABEL]: null }, annotations },
-      });
-      if (reason) event({ reason: 'Kept', message: `${describe(identifier)} was kept: ${reason}` });
-      return 'kept';
-    }
-    const propagationPolicy = propagationOf(live.metadata, this.#options.propagationPolicy);
-    await target.asAccount.delete(kind, identifier, { uid, propagationPolicy });
-    const after = await read(kind);
-    return after?.metadata.uid === uid && !waitsForUs ? { left: after } : 'gone';
-  }
-
-  #spared(identifier: Identifier, live: Live): string | undefined {
-    const { draft } =
-      this.#options.manifests?.find(({ identifier: written }) => {
-        const namespace = identifier.namespace && (written.namespace || this.#site.owner.namespace);
-        return identityOf({ ...written, namespace }) === identityOf(identifier);
-      }) ?? {};
-    const annotations = { ...live.metadata.annotations, ...draft?.metadata.annotations };
-    return isDeletable(identifier, { ...live.metadata, annotations }) ? undefined : 'its manifest says to keep it.';
-  }
-
-  /** Why a Namespace or a CRD must stay for the sake of an object that was kept. */
-  async #shelters(container: Identifier, live: Live): Promise<string | undefined> {
-    for (const inside of this.#kept.filter((each) => holds(container, live, each))) {
-      const kind = await this.#kindOf(inside);
-      if (kind && (await this.#site.target.asAccount.get(kind, inside)))
-        return `${describe(inside)}, which is kept, would go with it.`;
-    }
-    return undefined;
-  }
-
-  /** Undefined if the object is as good as gone: its kind is not served, or its namespace is taking it along. */
-  async #kindOf({ group, kind, namespace }: Identifier): Promise<Kind | undefined> {
-    const site = this.#site;
-    if (namespace && (await this.#once(namespace, () => namespaceState(site, namespace))) !== 'active')
-      return undefined;
-    return this.#once(`${group}/${kind}`, () => site.target.asController.discoverAnyVersion(group, kind));
-  }
-
-  #once<T>(question: string, ask: () => Promise<T>): Promise<T> {
-    if (!this.#answers.has(question)) this.#answers.set(question, ask());
-    return this.#answers.get(question) as Promise<T>;
-  }
 }

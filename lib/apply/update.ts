@@ -1,109 +1,123 @@
-// Applies a manifest over the object that was examined, and gets past the two refusals that another write can cure.
-import { type ApiError, isStatus, PermanentError } from '../core/errors.ts';
+// Writes a manifest over the object that was examined.
+import { ApiError, isStatus } from '../core/errors.ts';
+import { HorizontalPodAutoscaler } from '../core/kinds.ts';
 import type { Draft, Live } from '../core/object.ts';
-import { DELETION_POLICY, isDeletable, type Propagation, propagationOf, RECREATE } from './annotations.ts';
-import { directChanges, type Pair } from './compare.ts';
-import { describe, isSecret } from './identity.ts';
-import { type Path, pathOf, pointerOf, valueAt } from './paths.ts';
-import type { Site } from './site.ts';
-import { foldOwnPatches } from './takeover.ts';
+import { prepareRemovals, type Removals } from './claims.ts';
+import type { Pair } from './compare.ts';
+import type { Change } from './differences.ts';
+import { droppedPlaces, staleAliases, stalePolicyTypes } from './dropped.ts';
+import { mayBeOfApplyAlone, patchInstead, replaceObject } from './fallback.ts';
+import { groupKindOf, isBuiltIn } from './identity.ts';
+import { isWithin, type Path, pointerOf, valueAt, withoutPlaces, withValue } from './paths.ts';
+import { pendingChangeError } from './pending.ts';
+import { scales } from './plan.ts';
+import { managerOf, type Site } from './site.ts';
 
-const IMMUTABLE =
-  /immutable|may not (be )?change|cannot (be )?change|updates to .* are forbidden|may not change fields/i;
+const REPLICAS = ['spec', 'replicas'];
+const NOTHING: Removals = { dropped: [], unowned: [], handedOver: [] };
 
-/** A disruption budget has one or the other. */
-const RIVALS = new Map([
-  ['/spec/minAvailable', '/spec/maxUnavailable'],
-  ['/spec/maxUnavailable', '/spec/minAvailable'],
-]);
+export interface UpdateOptions {
+  /** Whether the manifest is another than the one that was last applied. */
+  changed: boolean;
+  /** Whether the first release left this change unapplied. @default false */
+  isPending?: boolean;
+}
 
 /** Fails with a 409 if the object has been replaced, or has changed while the draft holds some of its live values. */
-export async function update(site: Site, pair: Pair): Promise<Live> {
-  const { kind, draft, live, ignored } = pair;
-  let latest = live;
-  const apply = async (): Promise<Live> => {
-    latest = await foldOwnPatches(site, kind, latest);
+export async function update(site: Site, given: Pair, { changed, isPending }: UpdateOptions): Promise<Live> {
+  const removals = changed ? await removalsFor(site, given) : NOTHING;
+  const pair = { ...given, draft: withServiceDefaults(given, removals.dropped) };
+  const { kind, draft, ignored } = pair;
+  let latest = pair.live;
+  const apply = (): Promise<Live> => {
     const { uid, resourceVersion } = latest.metadata;
     const metadata = { ...draft.metadata, uid, ...(ignored.length > 0 && { resourceVersion }) };
     return site.target.asAccount.apply(kind, { ...draft, metadata });
   };
   try {
+    latest = await prepareRemovals(site, kind, latest, removals);
     return await apply();
   } catch (error) {
-    const replacements = isStatus(error, 422) && !isImmutable(error, pair) ? choicesToReplace(pair) : [];
-    if (replacements.length === 0) throw error;
-    const guard = { op: 'replace', path: '/metadata/resourceVersion', value: latest.metadata.resourceVersion };
-    latest = await site.target.asAccount.patch(kind, live.metadata, [guard, ...replacements]);
-    return apply();
+    if (!mayBeOfApplyAlone(error, pair)) throw error;
+    if (isPending) throw pendingChangeError(error);
+    latest = await patchInstead(site, { ...pair, live: latest }, [...removals.dropped, ...removals.unowned], error);
+  }
+  if (latest.metadata.managedFields) return latest;
+  // The server forgets all managers when the old object did not fit its schema. An apply records our fields again.
+  return apply().catch((error: unknown) => {
+    if (!mayBeOfApplyAlone(error, pair)) throw error;
+    return latest;
+  });
+}
+
+/** Undoes these changes and no others, where an apply would also undo what admission did. */
+export function undoOnly(site: Site, { kind, live }: Pair, changes: readonly Change[]): Promise<Live> {
+  const outermost = changes.filter(
+    (change) => !changes.some((each) => each !== change && isWithin(change.path, each.path)),
+  );
+  const {
+    missing = [],
+    surplus = [],
+    edited = [],
+  } = Object.groupBy(outermost, ({ path, wanted, actual }) => {
+    if (wanted === undefined) return 'surplus';
+    return actual === undefined && typeof path.at(-1) === 'number' ? 'missing' : 'edited';
+  });
+  const corrected = edited.reduce((object, { path, wanted }) => withValue(object, path, wanted), live);
+  const trimmed = withoutPlaces(
+    corrected,
+    surplus.map(({ path }) => path),
+  );
+  // The innermost lists come first, since a new item moves those that follow it.
+  const complete = missing
+    .toSorted((a, b) => b.path.length - a.path.length)
+    .reduce((object, { path, wanted }) => {
+      const list = valueAt(object, path.slice(0, -1)) as unknown[];
+      return withValue(object, path.slice(0, -1), list.toSpliced(Number(path.at(-1)), 0, wanted));
+    }, trimmed);
+  return replaceObject(site, kind, complete);
+}
+
+async function removalsFor(site: Site, pair: Pair): Promise<Removals> {
+  const { identifier, draft, live, ignored } = pair;
+  const isFree = (place: Path): boolean => !ignored.some((each) => isWithin(place, each));
+  const places = droppedPlaces(live, draft, managerOf(site)).filter(isFree);
+  const derived = [...staleAliases(live, draft, managerOf(site)), ...stalePolicyTypes(live, draft)];
+  const unowned = isBuiltIn(identifier) ? derived.filter(isFree) : [];
+  const others = places.filter((place) => pointerOf(place) !== pointerOf(REPLICAS));
+  const handsOver = others.length < places.length && (pair.autoscaled || (await mayHaveAutoscaler(site, pair)));
+  return {
+    unowned,
+    ...(handsOver ? { dropped: others, handedOver: [REPLICAS] } : { dropped: places, handedOver: [] }),
+  };
+}
+
+/** One that is not among the manifests. Without the right to look, the count stays: a dip is the greater harm. */
+async function mayHaveAutoscaler({ target }: Site, { identifier }: Pair): Promise<boolean> {
+  if (!identifier.namespace) return false;
+  try {
+    const autoscalers = await target.asController.list(HorizontalPodAutoscaler, { namespace: identifier.namespace });
+    return autoscalers.some((autoscaler) => scales(autoscaler, identifier));
+  } catch (error) {
+    if (isStatus(error, 403)) return true;
+    throw error;
   }
 }
 
 /**
- * An apply only merges. Where one of several fields may be set, as `value` or `valueFrom`, or a port has been given
- * another number under the same name, the merge of ours and theirs is invalid. Such a part is replaced whole.
+ * On an update, the server gives a Service its old value for some fields that are left out. An address or a port that
+ * stays so is as good as one that the server would choose. These two are not.
  */
-function choicesToReplace(pair: Pair): object[] {
-  const isChoice = (path: Path): boolean =>
-    /^(strategy|updateStrategy|ports|postStart|preStop|\w+Probe)$/.test(String(path.at(-1))) ||
-    ['env', 'volumes'].includes(String(path.at(-2)));
-  const operations = directChanges(pair).flatMap(
-    ({ path, origin }): { op: string; path: string; value?: unknown }[] => {
-      const rival = RIVALS.get(pointerOf(path));
-      if (rival && valueAt(pair.live, pathOf(rival)) !== undefined) return [{ op: 'remove', path: rival }];
-      const depth = path.findIndex((_, index) => isChoice(path.slice(0, index + 1))) + 1;
-      const place = path.slice(0, depth);
-      if (
-        depth === 0 ||
-        valueAt(pair.live, place) === undefined ||
-        (typeof place.at(-1) === 'number' && depth === path.length)
-      )
-        return [];
-      return [{ op: 'replace', path: pointerOf(place), value: valueAt(pair.draft, origin.slice(0, depth)) }];
-    },
-  );
-  return [...new Map(operations.map((operation) => [operation.path, operation])).values()];
-}
-
-export function isImmutable(error: unknown, { identifier, draft, live }: Pair): boolean {
-  if (!isStatus(error, 422) || error.reason === 'AdmissionDenied') return false;
-  // The server's own words about a Secret are withheld.
-  if (isSecret(identifier)) return live.immutable === true || (draft.type ?? 'Opaque') !== live.type;
-  return IMMUTABLE.test(error.message);
-}
-
-/** Deletes the object and creates `fresh`, if that is allowed. Resolves to the old object while it has not gone. */
-export async function recreate(
-  site: Site,
-  pair: Pair,
-  fresh: Draft,
-  usual: Propagation,
-  refusal: ApiError,
-): Promise<Live> {
-  const { identifier, kind, live } = pair;
-  const { asAccount } = site.target;
-  const fields = [...new Set(refusal.details?.causes?.flatMap(({ field }) => field ?? []))].join(', ') || 'a field';
-  const refuse = (wayOut: string): never => {
-    throw new PermanentError(
-      'ImmutableField',
-      `${fields} cannot change on the existing object. Undo the change, or ${wayOut}`,
-    );
-  };
-  if (fresh.metadata.annotations?.[RECREATE] !== 'true')
-    refuse(`annotate the manifest ${RECREATE}: "true" to have it deleted and created again.`);
-  if (!isDeletable(identifier, fresh.metadata)) refuse(`annotate the manifest ${DELETION_POLICY}: Delete as well.`);
-  // The name is checked last, so a 409 means that the new object is acceptable, and the old is not lost for nothing.
-  await asAccount.create(kind, fresh, { dryRun: true }).catch((error: unknown) => {
-    const onlyTheOldOne =
-      isStatus(error, 409) || (isStatus(error, 403, 422) && /exceeded quota|already allocated/.test(error.message));
-    if (!onlyTheOldOne) throw error;
-  });
-
-  const { uid } = live.metadata;
-  await asAccount.delete(kind, identifier, { uid, propagationPolicy: propagationOf(fresh.metadata, usual) });
-  site.event({
-    reason: 'Recreated',
-    message: `${describe(identifier)} was deleted to be created again: ${fields} cannot change.`,
-  });
-  const left = await asAccount.get(kind, identifier);
-  return left?.metadata.uid === uid ? left : asAccount.apply(kind, fresh, { createOnly: true });
+function withServiceDefaults({ identifier, draft, live }: Pair, dropped: readonly Path[]): Draft {
+  if (groupKindOf(identifier) !== 'Service') return draft;
+  const drops = (field: string): boolean => dropped.some((place) => pointerOf(place) === `/spec/${field}`);
+  const isHeadless = valueAt(live, ['spec', 'clusterIP']) === 'None';
+  const staysHeadless = valueAt(draft, ['spec', 'clusterIP']) ?? valueAt(draft, ['spec', 'clusterIPs']);
+  const needsAddress = !staysHeadless && valueAt(draft, ['spec', 'type']) !== 'ExternalName';
+  if (isHeadless && needsAddress && (drops('clusterIP') || drops('clusterIPs'))) {
+    const cause = { field: 'spec.clusterIP', message: 'may not change once set' };
+    throw new ApiError(`${cause.field} ${cause.message}`, { status: 422, details: { causes: [cause] } });
+  }
+  const resets = drops('ipFamilyPolicy') && valueAt(draft, ['spec', 'type']) !== 'ExternalName';
+  return resets ? withValue(draft, ['spec', 'ipFamilyPolicy'], 'SingleStack') : draft;
 }

@@ -1,60 +1,94 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { ApiError, isStatus, PermanentError } from '../core/errors.ts';
-import { act, wasReplaced } from './act.ts';
-import { absent, type Decision, examine, isPassive, type Memory } from './examine.ts';
+import { ApiError, isStatus, messageOf, PermanentError } from '../core/errors.ts';
+import { act } from './act.ts';
+import { absent, type Decision, examine } from './examine.ts';
+import { wasReplaced } from './fallback.ts';
 import type { Finding } from './finding.ts';
-import { definedBy, groupKindOf, type Identifier, isBuiltIn } from './identity.ts';
+import { definedBy, describe, groupKindOf, type Identifier, isBuiltIn } from './identity.ts';
+import { withCallOptions } from './pace.ts';
 import type { Item, Wanted } from './plan.ts';
-import { namespaceState, type Policy, type Site, terminatingError, throwIfGeneral } from './site.ts';
+import { isPassive, namespaceState, type Policy, type Site, terminatingError, throwIfGeneral } from './site.ts';
+import type { Memory } from './standing.ts';
 
 /** For a CRD to be served, and for a change of schema or of rights to take effect. */
 const ESTABLISH_MS = 10_000;
 const SPREAD_MS = 2000;
-const RACES = 3;
+/** A guarded write loses to a controller that is writing status, which it does in bursts. Each pause is longer. */
+const RACES = 6;
+const RACE_PAUSE_MS = 50;
 
 /** Examines and writes single objects, and turns whatever goes wrong with one into its finding. */
 export class Visitor {
   readonly #site: Site;
   readonly #policy: Policy;
+  readonly #cutOff: AbortSignal;
   /** When this pass wrote the CRD of a kind, or under `rights` a role or binding. */
   readonly #written = new Map<string, number>();
+  readonly #warnings = new Map<Item, Set<string>>();
 
-  constructor(site: Site, policy: Policy) {
+  /** A write that `cutOff` ends gives a finding whose error is `CutShort`. */
+  constructor(site: Site, policy: Policy, cutOff: AbortSignal) {
     this.#site = site;
     this.#policy = policy;
+    this.#cutOff = cutOff;
   }
 
   async decide(item: Item, memory: Memory): Promise<Decision> {
     const { identifier } = item;
     if (item.error !== undefined) return { step: 'leave', claimed: false, finding: { identifier, error: item.error } };
-    try {
-      return await this.#patiently(identifier, () => this.#examine(item, memory));
-    } catch (caught) {
-      const error = await explained(this.#site, identifier, caught);
-      const missing = isStatus(error, 404) && ['UnknownKind', 'NamespaceMissing'].includes(error.reason ?? '');
-      if (missing && isPassive(this.#policy)) return absent(item);
-      return { step: 'leave', claimed: false, finding: { identifier, error } };
+    for (let races = 0; ; races++) {
+      try {
+        return await this.#patiently(identifier, () => this.#examine(item, memory));
+      } catch (caught) {
+        // The dry run of a patch conflicts with any write since the object was read.
+        if (await this.#mayRaceAgain(caught, races)) continue;
+        const error = await explained(this.#site, identifier, caught);
+        const missing = isStatus(error, 404) && ['UnknownKind', 'NamespaceMissing'].includes(error.reason ?? '');
+        if (missing && isPassive(this.#policy)) return absent(item);
+        return { step: 'leave', claimed: false, finding: { identifier, error } };
+      }
     }
   }
 
   async carryOut(item: Item, memory: Memory, first: Decision): Promise<Finding> {
     if (item.error !== undefined) return first.finding;
+    const { identifier } = item;
     let decision = first;
     for (let races = 0; ; races++) {
       try {
         if (races > 0) decision = await this.#examine(item, memory);
-        const finding = await this.#patiently(item.identifier, () =>
-          act(this.#site, this.#policy, item, decision, memory),
+        const finding = await this.#patiently(identifier, () =>
+          act(this.#siteFor(item), this.#policy, decision, memory),
         );
-        const isRight = item.identifier.group === 'rbac.authorization.k8s.io';
-        const enabled = isRight ? 'rights' : definedBy(item.draft);
-        if (enabled && decision.step !== 'leave') this.#written.set(enabled, performance.now());
-        return finding;
+        const warnings = [...(this.#warnings.get(item) ?? [])];
+        if (decision.step !== 'leave') {
+          const enabled = identifier.group === 'rbac.authorization.k8s.io' ? 'rights' : definedBy(item.draft);
+          if (enabled) this.#written.set(enabled, performance.now());
+          const message = `${describe(identifier)}: ${warnings.join('; ')}`;
+          if (warnings.length > 0) this.#site.event({ type: 'Warning', reason: 'ServerWarning', message });
+        }
+        if (item.refusal && finding.error === undefined)
+          warnings.unshift(
+            `it stays as it was applied, but a change to it will be refused: ${messageOf(item.refusal)}`,
+          );
+        return { ...finding, warnings };
       } catch (error) {
-        if (wasReplaced(error) && races < RACES) continue;
-        return { ...decision.finding, error: await explained(this.#site, item.identifier, error) };
+        if (await this.#mayRaceAgain(error, races)) continue;
+        return { ...decision.finding, error: await explained(this.#site, identifier, error) };
       }
     }
+  }
+
+  async #mayRaceAgain(error: unknown, races: number): Promise<boolean> {
+    if (!wasReplaced(error) || races >= RACES) return false;
+    await sleep(races * RACE_PAUSE_MS, undefined, { signal: this.#site.signal });
+    return true;
+  }
+
+  #siteFor(item: Item): Site {
+    const warnings = this.#warnings.get(item) ?? new Set();
+    this.#warnings.set(item, warnings);
+    return withCallOptions(this.#site, { signal: this.#cutOff, onWarning: (text) => warnings.add(text) });
   }
 
   async #examine(wanted: Wanted, memory: Memory): Promise<Decision> {
@@ -62,7 +96,7 @@ export class Visitor {
     const { asController, cluster } = this.#site.target;
     const coming = this.#written.has(groupKindOf(identifier));
     const kind = wanted.kind ?? (coming ? await asController.discover(draft.apiVersion, identifier.kind) : undefined);
-    if (kind) return examine(this.#site, this.#policy, wanted, kind, memory);
+    if (kind) return examine(this.#siteFor(wanted), this.#policy, wanted, kind, memory);
     const message = `${cluster} does not serve ${identifier.kind} at ${draft.apiVersion}. Install its CRD, or correct the manifest.`;
     throw new ApiError(message, { status: 404, reason: 'UnknownKind' });
   }

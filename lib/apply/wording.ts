@@ -1,4 +1,5 @@
 // Differences as people read them, in status and in Events. A Secret's values go no further than here.
+import { toJson } from '../core/json.ts';
 import { bounded, compareText } from '../core/text.ts';
 import type { Change } from './differences.ts';
 import { type Identifier, isSecret } from './identity.ts';
@@ -35,7 +36,7 @@ export function differencesOf(identifier: Identifier, changes: readonly Change[]
 }
 
 function textOf(value: unknown): string {
-  return typeof value === 'string' ? value : JSON.stringify(value);
+  return typeof value === 'string' ? value : toJson(value);
 }
 
 /** Cut from the start, two long values that differ late would look the same. */

@@ -1,5 +1,6 @@
 import { styleText } from 'node:util';
 import { bounded, compareText, counted, oneLine, shellWord } from '../core/text.ts';
+import { WHERE_TO_SET } from '../reconcilers/resource-binding/verdict.ts';
 import type { ClusterRow, StatusRow } from './status-rows.ts';
 
 interface Cell {
@@ -73,6 +74,7 @@ function notesOf(row: StatusRow, title: string, now: number): string {
     const own = troubled.length > 0 ? (row.message.split('\n')[0] ?? '') : row.message;
     const told = troubled.some(({ message }) => message.includes(own) || own.startsWith(message));
     if (!told) lines.unshift([own || row.reason, retryOf(row, now)].filter(Boolean).join('\n'));
+    if (troubled.length > 0 && row.message.endsWith(WHERE_TO_SET)) lines.push(WHERE_TO_SET);
   }
   const differing = row.clusters.filter(({ drifted, diffed }) => drifted + diffed > 0);
   if (differing.length > 0) {

@@ -61,8 +61,9 @@ export async function wake(object: string, options: WakeOptions): Promise<void> 
     notes.push(`Its dead letter stays, even if it heals, until a redrive: ${redrive}`);
   }
   const kubectl = ['kubectl', 'describe', `${resourceName(outline.resource)}/${name}`, '-n', namespace].map(shellWord);
+  const outcome = `For its outcome, with kubectl pointing at ${cluster}: ${kubectl.join(' ')}`;
   if (options.json) console.log(JSON.stringify({ ...key, notes }, null, 2));
-  else console.log([`Queued a reconcile of ${title}. For its outcome: ${kubectl.join(' ')}`, ...notes].join('\n'));
+  else console.log([`Queued a reconcile of ${title}. ${outcome}`, ...notes].join('\n'));
 }
 
 /** As `kubectl` would choose them, where the kubeconfig's context is a cluster of the deployment. */

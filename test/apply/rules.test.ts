@@ -43,6 +43,7 @@ describe('reading manifests', () => {
     [configMap('a', {}, { namespace: 'a; b' }), 'is not a valid namespace'],
     [configMap('a', {}, { labels: { version: 2 } }), 'labels.version: must be a string; quote it'],
     [configMap('a', {}, { annotations: { 'helm.sh/hook': 'pre-install' } }), 'Helm hook (pre-install)'],
+    [configMap(undefined, {}, { annotations: { 'argocd.argoproj.io/hook': 'PreSync' } }), 'Argo CD hook (PreSync)'],
     [configMap('a', {}, { annotations: { 'outrigger.dev/propagation-policy': 'Orfan' } }), 'Foreground or Orphan'],
     [{ apiVersion: 'v1', kind: 'List', items: ['text'] }, 'spec.manifests[0].items[0].apiVersion: is missing'],
   ])('names what is wrong (%#)', (raw, message) => {

@@ -2,7 +2,15 @@
 // biome-ignore-all lint/suspicious/noTemplateCurlyInString: these are a binding's placeholders
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, it } from 'vitest';
-import { ConfigMap, CustomResourceDefinition, Deployment, Namespace, Pod, RoleBinding } from '../../lib/index.ts';
+import {
+  ConfigMap,
+  CustomResourceDefinition,
+  Deployment,
+  Namespace,
+  Pod,
+  RoleBinding,
+  Secret,
+} from '../../lib/index.ts';
 import { until } from '../../lib/local/until.ts';
 import { Component } from '../../lib/reconcilers/component/resource.ts';
 import { ResourceBinding } from '../../lib/reconcilers/resource-binding/resource.ts';
@@ -137,6 +145,55 @@ describe.concurrent('a ResourceBinding', () => {
     await edit(binding, { template: { manifests: [appOf('app:2')], timeout: '10m' } });
     expect((await says(binding, 'RolledOut')).status.failedPlacements).toEqual([]);
     expect(await images()).toEqual(['app:2', 'app:2', 'app:2']);
+  });
+
+  it.for([
+    ['missing', 'ImagePullBackOff'],
+    ['crash', 'CrashLoopBackOff'],
+  ])("names the cluster that holds the image tag %s, with the pod's reason", async ([tag, reason], { expect }) => {
+    const { bind, outrigger } = await team();
+    const binding = await bind({ clusters: ['edge-1', 'hub'] }, [appOf(`app:${tag}`)]);
+    const held = await when(binding, (_, live) => conditionOf(live, 'Ready').message.includes(reason));
+    expect(conditionOf(held, 'Ready')).toMatchObject({
+      reason: 'RollingOut',
+      message: expect.stringContaining('The rollout waits for edge-1.'),
+    });
+    expect(held.status.clusters[0]).toMatchObject({ name: 'edge-1', message: expect.stringContaining(reason) });
+    expect((await outrigger('status')).stdout).toMatch(new RegExp(`waits for edge-1\\.\n +edge-1: .*${reason}`));
+  });
+
+  it('stops a crashing image at the canary although no cluster is ready, and reverts it', async ({ expect }) => {
+    const { namespace, bind, images } = await team();
+    const secret = await t.kube.create(Secret, { metadata: { namespace, name: 'source' }, stringData: { a: 'b' } });
+    const template = { secretsFrom: [{ name: 'source', targetName: 'copy' }], checkInterval: '1s' };
+    const binding = await says(await bind({ clusters: ['hub', 'edge-1'] }, [appOf('app:1')], template), 'RolledOut');
+    await t.kube.delete(Secret, secret.metadata);
+    await when(binding, ({ totals }) => totals.ready === 0);
+    await edit(binding, { template: { manifests: [appOf('app:crash')], checkInterval: '10m' } });
+    expect(conditionOf(await says(binding, 'RolloutHalted'), 'Ready').message).toContain('halted at hub');
+    expect(await images()).toEqual(['app:crash', 'app:1', undefined]);
+
+    await t.kube.create(Secret, { metadata: { namespace, name: 'source' }, stringData: { a: 'b' } });
+    await edit(binding, { template: { manifests: [appOf('app:1')] } });
+    await says(binding, 'RolledOut');
+    expect(await images()).toEqual(['app:1', 'app:1', undefined]);
+  });
+
+  it('deletes no object if its advice on a hand-written Work of the same name is followed', async ({ expect }) => {
+    const { namespace, app, bind } = await team();
+    const manifests = [configMap('app', { a: '1' }), configMap('other')];
+    const metadata = { namespace, name: 'app.hub' };
+    await says(await t.kube.create(Work, { metadata, spec: { manifests } }), 'Reconciled');
+    const uids = () =>
+      Promise.all(['app', 'other'].map(async (name) => (await t.kube.get(ConfigMap, { ...app, name }))?.metadata.uid));
+    const before = await uids();
+    const binding = await says(await bind({ clusters: ['hub'] }, manifests.slice(0, 1)), 'WorkNotWritten');
+    const advice = conditionOf(binding, 'Ready').message.split('\n').at(-1);
+    expect((await run('sh', ['-c', advice], { env: t.stack.env })).code).toBe(0);
+    // An edit, since the scheduled redrive is off here and the retries may have run out.
+    await edit(binding, { rollout: { maxUnavailable: 2 } });
+    await says(binding, 'RolledOut');
+    expect(await uids()).toEqual(before);
   });
 
   it('deletes nothing for a mistaken choice, and removes clusters one at a time', async ({ expect }) => {

@@ -177,7 +177,7 @@ describe('doctor', () => {
     onTestFinished(() => edge.patch(ClusterRole, role, { rules }));
     await finds(
       '--no-probe',
-      /^broken rbac edge: reconcile-work may not: patch works.outrigger.dev\/status\. .*manifests --cluster edge/,
+      /^broken rbac edge: reconcile-work may not: patch works.outrigger.dev\/status\. .*`outrigger dev` installs/,
     );
   });
 
@@ -189,6 +189,15 @@ describe('doctor', () => {
     await finds('--no-probe', /^broken crds edge: .*drops status.inventory\./);
     await edge.delete(CustomResourceDefinition, crd);
     await finds('--no-probe', /^broken crds edge: works.outrigger.dev is not served/);
+  });
+
+  it('names a CRD that is not ours, and advises installing nothing over it', async () => {
+    const crd = crdOf(Work);
+    const [version] = crd.spec.versions;
+    const schema = { openAPIV3Schema: { type: 'object', properties: { spec: { type: 'object' } } } };
+    onTestFinished(() => edge.apply(CustomResourceDefinition, crd));
+    await edge.apply(CustomResourceDefinition, { ...crd, spec: { ...crd.spec, versions: [{ ...version, schema }] } });
+    await finds('--no-probe', /^broken crds edge: works.outrigger.dev is a CRD that Outrigger did not make. Leave/);
   });
 
   it('names a queue that is not read, and does not blame the forwarder behind it', async () => {
@@ -203,7 +212,7 @@ describe('doctor', () => {
     await t.kube.patch(Lease, HEARTBEAT_LEASE, { spec: { renewTime: '2020-01-01T00:00:00.000000Z' } });
     await finds(
       '--cluster hub --timeout 2s',
-      /^broken heartbeat hub: The last one arrived .*logs deployment\/outrigger-forwarder/,
+      /^broken heartbeat hub: The last one arrived .*hub-forwarder.log/,
       /^broken probe hub events: .*not passed on by its forwarder/,
     );
     const old = { v: 1, type: 'heartbeat', cluster: 'hub', version: '0.0.1', watching: ['works.outrigger.dev'] };

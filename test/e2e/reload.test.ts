@@ -4,6 +4,7 @@ import { expect, it } from 'vitest';
 import { startDirectory } from '../../examples/tenant/flaky-directory.ts';
 import { programOf } from '../../lib/local/project.ts';
 import { root } from '../support/commands.ts';
+import { foreignCrd } from '../support/foreign-crd.ts';
 import { newFolder, newProject, startDevIn } from '../support/project.ts';
 
 const [, TUTORIAL_SITE] = /```ts\n(import .*?)```/s.exec(readFileSync(join(root, 'docs/tutorial.md'), 'utf8'));
@@ -32,6 +33,11 @@ it("runs a new project's reconciler, and takes up each save without stopping", {
   await save(SITE, `${original}throw new Error('on loading');`, /on loading.*Not reloaded/s);
   const refused = original.replace("kind: 'Site',", "kind: 'Site', validations: [{ rule: 'no CEL', message: 'x' }],");
   await save(SITE, refused, /compilation failed.*Not reloaded/s);
+  // Nor does a kind whose CRD is somebody else's.
+  const group = /apiVersion: '(.*)\//.exec(original)[1];
+  await dev.shell('kubectl apply -f -', JSON.stringify(foreignCrd(group, 'Page')));
+  await save(SITE, original.replace("kind: 'Site',", "kind: 'Page',"), /did not make the CRD pages\..*Not reloaded/s);
+  expect(await dev.shell(`kubectl get crd pages.${group} -o jsonpath={.metadata.generation}`)).toBe('1');
   await dev.shell(`kubectl patch site hello --type=merge -p '{"spec":{"html":"four"}}'`);
   await has('status.bytes', 4);
 
@@ -81,7 +87,8 @@ it("takes a stage's settings and variables only when it is named, and lets the c
     clusters: [{ name: 'hub', eks: {}, labels: { tier: 'app' } }],
     overrides: { work: { environment: { URL: 'production', MODE: 'stage' } } },
   };
-  writeFileSync(config, `export default ${JSON.stringify({ builtIns: ['work'], stages: { prod: stage } })}`);
+  const health = [{ group: 'example.com', kind: 'Site', ready: 'status.up' }];
+  writeFileSync(config, `export default ${JSON.stringify({ builtIns: ['work'], health, stages: { prod: stage } })}`);
   const choice = {
     config,
     reconcilers: [],
@@ -91,11 +98,11 @@ it("takes a stage's settings and variables only when it is named, and lets the c
   const [plain, staged] = [await programOf(choice), await programOf({ ...choice, stage: 'prod' })];
   expect([plain.builtIns, plain.settings, plain.environmentOf('work')]).toEqual([
     ['work'],
-    { sweepEvery: 'off' },
+    { sweepEvery: 'off', health },
     { MODE: 'flag' },
   ]);
   expect([staged.settings, staged.placement.hub.labels, staged.environmentOf('work')]).toMatchObject([
-    { maxAttempts: 3, sweepEvery: 'off' },
+    { maxAttempts: 3, sweepEvery: 'off', health },
     { tier: 'app' },
     { URL: 'production', MODE: 'flag' },
   ]);

@@ -222,7 +222,7 @@ describe('a Work', () => {
         '[1] repeats spec.manifests[0]',
         '[2].metadata.name: is missing',
         `ConfigMap ${namespace}/typed`,
-        '1 object will be pruned',
+        `To be pruned once the rest is applied and available: ConfigMap ${namespace}/old.`,
       ].map((text) => expect.stringContaining(text)),
     );
     expect([stalled.status.retry, await names(namespace)]).toEqual([undefined, ['good', 'old']]);

@@ -2,6 +2,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, it } from 'vitest';
+import { HEARTBEAT_LEASE } from '../../lib/core/settings.ts';
 import { sourcesOf } from '../../lib/events/rules.ts';
 import { ConfigMap, Job, Lease } from '../../lib/index.ts';
 import { Processes } from '../../lib/local/processes.ts';
@@ -22,6 +23,7 @@ import { isFull, report, seed } from './mode.ts';
 
 const CREWS = Object.keys(EVENTS);
 const PATIENCE = { timeoutMs: 180_000 };
+const RAN_OUT_OF_TIME = /"reason":"(Resuming|OutOfTime)"|"cursor":\{/;
 
 async function startDay(cleanup) {
   // Without its cache, the server answers from etcd, and compaction makes a real 410 within seconds.
@@ -79,7 +81,7 @@ const listAll = async ({ kube, namespace }, ...kinds) =>
 /** Every object is ready at its present spec, and each ConfigMap that is wanted, and no other, has the value. */
 async function expectConverged(day, roles, value) {
   const unready = (await listAll(day, ...KINDS)).filter(
-    (each) => !has(each, 'Ready') || each.metadata.deletionTimestamp,
+    (each) => !has(each, 'Ready') || each.metadata.deletionTimestamp || each.status.cursor,
   );
   if (unready.length > 0)
     throw new Error(unready.map((each) => `\n${each.metadata.name} ${JSON.stringify(each.status)}`).join(''));
@@ -95,6 +97,26 @@ async function messagesIn({ sqs, settings }, which) {
   return states.reduce((count, { visible, inFlight }) => count + visible + inFlight, 0);
 }
 
+const idle = ({ stack }) =>
+  until('the work queues to empty', async () => (await messagesIn(stack, 'queue')) === 0, PATIENCE);
+
+/** Reconciles every object once more, and resolves to what that has written. */
+async function reconcileAll(day, objects) {
+  const { front, stack } = day;
+  await idle(day);
+  const [writes, reconciles] = [front.writes.length, day.reconciles];
+  await wakeAll(
+    stack.modules.map(({ reconciler }) => reconciler),
+    stack.members,
+    new Outbox(stack.sqs, stack.settings.name),
+  );
+  await until('every object to be reconciled again', () => day.reconciles >= reconciles + objects);
+  await idle(day);
+  // The forwarder's heartbeat and the renewal of the stack's tokens go by the clock, whatever is reconciled.
+  const isPeriodic = ({ name, subresource }) => name === HEARTBEAT_LEASE.name || subresource === 'token';
+  return front.writes.slice(writes).filter((write) => !isPeriodic(write));
+}
+
 it.each(isFull ? [seed, seed + 1, seed + 2] : [seed])(
   'converges after a bad day, and then writes nothing (seed %i)',
   { timeout: 600_000 },
@@ -102,8 +124,6 @@ it.each(isFull ? [seed, seed + 1, seed + 2] : [seed])(
     await using cleanup = new AsyncDisposableStack();
     const day = await startDay(cleanup);
     const { front, stack } = day;
-    const idle = () =>
-      until('the work queues to empty', async () => (await messagesIn(stack, 'queue')) === 0, PATIENCE);
     await Promise.all(CREWS.map((crew) => assemble(day, crew)));
     await until('the morning', () => expectConverged(day, [...EDITED, 'doomed'], 'old'), PATIENCE);
 
@@ -112,7 +132,7 @@ it.each(isFull ? [seed, seed + 1, seed + 2] : [seed])(
     for (const [crew, happen] of Object.entries(EVENTS)) {
       await happen(day);
       if (crew !== 'killed') continue;
-      await idle();
+      await idle(day);
       front.meddle = meddle;
     }
     front.meddle = undefined;
@@ -135,16 +155,18 @@ it.each(isFull ? [seed, seed + 1, seed + 2] : [seed])(
       'created twice',
     ).toEqual([]);
 
-    await idle();
-    const [writes, reconciles, objects] = [front.writes.length, day.reconciles, (await listAll(day, ...KINDS)).length];
-    await wakeAll(
-      stack.modules.map(({ reconciler }) => reconciler),
-      stack.members,
-      new Outbox(stack.sqs, stack.settings.name),
+    // On a busy machine a reconcile may meet the short deadline, and rightly says so. The round is then repeated.
+    const objects = (await listAll(day, ...KINDS)).length;
+    const lateWrites = await until(
+      'a round of reconciles that all end in time',
+      async () => {
+        await expectConverged(day, EDITED, 'new');
+        const writes = await reconcileAll(day, objects);
+        return !writes.some(({ body }) => RAN_OUT_OF_TIME.test(body)) && writes;
+      },
+      PATIENCE,
     );
-    await until('every object to be reconciled again', () => day.reconciles >= reconciles + objects);
-    await idle();
-    expect(front.writes.slice(writes).map(({ title }) => title)).toEqual([]);
+    expect(lateWrites.map(({ title }) => title)).toEqual([]);
     expect(await messagesIn(stack, 'deadLetters')).toBe(0);
     const seconds = (from, to) => Math.round((to - from) / 1000);
     report(

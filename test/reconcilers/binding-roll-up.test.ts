@@ -2,7 +2,7 @@ import { describe, expect, it } from 'vitest';
 import { placementsOf } from '../../lib/reconcilers/resource-binding/placement.ts';
 import { ResourceBinding } from '../../lib/reconcilers/resource-binding/resource.ts';
 import { rollUp } from '../../lib/reconcilers/resource-binding/roll-up.ts';
-import { conditionsOf } from '../../lib/reconcilers/resource-binding/verdict.ts';
+import { conditionsOf, verdictOf } from '../../lib/reconcilers/resource-binding/verdict.ts';
 import { condition, diffed, drifted, entry, refused, SINCE, templateOf, workIn } from '../support/works.ts';
 
 const template = templateOf('v1');
@@ -29,7 +29,7 @@ describe('the roll-up', () => {
     expect(status).toEqual({
       clusters: [
         { name: 'a', ready: false, reason: 'Forbidden', message: 'No.' },
-        { name: 'b', ready: true, reason: 'Reconciled' },
+        { name: 'b', ready: true, reason: 'Reconciled', lastReady: 'uid-b/2' },
       ],
       failedPlacements: [{ ...object, cluster: 'a', name: 'app', condition: why }],
       driftedPlacements: [{ ...inB, name: 'x', firstDriftedObservedTime: SINCE, observedDrifts: difference('theirs') }],
@@ -84,6 +84,29 @@ describe('the roll-up', () => {
       ['d', 'e', 'f'].map(first),
     );
     expect(status.totals).toMatchObject({ failed: 180, drifted: 180, diffed: 180 });
+  });
+
+  it("keeps a pod's reason, however many objects and clusters are on their way", () => {
+    const lines = ['a', 'b', 'c'].map((name) => `Deployment shop/${name}: ${'waiting '.repeat(70)}ImagePullBackOff`);
+    const status = { conditions: [condition('Ready', false, 'Progressing', lines.join('\n'))] };
+    const placements = placed(numbered(10, (n) => workIn(`c${n}`, 'starting', { status })));
+    const { message } = verdictOf(placements, { template, maxUnavailable: 10 });
+    const reasonsIn = (text) => text.match(/ImagePullBackOff/g).length;
+    expect(rollUp(placements).clusters.map((cluster) => reasonsIn(cluster.message))).toEqual(Array(10).fill(3));
+    expect([reasonsIn(message), message.length < 2048]).toEqual([9, true]);
+  });
+
+  it('says what is wrong with a cluster that waits for its turn', () => {
+    expect(statusOf(workIn('a', 'down', { template: templateOf('v0') })).clusters).toMatchObject([
+      { reason: 'AwaitingRollout', message: expect.stringMatching(/earlier template: Not up/) },
+    ]);
+  });
+
+  it("says where to set a field that a Work's advice names", () => {
+    const advice = 'Make the two match, or set applyStrategy.whenToTakeOver to Always.';
+    const status = { conditions: [condition('Ready', false, 'NotTakenOver', advice)] };
+    const { message } = verdictOf(placed([workIn('a', 'failing', { status })]), { template, maxUnavailable: 1 });
+    expect(message).toContain('in spec.template of this binding');
   });
 
   it('counts what a Work had no room to list', () => {

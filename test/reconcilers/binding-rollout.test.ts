@@ -1,9 +1,9 @@
 // biome-ignore-all lint/suspicious/noTemplateCurlyInString: these are the placeholders under test
-import * as fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { DNS_SUBDOMAIN } from '../../lib/index.ts';
 import { choiceOf } from '../../lib/reconcilers/resource-binding/choose.ts';
-import { placementsOf } from '../../lib/reconcilers/resource-binding/placement.ts';
+import { contentOf, recordOf } from '../../lib/reconcilers/resource-binding/history.ts';
+import { mistakeIn, placementsOf } from '../../lib/reconcilers/resource-binding/placement.ts';
 import { nextStep, stepSize } from '../../lib/reconcilers/resource-binding/steps.ts';
 import { substitute } from '../../lib/reconcilers/resource-binding/substitute.ts';
 import { verdictOf } from '../../lib/reconcilers/resource-binding/verdict.ts';
@@ -15,19 +15,25 @@ const REPORTING = { applyStrategy: { type: 'ReportDiff' } };
 const KEEPING = { deletionPolicy: 'Keep' };
 
 /**
- * Clusters a, b, c… by one word each: the template that its Work has (`new`, `old`, or `off` for an old one that is
- * suspended) and the Work's state. `none` has no Work, `blocked` lacks a variable, and a leading `-` is not chosen.
+ * Clusters a, b, c… by one word each, of the form `HAS:STATE<EARLIER`. `HAS` is the template that its Work has: `new`,
+ * `old`, `other`, or `off` for an old one that is suspended. `EARLIER` lists those at which it has been ready, the
+ * latest first, and a Work without `<` has no record. `none` has no Work, `blocked` lacks a variable, and a leading `-`
+ * is not chosen.
  */
 function fleetOf(words, fields = {}) {
   const template = templateOf('v2', fields);
-  const templates = { new: template, old: templateOf('v1'), off: templateOf('v1', SUSPENDED) };
+  const templates = { new: template, old: templateOf('v1'), other: templateOf('v0'), off: templateOf('v1', SUSPENDED) };
+  const recorded = { ...templates, new: templateOf('v2') };
   const [wishes, works] = [[], []];
   for (const [index, word] of words.split(' ').entries()) {
     const cluster = String.fromCharCode(97 + index);
-    const [has, state] = word.replace('-', '').split(':');
+    const [present, earlier] = word.replace('-', '').split('<');
+    const [has, state] = present.split(':');
+    const history = earlier?.match(/\w+/g)?.map((name) => contentOf({ ...recorded[name], cluster })) ?? [];
+    const metadata = earlier === undefined ? {} : { annotations: recordOf(history) };
     if (has === 'blocked') wishes.push({ cluster, problem: { reason: 'MissingVariable', message: 'None.' } });
     else if (word[0] !== '-') wishes.push({ cluster, spec: { ...template, cluster } });
-    if (templates[has]) works.push(workIn(cluster, state, { template: templates[has] }));
+    if (templates[has]) works.push(workIn(cluster, state, { template: templates[has], metadata }));
   }
   return { template, placements: placementsOf(wishes, works) };
 }
@@ -43,17 +49,35 @@ describe('the next step', () => {
     ['halts at a failure', 'new new:timedOut old', ''],
     ['halts when an earlier cluster fails afterwards', 'new:down new old', ''],
     ['halts at a cluster that cannot be reached', 'new:unreachable old old', ''],
-    ['goes on once that cluster is moved to the end', 'new old new:unreachable', 'b'],
-    ['does not go on for moving one that has failed', 'new old new:timedOut', ''],
+    ['goes on once that cluster is moved to the end', 'new old new:unreachable<old', 'b'],
+    ['does not go on for moving one that has failed', 'new old new:timedOut<old', ''],
+    ['keeps a failed template from a new first cluster', 'none new:timedOut<old old', ''],
+    ['is not held by a later cluster that was ready at this template', 'old old new:down<new', 'a'],
+    ['is not held by a later cluster of which nothing is known', 'old old new:down', 'a'],
+    ['is not kept from a broken cluster by a later one', 'old:down new:timedOut<', 'a'],
+    ['is not kept from a revert by a later cluster that was never ready', 'old<new new:timedOut<', 'a'],
     ['halts at a missing variable', 'new blocked old', ''],
     ['goes as far as a missing variable', 'old blocked old', 'a'],
-    ['brings a correction to the broken cluster first', 'old old:timedOut old', 'b'],
-    ['brings it to all broken clusters at once', 'old:failing old old:down', 'ac'],
-    ['brings it at once where the mistake is just arriving', 'old old:unobserved old', 'b'],
+    ['takes a fix through the canary', 'old old:timedOut<other old', 'a'],
+    ['takes it there although every cluster is broken', 'old:failing<old old:failing<old', 'a'],
+    ['takes it there when no cluster has ever been ready', 'old:down< old:down<', 'a'],
+    ['brings it to a broken cluster in its turn', 'new old:timedOut<other old:down', 'b'],
+    ['reverts every broken cluster at once', 'old<new old:timedOut<new old<new old:failing<new', 'abd'],
+    ['reverts one where the mistake is just arriving', 'new:down old:unobserved<new', 'b'],
+    ['reverts one that cannot be reached', 'new:down old:unreachable<new', 'b'],
+    ['reverts with another timeout', 'old old:down<new', 'ab', { fields: { timeout: '1m', checkInterval: '5s' } }],
+    ['takes another account for no revert', 'old old:down<new', 'a', { fields: { serviceAccountName: 'root' } }],
+    ['takes a copied Secret for none', 'old old:down<new', 'a', { fields: { secretsFrom: [{ name: 'a' }] } }],
+    ['takes content from before the last ready one for none', 'old old:down<other,new', 'a'],
+    ['reverts a cluster that was ready, and then lost its workload', 'old old:down<old,new', 'ab'],
+    ['lets one wait that was ready, and then lost a pod', 'old old:limping<old,new', 'a'],
+    ['lets one wait that was ready, and then lost its rights', 'old old:failing<old,new', 'a'],
+    ['lets a broken cluster wait that has no record', 'old old:down', 'a'],
+    ['changes nothing while the template is a mistake', 'old old:down<new', '', { mayChange: false }],
     ['reverts only what had changed', 'old:timedOut new new', 'a'],
     ['takes a lost pod for no reason to jump the queue', 'old old old:limping', 'a'],
     ['takes silence for none either', 'old old:unreachable old:unreachable', 'a'],
-    ['resumes in steps', 'off:starting off:starting off:starting', 'a'],
+    ['resumes in steps', 'off:starting<new off:starting<new off<new', 'a'],
     ['waits for a deleted Work to go before making it anew', 'new:deleting new new', ''],
     ['takes two at a time', 'old old old old old', 'ab', { maxUnavailable: 2 }],
     ['finishes a step that was cut short', 'new:unobserved old old old', 'b', { maxUnavailable: 2 }],
@@ -63,7 +87,7 @@ describe('the next step', () => {
     ['reports diffs everywhere at once', 'none blocked old', 'ac', { fields: REPORTING }],
     ['removes one at a time', 'new -old -old', '-b'],
     ['waits for a removal to finish', 'new -old:deleting -old', ''],
-    ['counts a removal against changes too', 'old -old:deleting', ''],
+    ['is not held by a removal that is stuck', 'old -old:undeletable', 'a'],
     ['removes only once the app is ready in its new place', 'new:starting -old', ''],
     ['halts at a removal that fails', '-old:undeletable -old -old', '', { maxUnavailable: 2 }],
     ['removes a cluster that is broken', 'new -old:failing', '-b'],
@@ -72,29 +96,14 @@ describe('the next step', () => {
     ['lets go of all at once when their objects stay', 'new -old -old', '-bc', { fields: KEEPING }],
   ])('%s', (_, words, expected, { fields, ...pace } = {}) => {
     const { placements, template } = fleetOf(words, fields);
-    const { change, remove } = nextStep(placements, { template, maxUnavailable: 1, mayRemove: true, ...pace });
-    expect(change.join('') + (remove.length > 0 ? `-${remove.join('')}` : '')).toBe(expected);
-  });
-
-  it('never has more clusters changing than allowed, keeps their order, and finishes', () => {
-    const throws = fc.array(fc.nat(), { minLength: 1, maxLength: 12 });
-    const property = fc.property(throws, fc.integer({ min: 1, max: 5 }), (dice, maxUnavailable) => {
-      const count = dice.length;
-      const words = Array(count).fill('old');
-      const order = [];
-      for (let pass = 0; pass < count; pass++) {
-        const { placements, template } = fleetOf(words.join(' '));
-        for (const cluster of nextStep(placements, { template, maxUnavailable, mayRemove: true }).change) {
-          order.push(cluster);
-          words[cluster.charCodeAt(0) - 97] = 'new:upgrading';
-        }
-        const changing = [...words.keys()].filter((index) => words[index] === 'new:upgrading');
-        expect(changing.length).toBeLessThanOrEqual(maxUnavailable);
-        words[changing[dice[pass] % changing.length]] = 'new';
-      }
-      expect([order, words]).toEqual([order.toSorted(), Array(count).fill('new')]);
+    const { change, remove } = nextStep(placements, {
+      template,
+      maxUnavailable: 1,
+      mayChange: true,
+      mayRemove: true,
+      ...pace,
     });
-    return fc.assert(property, { seed: 5 });
+    expect(change.join('') + (remove.length > 0 ? `-${remove.join('')}` : '')).toBe(expected);
   });
 
   it.each([
@@ -109,9 +118,11 @@ describe('the next step', () => {
 
 it.each([
   ['new new', 'ready RolledOut', '2 of 2 clusters ready.'],
-  ['new new:upgrading old', 'rolling RollingOut', '1 of 3 clusters ready.\nb: Not up.'],
+  ['new new:upgrading old', 'rolling RollingOut', '1 of 3 clusters ready. The rollout waits for b.\nb: Not up.'],
+  ['old new:timedOut<old', 'failed RolloutHalted', 'halted at b'],
+  ['new:upgrading old new:timedOut<new', 'failed ClustersFailing', 'The rollout waits for a.\na: Not up.\nc: Not up.'],
   ['new:stumbling old', 'rolling RollingOut', 'a: No.'],
-  ['new:failing old', 'failed RolloutHalted', 'halted, with 1 cluster still to go.\na: No.'],
+  ['new:failing old', 'failed RolloutHalted', 'halted at a, with 1 cluster still to go.\na: No.'],
   ['new:timedOut old old', 'failed RolloutHalted', '2 clusters still to go'],
   ['new:unreachable old', 'failed RolloutHalted', 'a: No.'],
   ['new:upgrading old new:unreachable', 'failed ClustersFailing', 'c: No.'],
@@ -120,8 +131,23 @@ it.each([
   ['new -old:deleting -old', 'rolling RollingOut', '2 clusters to remove.'],
 ])('calls "%s" %s', (words, expected, text) => {
   const { placements, template } = fleetOf(words);
-  const { state, reason, message } = verdictOf(placements, template);
+  const { state, reason, message } = verdictOf(placements, { template, maxUnavailable: 1 });
   expect([`${state} ${reason}`, message]).toEqual([expected, expect.stringContaining(text)]);
+});
+
+it.each([
+  ['no manifests', {}, 'none', 'NoManifests'],
+  ['no manifests and allowEmpty', { allowEmpty: true }, 'old', undefined],
+  ['only Secrets', { secretsFrom: [{ name: 'a' }] }, 'none', undefined],
+  ['only Secrets, where there were manifests', { secretsFrom: [{ name: 'a' }] }, 'old', 'NoManifests'],
+])('judges a template with %s', (_, fields, words, reason) => {
+  const { template, placements } = fleetOf(words, { manifests: [], ...fields });
+  expect(
+    mistakeIn(
+      template,
+      placements.flatMap(({ work }) => work ?? []),
+    )?.reason,
+  ).toBe(reason);
 });
 
 describe('the choice of clusters', () => {

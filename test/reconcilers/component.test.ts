@@ -2,7 +2,7 @@ import { expect, it } from 'vitest';
 import { assess } from '../../lib/reconcilers/component/assess.ts';
 import { Component } from '../../lib/reconcilers/component/resource.ts';
 import { configMap } from '../support/objects.ts';
-import { refused, SINCE, workIn } from '../support/works.ts';
+import { condition, refused, SINCE, workIn } from '../support/works.ts';
 
 const START = Date.parse(SINCE);
 const specOf = (version, fields = {}) =>
@@ -45,6 +45,14 @@ it('counts degradedAfter anew once the trouble has passed', () => {
     assess({ spec: specOf('1'), earlier, work: workIn('a', state), now: START + seconds * 1000 });
   const healed = pass(pass(installed, 'down', 0).status, 'ready', 100);
   expect(pass(healed.status, 'down', 110).degradedAt).toBe(START + 230_000);
+});
+
+it.each([
+  ['failing', 'Set applyStrategy.whenToTakeOver to Always.', 'Unmanaged before you delete the Component'],
+  ['undeletable', 'To leave the objects, set spec.deletionPolicy to Keep.', 'Set that on the Work'],
+])('says how to follow the advice of a Work that is %s', (state, advice, hint) => {
+  const status = { conditions: [condition('Ready', false, 'Failed', advice)], manifestConditions: [] };
+  expect(assess({ spec: specOf('1'), work: workIn('a', state, { status }), now: START }).message).toContain(hint);
 });
 
 it('takes a rollback for a rollout', () => {

@@ -1,4 +1,5 @@
 import { expect, it } from 'vitest';
+import { advanceRelease } from '../../lib/reconcilers/environment-request/release.ts';
 import { resultOf } from '../../lib/reconcilers/environment-request/result.ts';
 import { verdictOf } from '../../lib/reconcilers/environment-request/verdict.ts';
 
@@ -76,4 +77,19 @@ it('names every failure within a bounded message, and cuts only the long ones', 
 
 it('does not take no providers for success', () => {
   expect(verdictOf([]).phase).toBe('Pending');
+});
+
+it("points to a failed release's logs by label, since the next attempt deletes its Job", () => {
+  const job = {
+    metadata: { namespace: 'lab', name: 'j' },
+    status: { conditions: [{ type: 'Failed', status: 'True' }] },
+  };
+  const pod = {
+    metadata: {},
+    status: { containerStatuses: [{ name: 'provider', state: { terminated: { exitCode: 7 } } }] },
+  };
+  const entry = { name: 'device', job: 'j', attempt: 1, state: 'Running' };
+  expect(advanceRelease({ metadata: { uid: 'u' } }, entry, { job, pods: [pod] }, 0).description).toContain(
+    'kubectl logs -n lab --prefix -l outrigger.dev/request-uid=u,outrigger.dev/provider=device',
+  );
 });

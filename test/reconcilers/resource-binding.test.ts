@@ -11,7 +11,7 @@ import { installCrd, startCluster } from '../support/cluster.ts';
 import { conditionOf, configMap, newNamespace } from '../support/objects.ts';
 import { answer, startProxy } from '../support/proxy.ts';
 import { startRuntime } from '../support/runtime.ts';
-import { drifted, workIn } from '../support/works.ts';
+import { drifted, statusAt } from '../support/works.ts';
 
 let c, kube;
 beforeAll(async () => {
@@ -43,11 +43,8 @@ async function setUp(count) {
   };
 }
 
-function report({ metadata }, objects) {
-  const atFirstGeneration = (key, value) => (key === 'observedGeneration' ? 1 : value);
-  const status = JSON.parse(JSON.stringify(workIn('a', 'ready', { objects }).status, atFirstGeneration));
-  return kube.patch(Work, metadata, { status }, 'status');
-}
+const report = ({ metadata }, objects) =>
+  kube.patch(Work, metadata, { status: statusAt(1, 'ready', objects) }, 'status');
 
 it('rolls up 200 Works that change at once in a handful of passes, and then writes nothing', async () => {
   const t = await setUp(200);

@@ -11,12 +11,12 @@ export async function startWork(
   c,
   manifests,
   spec = {},
-  { clusters = [c.cluster], rights = true, namespace = '' } = {},
+  { clusters = [c.cluster], rights = true, namespace = '', name = 'app' } = {},
 ) {
   const { kube } = c;
   const names = clusters.map(({ name }) => ({ name, access: { kubeconfig: '', context: name } }));
   const runtime = await startRuntime(reconciler, clusters, { sweepEvery: 'off', clusters: names });
-  const metadata = { namespace: namespace || (await newNamespace(kube)), name: 'app' };
+  const metadata = { namespace: namespace || (await newNamespace(kube)), name };
   const account = { namespace: metadata.namespace, name: 'default' };
   if (rights) {
     await grant(kube, account);

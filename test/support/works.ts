@@ -76,11 +76,26 @@ const STATES = {
   undeletable: failing('Forbidden', 3),
 };
 
-export function workIn(cluster, state = 'ready', { template = templateOf('v1'), objects, status } = {}) {
+/** The status of a Work in this state, which has reported on its present generation. */
+export const statusAt = (generation, state, objects?) =>
+  JSON.parse(
+    JSON.stringify(workIn('a', state, { objects }).status, (key, value) =>
+      key === 'observedGeneration' ? generation : value,
+    ),
+  );
+
+export function workIn(cluster, state = 'ready', { template = templateOf('v1'), objects, status, metadata } = {}) {
   const going = ['deleting', 'undeletable'].includes(state) && { deletionTimestamp: SINCE };
   return {
     kind: 'Work',
-    metadata: { namespace: 'shop', name: `app.${cluster}`, uid: `uid-${cluster}`, generation: 2, ...going },
+    metadata: {
+      namespace: 'shop',
+      name: `app.${cluster}`,
+      uid: `uid-${cluster}`,
+      generation: 2,
+      ...going,
+      ...metadata,
+    },
     spec: { ...template, cluster },
     status: { observedGeneration: 2, ...STATES[state], ...(objects && { manifestConditions: objects }), ...status },
   };

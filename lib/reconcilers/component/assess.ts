@@ -1,5 +1,6 @@
 // What a Component says of itself. All three conditions are worked out on every pass, so none can go stale.
-import { bounded, type ConditionUpdate, digest, parseDuration, timestamp, titleOf } from '../../index.ts';
+import { bounded, type ConditionUpdate, digest, parseDuration, timestamp, titleOf, toJson } from '../../index.ts';
+import { fieldsNamedIn, shortened } from '../owned-work/messages.ts';
 import {
   conditionOf,
   failureOf,
@@ -16,6 +17,8 @@ export interface Facts {
   earlier: ComponentStatus | undefined;
   /** As it stands after this pass's write. */
   work: LiveWork | undefined;
+  /** What the Work was given. They are the spec's, unless it keeps integers that the first release rounded. */
+  manifests?: ComponentSpec['manifests'] | undefined;
   /** Why the Work could not be read or written. */
   error?: string | undefined;
   now: number;
@@ -45,9 +48,9 @@ interface Reading extends Said {
   status: Omit<ComponentStatus, 'troubledSince'>;
 }
 
-/** Leaves a condition's message room for the count of errors that did not fit. */
-const ERRORS_LIMIT = 2000;
-const SHORTEST_ERROR = 80;
+/** Leaves a condition's message room for the count of errors that did not fit, and for a hint. */
+const ERRORS_LIMIT = 1800;
+const SHORTEST_ERROR = 72;
 
 export function assess(facts: Facts): Assessment {
   const { spec, earlier, error, now } = facts;
@@ -78,7 +81,7 @@ export function assess(facts: Facts): Assessment {
 function managed(facts: Facts): Reading {
   const { spec, earlier, work } = facts;
   if (!work) return blind(facts, 'There is no Work yet.');
-  const revision = digest(JSON.stringify(spec.manifests)).slice(0, 16);
+  const revision = digest(toJson(facts.manifests ?? spec.manifests)).slice(0, 16);
   const { state, reason, message: told } = standingOf(work);
   if (state === 'ready' && !work.metadata.deletionTimestamp) {
     const well = { reason: 'AsExpected', message: '' };
@@ -92,7 +95,7 @@ function managed(facts: Facts): Reading {
     };
   }
 
-  const message = errorsOf(work) || told;
+  const message = withHint(errorsOf(work) || told, work);
   const available = { reason, message, status: availabilityOf(work) };
   // What could not be applied has to be rolled out anew, as when the namespace was deleted. A lost pod does not.
   const undone = conditionOf(work, 'Applied')?.status === 'False' && reason !== UNREACHABLE;
@@ -137,8 +140,18 @@ function errorsOf(work: LiveWork): string {
     return wrong.message.startsWith(title) ? wrong.message : `${title}: ${wrong.message}`;
   });
   const shown = errors.slice(0, ERRORS_LIMIT / SHORTEST_ERROR);
-  const lines = shown.map((error) => bounded(error, Math.floor(ERRORS_LIMIT / shown.length) - 1));
+  const lines = shown.map((error) => shortened(error, Math.floor(ERRORS_LIMIT / shown.length) - 1));
   return [...lines, ...(errors.length > shown.length ? [`And ${errors.length - shown.length} more.`] : [])].join('\n');
+}
+
+/** A Work's advice may name a field that a Component does not have. */
+function withHint(message: string, { metadata }: LiveWork): string {
+  const lacking = fieldsNamedIn(message).filter((field) => field !== 'health' && field !== 'allowEmpty');
+  if (lacking.length === 0) return message;
+  const hint = metadata.deletionTimestamp
+    ? 'Set that on the Work that is named after this Component.'
+    : `A Component has no ${lacking[0]}. To use a Work instead, set managementState to Unmanaged before you delete the Component, so that the add-on stays.`;
+  return `${bounded(message, ERRORS_LIMIT + 20)}\n${hint}`;
 }
 
 function unmanaged({ earlier }: Facts): Reading {
@@ -153,7 +166,9 @@ function removed({ earlier, work }: Facts): Reading {
   const phase = work ? 'Removing' : 'Removed';
   const told = standing?.state === 'progressing' || standing?.state === 'failed';
   return {
-    ...(told ? standing : { reason: phase, message: work ? 'The add-on is being taken down.' : '' }),
+    ...(work && told
+      ? { reason: standing.reason, message: withHint(standing.message, work) }
+      : { reason: phase, message: work ? 'The add-on is being taken down.' : '' }),
     settled: !work,
     troubled: Boolean(work),
     available: { status: false, reason: phase },

@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import { DNS_LABEL, defineResource, durationSchema, validated } from '../../index.ts';
+import { roundedIntegersSchema } from '../owned-work/rounding.ts';
 import { workTemplateSchema } from '../work/resource.ts';
 
 const spec = validated(
@@ -19,6 +20,8 @@ const spec = validated(
       "The account, in the Component's namespace, as which every manifest is read, applied and deleted.",
     ),
     manifests: workTemplateSchema.shape.manifests.describe("The add-on's objects, with its Namespace if it has one."),
+    allowEmpty: workTemplateSchema.shape.allowEmpty,
+    health: workTemplateSchema.shape.health,
     degradedAfter: durationSchema.default('2m').describe('How long trouble must last before Degraded turns true.'),
   }),
   {
@@ -35,6 +38,7 @@ const status = z.object({
     .meta({ format: 'date-time' })
     .optional()
     .describe('When degradedAfter began to count. Absent while all is well.'),
+  roundedIntegers: roundedIntegersSchema,
 });
 
 export type ComponentSpec = z.output<typeof spec>;

@@ -13,6 +13,7 @@ export interface Sighting {
 }
 
 export const REQUEST_LABEL = 'outrigger.dev/request-uid';
+export const PROVIDER_LABEL = 'outrigger.dev/provider';
 export const CONTAINER = 'provider';
 /** A release that hangs, as on an image that cannot be pulled, has to fail before it can be tried again. */
 const RELEASE_SECONDS = 1800;
@@ -30,7 +31,7 @@ export function jobName({ metadata }: RequestObject, provider: string, releaseAt
  */
 export function jobOf(request: RequestObject, key: Key, provider: Provider, releaseAttempt?: number): Draft<JobBody> {
   const { namespace, name, uid } = request.metadata;
-  const labels = { [REQUEST_LABEL]: uid, 'outrigger.dev/provider': provider.name };
+  const labels = { [REQUEST_LABEL]: uid, [PROVIDER_LABEL]: provider.name };
   const { command = provider.command, args } = (releaseAttempt && provider.release) || provider;
   const identity = { OUTRIGGER_REQUEST: name, OUTRIGGER_REQUEST_UID: uid, OUTRIGGER_PROVIDER: provider.name };
   const env = [...Object.entries(identity).map(([name, value]) => ({ name, value })), ...(provider.env ?? [])];

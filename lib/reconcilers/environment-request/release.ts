@@ -1,6 +1,16 @@
 // Stops what runs and gives back what was taken. Each state is saved before the step that relies on it.
 import { type Context, isStatus, Job, type Kube } from '../../index.ts';
-import { deleteJob, isRunning, type JobObject, jobName, jobOf, readJobs, type Sighting } from './jobs.ts';
+import {
+  deleteJob,
+  isRunning,
+  type JobObject,
+  jobName,
+  jobOf,
+  PROVIDER_LABEL,
+  REQUEST_LABEL,
+  readJobs,
+  type Sighting,
+} from './jobs.ts';
 import { mayHaveJobs, providerJobs } from './provide.ts';
 import type { Provider, ReleaseStatus, RequestObject, RequestStatus } from './resource.ts';
 import { resultOf } from './result.ts';
@@ -89,7 +99,9 @@ export function advanceRelease(
     const attempt = entry.attempt + 1;
     return { ...entry, attempt, job: jobName(request, entry.name, attempt), state: 'Pending', retryAt: undefined };
   }
-  const ended = resultOf(entry.job, sighting);
+  // Each attempt deletes the Job of the one before, so a Job's name would be gone by the time that somebody reads this.
+  const pods = `${REQUEST_LABEL}=${request.metadata.uid},${PROVIDER_LABEL}=${entry.name}`;
+  const ended = resultOf(entry.job, sighting, `--prefix -l ${pods}`);
   if (!ended) return { ...entry, state: 'Running' };
   const { conclusion, description } = ended;
   if (conclusion === 'Successful') return { ...entry, state: 'Succeeded', description };

@@ -15,8 +15,11 @@ export function result(conclusion: Conclusion, description: string): Result {
   return { conclusion, description: bounded(description, DESCRIPTION_LENGTH) };
 }
 
-/** The result of a Job that is known to have been created. Undefined while it runs. */
-export function resultOf(name: string, { job, pods }: Sighting): Result | undefined {
+/**
+ * The result of a Job that is known to have been created. Undefined while it runs. `logs` is what to give
+ * `kubectl logs` for it.
+ */
+export function resultOf(name: string, { job, pods }: Sighting, logs: string = `job/${name}`): Result | undefined {
   const end = job && endOf(job);
   if (!job || (!end && job.metadata.deletionTimestamp)) {
     return result('Inconclusive', `Job ${name} was deleted before its result was read.`);
@@ -29,7 +32,7 @@ export function resultOf(name: string, { job, pods }: Sighting): Result | undefi
     const conclusion = said.conclusion ?? 'Successful';
     return result(conclusion, said.description || `Job ${name} concluded ${conclusion}, and gave no description.`);
   }
-  const why = explainFailure(job, pod);
+  const why = explainFailure(job, pod, logs);
   if (said.conclusion === 'Successful')
     return result('Failed', `${why} It had reported success. ${said.description}`.trim());
   return result(
@@ -71,14 +74,14 @@ export function parseMessage(message: string): { conclusion?: Conclusion; descri
   return { conclusion: 'Inconclusive', description: `${problem} ${described}`.trim() };
 }
 
-function explainFailure(job: JobObject, pod: PodObject | undefined): string {
+function explainFailure(job: JobObject, pod: PodObject | undefined, logs: string): string {
   const { namespace, name } = job.metadata;
   const exit = containerOf(pod)?.state?.terminated;
   // A pod has a reason of its own when its node, and not its program, ended it.
   const cause = pod?.status?.reason ? pod.status : exit?.exitCode ? undefined : endOf(job);
   if (cause) return `Job ${name} failed (${[cause.reason, cause.message].filter(Boolean).join(': ') || 'no reason'}).`;
   const how = exit?.reason && exit.reason !== 'Error' ? ` (${exit.reason})` : '';
-  return `It exited with code ${exit?.exitCode}${how}. See: kubectl logs -n ${namespace} job/${name}`;
+  return `It exited with code ${exit?.exitCode}${how}. See: kubectl logs -n ${namespace} ${logs}`;
 }
 
 function newest(pods: readonly PodObject[]): PodObject | undefined {

@@ -1,8 +1,10 @@
-import { type Context, messageOf } from '../../index.ts';
+import { type Context, type Instance, messageOf } from '../../index.ts';
 import { removeWork } from '../owned-work/release.ts';
 import type { LiveWork } from '../owned-work/standing.ts';
-import { amendWork, writeWork } from '../owned-work/write.ts';
+import { amendWork, hasFields, writeWork } from '../owned-work/write.ts';
+import { historyOf, recordOf } from './history.ts';
 import { type Placement, type Problem, placementsOf, restraintsFor, type Wish } from './placement.ts';
+import type { BindingSpec, BindingStatus } from './resource.ts';
 import { nextStep, type Pace } from './steps.ts';
 import { workFor } from './works.ts';
 
@@ -16,15 +18,30 @@ export interface Advance {
 }
 
 /** Takes the next step of a rollout. Only a Work that has to change is written, and one refusal stops no other write. */
-export async function advance(wishes: Wish[], works: LiveWork[], pace: Pace, context: Context): Promise<Advance> {
-  const before = placementsOf(wishes, works);
+export async function advance(
+  binding: Instance<BindingSpec, BindingStatus>,
+  { wishes, works }: { wishes: Wish[]; works: LiveWork[] },
+  pace: Pace,
+  context: Context,
+): Promise<Advance> {
+  const seenReady = new Set(binding.status?.clusters?.flatMap(({ lastReady }) => lastReady ?? []));
+  const before = placementsOf(wishes, works, seenReady);
   const step = nextStep(before, pace);
   const [change, remove] = [new Set(step.change), new Set(step.remove)];
 
-  const write = async ({ cluster, spec, work }: Placement): Promise<LiveWork | undefined> => {
-    if (spec && change.has(cluster)) return writeWork(context, work, workFor(context.key.name, cluster, spec));
+  const restrain = (work: LiveWork, wasReady: boolean): Promise<LiveWork> | LiveWork => {
+    const restraints = restraintsFor(pace.template, work);
+    if (hasFields(work, restraints)) return work;
+    return amendWork(context, work, restraints, wasReady ? recordOf(historyOf({ work, wasReady })) : undefined);
+  };
+
+  const write = async ({ cluster, spec, work, wasReady }: Placement): Promise<LiveWork | undefined> => {
+    if (spec && change.has(cluster)) {
+      const annotations = recordOf(work ? historyOf({ work, wasReady }) : []);
+      return writeWork(context, binding, work, { ...workFor(context.key.name, cluster, spec), annotations });
+    }
     if (!work) return undefined;
-    const restrained = await amendWork(context, work, restraintsFor(pace.template, work));
+    const restrained = await restrain(work, wasReady);
     return remove.has(cluster) || work.metadata.deletionTimestamp ? removeWork(context, restrained) : restrained;
   };
 
@@ -47,6 +64,7 @@ export async function advance(wishes: Wish[], works: LiveWork[], pace: Pace, con
   const placements = placementsOf(
     wishes,
     after.filter((work) => work !== undefined),
+    seenReady,
   ).map((placement) => ({ ...placement, problem: problems.get(placement.cluster) ?? placement.problem }));
   return { placements, unwritten: placements.filter(({ cluster }) => problems.has(cluster)) };
 }

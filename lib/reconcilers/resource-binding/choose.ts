@@ -26,7 +26,7 @@ export function choiceOf(
     const cluster = configured.get(name);
     // Its Work would be refused too, but by then it would hold the other cluster's variables.
     if (home !== hub && name !== home) {
-      const message = `Only objects in the hub may name another cluster. To reach ${name}, create this one on ${hub}.`;
+      const message = `Only objects in the hub may name another cluster. To reach ${name}, create a binding for it on ${hub}.`;
       refused.push({ cluster: name, problem: { reason: 'ClusterNotAllowed', message } });
     } else if (!cluster) {
       const message = `This deployment has no cluster "${name}". Correct the name, or add the cluster to the config.`;

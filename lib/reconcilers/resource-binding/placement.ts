@@ -1,8 +1,9 @@
-// Where each cluster stands in a rollout. It is worked out afresh from the Works on every pass, and stored nowhere.
+// Where each cluster stands in a rollout. It is worked out afresh from the Works on every pass.
 import { compareText, type FleetCluster, PermanentError } from '../../index.ts';
-import { isDown, type LiveWork, standingOf, UNREACHABLE } from '../owned-work/standing.ts';
+import { type LiveWork, standingOf } from '../owned-work/standing.ts';
 import { hasSpec } from '../owned-work/write.ts';
 import type { WorkSpec, WorkTemplate } from '../work/resource.ts';
+import { hasBeenReady } from './history.ts';
 import type { BindingSpec } from './resource.ts';
 import { substitute } from './substitute.ts';
 
@@ -11,12 +12,8 @@ export type Position =
   | 'done'
   /** Has the present template and is not ready, or its Work has to go before it can have it. */
   | 'changing'
-  /** Waits for its turn. */
+  /** Lacks the present template, whether or not it is ready at an earlier one. */
   | 'due'
-  /** Waits for its turn, and has not yet reported on the last change that it got. */
-  | 'unsettled'
-  /** Not ready at an earlier template, so there is nothing to lose by changing it. */
-  | 'broken'
   /** The template cannot be filled in for it. */
   | 'blocked'
   /** No longer chosen, and waits for its turn. */
@@ -35,6 +32,8 @@ export interface Placement {
   cluster: string;
   position: Position;
   work?: LiveWork | undefined;
+  /** Whether the Work is ready at its present spec, or has been seen to be. */
+  wasReady: boolean;
   spec?: WorkSpec | undefined;
   /** Trouble of the binding's own, which no Work reports. */
   problem?: Problem | undefined;
@@ -50,37 +49,50 @@ export function wishFor({ template, substitute: fill }: BindingSpec, cluster: Fl
   }
 }
 
-/** The chosen clusters in their order, then by name those that have only a Work left. */
-export function placementsOf(wishes: readonly Wish[], works: readonly LiveWork[]): Placement[] {
+/**
+ * A template with no manifests is more likely a pipeline's failed render than a wish, so it reaches no cluster. One
+ * that copies Secrets may have none, as long as no cluster would lose any.
+ */
+export function mistakeIn(template: WorkTemplate, works: readonly LiveWork[]): Problem | undefined {
+  if (template.manifests.length > 0 || template.allowEmpty) return undefined;
+  if (template.secretsFrom.length > 0 && works.every(({ spec }) => spec.manifests.length === 0)) return undefined;
+  return {
+    reason: 'NoManifests',
+    message:
+      'spec.template.manifests is empty, so no cluster is changed or removed. Put the manifests back. ' +
+      'Only if everything is meant to be deleted, set spec.template.allowEmpty.',
+  };
+}
+
+/**
+ * The chosen clusters in their order, then by name those that have only a Work left.
+ * `seenReady` holds each `lastReady` of the binding's earlier status.
+ */
+export function placementsOf(
+  wishes: readonly Wish[],
+  works: readonly LiveWork[],
+  seenReady: ReadonlySet<string> = new Set(),
+): Placement[] {
   const left = new Map(works.map((work) => [work.spec.cluster ?? '', work]));
   const chosen = wishes.map((wish): Placement => {
     const work = left.get(wish.cluster);
     left.delete(wish.cluster);
-    return { ...wish, work, position: wish.spec ? positionOf(wish.spec, work) : 'blocked' };
+    const position = wish.spec ? positionOf(wish.spec, work) : 'blocked';
+    return { ...wish, work, position, wasReady: !!work && hasBeenReady(work, seenReady) };
   });
   const others = [...left]
     .sort(([a], [b]) => compareText(a, b))
     .map(([cluster, work]): Placement => {
-      return { cluster, work, position: work.metadata.deletionTimestamp ? 'removing' : 'leaving' };
+      const position = work.metadata.deletionTimestamp ? 'removing' : 'leaving';
+      return { cluster, work, position, wasReady: hasBeenReady(work, seenReady) };
     });
   return [...chosen, ...others];
 }
 
 function positionOf(spec: WorkSpec, work: LiveWork | undefined): Position {
-  if (!work) return 'due';
-  if (work.metadata.deletionTimestamp) return 'changing';
-  const { state, reason } = standingOf(work);
-  if (hasSpec(work, spec)) return state === 'ready' ? 'done' : 'changing';
-  // Neither says that the workload is down. Taken for broken, a whole suspended fleet would resume in one step.
-  if (state === 'ready' || isPassive(work.spec) || reason === UNREACHABLE) return 'due';
-  // On a large fleet some cluster has always just lost a pod, and must not get an untried template for that.
-  if (reason === 'Degraded' && !isDown(work)) return 'due';
-  return state === 'unobserved' ? 'unsettled' : 'broken';
-}
-
-/** Whether a Work with this spec writes nothing to its cluster. */
-export function isPassive({ suspend, applyStrategy }: WorkTemplate): boolean {
-  return suspend || applyStrategy.type === 'ReportDiff';
+  if (work?.metadata.deletionTimestamp) return 'changing';
+  if (!work || !hasSpec(work, spec)) return 'due';
+  return standingOf(work).state === 'ready' ? 'done' : 'changing';
 }
 
 export function isChosen({ position }: Pick<Placement, 'position'>): boolean {
@@ -90,16 +102,6 @@ export function isChosen({ position }: Pick<Placement, 'position'>): boolean {
 /** Whether the rollout has come to it, and it has failed. */
 export function hasFailed({ position, work }: Placement): boolean {
   return (position === 'changing' || position === 'removing') && !!work && standingOf(work).state === 'failed';
-}
-
-/**
- * Whether it is silent, and behind a cluster that still waits for its turn. Silence says nothing against the template,
- * so moving such a cluster to the end of the order lets the rest go on.
- */
-export function isSetAside(placement: Placement, all: readonly Placement[]): boolean {
-  const { position, work } = placement;
-  if (position !== 'changing' || !work || standingOf(work).reason !== UNREACHABLE) return false;
-  return all.slice(0, all.indexOf(placement)).some((earlier) => ['due', 'unsettled'].includes(earlier.position));
 }
 
 /**

@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { diffDetailsSchema, driftDetailsSchema, identifierSchema } from '../../apply/index.ts';
 import { conditionSchema, DNS_LABEL, defineResource, validated } from '../../index.ts';
+import { roundedIntegersSchema } from '../owned-work/rounding.ts';
 import { workTemplateSchema } from '../work/resource.ts';
 
 export const CLUSTER_LIMIT = 1000;
@@ -64,6 +65,10 @@ const status = z.object({
         ready: z.boolean().describe('Whether it is ready at the present template.'),
         reason: z.string().describe('Why, in one CamelCase word.'),
         message: z.string().optional().describe('What keeps it from being ready.'),
+        lastReady: z
+          .string()
+          .optional()
+          .describe("The uid and generation of the cluster's Work, once it has been ready at its present spec."),
       }),
     )
     .describe('Each cluster that is chosen or still has a Work, by name.'),
@@ -85,6 +90,7 @@ const status = z.object({
       diffed: z.int().describe('Objects with a diff.'),
     })
     .describe('True counts, however the lists were cut.'),
+  roundedIntegers: roundedIntegersSchema,
 });
 
 export type ClusterSelector = z.output<typeof clusterSelector>;

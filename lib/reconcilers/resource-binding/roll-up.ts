@@ -1,12 +1,17 @@
-// From the Works to the binding's status. It reads no clock and no earlier status, so the same facts give the same result.
+// From the Works to the binding's status. It reads no clock, so the same facts give the same result.
 import { identityOf, type ManifestCondition } from '../../apply/index.ts';
 import { bounded, compareText } from '../../index.ts';
+import { shortened } from '../owned-work/messages.ts';
 import { failureOf, objectsOf, reportOf, standingOf, UNREACHABLE } from '../owned-work/standing.ts';
+import { specIdOf } from './history.ts';
 import { isChosen, type Placement, type Problem } from './placement.ts';
 import { type BindingStatus, CLUSTER_LIMIT } from './resource.ts';
 
 const LIST_LIMIT = 100;
 const MESSAGE_LIMIT = 400;
+/** The first few clusters in the order of the rollout are those that hold it, so their messages are not cut. */
+const TOLD_IN_FULL = 5;
+const FULL_MESSAGE_LIMIT = 2048;
 /** For the differences of both lists together. It leaves most of etcd's 1.5 MB to the template. */
 const DIFFERENCE_BYTES = 150_000;
 const DIFFERENCES_EACH = [100, 50, 20, 10, 5, 2, 1, 0];
@@ -25,13 +30,24 @@ export function rollUp(placements: readonly Placement[]): BindingStatus {
   const shown = DIFFERENCES_EACH.find(fits);
   const total = (list: 'failed' | 'drifted' | 'diffed'): number =>
     reports.reduce((sum, report) => sum + Math.max(report[list].length, report.totals?.[list] ?? 0), 0);
-  let told = 0;
+  const troubled = placements.filter((placement) => placement.position !== 'done' && stateOf(placement).message);
+  const limits = new Map(
+    troubled
+      .slice(0, LIST_LIMIT)
+      .map((each, index) => [each, index < TOLD_IN_FULL ? FULL_MESSAGE_LIMIT : MESSAGE_LIMIT]),
+  );
   return {
     clusters: sorted.slice(0, CLUSTER_LIMIT).map((placement) => {
+      const { cluster, position, work, wasReady } = placement;
       const { reason, message } = stateOf(placement);
-      const ready = placement.position === 'done';
-      const tell = !ready && message && ++told <= LIST_LIMIT;
-      return { name: placement.cluster, ready, reason, ...(tell && { message: bounded(message, MESSAGE_LIMIT) }) };
+      const limit = limits.get(placement);
+      return {
+        name: cluster,
+        ready: position === 'done',
+        reason,
+        ...(limit && { message: shortened(message, limit) }),
+        ...(work && wasReady && { lastReady: specIdOf(work) }),
+      };
     }),
     failedPlacements: failed,
     driftedPlacements: drifted.map((each) => ({ ...each, observedDrifts: each.observedDrifts.slice(0, shown) })),
@@ -52,7 +68,13 @@ export function stateOf({ position, work, problem }: Placement): Problem {
   const standing = work && standingOf(work);
   if (standing?.reason === UNREACHABLE) return standing;
   if (position === 'leaving') return { reason: 'AwaitingRemoval', message: '' };
-  if (!standing || position === 'due' || position === 'unsettled') return { reason: 'AwaitingRollout', message: '' };
+  if (!standing || position === 'due') {
+    const troubled = standing?.state === 'progressing' || standing?.state === 'failed';
+    const message = troubled
+      ? `It waits for its turn, and is not ready at an earlier template: ${standing.message}`
+      : '';
+    return { reason: 'AwaitingRollout', message };
+  }
   const going = work.metadata.deletionTimestamp && standing.state !== 'failed';
   return going ? { reason: 'Removing', message: standing.state === 'progressing' ? standing.message : '' } : standing;
 }

@@ -1,5 +1,12 @@
+// The rollout's one decision: which clusters change now, and which are removed. It is pure.
+//
+// The chosen clusters fall into fixed groups by their order. A group has its turn when every cluster before it is
+// ready at the present template, so a pass that is cut short is finished by the next, with the same clusters.
+// Out of turn, a cluster only goes back: from content at which it is not ready, to the last at which it was.
+import { standingOf, UNREACHABLE } from '../owned-work/standing.ts';
 import type { WorkTemplate } from '../work/resource.ts';
-import { hasFailed, isChosen, isPassive, isSetAside, type Placement, type Position } from './placement.ts';
+import { contentOf, historyOf, isOnTrial, isPassive, isWayBack } from './history.ts';
+import { hasFailed, isChosen, type Placement, type Position } from './placement.ts';
 
 export interface Step {
   /** Clusters that get the present template now. */
@@ -11,8 +18,18 @@ export interface Step {
 export interface Pace {
   template: WorkTemplate;
   maxUnavailable: number | string;
-  /** False while the choice of clusters looks like a mistake. */
+  /** False while the template looks like a mistake. */
+  mayChange: boolean;
+  /** False while the template or the choice of clusters looks like a mistake. */
   mayRemove: boolean;
+}
+
+/** The first group in which a cluster lacks the present template. */
+export interface Turn {
+  /** Those of its clusters that may have the template now. */
+  going: Placement[];
+  /** The clusters for which the others wait. */
+  holders: Placement[];
 }
 
 /** How many of so many clusters make one step. */
@@ -21,31 +38,51 @@ export function stepSize(maxUnavailable: number | string, clusters: number): num
   return Math.max(Math.floor((clusters * Number.parseInt(maxUnavailable, 10)) / 100), 1);
 }
 
-/**
- * What to do now. The chosen clusters fall into fixed groups by their order, and a group starts only while no cluster
- * outside it is changing. So a pass that is cut short is finished by the next, with the same clusters.
- */
 export function nextStep(placements: readonly Placement[], pace: Pace): Step {
   const names = (list: Placement[]): string[] => list.map(({ cluster }) => cluster);
   return { change: names(toChange(placements, pace)), remove: names(toRemove(placements, pace)) };
 }
 
-function toChange(placements: readonly Placement[], { template, maxUnavailable }: Pace): Placement[] {
-  if (isPassive(template)) return placements.filter(at('due', 'unsettled', 'broken'));
-  const broken = placements.filter(at('broken'));
+export function nextTurn(placements: readonly Placement[], { maxUnavailable }: Pick<Pace, 'maxUnavailable'>): Turn {
   const chosen = placements.filter(isChosen);
-  // One that has yet to report may be about to apply the very mistake that this template corrects.
-  const first = chosen.find(at('unsettled')) ?? chosen.find(at('due'));
-  if (!first) return broken;
+  const first = chosen.findIndex(at('due'));
+  if (first < 0) return { going: [], holders: [] };
   const size = stepSize(maxUnavailable, chosen.length);
-  const start = Math.floor(chosen.indexOf(first) / size) * size;
-  const group = new Set(chosen.slice(start, start + size));
-  const held =
-    chosen.slice(0, start).some(at('blocked')) ||
-    placements
-      .filter(at('changing', 'broken', 'removing'))
-      .some((each) => !group.has(each) && !isSetAside(each, placements));
-  return held ? broken : [...broken, ...[...group].filter(at('due', 'unsettled'))];
+  const start = Math.floor(first / size) * size;
+  const unfinished = chosen.slice(0, start).filter(({ position }) => position !== 'done');
+  if (unfinished.length > 0) return { going: [], holders: unfinished };
+
+  const due = chosen.slice(start, start + size).filter(at('due'));
+  // A later cluster can be trying the template already, if the order has changed. It then is the canary still, or
+  // moving a failed canary to the end would send the template on to the next cluster.
+  const canaries = chosen.slice(start + size).filter(isTrying);
+  const going = canaries.length > 0 ? due.filter(needsNoCanary) : due;
+  return { going, holders: going.length < due.length ? canaries : [] };
+}
+
+function toChange(placements: readonly Placement[], pace: Pace): Placement[] {
+  if (!pace.mayChange) return [];
+  const due = placements.filter(at('due'));
+  if (isPassive(pace.template)) return due;
+  const inTurn = new Set(nextTurn(placements, pace).going);
+  return due.filter((placement) => inTurn.has(placement) || goesBack(placement));
+}
+
+function goesBack({ work, wasReady, spec }: Placement): boolean {
+  return !!work && !!spec && isWayBack({ work, wasReady }, spec);
+}
+
+/** Silence says nothing against the template, so moving a silent cluster to the end lets the rest go on. */
+function isTrying({ position, work, wasReady }: Placement): boolean {
+  if (position !== 'changing' || !work || work.metadata.deletionTimestamp) return false;
+  return standingOf(work).reason !== UNREACHABLE && isOnTrial({ work, wasReady });
+}
+
+/** A later cluster never keeps the template from one that is in trouble, or that has been ready at this content. */
+function needsNoCanary({ work, wasReady, spec }: Placement): boolean {
+  if (!work || !spec) return false;
+  const troubled = !isPassive(work.spec) && ['progressing', 'failed'].includes(standingOf(work).state);
+  return troubled || historyOf({ work, wasReady }).includes(contentOf(spec));
 }
 
 function toRemove(placements: readonly Placement[], { template, maxUnavailable, mayRemove }: Pace): Placement[] {
@@ -59,6 +96,6 @@ function toRemove(placements: readonly Placement[], { template, maxUnavailable, 
   return leaving.slice(0, Math.max(room, 0));
 }
 
-function at(...positions: Position[]): (placement: Placement) => boolean {
-  return ({ position }) => positions.includes(position);
+function at(position: Position): (placement: Placement) => boolean {
+  return (placement) => placement.position === position;
 }

@@ -1,38 +1,57 @@
 // What the clusters' positions come to: the binding's conditions, and one sentence on the rollout.
-import { bounded, type ConditionUpdate, counted, firstOf } from '../../index.ts';
+import { type ConditionUpdate, counted, firstOf } from '../../index.ts';
+import { fieldsNamedIn, shortened } from '../owned-work/messages.ts';
 import { conditionOf } from '../owned-work/standing.ts';
 import type { WorkTemplate } from '../work/resource.ts';
-import { hasFailed, isChosen, isSetAside, type Placement, type Problem } from './placement.ts';
+import { hasFailed, isChosen, type Placement, type Problem } from './placement.ts';
 import { stateOf } from './roll-up.ts';
+import { nextTurn, type Pace } from './steps.ts';
+
+const CLUSTERS_TOLD = 3;
+/** For all the clusters in one message. It leaves room for the sentences around them in a condition's 2,048. */
+const SENTENCES_LIMIT = 1600;
+/** The binding would undo an edit to the Work itself. */
+export const WHERE_TO_SET = 'Set the fields of a Work in spec.template of this binding.';
 
 export interface Verdict extends Problem {
   state: 'ready' | 'rolling' | 'failed';
 }
 
-export function verdictOf(placements: readonly Placement[], { suspend }: WorkTemplate): Verdict {
+export function verdictOf(placements: readonly Placement[], pace: Pick<Pace, 'template' | 'maxUnavailable'>): Verdict {
+  const { suspend } = pace.template;
   const chosen = placements.filter(isChosen);
   const done = placements.filter(({ position }) => position === 'done');
   const progress = chosen.length > 0 ? `${done.length} of ${counted(chosen.length, 'cluster')} ready.` : '';
-  const queued = placements.filter(({ position }) => ['due', 'unsettled', 'leaving'].includes(position));
+  const queued = placements.filter(({ position }) => position === 'due' || position === 'leaving');
+  const moving = placements.filter(({ position }) => position === 'changing' || position === 'removing');
   const failed = placements.filter(hasFailed);
   const blocked = placements.filter(({ position }) => position === 'blocked');
-  const say = (state: Verdict['state'], reason: string, lead: string, about: Placement[]): Verdict => ({
-    state,
-    reason,
-    message: [[progress, lead].filter(Boolean).join(' '), sentencesOf(about, stateOf)].filter(Boolean).join('\n'),
-  });
+  // Once no cluster is due, what is left in the queue are removals, which wait for every cluster.
+  const isDue = queued.some(isChosen);
+  const holders = isDue ? nextTurn(placements, pace).holders : queued.length > 0 ? moving : [];
+  const say = (state: Verdict['state'], reason: string, lead: string, about: Placement[]): Verdict => {
+    const sentences = sentencesOf([...new Set(about)], stateOf);
+    const hint = fieldsNamedIn(sentences).length > 0 ? WHERE_TO_SET : '';
+    return { state, reason, message: [`${progress} ${lead}`.trim(), sentences, hint].filter(Boolean).join('\n') };
+  };
 
-  if (failed.some((each) => !isSetAside(each, placements)) && queued.length > 0) {
-    const lead = `The rollout has halted, with ${counted(queued.length, 'cluster')} still to go.`;
-    return say('failed', 'RolloutHalted', lead, [...failed, ...blocked]);
+  const halting = holders.filter(hasFailed);
+  if (halting.length > 0) {
+    const lead = `The rollout has halted at ${namesOf(halting)}, with ${counted(queued.length, 'cluster')} still to go.`;
+    return say('failed', 'RolloutHalted', lead, [...halting, ...failed, ...blocked]);
   }
-  if (failed.length > 0) return say('failed', 'ClustersFailing', '', [...failed, ...blocked]);
-  if (blocked[0]) return say('failed', stateOf(blocked[0]).reason, '', blocked);
+  const held = holders.length > 0 ? `The rollout waits for ${namesOf(holders)}.` : '';
+  if (failed.length > 0) return say('failed', 'ClustersFailing', held, [...holders, ...failed, ...blocked]);
+  if (blocked[0]) return say('failed', stateOf(blocked[0]).reason, held, [...blocked, ...holders]);
   if (done.length === placements.length) return say('ready', suspend ? 'Suspended' : 'RolledOut', '', []);
-  const moving = placements.filter(({ position }) => position === 'changing' || position === 'removing');
   const left = placements.length - chosen.length;
-  const lead = left > 0 ? `${counted(left, 'cluster')} to remove${suspend ? ', once suspend is lifted' : ''}.` : '';
-  return say('rolling', suspend ? 'Suspended' : 'RollingOut', lead, moving);
+  const removals = left > 0 ? `${counted(left, 'cluster')} to remove${suspend ? ', once suspend is lifted' : ''}.` : '';
+  return say('rolling', suspend ? 'Suspended' : 'RollingOut', `${held} ${removals}`.trim(), [...holders, ...moving]);
+}
+
+function namesOf(placements: readonly Placement[]): string {
+  const names = placements.slice(0, CLUSTERS_TOLD).map(({ cluster }) => cluster);
+  return `${names.join(', ')}${placements.length > names.length ? ` and ${placements.length - names.length} more` : ''}`;
 }
 
 export function conditionsOf(placements: readonly Placement[], { applyStrategy }: WorkTemplate): ConditionUpdate[] {
@@ -97,10 +116,12 @@ export function sentencesOf(
   placements: readonly Placement[],
   said: (placement: Placement) => Pick<ConditionUpdate, 'reason' | 'message'>,
 ): string {
+  const limit = Math.floor(SENTENCES_LIMIT / Math.min(placements.length, CLUSTERS_TOLD));
   return firstOf(
     placements.map((placement) => {
       const { reason, message } = said(placement);
-      return bounded(`${placement.cluster}: ${message || reason}`, 600);
+      return shortened(`${placement.cluster}: ${message || reason}`, limit);
     }),
+    CLUSTERS_TOLD,
   );
 }

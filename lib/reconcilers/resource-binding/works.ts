@@ -1,22 +1,50 @@
-import type { Child, Instance, Kube } from '../../index.ts';
+import type { Child, Context, Instance, Kube } from '../../index.ts';
+import { adoptWorks, isControlledBy, isOrphanOf } from '../owned-work/adopt.ts';
 import type { LiveWork } from '../owned-work/standing.ts';
 import { nameAfter } from '../owned-work/write.ts';
 import { Work, type WorkSpec } from '../work/resource.ts';
+import { type BindingStatus, ResourceBinding } from './resource.ts';
 
 export const BINDING_LABEL = 'outrigger.dev/binding';
 const LABEL_LIMIT = 63;
 
 export function workFor(binding: string, cluster: string, spec: WorkSpec): Child<{ spec: WorkSpec }> {
   // A cluster's name has no dot, so no other pair of binding and cluster gives the same name.
-  return { name: nameAfter(binding, `.${cluster}`), labels: { [BINDING_LABEL]: labelOf(binding) }, spec };
+  return { name: nameAfter(binding, `.${cluster}`), labels: { [BINDING_LABEL]: bindingLabelOf(binding) }, spec };
+}
+
+export async function listWorks(binding: Instance, kube: Kube): Promise<LiveWork[]> {
+  return (await listLabelled(binding, kube)).filter((work) => isControlledBy(work, binding));
+}
+
+/**
+ * The binding's Works, after it has taken back those that an earlier binding of its name has left. It would remove one
+ * for a cluster that it does not choose, so only a new binding takes such a Work: one that has long run beside it, as
+ * under the first release, must not delete its workload now.
+ */
+export async function claimWorks(
+  binding: Instance<unknown, BindingStatus>,
+  chosen: readonly string[],
+  context: Context,
+): Promise<LiveWork[]> {
+  const labelled = await listLabelled(binding, context.kube);
+  // A copy of a Work under another name has the labels and annotations of the original, and was never the binding's.
+  const hasItsName = ({ metadata, spec }: LiveWork): boolean =>
+    spec.cluster !== undefined && metadata.name === workFor(binding.metadata.name, spec.cluster, spec).name;
+  const isWanted = ({ spec }: LiveWork): boolean => !binding.status?.totals || chosen.includes(spec.cluster ?? '');
+  const orphans = labelled.filter(
+    (work) => isOrphanOf(work, binding, context.key) && hasItsName(work) && isWanted(work),
+  );
+  const adopted = await adoptWorks(context, ResourceBinding, binding, orphans);
+  return [...labelled.filter((work) => isControlledBy(work, binding)), ...adopted];
 }
 
 /** By label, so that a roll-up does not download the manifests of every other binding in the namespace. */
-export async function worksOf({ metadata: { namespace, name, uid } }: Instance, kube: Kube): Promise<LiveWork[]> {
-  const labelled = await kube.list(Work, { namespace, labelSelector: `${BINDING_LABEL}=${labelOf(name)}` });
-  return labelled.filter(({ metadata }) => metadata.ownerReferences?.some((owner) => owner.uid === uid));
+function listLabelled({ metadata: { namespace, name } }: Instance, kube: Kube): Promise<LiveWork[]> {
+  return kube.list(Work, { namespace, labelSelector: `${BINDING_LABEL}=${bindingLabelOf(name)}` });
 }
 
-function labelOf(binding: string): string {
+/** The value of `BINDING_LABEL` on the Works of a binding. */
+export function bindingLabelOf(binding: string): string {
   return nameAfter(binding, '', LABEL_LIMIT);
 }

@@ -7,23 +7,19 @@ import {
   fitted,
   groupKindOf,
   type Identifier,
-  type InventoryEntry,
   identityOf,
   inventoryOf,
-  isPassive,
   type ManifestCondition,
   planOf,
-  type Report,
   readManifests,
   reportOf,
-  type Site,
   sizeOf,
-  type Teardown,
-  tearDown,
   unknown,
 } from '../../apply/index.ts';
 import { type Context, findCondition, type Outcome, waiting } from '../../index.ts';
-import type { WorkObject, WorkSpec, WorkStatus } from './resource.ts';
+import { neighboursOf } from './neighbours.ts';
+import { prune } from './prune.ts';
+import type { WorkObject, WorkStatus } from './resource.ts';
 import { copiesOf } from './secrets.ts';
 import { clusterUidOf, siteOf } from './target.ts';
 import { RESUME, verdictOf } from './verdict.ts';
@@ -46,7 +42,7 @@ export async function converge(work: WorkObject, context: Context<WorkStatus>): 
     generation,
     inventory,
     entries: earlier?.manifestConditions ?? [],
-    resumeAt: earlier?.cursor?.generation === generation ? earlier.cursor.next : 0,
+    resumeAt: earlier?.cursor?.generation === generation ? earlier.cursor.next : undefined,
   };
   const within = (entries: readonly ManifestCondition[]): ManifestCondition[] =>
     fitted(entries, BYTE_LIMIT - used - sizeOf(inventory));
@@ -77,17 +73,19 @@ export async function converge(work: WorkObject, context: Context<WorkStatus>): 
 
   const onlyCompared = spec.applyStrategy.type === 'ReportDiff';
   const report = reportOf(entries, onlyCompared);
-  const wanted = items.map(({ identifier }) => identifier);
-  const identities = new Set(wanted.map(identityOf));
+  const identities = new Set(items.map(({ identifier }) => identityOf(identifier)));
   const isWanted = (entry: Identifier): boolean => identities.has(identityOf(entry));
   const pruning = await prune(
     site,
-    spec,
     inventory.filter((entry) => !isWanted(entry)),
-    wanted,
-    report,
+    { spec, isEmpty: manifests.length === 0, items, entries, report },
+    neighboursOf(work, context),
   );
-  const staying = [...inventory.filter(isWanted), ...pruning.remaining];
+  const staying = [
+    ...inventory.filter(isWanted),
+    ...pruning.remaining,
+    ...pruning.deferred.map(({ identifier }) => identifier),
+  ];
   inventory = inventoryOf([
     ...staying,
     ...pruning.kept.filter((entry) => staying.some((each) => mayHold(each, entry))),
@@ -105,25 +103,6 @@ export async function converge(work: WorkObject, context: Context<WorkStatus>): 
     ],
     status: { inventory, totals, clusterUid, manifestConditions: within(entries), cursor },
   };
-}
-
-/**
- * While a manifest fails, what was dropped stays: the failing one may be its replacement, or may still use it. A
- * Service is the exception when it holds the port or the address that the failing one needs.
- */
-async function prune(
-  site: Site,
-  spec: WorkSpec,
-  dropped: InventoryEntry[],
-  wanted: Identifier[],
-  { failures }: Report,
-): Promise<Teardown> {
-  const inTheWay = failures.every(({ reason }) => reason === 'AlreadyAllocated');
-  const isDue = (entry: InventoryEntry): boolean =>
-    Boolean(entry.kept) ||
-    (!isPassive(spec) && (failures.length === 0 || (inTheWay && groupKindOf(entry) === 'Service')));
-  const result = await tearDown(site, dropped.filter(isDue), { wanted, propagationPolicy: spec.propagationPolicy });
-  return { ...result, remaining: [...result.remaining, ...dropped.filter((entry) => !isDue(entry))] };
 }
 
 /** A CRD's name ends in its group. */

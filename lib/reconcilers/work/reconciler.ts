@@ -25,6 +25,7 @@ import { Work } from './resource.ts';
 
 export default defineReconciler(Work, {
   impersonates: true,
+  exactIntegers: true,
   // Never Secrets: the right to watch their metadata is the right to read them.
   tracks: [
     ClusterRole,
@@ -46,6 +47,11 @@ export default defineReconciler(Work, {
   ],
   rules: [
     { apiGroups: [''], resources: ['namespaces'], verbs: ['get'] },
+    // To say why a workload is stuck, and to see what its pods still use.
+    { apiGroups: [''], resources: ['pods'], verbs: ['list'] },
+    { apiGroups: ['autoscaling'], resources: ['horizontalpodautoscalers'], verbs: ['list'] },
+    // To see whether an object that is dropped here is wanted there.
+    { apiGroups: ['outrigger.dev'], resources: ['resourcebindings', 'works'], verbs: ['list'] },
     {
       apiGroups: ['apiextensions.k8s.io'],
       resources: ['customresourcedefinitions'],

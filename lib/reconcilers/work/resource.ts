@@ -1,6 +1,13 @@
 import * as z from 'zod';
 import { inventoryEntrySchema, manifestConditionSchema, totalsSchema } from '../../apply/records.ts';
+import { healthRulesSchema } from '../../health/rule-schema.ts';
 import { DNS_LABEL, DNS_SUBDOMAIN, DURATION, defineResource, type Instance } from '../../index.ts';
+
+/**
+ * On a Work that is being deleted: its owner is about to make another of the same name. Its objects then keep their
+ * ownership label and annotation, by which the new Work knows them for its own even if its manifests differ.
+ */
+export const REPLACED = 'outrigger.dev/replaced';
 
 const label = z.string().max(63).regex(DNS_LABEL);
 const subdomain = z.string().max(253).regex(DNS_SUBDOMAIN);
@@ -65,6 +72,14 @@ export const workTemplateSchema = z.object({
     .max(1000)
     .default([])
     .describe("The objects to apply. One without a namespace goes to the Work's, if its kind has one."),
+  // This and `health` have no default, so that the spec of a Work that was stored without them stays as it is.
+  allowEmpty: z
+    .boolean()
+    .optional()
+    .describe('Whether an empty list of manifests prunes everything. By default it is taken for a mistake.'),
+  health: healthRulesSchema
+    .optional()
+    .describe("Rules in CEL by kind. They come before the config's and the built-in."),
   secretsFrom: z
     .array(secretSource)
     .max(100)

@@ -1,6 +1,7 @@
 // The cluster in which a Work acts, and the proof that it is still the same one.
 import type { Site } from '../../apply/index.ts';
-import { type Context, Namespace, PermanentError } from '../../index.ts';
+import { createJudge } from '../../health/judge.ts';
+import { type Context, Namespace, PermanentError, parseDuration } from '../../index.ts';
 import type { WorkObject } from './resource.ts';
 
 /** On a Work: the uid of a cluster that has replaced its target, and that it may go on with. */
@@ -12,8 +13,16 @@ const EVENT_LIMIT = 20;
 export function siteOf({ spec }: WorkObject, context: Context): Site {
   const { key: owner, signal, now, remainingMs } = context;
   let events = 0;
+  const target = context.target(spec);
   return {
-    target: context.target(spec),
+    target,
+    judge: createJudge({
+      target,
+      now,
+      rules: [...(spec.health ?? []), ...(context.healthRules ?? [])],
+      timeoutMs: parseDuration(spec.timeout),
+      declaresConditions: async (object) => target.asController.declaresConditions?.(object),
+    }),
     owner,
     signal,
     now,

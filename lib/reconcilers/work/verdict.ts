@@ -1,12 +1,13 @@
 // What a finished pass comes to, and when to look again. Pure.
 import {
+  describe,
   GIVEN_UP,
+  type Identifier,
   inShort,
   isPermanent,
   type ManifestCondition,
   pauseEnd,
   type Report,
-  type Teardown,
 } from '../../apply/index.ts';
 import {
   type Check,
@@ -19,6 +20,7 @@ import {
   ready,
   waiting,
 } from '../../index.ts';
+import type { Pruning } from './prune.ts';
 import type { WorkSpec } from './resource.ts';
 
 export interface Facts {
@@ -26,40 +28,51 @@ export interface Facts {
   entries: readonly ManifestCondition[];
   report: Report;
   /** Of what is no longer in the manifests. */
-  pruning: Teardown;
+  pruning: Pruning;
   now: number;
 }
 
 export const RESUME = { reason: 'Resuming', checkEvery: '1s' };
 
+/** An object whose changes wake nobody is checked this often, for so long after it has become ready. */
+const SETTLING: readonly [withinMs: number, period: string][] = [
+  [60_000, '5s'],
+  [120_000, '10s'],
+  [300_000, '30s'],
+];
+
 export function verdictOf({ spec, entries, report, pruning, now }: Facts): Outcome<never> {
   const { failures, held, unready } = report;
   const timeoutMs = parseDuration(spec.timeout);
-  const unreadySince = entries.flatMap(({ rollout }) =>
-    rollout?.unreadySince ? Date.parse(rollout.unreadySince) : [],
-  );
+  const timesOf = (field: 'unreadySince' | 'readyAt', among = entries): number[] =>
+    among.flatMap(({ rollout }) => (rollout?.[field] ? Date.parse(rollout[field]) : []));
   const pauses = entries.flatMap(({ corrections, driftDetails }) =>
     corrections && driftDetails ? pauseEnd(corrections) : [],
   );
-  const [next] = [...pauses, ...unreadySince.map((since) => since + timeoutMs)]
+  const [next] = [...pauses, ...timesOf('unreadySince').map((since) => since + timeoutMs)]
     .filter((time) => time > now)
     .sort((a, b) => a - b);
-  const usual: Check = { checkEvery: spec.checkInterval, checkAt: next === undefined ? undefined : new Date(next) };
-  const sooner = (period: string): Check =>
-    parseDuration(period) < parseDuration(spec.checkInterval) ? { ...usual, checkEvery: period } : usual;
+  const settling = SETTLING.find(([withinMs]) => now - Math.max(...timesOf('readyAt')) < withinMs)?.[1];
+  const sooner = (period: string = spec.checkInterval): Check => ({
+    checkEvery: [period, settling ?? period, spec.checkInterval].sort((a, b) => parseDuration(a) - parseDuration(b))[0],
+    checkAt: next === undefined ? undefined : new Date(next),
+  });
+  const unpruned = pruning.heldBy === 'replacement' ? `\n${heldBack(pruning.remaining, report)}` : '';
 
   if (failures.length > 0) {
     const { reason, message } = inShort(failures);
-    const unpruned =
-      pruning.remaining.length > 0
-        ? `\n${counted(pruning.remaining.length, 'object')} will be pruned once this is mended.`
-        : '';
     return isPermanent(failures)
-      ? failedForGood(message + unpruned, { reason, ...usual })
+      ? failedForGood(message + unpruned, { reason, ...sooner() })
       : failed(message + unpruned, { reason });
   }
   if (pruning.failures.length > 0)
     return failed(inShort(pruning.failures).message, { reason: inShort(pruning.failures).reason });
+  if (pruning.heldBy === 'emptiness' || (entries.length === 0 && !spec.allowEmpty)) {
+    const message =
+      'spec.manifests is empty, so nothing is pruned. Put the manifests back. ' +
+      'If all their objects are meant to be deleted, set spec.allowEmpty to true.';
+    return failedForGood(message, { reason: 'NoManifests' });
+  }
 
   const pending = [...unready, ...held];
   const since = Math.min(...pruning.lingering.map((each) => each.since));
@@ -67,27 +80,39 @@ export function verdictOf({ spec, entries, report, pruning, now }: Facts): Outco
     const { reason, message } = inShort(pruning.lingering);
     return waiting(message, { reason, overdue: now - since >= timeoutMs, ...sooner(periodAfter(now - since)) });
   }
-  if (spec.applyStrategy.type === 'Apply' && pruning.remaining.length > 0 && pruning.lingering.length === 0) {
+  if (pruning.needed)
+    return waiting(inShort([pruning.needed]).message, { reason: pruning.needed.reason, ...sooner('30s') });
+  const isUnderWay = pruning.remaining.length > 0 && pruning.lingering.length === 0 && !pruning.heldBy;
+  if (spec.applyStrategy.type === 'Apply' && isUnderWay) {
     const message = `${counted(pruning.remaining.length, 'object')} left to prune.`;
     if (!spec.suspend) return waiting(message, RESUME);
-    if (pending.length === 0) return waiting(message, { reason: 'Suspended', overdue: false, ...usual });
+    if (pending.length === 0) return waiting(message, { reason: 'Suspended', overdue: false, ...sooner() });
   }
   if (pending.length > 0) {
     const { reason, message } = inShort(pending);
-    // A workload's progress wakes us. Another kind's may not, and is often over within seconds.
-    const unwatched = entries.filter(
-      ({ identifier, rollout }) => rollout?.unreadySince && !['apps', 'batch'].includes(identifier.group),
-    );
-    const youngest = Math.max(...unwatched.map(({ rollout }) => Date.parse(rollout?.unreadySince ?? '')));
+    // A workload's progress wakes us, though a pod that gets stuck does not. Another kind is often done within seconds.
+    const unwatched = entries.filter(({ identifier }) => !['apps', 'batch'].includes(identifier.group));
+    const ages = [unwatched, entries].map((among) => now - Math.max(...timesOf('unreadySince', among)));
+    const [unwatchedMs = 0, anyMs = 0] = ages;
     const overdue = GIVEN_UP.includes(reason);
-    const check =
-      reason === 'Suspended' ? usual : sooner(overdue && unwatched.length === 0 ? '5m' : periodAfter(now - youngest));
-    return waiting(message, { reason, overdue, ...check });
+    const period = overdue && unwatchedMs === Infinity ? '5m' : periodAfter(Math.min(unwatchedMs, anyMs + 10_000));
+    return waiting(message + unpruned, { reason, overdue, ...sooner(reason === 'Suspended' ? undefined : period) });
   }
-  if (entries.length === 0)
-    return failedForGood('spec.manifests is empty. Add a manifest, or delete the Work.', { reason: 'NoManifests' });
   const summary = findCondition(report.conditions, 'DiffReported') ?? findCondition(report.conditions, 'Applied');
-  return ready(undefined, { message: summary?.message, ...usual });
+  const message = [summary?.message, inShort(pruning.deferred).message].filter(Boolean).join('\n');
+  return ready(undefined, { message, ...sooner() });
+}
+
+/** An old object may be what keeps a new one of its kind from being created or ready, as under a quota. */
+function heldBack(remaining: readonly Identifier[], { failures, unready }: Report): string {
+  const kinds = new Set([...failures, ...unready].map(({ identifier }) => identifier.kind));
+  const { rivals = [], others = [] } = Object.groupBy(remaining, ({ kind }) => (kinds.has(kind) ? 'rivals' : 'others'));
+  const names = [...rivals, ...others].slice(0, 5).map(describe).join(', ');
+  const more = remaining.length > 5 ? ` and ${remaining.length - 5} more` : '';
+  const advice = rivals[0]
+    ? ` Only if ${describe(rivals[0])} is itself in the way, and can be spared until then, delete it with kubectl.`
+    : '';
+  return `To be pruned once the rest is applied and available: ${names}${more}.${advice}`;
 }
 
 /** How often to ask about something that has been awaited for this long. */

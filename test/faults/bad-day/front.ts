@@ -20,6 +20,8 @@ export async function startFront({ directory, controlPlane: { admin } }) {
   const watch = async (incoming, response) => {
     await front.holdWatches;
     const answer = await ask(incoming);
+    // The client may have gone while the server was asked, and its `close` is then past.
+    if (response.destroyed) return void answer.destroy();
     const open = { answer, response, silent: false };
     front.watches.add(open);
     response.writeHead(answer.statusCode, answer.headers).flushHeaders();
