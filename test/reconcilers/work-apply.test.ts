@@ -344,8 +344,7 @@ it('does not run a Job again after its TTL has removed it, until its manifest ch
   expect(await ttl()).toBeUndefined();
   await setPod(w.namespace, { phase: 'Succeeded' });
   await until('the Job', async () => stateOf(await w.pass()) === 'True/Reconciled');
-  expect(await ttl()).toBe(0);
-  await kube.delete(Job, w.ref('job'));
+  await until('the TTL controller to remove the Job', async () => !(await w.get(Job, 'job')));
   expect([stateOf(await w.pass()), stateOf(await w.pass()), await w.get(Job, 'job')]).toEqual([
     'True/Reconciled',
     'True/Reconciled',
