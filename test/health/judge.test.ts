@@ -91,7 +91,8 @@ describe.concurrent('a workload that is not ready', () => {
   it('lists pods as the account when the reconciler may not, and goes without when neither may', async () => {
     const namespace = await namespaceNamed('rights');
     const { read, says } = await workload(namespace, 'Deployment', 'web', 'web:crash');
-    await says(/CrashLoopBackOff/);
+    // The pod can crash before the Deployment controller has counted it, so wait for both.
+    await says(/^0 of 1 replicas are available; .*CrashLoopBackOff/);
     const metadata = { namespace, name: 'pods' };
     await hub.kube.create(Role, { metadata, rules: [{ apiGroups: [''], resources: ['pods'], verbs: ['list'] }] });
     await hub.kube.create(RoleBinding, {
