@@ -19,6 +19,8 @@ export interface ControlPlaneOptions {
   signal?: AbortSignal | undefined;
   /** More flags for kube-apiserver. */
   apiServerFlags?: string[] | undefined;
+  /** With `false`, an object stays after its owner has gone, so that a test decides when it is collected. */
+  collectsGarbage?: boolean | undefined;
 }
 
 export interface ControlPlane {
@@ -34,7 +36,7 @@ export interface ControlPlane {
  * or a cloud, and `stand-ins/` plays those that an application waits for.
  */
 const CONTROLLERS =
-  'garbagecollector,namespace,deployment,replicaset,statefulset,daemonset,job,cronjob,serviceaccount,serviceaccount-token,' +
+  'namespace,deployment,replicaset,statefulset,daemonset,job,cronjob,serviceaccount,serviceaccount-token,' +
   'clusterrole-aggregation,pvc-protection,pv-protection,resourcequota,disruption,replicationcontroller,ttl-after-finished';
 
 /** Finds the programs, installing what is missing. One at a time, since two of them come in one package. */
@@ -48,7 +50,7 @@ export async function controlPlanePrograms(): Promise<Record<'etcd' | 'apiServer
 
 /** A real etcd, kube-apiserver and kube-controller-manager on loopback. They stop with `processes`. */
 export async function startControlPlane(options: ControlPlaneOptions): Promise<ControlPlane> {
-  const { name, directory, logDirectory, processes, signal, apiServerFlags = [] } = options;
+  const { name, directory, logDirectory, processes, signal, apiServerFlags = [], collectsGarbage = true } = options;
   const programs = await controlPlanePrograms();
   const file = (fileName: string): string => join(directory, fileName);
   const start = (program: string, title: string, flags: string[]): Running =>
@@ -114,7 +116,7 @@ export async function startControlPlane(options: ControlPlaneOptions): Promise<C
   start(programs.controllerManager, 'kube-controller-manager', [
     `--kubeconfig=${file(`kubeconfig-${homePort}`)}`,
     `--service-account-private-key-file=${file('accounts.key')}`,
-    `--controllers=${CONTROLLERS}`,
+    `--controllers=${CONTROLLERS}${collectsGarbage ? ',garbagecollector' : ''}`,
     // At the default of 20 requests a second, a few dozen Jobs take longer than all else in a test.
     '--kube-api-qps=500',
     '--kube-api-burst=500',

@@ -14,7 +14,7 @@ import { startQueues } from '../support/queues.ts';
 let real, kube;
 beforeAll(async () => {
   // Without its cache, the server answers from etcd, and compaction makes a real 410 within seconds.
-  real = await startCluster(['--watch-cache=false', '--etcd-compaction-interval=1s']);
+  real = await startCluster({ apiServerFlags: ['--watch-cache=false', '--etcd-compaction-interval=1s'] });
   kube = real.kube;
 });
 afterAll(() => real?.stop());

@@ -27,7 +27,7 @@ const RAN_OUT_OF_TIME = /"reason":"(Resuming|OutOfTime)"|"cursor":\{/;
 
 async function startDay(cleanup) {
   // Without its cache, the server answers from etcd, and compaction makes a real 410 within seconds.
-  const site = await startCluster(['--watch-cache=false', '--etcd-compaction-interval=1s']);
+  const site = await startCluster({ apiServerFlags: ['--watch-cache=false', '--etcd-compaction-interval=1s'] });
   cleanup.defer(site.stop);
   cleanup.use(startKubelet(site.kubeconfig));
   const front = cleanup.use(await startFront(site));

@@ -51,7 +51,7 @@ describe('an embedded API server', () => {
     await once(server.listen(0, '127.0.0.1'), 'listening');
     port = server.address().port;
     server.on('connection', () => connections++);
-    hub = await startCluster(['--service-cluster-ip-range=127.0.1.0/24']);
+    hub = await startCluster({ apiServerFlags: ['--service-cluster-ip-range=127.0.1.0/24'] });
     const spec = { type: 'ExternalName', externalName: '0.0.0.0' };
     await until('the namespace', () =>
       hub.kube.create(Service, { metadata: { namespace: 'default', name: 'outside' }, spec }),

@@ -26,7 +26,7 @@ const stopping = new AbortController();
 
 beforeAll(async () => {
   // So that even a Service's address, which the APIService leads the server to ask for, is on this machine.
-  hub = await startCluster(['--service-cluster-ip-range=127.0.1.0/24']);
+  hub = await startCluster({ apiServerFlags: ['--service-cluster-ip-range=127.0.1.0/24'] });
   void runStandIns(hub.cluster, hub.controlPlane.egress, stopping.signal);
   await until('the default account', () => hub.kube.get(ServiceAccount, { namespace: 'default', name: 'default' }));
 });

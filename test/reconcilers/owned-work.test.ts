@@ -1,4 +1,5 @@
-// Bindings and Components against a real API server. The tests write the Works' status, as their reconciler would.
+// Bindings and Components against a real API server. The tests write the Works' status, as their reconciler would,
+// and play the garbage collector, since the real one would race with them.
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { digest } from '../../lib/index.ts';
 import component from '../../lib/reconcilers/component/reconciler.ts';
@@ -12,7 +13,7 @@ import { statusAt } from '../support/works.ts';
 
 let c, kube;
 beforeAll(async () => {
-  c = await startCluster();
+  c = await startCluster({ collectsGarbage: false });
   kube = c.cluster.client({ exactIntegers: true });
   await Promise.all([binding.resource, component.resource, Work].map((kind) => installCrd(kube, kind)));
 });

@@ -11,7 +11,7 @@ import { startRuntime } from '../support/runtime.ts';
 
 let c;
 beforeAll(async () => {
-  c = await startCluster();
+  c = await startCluster({ collectsGarbage: false });
   await Promise.all([work, binding, component].map(({ resource }) => installCrd(c.kube, resource)));
 });
 afterAll(() => c?.stop());

@@ -4,13 +4,13 @@ import { join } from 'node:path';
 import { CustomResourceDefinition, crdOf } from '../../lib/index.ts';
 import { Cluster } from '../../lib/kube/cluster.ts';
 import { fromKubeconfig } from '../../lib/kube/credentials.ts';
-import { startControlPlane } from '../../lib/local/control-plane.ts';
+import { type ControlPlaneOptions, startControlPlane } from '../../lib/local/control-plane.ts';
 import { writeKubeconfig } from '../../lib/local/kubeconfig-file.ts';
 import { Processes } from '../../lib/local/processes.ts';
 import { until } from '../../lib/local/until.ts';
 
 /** A real control plane with nothing of ours in it. */
-export async function startCluster(apiServerFlags?: string[]) {
+export async function startCluster(options: Pick<ControlPlaneOptions, 'apiServerFlags' | 'collectsGarbage'> = {}) {
   const directory = mkdtempSync(join(tmpdir(), 'outrigger-test-'));
   const processes = new Processes([directory]);
   const controlPlane = await startControlPlane({
@@ -18,7 +18,7 @@ export async function startCluster(apiServerFlags?: string[]) {
     directory,
     logDirectory: directory,
     processes,
-    apiServerFlags,
+    ...options,
   });
   const kubeconfig = join(directory, 'admin');
   writeKubeconfig(kubeconfig, [controlPlane.admin]);
