@@ -1,4 +1,4 @@
-import type { Redrive } from '../lib/queue/redrive.ts';
+import type { Redrive } from '../lib/queue/dead-letters/redrive.ts';
 import { Sqs } from '../lib/queue/sqs.ts';
 import { environmentOf } from '../lib/runtime/environment.ts';
 import { type Handler, handlerOf } from '../lib/runtime/handler.ts';

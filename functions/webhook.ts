@@ -2,10 +2,10 @@ import type { LambdaFunctionURLEvent } from 'aws-lambda';
 import { answer } from '../lib/events/webhook/endpoint.ts';
 import { requestOf, resultOf, type UrlResult } from '../lib/events/webhook/function-url.ts';
 import { Keyring } from '../lib/events/webhook/keyring.ts';
-import { Secrets } from '../lib/kube/secrets.ts';
 import { environmentOf } from '../lib/runtime/environment.ts';
 import { type Handler, handlerOf } from '../lib/runtime/handler.ts';
 import { loadSettings } from '../lib/runtime/settings.ts';
+import { Secrets } from '../lib/secrets/secrets.ts';
 
 const environment = environmentOf(loadSettings());
 const webhook = { ...environment, keyring: new Keyring(new Secrets(), environment), log: environment.telemetry.log() };

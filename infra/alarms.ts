@@ -1,9 +1,9 @@
 // What a deployment pages for, as plain data. docs/runbook.md has a section for each kind.
 import { periodMs } from '../lib/core/settings.ts';
-import type { DeployedCluster, Deployment } from './deployment.ts';
-import { partName } from './names.ts';
+import type { DeployedCluster, Deployment } from '../lib/deploy/deployment.ts';
+import { partName } from '../lib/deploy/names.ts';
+import { type FunctionSpec, MAX_RECEIVE_COUNT, visibilitySeconds, WEBHOOK } from '../lib/deploy/topology.ts';
 import { functionSeries, ownSeries, queueSeries, type Series } from './series.ts';
-import { type FunctionSpec, MAX_RECEIVE_COUNT, visibilitySeconds, WEBHOOK } from './topology.ts';
 
 export interface AlarmSpec {
   /** Its heading in the runbook. */

@@ -1,7 +1,7 @@
 // The app that `cdk` runs in a clone. `-c config=FILE` names another config, and `-c stage=NAME` builds one stage alone.
 import { App, Validations } from 'aws-cdk-lib';
 import { AwsSolutionsChecks } from 'cdk-nag';
-import { ConfigError } from '../lib/core/errors.ts';
+import { ConfigError } from '../lib/api/errors.ts';
 import { addStacks, loadConfig, loadDeployment } from './index.ts';
 
 const app = new App();

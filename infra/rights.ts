@@ -1,10 +1,10 @@
 // Every AWS right that a deployment gives, as plain data.
-import { ConfigError } from '../lib/core/errors.ts';
+import { ConfigError } from '../lib/api/errors.ts';
 import { partsOf } from '../lib/core/rbac.ts';
+import type { Deployment } from '../lib/deploy/deployment.ts';
+import { arnOf, partName, webhookSecretPrefix } from '../lib/deploy/names.ts';
+import { type FunctionSpec, WEBHOOK } from '../lib/deploy/topology.ts';
 import { lanesOf, timerLane } from '../lib/queue/names.ts';
-import type { Deployment } from './deployment.ts';
-import { arnOf, partName, webhookSecretPrefix } from './names.ts';
-import { type FunctionSpec, WEBHOOK } from './topology.ts';
 
 export interface Right {
   actions: string[];

@@ -20,7 +20,7 @@ async function loadedBy(specifier) {
 }
 
 it('loads only the core and zod for the reconciler API: neither CDK nor the embedded stack', async () => {
-  expect(await loadedBy('outrigger-k8s')).toEqual(['lib/core', 'lib/index.ts', 'zod']);
+  expect(await loadedBy('outrigger-k8s')).toEqual(['lib/api', 'lib/core', 'zod']);
 });
 
 it('loads CDK for /cdk alone, and the control plane for /testing alone', async () => {

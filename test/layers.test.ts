@@ -3,40 +3,31 @@ import { dirname, join } from 'node:path';
 import { expect, it } from 'vitest';
 import { root } from './support/commands.ts';
 
-const BELOW_ENTRY_POINTS = ['runtime', 'events', 'kube', 'queue', 'yaml', 'core'];
+const BASE = ['core', 'api'];
+const CLIENTS = ['secrets', 'kube', 'queue', ...BASE];
 const MAY_IMPORT = {
   cli: [
-    'local',
-    'infra',
-    'init',
-    'testing',
-    'doctor',
-    'manifests',
-    'worker',
-    'reconcilers',
-    'apply',
-    'health',
-    'launcher',
-    ...BELOW_ENTRY_POINTS,
+    ...['testing', 'local', 'deploy', 'fleet', 'doctor', 'worker', 'reconcilers', 'apply', 'health'],
+    ...['runtime', 'events', ...CLIENTS],
   ],
-  testing: ['local', 'infra', 'launcher', ...BELOW_ENTRY_POINTS],
-  local: ['infra', 'launcher', ...BELOW_ENTRY_POINTS],
-  init: ['launcher', 'core'],
-  infra: ['reconcilers', 'health', 'worker', ...BELOW_ENTRY_POINTS],
-  doctor: BELOW_ENTRY_POINTS,
-  worker: ['reconcilers', 'kube', 'core'],
-  manifests: ['reconcilers', 'apply', 'yaml', 'core'],
-  functions: BELOW_ENTRY_POINTS,
-  runtime: ['kube', 'queue', 'core'],
-  events: ['kube', 'queue', 'core'],
-  reconcilers: ['index.ts', 'apply', 'health'],
-  apply: ['health', 'core'],
-  health: ['core'],
-  kube: ['yaml', 'core'],
-  yaml: ['core'],
-  queue: ['core'],
-  'index.ts': ['core'],
-  core: ['package.json'],
+  testing: ['local', 'runtime', 'events', ...CLIENTS],
+  local: ['deploy', 'launcher', 'events', ...CLIENTS],
+  infra: ['deploy', 'runtime', 'queue', ...BASE],
+  deploy: ['reconcilers', 'health', 'events', ...CLIENTS],
+  functions: ['doctor', 'runtime', 'events', ...CLIENTS],
+  doctor: ['runtime', 'events', ...CLIENTS],
+  fleet: ['reconcilers', 'apply', 'kube', ...BASE],
+  worker: ['reconcilers', 'kube', 'api'],
+  runtime: ['doctor', ...CLIENTS],
+  events: CLIENTS,
+  reconcilers: ['apply', 'health', 'api'],
+  apply: ['health', 'api'],
+  health: BASE,
+  secrets: ['kube', ...BASE],
+  kube: ['secrets', ...BASE],
+  queue: ['api'],
+  core: ['api', 'package.json'],
+  api: ['core'],
   launcher: [],
 };
 
@@ -61,8 +52,8 @@ it('has imports that point one way', () => {
   expect(wrong).toEqual([]);
 });
 
-it('keeps I/O out of the core', () => {
-  expect(new Set(packagesOf('core'))).toEqual(new Set(['node:crypto', 'zod']));
+it('keeps I/O out of the API and the core', () => {
+  expect(new Set(['api', 'core'].flatMap(packagesOf))).toEqual(new Set(['node:crypto', 'zod']));
 });
 
 it('keeps packages out of the launcher, which runs before any is installed', () => {

@@ -19,7 +19,7 @@ export default defineConfig({
       'outrigger-k8s/cdk': `${root}/infra/index.ts`,
       'outrigger-k8s/testing': `${root}/lib/testing/index.ts`,
       'outrigger-k8s/worker': `${root}/lib/worker/index.ts`,
-      'outrigger-k8s': `${root}/lib/index.ts`,
+      'outrigger-k8s': `${root}/lib/api/index.ts`,
     },
   },
   test: {

@@ -3,9 +3,9 @@ import { PolicyStatement, ServicePrincipal } from 'aws-cdk-lib/aws-iam';
 import { Key } from 'aws-cdk-lib/aws-kms';
 import { Subscription, SubscriptionProtocol, Topic } from 'aws-cdk-lib/aws-sns';
 import type { Construct } from 'constructs';
-import { digest } from '../../lib/core/key.ts';
-import type { Deployment } from '../deployment.ts';
-import { alarmTopicName, arnOf } from '../names.ts';
+import { digest } from '../../lib/api/key.ts';
+import type { Deployment } from '../../lib/deploy/deployment.ts';
+import { alarmTopicName, arnOf } from '../../lib/deploy/names.ts';
 
 export function addAlarmTopic(scope: Construct, deployment: Deployment): Topic {
   const { name, account, alarms } = deployment;

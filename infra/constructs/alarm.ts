@@ -1,9 +1,9 @@
 import { Duration } from 'aws-cdk-lib';
 import { Alarm, ComparisonOperator, MathExpression, Metric, TreatMissingData } from 'aws-cdk-lib/aws-cloudwatch';
 import type { Construct } from 'constructs';
+import type { Deployment } from '../../lib/deploy/deployment.ts';
+import { alarmName, alarmTopicName, arnOf } from '../../lib/deploy/names.ts';
 import { type AlarmSpec, PERIOD_MINUTES } from '../alarms.ts';
-import type { Deployment } from '../deployment.ts';
-import { alarmName, alarmTopicName, arnOf } from '../names.ts';
 
 /** CloudWatch looks back further than a day only in periods of an hour. */
 const FINE_WINDOW_MINUTES = 24 * 60;

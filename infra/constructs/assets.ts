@@ -2,9 +2,9 @@ import { execFileSync } from 'node:child_process';
 import { mkdtempDisposableSync, readdirSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { ConfigError } from '../../lib/core/errors.ts';
-import { ownModule } from '../bundle.ts';
-import type { Deployment } from '../deployment.ts';
+import { ConfigError } from '../../lib/api/errors.ts';
+import { ownModule } from '../../lib/deploy/bundle/bundle.ts';
+import type { Deployment } from '../../lib/deploy/deployment.ts';
 
 /** Beside the code, so that a function's code and its settings change in one step. */
 export const SETTINGS_FILE = 'settings.json';

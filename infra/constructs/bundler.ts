@@ -1,8 +1,8 @@
 // The process that `buildAssets` waits for. It is told what to bundle on standard input.
 import { json } from 'node:stream/consumers';
-import { messageOf } from '../../lib/core/errors.ts';
-import { type Bundled, bundleFunctions, bundleShared } from '../bundle.ts';
-import { WEBHOOK } from '../topology.ts';
+import { messageOf } from '../../lib/api/errors.ts';
+import { type Bundled, bundleFunctions, bundleShared } from '../../lib/deploy/bundle/bundle.ts';
+import { WEBHOOK } from '../../lib/deploy/topology.ts';
 
 const { path, webhook, modules } = (await json(process.stdin)) as {
   path: string;

@@ -1,10 +1,10 @@
 import { NestedStack, RemovalPolicy, Validations } from 'aws-cdk-lib';
 import { Secret } from 'aws-cdk-lib/aws-secretsmanager';
 import { Construct } from 'constructs';
-import { digest } from '../../lib/core/key.ts';
+import { digest } from '../../lib/api/key.ts';
+import type { DeployedCluster, Deployment } from '../../lib/deploy/deployment.ts';
+import { webhookSecretPrefix } from '../../lib/deploy/names.ts';
 import { clusterAlarms } from '../alarms.ts';
-import type { DeployedCluster, Deployment } from '../deployment.ts';
-import { webhookSecretPrefix } from '../names.ts';
 import { addAlarm } from './alarm.ts';
 
 /** Never change this: a secret that moved to another stack would be made anew, and lock its cluster out. */

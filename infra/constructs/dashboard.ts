@@ -9,13 +9,13 @@ import {
   Metric,
 } from 'aws-cdk-lib/aws-cloudwatch';
 import type { Construct } from 'constructs';
+import type { Deployment } from '../../lib/deploy/deployment.ts';
+import { alarmName, arnOf, partName } from '../../lib/deploy/names.ts';
+import { WEBHOOK } from '../../lib/deploy/topology.ts';
 import { lanesOf } from '../../lib/queue/names.ts';
 import { DEPLOYMENT_DIMENSION, METRICS, METRICS_NAMESPACE, type MetricName } from '../../lib/runtime/metrics.ts';
 import { type AlarmSpec, PERIOD_MINUTES } from '../alarms.ts';
-import type { Deployment } from '../deployment.ts';
-import { alarmName, arnOf, partName } from '../names.ts';
 import { functionSeries, queueSeries, type Series } from '../series.ts';
-import { WEBHOOK } from '../topology.ts';
 
 const ALARMS_PER_WIDGET = 100;
 

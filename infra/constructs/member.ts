@@ -1,10 +1,10 @@
 import { CfnAccessEntry, CfnPodIdentityAssociation } from 'aws-cdk-lib/aws-eks';
 import { type IPrincipal, PolicyStatement, Role, ServicePrincipal, WebIdentityPrincipal } from 'aws-cdk-lib/aws-iam';
 import { Construct } from 'constructs';
-import { ConfigError } from '../../lib/core/errors.ts';
+import { ConfigError } from '../../lib/api/errors.ts';
 import { SYSTEM_NAMESPACE } from '../../lib/core/settings.ts';
-import type { DeployedCluster, Deployment } from '../deployment.ts';
-import { arnOf, FORWARDER_ACCOUNT, forwarderRoleName, partName } from '../names.ts';
+import type { DeployedCluster, Deployment } from '../../lib/deploy/deployment.ts';
+import { arnOf, FORWARDER_ACCOUNT, forwarderRoleName, partName } from '../../lib/deploy/names.ts';
 import { clusterParts, forwarderRights } from '../rights.ts';
 import { requirePlace } from './placement.ts';
 

@@ -11,10 +11,10 @@ import {
 } from 'aws-cdk-lib/aws-lambda';
 import { LogGroup, type RetentionDays } from 'aws-cdk-lib/aws-logs';
 import { Construct } from 'constructs';
-import type { Deployment } from '../deployment.ts';
-import { arnOf, partName } from '../names.ts';
+import type { Deployment } from '../../lib/deploy/deployment.ts';
+import { arnOf, partName } from '../../lib/deploy/names.ts';
+import { type FunctionSpec, MEMORY_MB } from '../../lib/deploy/topology.ts';
 import type { Right } from '../rights.ts';
-import { type FunctionSpec, MEMORY_MB } from '../topology.ts';
 import { SETTINGS_FILE } from './assets.ts';
 
 export interface PartProps

@@ -1,6 +1,6 @@
 import { Stack, Token } from 'aws-cdk-lib';
 import type { Construct } from 'constructs';
-import { ConfigError } from '../../lib/core/errors.ts';
+import { ConfigError } from '../../lib/api/errors.ts';
 
 /** ARNs and queue URLs are written from the config, so a stack anywhere else would deploy and never work. */
 export function requirePlace(

@@ -2,10 +2,10 @@ import { Duration, RemovalPolicies } from 'aws-cdk-lib';
 import { AnyPrincipal, PolicyStatement } from 'aws-cdk-lib/aws-iam';
 import { type DeduplicationScope, type FifoThroughputLimit, Queue, QueueEncryption } from 'aws-cdk-lib/aws-sqs';
 import { Construct } from 'constructs';
+import type { Deployment } from '../../lib/deploy/deployment.ts';
+import { arnOf, forwarderRoleName } from '../../lib/deploy/names.ts';
+import { queuesOf } from '../../lib/deploy/topology.ts';
 import { workLane } from '../../lib/queue/names.ts';
-import type { Deployment } from '../deployment.ts';
-import { arnOf, forwarderRoleName } from '../names.ts';
-import { queuesOf } from '../topology.ts';
 
 export class Queues extends Construct {
   constructor(scope: Construct, id: string, deployment: Deployment) {

@@ -1,6 +1,6 @@
 import { Stack } from 'aws-cdk-lib';
 import type { Construct } from 'constructs';
-import type { Deployment } from '../deployment.ts';
+import type { Deployment } from '../../lib/deploy/deployment.ts';
 import { OutriggerMember } from './member.ts';
 import { Outrigger } from './outrigger.ts';
 

@@ -1,8 +1,8 @@
 import { Duration, Stack } from 'aws-cdk-lib';
 import { Rule, RuleTargetInput, Schedule } from 'aws-cdk-lib/aws-events';
 import { LambdaFunction } from 'aws-cdk-lib/aws-events-targets';
+import type { Trigger } from '../../lib/deploy/topology.ts';
 import { BATCH_LIMIT } from '../../lib/queue/sqs.ts';
-import type { Trigger } from '../topology.ts';
 import type { Part } from './part.ts';
 import type { Queues } from './queues.ts';
 

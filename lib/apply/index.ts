@@ -1,8 +1,5 @@
-export { findHoldersOfAllocation } from './allocation.ts';
-export { RECREATE } from './annotations.ts';
-export { applyAll } from './apply.ts';
-export { pauseEnd } from './fight.ts';
-export { BYTE_LIMIT, checkRoom, fitted, sizeOf } from './fit.ts';
+export { isPassive, type Site, throwIfGeneral } from './context.ts';
+export { RECREATE } from './manifests/annotations.ts';
 export {
   describe,
   groupKindOf,
@@ -10,11 +7,14 @@ export {
   identifierSchema,
   identityOf,
   inventoryOf,
-} from './identity.ts';
-export type { Listing, Neighbours } from './listings.ts';
-export { identifiersIn, readManifests } from './manifest.ts';
-export { type Item, planOf, type Source } from './plan.ts';
-export * from './records.ts';
-export { GIVEN_UP, inShort, isPermanent, type Report, reportOf, unknown } from './report.ts';
-export { isPassive, type Site, throwIfGeneral } from './site.ts';
-export { type Teardown, tearDown } from './teardown.ts';
+} from './manifests/identity.ts';
+export { identifiersIn, readManifests } from './manifests/manifest.ts';
+export { type Item, planOf, type Source } from './manifests/plan.ts';
+export type { Listing, Neighbours } from './prune/listings.ts';
+export { type Teardown, tearDown } from './prune/teardown.ts';
+export { GIVEN_UP, inShort, isPermanent, type Report, reportOf, unknown } from './status/report.ts';
+export * from './status/schema.ts';
+export { BYTE_LIMIT, checkRoom, fitted, sizeOf } from './status/size-limit.ts';
+export { applyAll } from './sync/apply.ts';
+export { pauseEnd } from './sync/conflict-backoff.ts';
+export { findHoldersOfAllocation } from './sync/write/allocation.ts';

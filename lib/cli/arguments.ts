@@ -1,5 +1,5 @@
 import { type Command, InvalidArgumentError } from 'commander';
-import { DNS_LABEL } from '../core/object.ts';
+import { DNS_LABEL } from '../api/object.ts';
 import { periodSchema } from '../core/settings.ts';
 
 /** The command was called wrongly. It exits with 2. */

@@ -1,15 +1,15 @@
 // The command line. Each command's code loads only when it runs, so that `--help` and `dlq` start quickly.
 import { Command, CommanderError } from 'commander';
-import { messageOf } from '../core/errors.ts';
-import { bounded } from '../core/text.ts';
+import { messageOf } from '../api/errors.ts';
+import { bounded } from '../api/values/text.ts';
 import { VERSION } from '../core/version.ts';
 import { UsageError } from './arguments.ts';
-import { addClusterCommands } from './commands/cluster.ts';
-import { addFleetCommands } from './commands/fleet.ts';
-import { addOperateCommands } from './commands/operate.ts';
-import { addStackCommands } from './commands/stack.ts';
-import { addWorkCommands } from './commands/work.ts';
-import { addWorkerCommands } from './commands/worker.ts';
+import { addClusterCommands } from './commands/cluster/flags.ts';
+import { addFleetCommands } from './commands/fleet/flags.ts';
+import { addOperateCommands } from './commands/operate/flags.ts';
+import { addStackCommands } from './commands/stack/flags.ts';
+import { addWorkCommands } from './commands/work/flags.ts';
+import { addWorkerCommands } from './commands/worker/flags.ts';
 
 const program = new Command('outrigger')
   .description('Kubernetes controllers that run outside the cluster, on SQS and Lambda.')

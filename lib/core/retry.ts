@@ -1,10 +1,10 @@
 // The retry protocol. Its only memory is `status.retry`, and its whole logic is `decide`.
 import * as z from 'zod';
-import { MESSAGE_LIMIT } from './conditions.ts';
-import type { Key } from './key.ts';
-import type { Outcome } from './outcome.ts';
+import { MESSAGE_LIMIT } from '../api/conditions.ts';
+import type { Key } from '../api/key.ts';
+import type { Outcome } from '../api/outcome.ts';
+import { bounded } from '../api/values/text.ts';
 import { FALLBACK_PERIOD_MS, nextCheck, nextSlot } from './schedule.ts';
-import { bounded } from './text.ts';
 
 export const retrySchema = z.object({
   attempts: z.int().describe('Failed attempts at this generation.'),

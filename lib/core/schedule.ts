@@ -1,8 +1,9 @@
 // When an object is checked again. Every time here is a function of the object and not of the moment of asking, so
 // the timers of many reconciles are identical and the relay merges them.
-import { parseDuration } from './duration.ts';
-import { digest, type Key, keyText } from './key.ts';
-import type { Check } from './outcome.ts';
+
+import { digest, type Key, keyText } from '../api/key.ts';
+import type { Check } from '../api/outcome.ts';
+import { parseDuration } from '../api/values/duration.ts';
 
 /** The period for waiting with no time given, and for objects whose status cannot be written. */
 export const FALLBACK_PERIOD_MS = 30_000;

@@ -1,9 +1,9 @@
 // What a deployment's functions, forwarders and commands are told about it. It travels as a JSON file, since a list
 // of clusters does not fit in Lambda's environment. Unknown fields are ignored: forwarders lag behind functions.
 import * as z from 'zod';
-import type { Fleet } from './context.ts';
-import { DURATION, parseDuration } from './duration.ts';
-import { API_VERSION, DNS_LABEL } from './object.ts';
+import type { Fleet } from '../api/context.ts';
+import { API_VERSION, DNS_LABEL } from '../api/object.ts';
+import { DURATION, parseDuration } from '../api/values/duration.ts';
 import type { RetryPolicy } from './retry.ts';
 
 /** Where the forwarder and our own service accounts live. */

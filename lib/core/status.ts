@@ -1,7 +1,13 @@
 // The part of status that the runtime owns, in the kstatus convention.
 import * as z from 'zod';
-import { type Condition, type ConditionUpdate, conditionSchema, findCondition, mergeConditions } from './conditions.ts';
-import type { Outcome } from './outcome.ts';
+import {
+  type Condition,
+  type ConditionUpdate,
+  conditionSchema,
+  findCondition,
+  mergeConditions,
+} from '../api/conditions.ts';
+import type { Outcome } from '../api/outcome.ts';
 import { type Decision, type Retry, retrySchema } from './retry.ts';
 
 export const runtimeStatusSchema = z.object({

@@ -1,8 +1,8 @@
 // Trouble that never dead-letters, and so needs alarms of its own.
-import { findCondition } from './conditions.ts';
-import { parseDuration } from './duration.ts';
-import type { Outcome } from './outcome.ts';
-import type { Instance } from './resource.ts';
+import { findCondition } from '../api/conditions.ts';
+import type { Outcome } from '../api/outcome.ts';
+import type { Instance } from '../api/resource.ts';
+import { parseDuration } from '../api/values/duration.ts';
 
 export type Trouble = 'FailedForGood' | 'Overdue' | 'StuckDeletions';
 

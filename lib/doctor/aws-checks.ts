@@ -1,12 +1,12 @@
 // The hops that lie in AWS: the stack, the queues, the brake and the functions.
-import { messageOf } from '../core/errors.ts';
-import { counted } from '../core/text.ts';
+import { messageOf } from '../api/errors.ts';
+import { counted } from '../api/values/text.ts';
 import { VERSION } from '../core/version.ts';
-import { Brake, type Pause } from '../queue/brake.ts';
+import { adviceOn, isMissingQueue } from '../queue/aws-errors.ts';
+import { Brake, type Pause } from '../queue/fleet-pause.ts';
 import { lanesOf } from '../queue/names.ts';
-import { adviceOn, isMissingQueue } from '../queue/trouble.ts';
-import type { Description } from '../runtime/answers.ts';
 import { broken, type Finding, ok, type Patient, unknown, type Verdict, warning } from './findings.ts';
+import type { Description } from './function/answers.ts';
 
 /** More than a busy moment leaves waiting. */
 const BACKLOG = 1000;

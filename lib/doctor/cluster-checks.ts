@@ -1,12 +1,12 @@
 // The hops that lie in a cluster, judged from what the functions found there. No I/O.
-import { resourceName } from '../core/object.ts';
+import { resourceName } from '../api/object.ts';
 import { reconcilePart } from '../core/rbac.ts';
 import { periodMs, type Settings } from '../core/settings.ts';
 import { sourcesOf } from '../events/rules.ts';
 import { isAdmitted } from '../events/webhook/admission.ts';
-import type { ByCluster, Failure } from '../runtime/answers.ts';
-import type { Examination } from '../runtime/examination.ts';
 import { broken, type Finding, ok, skipped, unknown, type Verdict, warning } from './findings.ts';
+import type { ByCluster, Failure } from './function/answers.ts';
+import type { Examination } from './function/examination.ts';
 import { type ClusterSettings, eventsFix, installCrds, RENAME_KIND, reinstall, updateCrds } from './repairs.ts';
 
 /** What each function that could be asked said about one cluster, by its part. */

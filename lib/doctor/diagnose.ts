@@ -1,10 +1,10 @@
 import { reconcilePart } from '../core/rbac.ts';
-import { isPaused } from '../queue/brake.ts';
-import type { ByCluster } from '../runtime/answers.ts';
-import type { Examination } from '../runtime/examination.ts';
+import { isPaused } from '../queue/fleet-pause.ts';
 import { checkBrake, checkConfig, checkFunction, checkQueues, judgeInvocation } from './aws-checks.ts';
 import { foreignCrdsIn, judgeCluster, type Reports } from './cluster-checks.ts';
 import { aboutEach, type Finding, HOPS, type Patient, skipped } from './findings.ts';
+import type { ByCluster } from './function/answers.ts';
+import type { Examination } from './function/examination.ts';
 import { probe } from './probe.ts';
 import type { ClusterSettings } from './repairs.ts';
 

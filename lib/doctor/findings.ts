@@ -1,7 +1,7 @@
 import type { Settings } from '../core/settings.ts';
 import type { Sqs } from '../queue/sqs.ts';
-import type { ByCluster } from '../runtime/answers.ts';
-import type { Answer, Question, Topic } from '../runtime/questions.ts';
+import type { ByCluster } from './function/answers.ts';
+import type { Answer, Question, Topic } from './function/questions.ts';
 
 /** In the order in which they are checked. A broken one often explains those after it. */
 export const HOPS = [

@@ -1,15 +1,15 @@
 // Sends a wake by each route, and waits for a function to stamp its arrival. Each stage uses only what the one before
 // has shown to work, so a probe that is lost names one hop.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { messageOf } from '../core/errors.ts';
+import { messageOf } from '../api/errors.ts';
 import { reconcilePart } from '../core/rbac.ts';
 import { wakeOf } from '../queue/message.ts';
 import { timerLane, workLane } from '../queue/names.ts';
 import { accepted, Outbox } from '../queue/outbox.ts';
-import type { ByCluster } from '../runtime/answers.ts';
-import { probeKey, type Route } from '../runtime/probe.ts';
 import { judgeInvocation, undoDrift, whereToLook } from './aws-checks.ts';
 import { aboutEach, broken, type Finding, ok, type Patient, skipped, unknown, type Verdict } from './findings.ts';
+import type { ByCluster } from './function/answers.ts';
+import { probeKey, type Route } from './function/probe.ts';
 import { type ClusterSettings, eventsFix, reinstall } from './repairs.ts';
 
 export interface ProbeOptions {

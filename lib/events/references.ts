@@ -1,4 +1,4 @@
-import { type Key, keyText } from '../core/key.ts';
+import { type Key, keyText } from '../api/key.ts';
 import type { Sighting } from './rules.ts';
 
 /**

@@ -1,9 +1,9 @@
 // What wakes whom. These rules see metadata only, and know nothing of where it came from.
-import { digest, type Key, keyText, MANAGED_LABEL, ownerOf, parseKey } from '../core/key.ts';
-import { type Kind, type LiveMetadata, resourceName } from '../core/object.ts';
-import type { Outline } from '../core/reconciler.ts';
-import { compareText } from '../core/text.ts';
-import { REFERENCES_ANNOTATION, referenceTo, type WatchOutline } from '../core/watch.ts';
+import { digest, type Key, keyText, MANAGED_LABEL, ownerOf, parseKey } from '../api/key.ts';
+import { type Kind, type LiveMetadata, resourceName } from '../api/object.ts';
+import type { Outline } from '../api/reconciler.ts';
+import { compareText } from '../api/values/text.ts';
+import { REFERENCES_ANNOTATION, referenceTo, type WatchOutline } from '../api/watch.ts';
 
 /** All that has to be remembered of an object: whom it wakes, and a value that differs whenever it should. */
 export interface Sighting {

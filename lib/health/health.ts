@@ -1,8 +1,8 @@
 // Whether an object is doing what it was asked to, judged from that object alone. The first of these that applies
 // decides: its annotations, a user's rule (`cel/`), the rule for a built-in kind (`kinds.ts`), the rule for a known
 // operator's kind (`operators/`), and the conventions (`conventions/`). `judge.ts` adds what only a cluster can tell.
-import { groupKindOf, isBuiltIn, splitApiVersion } from '../core/object.ts';
-import { oneLine } from '../core/text.ts';
+import { groupKindOf, isBuiltIn, splitApiVersion } from '../api/object.ts';
+import { oneLine } from '../api/values/text.ts';
 import { annotatedHealth } from './annotations.ts';
 import { conventionalHealth, isBlank, unlessHalted } from './conventions/conventions.ts';
 import { type Facts, factsOf, type Health, progressing, type Rule, ready, TERMINATING } from './facts.ts';

@@ -1,10 +1,10 @@
 // Health as a Work sees it. With a cluster at hand, two things can be added to the verdict on the object alone: whether
 // a status is to be expected at all, and why a workload's pods do not come up.
-import type { Target } from '../core/context.ts';
-import { ApiError } from '../core/errors.ts';
-import type { Live } from '../core/object.ts';
+import type { Target } from '../api/context.ts';
+import { ApiError } from '../api/errors.ts';
+import type { Live } from '../api/object.ts';
+import { oneLine } from '../api/values/text.ts';
 import type { HealthRule } from '../core/settings.ts';
-import { oneLine } from '../core/text.ts';
 import { userRules } from './cel/rules.ts';
 import { type Health, healthOf, MESSAGE_LIMIT, unjudged } from './health.ts';
 import { podLister } from './pod-lister.ts';

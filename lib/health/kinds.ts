@@ -1,5 +1,5 @@
 // The built-in kinds whose status does not follow the kstatus convention.
-import { counted } from '../core/text.ts';
+import { counted } from '../api/values/text.ts';
 import { SKIP_WAIT } from './annotations.ts';
 import {
   because,

@@ -1,9 +1,9 @@
 // Fetches the pods of workloads that are not ready, with a handful of requests however many such workloads there are.
-import type { Target } from '../core/context.ts';
-import { ApiError, isStatus } from '../core/errors.ts';
-import { Pod } from '../core/kinds.ts';
-import type { Selector } from '../core/kube.ts';
-import type { Live } from '../core/object.ts';
+import type { Target } from '../api/context.ts';
+import { ApiError, isStatus } from '../api/errors.ts';
+import { Pod } from '../api/kinds.ts';
+import type { Selector } from '../api/kube.ts';
+import type { Live } from '../api/object.ts';
 import { fieldsOf, itemsOf, textOf } from './facts.ts';
 
 /** A namespace may hold thousands of pods, so the first few workloads are each asked for by their own selector. */

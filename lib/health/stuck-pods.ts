@@ -1,7 +1,7 @@
 // Why a workload's pods do not come up. The words go into a Work's status, which is written whenever they change, so
 // they hold nothing that differs from one pass to the next: no pod's name, no count and no back-off time.
-import { controllerOf, groupKindOf, groupOf, type Live } from '../core/object.ts';
-import { compareText } from '../core/text.ts';
+import { controllerOf, groupKindOf, groupOf, type Live } from '../api/object.ts';
+import { compareText } from '../api/values/text.ts';
 import {
   because,
   conditionOf,

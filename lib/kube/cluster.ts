@@ -1,10 +1,10 @@
-import { isStatus } from '../core/errors.ts';
-import { groupOf, type Kind } from '../core/object.ts';
+import { isStatus } from '../api/errors.ts';
+import { groupOf, type Kind } from '../api/object.ts';
 import type { Settings } from '../core/settings.ts';
-import { KubeClient, type Scope } from './client.ts';
-import { Connection, type ConnectionOptions } from './connection.ts';
-import { type CredentialSource, fromAccess } from './credentials.ts';
-import { Discovery } from './discovery.ts';
+import { type CredentialSource, fromAccess } from './auth/credentials.ts';
+import { KubeClient, type Scope } from './client/client.ts';
+import { Connection, type ConnectionOptions } from './client/connection.ts';
+import { Discovery } from './client/discovery.ts';
 
 /** What is worth keeping about a cluster between invocations: its connections and its discovery. */
 export class Cluster {

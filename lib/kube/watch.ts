@@ -1,11 +1,11 @@
-import { ApiError, isStatus, messageOf } from '../core/errors.ts';
-import type { Selector } from '../core/kube.ts';
-import type { Kind, LiveMetadata } from '../core/object.ts';
+import { ApiError, isStatus, messageOf } from '../api/errors.ts';
+import type { Selector } from '../api/kube.ts';
+import type { Kind, LiveMetadata } from '../api/object.ts';
+import type { Status } from './client/connection.ts';
+import { metadataPages } from './client/pages.ts';
+import { collectionPath } from './client/paths.ts';
 import type { Cluster } from './cluster.ts';
-import type { Status } from './connection.ts';
-import { metadataPages } from './pages.ts';
-import { collectionPath } from './paths.ts';
-import { pause } from './pause.ts';
+import { pause } from './sleep.ts';
 
 export type WatchState =
   | { phase: 'starting' | 'watching' }

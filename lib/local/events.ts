@@ -1,13 +1,13 @@
 // How changes in an embedded stack's clusters reach its queues.
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { WEBHOOK } from '../../infra/topology.ts';
 import type { EventMode, Settings } from '../core/settings.ts';
-import type { Member } from './fleet.ts';
-import { ForwarderProcess } from './forwarder-process.ts';
-import type { Processes } from './processes.ts';
-import type { EmbeddedWebhook } from './webhook.ts';
-import { registerAdmission } from './webhook-admission.ts';
+import { WEBHOOK } from '../deploy/topology.ts';
+import type { Member } from './cluster/fleet.ts';
+import { ForwarderProcess } from './process/forwarder.ts';
+import type { Processes } from './process/processes.ts';
+import { registerAdmission } from './webhook/admission.ts';
+import type { EmbeddedWebhook } from './webhook/webhook.ts';
 import type { Workspace } from './workspace.ts';
 
 export interface EventsOptions {

@@ -1,15 +1,15 @@
 // The part of an embedded stack that can be replaced while it runs.
 import { basename, dirname, join, resolve } from 'node:path';
+import type { FleetCluster } from '../api/context.ts';
+import { reconcilePart } from '../core/rbac.ts';
+import type { Settings } from '../core/settings.ts';
 import {
   BUILT_IN_RECONCILERS,
   bundleFunctions,
   bundleReconciler,
   loadReconcilers,
   type ReconcilerModule,
-} from '../../infra/bundle.ts';
-import type { FleetCluster } from '../core/context.ts';
-import { reconcilePart } from '../core/rbac.ts';
-import type { Settings } from '../core/settings.ts';
+} from '../deploy/bundle/bundle.ts';
 
 export interface Program {
   /** Which built-in reconcilers to run. @default all */

@@ -1,7 +1,7 @@
 // What `dev` runs: the reconcilers of a project's config and of the command line.
 import { basename, dirname } from 'node:path';
-import { BUILT_IN_RECONCILERS } from '../../infra/bundle.ts';
-import { loadConfig, loadDeployment } from '../../infra/config-file.ts';
+import { BUILT_IN_RECONCILERS } from '../deploy/bundle/bundle.ts';
+import { loadConfig, loadDeployment } from '../deploy/config/file.ts';
 import type { Program } from './program.ts';
 
 export interface ProjectChoice {

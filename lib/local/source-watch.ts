@@ -1,8 +1,8 @@
 import { statSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { type BuildFailure, build, stop } from 'esbuild';
-import { userSources } from '../../infra/bundle-plugins.ts';
-import { pause } from '../kube/pause.ts';
+import { userSources } from '../deploy/bundle/plugins.ts';
+import { pause } from '../kube/sleep.ts';
 
 const POLL_MS = 200;
 /** While an import is missing there is no file to look at, so the sources are compiled again this often. */

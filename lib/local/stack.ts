@@ -2,23 +2,23 @@
 import { appendFileSync, renameSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
-import { ownModule, type ReconcilerModule } from '../../infra/bundle.ts';
-import { functionsOf, type Sizing } from '../../infra/topology.ts';
-import { outlineOf, type Reconciler } from '../core/reconciler.ts';
+import { outlineOf, type Reconciler } from '../api/reconciler.ts';
 import { type EventMode, type Settings, settingsSchema } from '../core/settings.ts';
+import { ownModule, type ReconcilerModule } from '../deploy/bundle/bundle.ts';
+import { functionsOf, type Sizing } from '../deploy/topology.ts';
 import { findProgram } from '../launcher/programs.mjs';
 import { Outbox } from '../queue/outbox.ts';
 import type { Sqs } from '../queue/sqs.ts';
-import { EmbeddedSqs } from './embedded-sqs.ts';
+import { EmbeddedSqs } from './aws/embedded-sqs.ts';
+import { Functions } from './aws/functions.ts';
+import type { LocalFunction } from './aws/lambda.ts';
+import { LambdaApi } from './aws/lambda-api.ts';
+import { type FleetOptions, type Member, startFleet } from './cluster/fleet.ts';
 import { type Events, startEvents } from './events.ts';
-import { type FleetOptions, type Member, startFleet } from './fleet.ts';
-import { Functions } from './functions.ts';
-import type { LocalFunction } from './lambda.ts';
-import { LambdaApi } from './lambda-api.ts';
-import { Processes } from './processes.ts';
+import { Processes } from './process/processes.ts';
 import { Bundles, loadModules, type Program } from './program.ts';
 import { wakeAll } from './wake-all.ts';
-import { EmbeddedWebhook } from './webhook.ts';
+import { EmbeddedWebhook } from './webhook/webhook.ts';
 import { envScript, openWorkspace, writeCommand } from './workspace.ts';
 
 export interface StackOptions extends Program, FleetOptions, Sizing {

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { messageOf } from '../core/errors.ts';
+import { messageOf } from '../api/errors.ts';
 
 export interface Patience {
   /** @default 60_000 */

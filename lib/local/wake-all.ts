@@ -1,7 +1,7 @@
-import type { Reconciler } from '../core/reconciler.ts';
+import type { Reconciler } from '../api/reconciler.ts';
 import { wakeOf } from '../queue/message.ts';
 import { accepted, type Outbox } from '../queue/outbox.ts';
-import type { Member } from './fleet.ts';
+import type { Member } from './cluster/fleet.ts';
 
 /** At once, where the sweep would spread its wakes over minutes. */
 export async function wakeAll(

@@ -1,8 +1,8 @@
 import { existsSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
-import { ConfigError, messageOf } from '../core/errors.ts';
-import { shellWord } from '../core/text.ts';
+import { ConfigError, messageOf } from '../api/errors.ts';
+import { shellWord } from '../api/values/text.ts';
 
 /** The files of one running stack. */
 export interface Workspace {

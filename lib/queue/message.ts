@@ -1,9 +1,9 @@
 // The format of everything on the queues. Readers keep and ignore fields that they do not know, so adding one needs no
 // new version; a change that an older reader would misread does.
 import * as z from 'zod';
-import { type Key, keyOf } from '../core/key.ts';
-import { DNS_LABEL, DNS_SUBDOMAIN } from '../core/object.ts';
-import { describeIssues } from '../core/text.ts';
+import { type Key, keyOf } from '../api/key.ts';
+import { DNS_LABEL, DNS_SUBDOMAIN } from '../api/object.ts';
+import { describeIssues } from '../api/values/text.ts';
 
 export const FORMAT_VERSION = 1;
 

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
-import { MESSAGE_LIMIT } from '../core/conditions.ts';
-import { digest, groupIdOf, keyText } from '../core/key.ts';
-import { bounded } from '../core/text.ts';
+import { MESSAGE_LIMIT } from '../api/conditions.ts';
+import { digest, groupIdOf, keyText } from '../api/key.ts';
+import { bounded } from '../api/values/text.ts';
 import type { Heartbeat, Timer, Wake } from './message.ts';
 import { isFifo, type Lane, timerLane, workLane } from './names.ts';
 import type { Entry, Transport } from './sqs.ts';

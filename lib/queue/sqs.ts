@@ -7,7 +7,7 @@ import {
   SQSClient,
   type SQSClientConfig,
 } from '@aws-sdk/client-sqs';
-import { messageOf } from '../core/errors.ts';
+import { messageOf } from '../api/errors.ts';
 
 export type Entry = Omit<SendMessageBatchRequestEntry, 'Id'>;
 

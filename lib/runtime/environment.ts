@@ -1,6 +1,6 @@
 import type { Settings } from '../core/settings.ts';
 import { type Cluster, clustersOf } from '../kube/cluster.ts';
-import { Brake } from '../queue/brake.ts';
+import { Brake } from '../queue/fleet-pause.ts';
 import { Outbox } from '../queue/outbox.ts';
 import { Sqs } from '../queue/sqs.ts';
 import { Telemetry } from './telemetry.ts';

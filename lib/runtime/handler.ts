@@ -1,10 +1,10 @@
 import { injectLambdaContext } from '@aws-lambda-powertools/logger/middleware';
 import middy from '@middy/core';
 import type { Context } from 'aws-lambda';
-import type { Reconciler } from '../core/reconciler.ts';
+import type { Reconciler } from '../api/reconciler.ts';
+import { isQuestion } from '../doctor/function/questions.ts';
 import { type Deadline, deadlineIn } from './deadline.ts';
 import type { Environment } from './environment.ts';
-import { isQuestion } from './questions.ts';
 
 export type Handler<Event, Result> = (event: Event, context: Context) => Promise<Result>;
 
@@ -27,7 +27,7 @@ export function handlerOf<Event, Result>(
       using deadline = deadlineIn(context.getRemainingTimeInMillis());
       if (!isQuestion(event)) return await handle(event, deadline);
       // Loaded on first use, to stay out of every cold start.
-      const { answer } = await import('./answers.ts');
+      const { answer } = await import('../doctor/function/answers.ts');
       return (await answer(event, { environment, reconciler, signal: deadline.record })) as Result;
     });
 }

@@ -1,10 +1,10 @@
-import { microTimestamp } from '../core/conditions.ts';
-import { messageOf } from '../core/errors.ts';
-import { Lease } from '../core/kinds.ts';
+import { microTimestamp } from '../api/conditions.ts';
+import { messageOf } from '../api/errors.ts';
+import { Lease } from '../api/kinds.ts';
 import { HEARTBEAT_LEASE } from '../core/settings.ts';
 import { VERSION } from '../core/version.ts';
+import { isSlowOrStoppedByWebhook } from '../kube/client/refusals.ts';
 import type { Cluster } from '../kube/cluster.ts';
-import { isSlowOrStoppedByWebhook } from '../kube/refusals.ts';
 import type { Heartbeat } from '../queue/message.ts';
 import type { Environment } from './environment.ts';
 

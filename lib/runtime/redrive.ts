@@ -1,5 +1,5 @@
+import { type Redrive, redrive } from '../queue/dead-letters/redrive.ts';
 import { lanesOf } from '../queue/names.ts';
-import { type Redrive, redrive } from '../queue/redrive.ts';
 import type { Sqs } from '../queue/sqs.ts';
 import type { Environment } from './environment.ts';
 

@@ -2,9 +2,9 @@ import type { SQSBatchResponse, SQSEvent, SQSRecord } from 'aws-lambda';
 import { decode, type Timer } from '../queue/message.ts';
 import { timerLane } from '../queue/names.ts';
 import { accepted, type Refusals } from '../queue/outbox.ts';
+import { answerFor, reject, type Unit } from './batch-response.ts';
 import type { Deadline } from './deadline.ts';
 import type { Environment } from './environment.ts';
-import { answerFor, reject, type Unit } from './records.ts';
 
 interface Received {
   record: SQSRecord;

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
-import { ConfigError, messageOf } from '../core/errors.ts';
+import { ConfigError, messageOf } from '../api/errors.ts';
+import { decodeText, describeIssues, oneLine } from '../api/values/text.ts';
 import { type Settings, settingsSchema } from '../core/settings.ts';
-import { decodeText, describeIssues, oneLine } from '../core/text.ts';
 
 /** Reads the file that `OUTRIGGER_SETTINGS` names. */
 export function loadSettings(path: string | undefined = process.env.OUTRIGGER_SETTINGS): Settings {

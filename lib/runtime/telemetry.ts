@@ -1,6 +1,6 @@
 import { Logger } from '@aws-lambda-powertools/logger';
 import { Metrics } from '@aws-lambda-powertools/metrics';
-import type { Log } from '../core/context.ts';
+import type { Log } from '../api/context.ts';
 import { type Dimensions, METRICS, METRICS_NAMESPACE, type MetricName } from './metrics.ts';
 
 /** Logs and embedded metrics, both as JSON lines on standard output. */

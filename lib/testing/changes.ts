@@ -1,9 +1,9 @@
-import type { Key } from '../core/key.ts';
-import type { LiveMetadata } from '../core/object.ts';
+import type { Key } from '../api/key.ts';
+import type { LiveMetadata } from '../api/object.ts';
 import { References } from '../events/references.ts';
 import { type Sighting, type Source, wokenBy } from '../events/rules.ts';
+import { metadataPages } from '../kube/client/pages.ts';
 import type { Cluster } from '../kube/cluster.ts';
-import { metadataPages } from '../kube/pages.ts';
 import { type Wake, wakeOf } from '../queue/message.ts';
 
 /**

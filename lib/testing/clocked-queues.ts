@@ -1,5 +1,5 @@
 import type { SQSRecord } from 'aws-lambda';
-import { recordOf } from '../local/triggers.ts';
+import { recordOf } from '../local/aws/triggers.ts';
 import type { Entry, Transport } from '../queue/sqs.ts';
 
 interface Stored {

@@ -1,7 +1,7 @@
 // Which call to the API server a fault applies to, and what the caller then sees.
 import { STATUS_CODES } from 'node:http';
-import { ConfigError } from '../core/errors.ts';
-import { groupOf, type Kind } from '../core/object.ts';
+import { ConfigError } from '../api/errors.ts';
+import { groupOf, type Kind } from '../api/object.ts';
 
 const VERBS = ['get', 'list', 'create', 'patch', 'delete'] as const;
 

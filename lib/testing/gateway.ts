@@ -3,8 +3,8 @@ import { createServer, type IncomingMessage, type Server, type ServerResponse } 
 import { Agent, request } from 'node:https';
 import type { AddressInfo } from 'node:net';
 import { text } from 'node:stream/consumers';
-import type { Credentials } from '../kube/credentials.ts';
-import { LOOPBACK } from '../local/ports.ts';
+import type { Credentials } from '../kube/auth/credentials.ts';
+import { LOOPBACK } from '../local/process/ports.ts';
 import { type ActiveFault, type Call, callOf, checkFault, type Fault, matches, refusalOf } from './faults.ts';
 
 /**

@@ -1,5 +1,5 @@
 // The test kit: the real runtime in this process, against a real API server, on a clock that the test moves.
-import type { Reconciler } from '../core/reconciler.ts';
+import type { Reconciler } from '../api/reconciler.ts';
 import { TestKit } from './kit.ts';
 import { startRig, type TestOptions } from './rig.ts';
 

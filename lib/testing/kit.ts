@@ -1,11 +1,11 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { findCondition } from '../core/conditions.ts';
-import { parseDuration } from '../core/duration.ts';
-import { keyText } from '../core/key.ts';
-import type { Kube } from '../core/kube.ts';
-import { type Kind, type Live, type Metadata, titleOf } from '../core/object.ts';
-import type { Reconciler } from '../core/reconciler.ts';
-import type { Instance } from '../core/resource.ts';
+import { findCondition } from '../api/conditions.ts';
+import { keyText } from '../api/key.ts';
+import type { Kube } from '../api/kube.ts';
+import { type Kind, type Live, type Metadata, titleOf } from '../api/object.ts';
+import type { Reconciler } from '../api/reconciler.ts';
+import type { Instance } from '../api/resource.ts';
+import { parseDuration } from '../api/values/duration.ts';
 import type { ActiveFault, Fault } from './faults.ts';
 import type { LogLine, Measurement, Reconcile } from './recording.ts';
 import type { Rig } from './rig.ts';

@@ -1,7 +1,7 @@
-import type { Log } from '../core/context.ts';
-import { type Key, keyOf } from '../core/key.ts';
-import { RECONCILED } from '../runtime/batch.ts';
-import type { Report } from '../runtime/reconcile-key.ts';
+import type { Log } from '../api/context.ts';
+import { type Key, keyOf } from '../api/key.ts';
+import { RECONCILED } from '../runtime/reconcile/batch.ts';
+import type { Report } from '../runtime/reconcile/reconcile-key.ts';
 import { Telemetry } from '../runtime/telemetry.ts';
 
 /** One reconcile: of what, why, and how it ended. */

@@ -1,16 +1,16 @@
 // What one test is made of: a namespace, the reconcilers' CRDs and roles, the gateway for faults, and the simulation.
 import { randomBytes } from 'node:crypto';
-import { parseDuration } from '../core/duration.ts';
-import { ConfigError, isStatus } from '../core/errors.ts';
-import { Namespace } from '../core/kinds.ts';
-import type { Kube } from '../core/kube.ts';
+import { ConfigError, isStatus } from '../api/errors.ts';
+import { Namespace } from '../api/kinds.ts';
+import type { Kube } from '../api/kube.ts';
+import { outlineOf, type Reconciler } from '../api/reconciler.ts';
+import { parseDuration } from '../api/values/duration.ts';
+import { describeIssues } from '../api/values/text.ts';
 import { partsOf, reconcilePart } from '../core/rbac.ts';
-import { outlineOf, type Reconciler } from '../core/reconciler.ts';
 import { type Settings, settingsSchema } from '../core/settings.ts';
-import { describeIssues } from '../core/text.ts';
 import { sourcesOf } from '../events/rules.ts';
 import { Cluster } from '../kube/cluster.ts';
-import { Installation } from '../local/installation.ts';
+import { Installation } from '../local/cluster/installation.ts';
 import { until } from '../local/until.ts';
 import type { Wake } from '../queue/message.ts';
 import { Changes } from './changes.ts';

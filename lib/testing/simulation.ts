@@ -1,16 +1,16 @@
 // A deployment's functions in this process, driven step by step: nothing runs unless a method here is awaited.
 import type { SQSRecord } from 'aws-lambda';
-import { groupIdOf, type Key, keyText } from '../core/key.ts';
-import type { Reconciler } from '../core/reconciler.ts';
+import { groupIdOf, type Key, keyText } from '../api/key.ts';
+import type { Reconciler } from '../api/reconciler.ts';
 import type { Settings } from '../core/settings.ts';
 import type { Cluster } from '../kube/cluster.ts';
 import { decode, type Wake, wakeOf } from '../queue/message.ts';
 import { timerLane, workLane } from '../queue/names.ts';
 import { Outbox } from '../queue/outbox.ts';
 import { inBatches } from '../queue/sqs.ts';
-import { reconcileBatch } from '../runtime/batch.ts';
 import { deadlineIn } from '../runtime/deadline.ts';
 import type { Environment } from '../runtime/environment.ts';
+import { reconcileBatch } from '../runtime/reconcile/batch.ts';
 import { relayBatch } from '../runtime/relay.ts';
 import { ClockedQueues } from './clocked-queues.ts';
 import { Recording } from './recording.ts';

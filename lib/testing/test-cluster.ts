@@ -1,13 +1,13 @@
 // The control plane that a run of tests shares. `KUBECONFIG` is never read, so no test reaches a cluster by accident.
 import { join } from 'node:path';
+import { type CredentialSource, fromKubeconfig, type KubeconfigChoice } from '../kube/auth/credentials.ts';
+import { selectContext } from '../kube/auth/kubeconfig.ts';
 import { Cluster } from '../kube/cluster.ts';
-import { type CredentialSource, fromKubeconfig, type KubeconfigChoice } from '../kube/credentials.ts';
-import { selectContext } from '../kube/kubeconfig.ts';
-import { startControlPlane } from '../local/control-plane.ts';
-import type { EgressGuard } from '../local/egress.ts';
-import { writeKubeconfig } from '../local/kubeconfig-file.ts';
-import { Processes } from '../local/processes.ts';
-import { runStandIns } from '../local/stand-ins/index.ts';
+import { startControlPlane } from '../local/cluster/control-plane.ts';
+import type { EgressGuard } from '../local/cluster/egress.ts';
+import { writeKubeconfig } from '../local/cluster/kubeconfig-file.ts';
+import { runStandIns } from '../local/cluster/stand-ins/index.ts';
+import { Processes } from '../local/process/processes.ts';
 import { openWorkspace } from '../local/workspace.ts';
 
 /** Names a kubeconfig whose current context is an administrator of the run's cluster. */

@@ -1,9 +1,9 @@
 // One worker's hold on one step. Every write is a compare-and-swap on an Operation that was just checked, and is a
 // patch, which creates nothing.
 import { randomUUID } from 'node:crypto';
-import { isStatus } from '../core/errors.ts';
-import type { Kube } from '../core/kube.ts';
-import type { Ref } from '../core/object.ts';
+import { isStatus } from '../api/errors.ts';
+import type { Kube } from '../api/kube.ts';
+import type { Ref } from '../api/object.ts';
 import { isFinished, isHeldBack, REPORT_ANNOTATION, reportText } from '../reconcilers/operation/protocol.ts';
 import { Operation, type OperationObject, type StepStatus } from '../reconcilers/operation/resource.ts';
 

@@ -1,5 +1,5 @@
+import { collectionPath } from '../kube/client/paths.ts';
 import type { Cluster } from '../kube/cluster.ts';
-import { collectionPath } from '../kube/paths.ts';
 import { Operation } from '../reconcilers/operation/resource.ts';
 
 /**

@@ -1,10 +1,11 @@
 // One step, from the claim to the last report.
-import { parseDuration } from '../core/duration.ts';
-import { isStatus, messageOf } from '../core/errors.ts';
-import type { Kube } from '../core/kube.ts';
-import { bounded } from '../core/text.ts';
+
+import { isStatus, messageOf } from '../api/errors.ts';
+import type { Kube } from '../api/kube.ts';
+import { parseDuration } from '../api/values/duration.ts';
+import { bounded } from '../api/values/text.ts';
 import type { Cluster } from '../kube/cluster.ts';
-import { pause } from '../kube/pause.ts';
+import { pause } from '../kube/sleep.ts';
 import { LINE_LENGTH, LOG_LINES, STEP_MESSAGE_LENGTH, type StepStatus } from '../reconcilers/operation/resource.ts';
 import { type Claim, ToldToStop } from './claim.ts';
 import { Fence } from './fence.ts';

@@ -1,11 +1,11 @@
 import { hostname } from 'node:os';
-import { ConfigError, isStatus, messageOf } from '../core/errors.ts';
-import { DNS_LABEL, type LiveMetadata } from '../core/object.ts';
-import { bounded, compareText, shellWord } from '../core/text.ts';
+import { ConfigError, isStatus, messageOf } from '../api/errors.ts';
+import { DNS_LABEL, type LiveMetadata } from '../api/object.ts';
+import { bounded, compareText, shellWord } from '../api/values/text.ts';
+import { fromKubeconfig, type KubeconfigChoice } from '../kube/auth/credentials.ts';
+import { namespaceOf } from '../kube/auth/kubeconfig.ts';
 import { Cluster } from '../kube/cluster.ts';
-import { fromKubeconfig, type KubeconfigChoice } from '../kube/credentials.ts';
-import { namespaceOf } from '../kube/kubeconfig.ts';
-import { pause } from '../kube/pause.ts';
+import { pause } from '../kube/sleep.ts';
 import { MetadataWatch } from '../kube/watch.ts';
 import { UNSETTLED } from '../reconcilers/operation/protocol.ts';
 import { Operation, STEP_KIND } from '../reconcilers/operation/resource.ts';

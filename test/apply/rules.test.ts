@@ -1,10 +1,10 @@
 import { describe, expect, it } from 'vitest';
-import { changesBetween } from '../../lib/apply/differences.ts';
-import { checkRoom, fitted, sizeOf } from '../../lib/apply/fit.ts';
-import { readManifests } from '../../lib/apply/manifest.ts';
-import { inOrder, inStagesOfRemoval } from '../../lib/apply/order.ts';
-import { pointerOf } from '../../lib/apply/paths.ts';
-import { differencesOf } from '../../lib/apply/wording.ts';
+import { changesBetween } from '../../lib/apply/diff/differences.ts';
+import { pointerOf } from '../../lib/apply/diff/paths.ts';
+import { readManifests } from '../../lib/apply/manifests/manifest.ts';
+import { inOrder, inStagesOfRemoval } from '../../lib/apply/manifests/order.ts';
+import { checkRoom, fitted, sizeOf } from '../../lib/apply/status/size-limit.ts';
+import { differencesOf } from '../../lib/apply/status/wording.ts';
 import { configMap } from '../support/objects.ts';
 
 describe('order', () => {

@@ -1,7 +1,7 @@
 // The monthly AWS bill, from measured usage and stated assumptions.
 import { clusterAlarms, sharedAlarms } from '../../infra/alarms.ts';
-import { deploymentsOf } from '../../infra/config-file.ts';
-import { MEMORY_MB } from '../../infra/topology.ts';
+import { deploymentsOf } from '../../lib/deploy/config/file.ts';
+import { MEMORY_MB } from '../../lib/deploy/topology.ts';
 
 /** List prices in us-east-1, in dollars, with no free tier. Every SQS request is priced as FIFO. */
 const PRICE = {

@@ -3,7 +3,7 @@ import { execFileSync } from 'node:child_process';
 import { mkdtempSync, readdirSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { bundleReconciler, ownModule } from '../../infra/bundle.ts';
+import { bundleReconciler, ownModule } from '../../lib/deploy/bundle/bundle.ts';
 import { median, millisecondsOf } from './numbers.ts';
 
 const RUNS = 31;

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { defineReconciler, defineResource, ready } from '../../lib/index.ts';
+import { defineReconciler, defineResource, ready } from '../../lib/api/index.ts';
 
 export const Counter = defineResource({
   apiVersion: 'bench.outrigger.dev/v1',

@@ -1,6 +1,6 @@
 // How soon a Work puts an edit right.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { ConfigMap, findCondition } from '../../lib/index.ts';
+import { ConfigMap, findCondition } from '../../lib/api/index.ts';
 import { until } from '../../lib/local/until.ts';
 import { Work } from '../../lib/reconcilers/work/resource.ts';
 import { configMap, grant, newNamespace } from '../support/objects.ts';

@@ -2,8 +2,8 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, it } from 'vitest';
-import { SETTINGS_METADATA } from '../../infra/names.ts';
-import { Brake } from '../../lib/queue/brake.ts';
+import { SETTINGS_METADATA } from '../../lib/deploy/names.ts';
+import { Brake } from '../../lib/queue/fleet-pause.ts';
 import { startCloudFormation } from '../support/cloudformation.ts';
 import { letter, startDeadLetters } from '../support/letters.ts';
 import { refusal } from '../support/sqs-stand-in.ts';

@@ -1,9 +1,9 @@
 import { describe, expect, it } from 'vitest';
-import { diffsOf, exitCodeOf } from '../../lib/cli/diff-report.ts';
-import { diffText } from '../../lib/cli/diff-text.ts';
-import { subjectsOf, topmost } from '../../lib/cli/status-hub.ts';
-import { rowOf } from '../../lib/cli/status-rows.ts';
-import { statusText } from '../../lib/cli/status-text.ts';
+import { diffText } from '../../lib/cli/output/diff.ts';
+import { statusText } from '../../lib/cli/output/status.ts';
+import { diffsOf, exitCodeOf } from '../../lib/fleet/differences.ts';
+import { subjectsOf, topmost } from '../../lib/fleet/hub.ts';
+import { rowOf } from '../../lib/fleet/rows.ts';
 import { placementsOf } from '../../lib/reconcilers/resource-binding/placement.ts';
 import { rollUp } from '../../lib/reconcilers/resource-binding/roll-up.ts';
 import { condition, drifted, entry, SINCE, templateOf, workIn } from '../support/works.ts';

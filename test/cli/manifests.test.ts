@@ -3,10 +3,10 @@ import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, it } from 'vitest';
-import { functionRoles } from '../../infra/manifests/roles.ts';
-import { readCertificates } from '../../lib/cli/certificate-file.ts';
-import { Secret } from '../../lib/index.ts';
-import { loopbackCertificate } from '../../lib/local/webhook-certificate.ts';
+import { Secret } from '../../lib/api/index.ts';
+import { readCertificates } from '../../lib/cli/input/certificate-file.ts';
+import { functionRoles } from '../../lib/deploy/manifests/roles.ts';
+import { loopbackCertificate } from '../../lib/local/webhook/certificate.ts';
 import work from '../../lib/reconcilers/work/reconciler.ts';
 import { outrigger } from '../support/commands.ts';
 

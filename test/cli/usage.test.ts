@@ -2,7 +2,7 @@ import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, expect, it } from 'vitest';
-import { liveLine } from '../../lib/cli/live-line.ts';
+import { liveLine } from '../../lib/cli/output/live-line.ts';
 import { wakeOf } from '../../lib/queue/message.ts';
 import { Outbox } from '../../lib/queue/outbox.ts';
 import probe from '../fixtures/probe.ts';

@@ -1,8 +1,8 @@
 import { expect, it } from 'vitest';
 import * as z from 'zod';
 import site from '../../examples/site/reconciler.ts';
+import { crdOf, defineReconciler, defineResource, Namespace, ready } from '../../lib/api/index.ts';
 import { partsOf } from '../../lib/core/rbac.ts';
-import { crdOf, defineReconciler, defineResource, Namespace, ready } from '../../lib/index.ts';
 import work from '../../lib/reconcilers/work/reconciler.ts';
 
 const define = (options) =>

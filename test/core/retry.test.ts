@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
+import { ApiError, failed, failedForGood, ready, waiting } from '../../lib/api/index.ts';
 import { decide } from '../../lib/core/retry.ts';
-import { ApiError, failed, failedForGood, ready, waiting } from '../../lib/index.ts';
 
 const key = { reconciler: 'work', cluster: 'hub', namespace: 'a', name: 'b' };
 const now = Date.parse('2030-01-01T00:00:00Z');

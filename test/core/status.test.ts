@@ -1,6 +1,6 @@
 import { expect, it } from 'vitest';
+import { failed, failedForGood, ready, waiting } from '../../lib/api/index.ts';
 import { retryAt, statusAfter } from '../../lib/core/status.ts';
-import { failed, failedForGood, ready, waiting } from '../../lib/index.ts';
 
 const retry = { attempts: 1, nextAt: 'later', lastError: 'x' };
 const nothing = { send: 'nothing', retry: undefined };

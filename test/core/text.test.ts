@@ -1,7 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import { expect, it } from 'vitest';
-import { bounded, oneLine, shellWord } from '../../lib/core/text.ts';
-import { messageOf, parseDuration } from '../../lib/index.ts';
+import { messageOf, parseDuration } from '../../lib/api/index.ts';
+import { bounded, oneLine, shellWord } from '../../lib/api/values/text.ts';
 
 it.each([
   ['30s', 30_000],

@@ -1,12 +1,12 @@
 // The verdicts that the embedded stack cannot be brought to give.
 import { expect, it } from 'vitest';
-import { outlineOf } from '../../lib/core/reconciler.ts';
+import { outlineOf } from '../../lib/api/reconciler.ts';
 import { settingsSchema } from '../../lib/core/settings.ts';
 import { VERSION } from '../../lib/core/version.ts';
 import { checkConfig, judgeFunction, judgeInvocation } from '../../lib/doctor/aws-checks.ts';
 import { foreignCrdsIn, judgeCluster, judgeHeartbeat } from '../../lib/doctor/cluster-checks.ts';
 import { aboutEach } from '../../lib/doctor/findings.ts';
-import { rightsOf } from '../../lib/runtime/rights.ts';
+import { rightsOf } from '../../lib/doctor/function/rights.ts';
 import probe from '../fixtures/probe.ts';
 
 const settingsWith = (cluster = {}, more = {}) =>

@@ -10,7 +10,7 @@ import {
   Pod,
   RoleBinding,
   Secret,
-} from '../../lib/index.ts';
+} from '../../lib/api/index.ts';
 import { until } from '../../lib/local/until.ts';
 import { Component } from '../../lib/reconcilers/component/resource.ts';
 import { ResourceBinding } from '../../lib/reconcilers/resource-binding/resource.ts';

@@ -2,10 +2,10 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, it } from 'vitest';
+import { fromKubeconfig } from '../../lib/kube/auth/credentials.ts';
 import { Cluster } from '../../lib/kube/cluster.ts';
-import { fromKubeconfig } from '../../lib/kube/credentials.ts';
-import { writeKubeconfig } from '../../lib/local/kubeconfig-file.ts';
-import { freePort } from '../../lib/local/ports.ts';
+import { writeKubeconfig } from '../../lib/local/cluster/kubeconfig-file.ts';
+import { freePort } from '../../lib/local/process/ports.ts';
 import { wakeOf } from '../../lib/queue/message.ts';
 import { Outbox } from '../../lib/queue/outbox.ts';
 import { Probe } from '../fixtures/probe.ts';

@@ -1,7 +1,7 @@
 // The main job on the embedded stack, with redrive and the sweep off so that neither can hide a lost wake.
 import { SendMessageCommand } from '@aws-sdk/client-sqs';
 import { afterAll, beforeAll, expect, it } from 'vitest';
-import { ConfigMap, Deployment } from '../../lib/index.ts';
+import { ConfigMap, Deployment } from '../../lib/api/index.ts';
 import { wakeOf } from '../../lib/queue/message.ts';
 import { Work } from '../../lib/reconcilers/work/resource.ts';
 import { Probe } from '../fixtures/probe.ts';

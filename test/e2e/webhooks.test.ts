@@ -1,9 +1,9 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, it, onTestFinished } from 'vitest';
+import { ConfigMap, Deployment, Lease, Secret } from '../../lib/api/index.ts';
 import { HEARTBEAT_LEASE } from '../../lib/core/settings.ts';
 import { VERSION } from '../../lib/core/version.ts';
-import { ConfigMap, Deployment, Lease, Secret } from '../../lib/index.ts';
 import { until } from '../../lib/local/until.ts';
 import { Work } from '../../lib/reconcilers/work/resource.ts';
 import { run } from '../support/commands.ts';

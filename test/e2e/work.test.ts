@@ -13,9 +13,9 @@ import {
   RoleBinding,
   Secret,
   Service,
-} from '../../lib/index.ts';
+} from '../../lib/api/index.ts';
+import { fromKubeconfig } from '../../lib/kube/auth/credentials.ts';
 import { Cluster } from '../../lib/kube/cluster.ts';
-import { fromKubeconfig } from '../../lib/kube/credentials.ts';
 import { Work } from '../../lib/reconcilers/work/resource.ts';
 import { Probe } from '../fixtures/probe.ts';
 import { installCrd } from '../support/cluster.ts';

@@ -1,9 +1,9 @@
 import { expect, it } from 'vitest';
-import { keyText } from '../../lib/core/key.ts';
-import { outlineOf } from '../../lib/core/reconciler.ts';
+import { ConfigMap, marked, Pod, Secret, Service } from '../../lib/api/index.ts';
+import { keyText } from '../../lib/api/key.ts';
+import { outlineOf } from '../../lib/api/reconciler.ts';
 import { sourcesOf } from '../../lib/events/rules.ts';
 import { decodeReview, timersFor } from '../../lib/events/webhook/admission.ts';
-import { ConfigMap, marked, Pod, Secret, Service } from '../../lib/index.ts';
 import { reviewOf, Site, site } from '../support/webhook.ts';
 
 const sources = sourcesOf([outlineOf(site)], { cluster: 'edge', hub: 'hub' });

@@ -1,6 +1,6 @@
 import * as fc from 'fast-check';
 import { expect, it } from 'vitest';
-import { ConfigMap, Lease, marked } from '../../lib/index.ts';
+import { ConfigMap, Lease, marked } from '../../lib/api/index.ts';
 import { decode } from '../../lib/queue/message.ts';
 import { Outbox } from '../../lib/queue/outbox.ts';
 import { reviewOf, Site, startWebhook, wakeFor } from '../support/webhook.ts';

@@ -1,9 +1,9 @@
 import { afterAll, beforeAll, expect, it, onTestFinished } from 'vitest';
 import * as z from 'zod';
-import { outlineOf } from '../../lib/core/reconciler.ts';
-import { Forwarder } from '../../lib/events/forwarder.ts';
-import { serveHealth } from '../../lib/events/health-server.ts';
-import { ConfigMap, defineReconciler, defineResource, marked, ready, Service } from '../../lib/index.ts';
+import { ConfigMap, defineReconciler, defineResource, marked, ready, Service } from '../../lib/api/index.ts';
+import { outlineOf } from '../../lib/api/reconciler.ts';
+import { Forwarder } from '../../lib/events/forwarder/forwarder.ts';
+import { serveHealth } from '../../lib/events/forwarder/health-server.ts';
 import { Outbox } from '../../lib/queue/outbox.ts';
 import { Telemetry } from '../../lib/runtime/telemetry.ts';
 import { installCrd, startCluster } from '../support/cluster.ts';

@@ -1,5 +1,5 @@
 import { afterEach, beforeEach, expect, it, vi } from 'vitest';
-import { Pacer } from '../../lib/events/pacer.ts';
+import { Pacer } from '../../lib/events/forwarder/pacer.ts';
 
 let pacer, sent, tries, refuse, latencyMs;
 const key = (name = 'a') => ({ reconciler: 'work', cluster: 'hub', namespace: 'n', name });

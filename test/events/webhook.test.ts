@@ -1,6 +1,6 @@
 import { createHmac } from 'node:crypto';
 import { describe, expect, it } from 'vitest';
-import { defineReconciler, ready } from '../../lib/index.ts';
+import { defineReconciler, ready } from '../../lib/api/index.ts';
 import { reviewOf, Site, startWebhook, wakeFor } from '../support/webhook.ts';
 
 const batch = (...messages) => ({ messages });

@@ -2,10 +2,10 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, it } from 'vitest';
+import { ConfigMap, Job, Lease } from '../../lib/api/index.ts';
 import { HEARTBEAT_LEASE } from '../../lib/core/settings.ts';
 import { sourcesOf } from '../../lib/events/rules.ts';
-import { ConfigMap, Job, Lease } from '../../lib/index.ts';
-import { Processes } from '../../lib/local/processes.ts';
+import { Processes } from '../../lib/local/process/processes.ts';
 import { startStack } from '../../lib/local/stack.ts';
 import { until } from '../../lib/local/until.ts';
 import { wakeAll } from '../../lib/local/wake-all.ts';

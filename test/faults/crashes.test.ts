@@ -1,8 +1,8 @@
 // The method of Sieve (OSDI 2022): a clean run is the oracle for runs that crash after each of its writes.
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
-import { digest, MANAGED_LABEL } from '../../lib/core/key.ts';
+import { digest, MANAGED_LABEL } from '../../lib/api/key.ts';
 import { partsOf, reconcilePart } from '../../lib/core/rbac.ts';
-import { Installation } from '../../lib/local/installation.ts';
+import { Installation } from '../../lib/local/cluster/installation.ts';
 import { startKubelet } from '../../lib/testing/test-cluster.ts';
 import { startCluster } from '../support/cluster.ts';
 import { failing, provided } from './crashes/environment-request.ts';

@@ -2,7 +2,7 @@ import { mkdtempSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { describe, expect, it, onTestFinished } from 'vitest';
-import { bundleSource, ownModule } from '../../infra/bundle.ts';
+import { bundleSource, ownModule } from '../../lib/deploy/bundle/bundle.ts';
 import { mistakesInRules, userRules } from '../../lib/health/cel/rules.ts';
 import { healthOf } from '../../lib/health/health.ts';
 import { having } from './tables.ts';

@@ -1,8 +1,8 @@
 // The rules, on what a real API server and its controllers write. Where no controller runs here, the test plays it.
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
+import { Namespace, ServiceAccount } from '../../lib/api/index.ts';
 import { healthOf } from '../../lib/health/health.ts';
-import { Namespace, ServiceAccount } from '../../lib/index.ts';
-import { runStandInKubelet } from '../../lib/local/kubelet.ts';
+import { runStandInKubelet } from '../../lib/local/cluster/stand-ins/kubelet.ts';
 import { until } from '../../lib/local/until.ts';
 import { startCluster } from '../support/cluster.ts';
 

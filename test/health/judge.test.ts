@@ -1,9 +1,17 @@
 // What a cluster adds to a verdict, on a real API server whose controllers make the pods.
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
+import {
+  Deployment,
+  Namespace,
+  Pod,
+  Role,
+  RoleBinding,
+  ServiceAccount,
+  UnreachableError,
+} from '../../lib/api/index.ts';
 import { createJudge } from '../../lib/health/judge.ts';
-import { Deployment, Namespace, Pod, Role, RoleBinding, ServiceAccount, UnreachableError } from '../../lib/index.ts';
-import { runStandInKubelet } from '../../lib/local/kubelet.ts';
-import { registerNode } from '../../lib/local/stand-ins/node.ts';
+import { runStandInKubelet } from '../../lib/local/cluster/stand-ins/kubelet.ts';
+import { registerNode } from '../../lib/local/cluster/stand-ins/node.ts';
 import { until } from '../../lib/local/until.ts';
 import { startCluster } from '../support/cluster.ts';
 

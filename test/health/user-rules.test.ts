@@ -3,7 +3,7 @@ import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, describe, expect, it } from 'vitest';
-import { deploymentsOf } from '../../infra/config-file.ts';
+import { deploymentsOf } from '../../lib/deploy/config/file.ts';
 import { configOf, deploymentOf } from '../infra/synthesis.ts';
 import { outrigger } from '../support/commands.ts';
 

@@ -3,10 +3,10 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, describe, expect, it } from 'vitest';
 import * as z from 'zod';
-import { deploymentsOf, loadConfig, loadDeployment } from '../../infra/config-file.ts';
-import { configSchema } from '../../infra/config-schema.ts';
-import { partName } from '../../infra/names.ts';
-import { ConfigError, Deployment } from '../../lib/index.ts';
+import { ConfigError, Deployment } from '../../lib/api/index.ts';
+import { deploymentsOf, loadConfig, loadDeployment } from '../../lib/deploy/config/file.ts';
+import { configSchema } from '../../lib/deploy/config/schema.ts';
+import { partName } from '../../lib/deploy/names.ts';
 import { root, run } from '../support/commands.ts';
 import { ACCOUNT, configOf, deploymentOf } from './synthesis.ts';
 

@@ -4,8 +4,8 @@ import { join } from 'node:path';
 import { App, Validations } from 'aws-cdk-lib';
 import { AwsSolutionsChecks } from 'cdk-nag';
 import { vi } from 'vitest';
-import { deploymentsOf } from '../../infra/config-file.ts';
 import { addStacks } from '../../infra/index.ts';
+import { deploymentsOf } from '../../lib/deploy/config/file.ts';
 import { root } from '../support/commands.ts';
 
 export const ACCOUNT = '111111111111';

@@ -6,7 +6,7 @@ import { Bucket } from 'aws-cdk-lib/aws-s3';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { Outrigger, OutriggerMember } from '../../infra/index.ts';
 import { settingsSchema } from '../../lib/core/settings.ts';
-import { createQueues, EmbeddedSqs } from '../../lib/local/embedded-sqs.ts';
+import { createQueues, EmbeddedSqs } from '../../lib/local/aws/embedded-sqs.ts';
 import { allows, plannedStatements } from '../support/rights.ts';
 import { ACCOUNT, configOf, REGION, synthesise } from './synthesis.ts';
 

@@ -1,8 +1,8 @@
 import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, it } from 'vitest';
-import { originOf } from '../../lib/init/origin.ts';
-import { projectName } from '../../lib/init/project.ts';
+import { originOf } from '../../lib/cli/commands/init/origin.ts';
+import { projectName } from '../../lib/cli/commands/init/project.ts';
 import { outrigger, root, run } from '../support/commands.ts';
 import { newFolder } from '../support/project.ts';
 

@@ -1,6 +1,13 @@
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import * as z from 'zod';
-import { ConfigMap, CustomResourceDefinition, Deployment, defineResource, Namespace, Secret } from '../../lib/index.ts';
+import {
+  ConfigMap,
+  CustomResourceDefinition,
+  Deployment,
+  defineResource,
+  Namespace,
+  Secret,
+} from '../../lib/api/index.ts';
 import { Cluster } from '../../lib/kube/cluster.ts';
 import { Probe } from '../fixtures/probe.ts';
 import { installCrd, startCluster } from '../support/cluster.ts';

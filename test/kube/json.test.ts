@@ -1,6 +1,6 @@
 import * as fc from 'fast-check';
 import { expect, it } from 'vitest';
-import { fromJson, toJson } from '../../lib/index.ts';
+import { fromJson, toJson } from '../../lib/api/index.ts';
 
 it('writes all but a bigint exactly as JSON.stringify does', async () => {
   for (const value of await fc.sample(fc.jsonValue({ stringUnit: 'binary' }), { numRuns: 300, seed: 1 })) {

@@ -2,7 +2,7 @@ import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, afterEach, expect, it, vi } from 'vitest';
-import { fromKubeconfig } from '../../lib/kube/credentials.ts';
+import { fromKubeconfig } from '../../lib/kube/auth/credentials.ts';
 
 const home = mkdtempSync(join(tmpdir(), 'outrigger-kubeconfig-'));
 afterAll(() => rmSync(home, { recursive: true }));

@@ -3,9 +3,9 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import * as k8s from '@kubernetes/client-node';
 import { expect, it, onTestFinished } from 'vitest';
-import { SCHEMA_WIRE_NAMES, WIRE_NAMES } from '../../lib/core/wire.ts';
-import { ConfigMap, CustomResourceDefinition, NetworkPolicy } from '../../lib/index.ts';
-import { operationsWithWireNames, withWireNames } from '../../lib/kube/body/wire-names.ts';
+import { ConfigMap, CustomResourceDefinition, NetworkPolicy } from '../../lib/api/index.ts';
+import { SCHEMA_WIRE_NAMES, WIRE_NAMES } from '../../lib/api/wire-names.ts';
+import { operationsWithWireNames, withWireNames } from '../../lib/kube/client/wire-names.ts';
 import { root, run } from '../support/commands.ts';
 
 const models = new Map(

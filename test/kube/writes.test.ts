@@ -15,9 +15,9 @@ import {
   RoleBinding,
   Secret,
   UnreachableError,
-} from '../../lib/index.ts';
+} from '../../lib/api/index.ts';
+import { Schemas } from '../../lib/kube/client/schemas.ts';
 import { Cluster } from '../../lib/kube/cluster.ts';
-import { Schemas } from '../../lib/kube/schemas.ts';
 import { findProgram } from '../../lib/launcher/programs.mjs';
 import { addPolicy, addSilentWebhook } from '../support/admission.ts';
 import { installCrd, startCluster } from '../support/cluster.ts';

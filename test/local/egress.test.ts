@@ -6,11 +6,11 @@ import { createServer } from 'node:https';
 import { connect } from 'node:net';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
-import { ConfigMap, CustomResourceDefinition, Service } from '../../lib/index.ts';
-import { EgressGuard, loopbackTarget } from '../../lib/local/egress.ts';
-import { APIService } from '../../lib/local/stand-ins/aggregated-apis.ts';
+import { ConfigMap, CustomResourceDefinition, Service } from '../../lib/api/index.ts';
+import { EgressGuard, loopbackTarget } from '../../lib/local/cluster/egress.ts';
+import { APIService } from '../../lib/local/cluster/stand-ins/aggregated-apis.ts';
 import { until } from '../../lib/local/until.ts';
-import { loopbackCertificate } from '../../lib/local/webhook-certificate.ts';
+import { loopbackCertificate } from '../../lib/local/webhook/certificate.ts';
 import { startCluster } from '../support/cluster.ts';
 import { conditionOf, newNamespace } from '../support/objects.ts';
 

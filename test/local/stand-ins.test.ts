@@ -1,5 +1,4 @@
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
-import { healthOf } from '../../lib/health/health.ts';
 import {
   DaemonSet,
   Deployment,
@@ -12,11 +11,12 @@ import {
   Service,
   ServiceAccount,
   StatefulSet,
-} from '../../lib/index.ts';
-import { APIService } from '../../lib/local/stand-ins/aggregated-apis.ts';
-import { runStandIns } from '../../lib/local/stand-ins/index.ts';
-import { PersistentVolume, StorageClass } from '../../lib/local/stand-ins/storage.ts';
-import { bytesOf } from '../../lib/local/stand-ins/volume-choice.ts';
+} from '../../lib/api/index.ts';
+import { healthOf } from '../../lib/health/health.ts';
+import { APIService } from '../../lib/local/cluster/stand-ins/aggregated-apis.ts';
+import { runStandIns } from '../../lib/local/cluster/stand-ins/index.ts';
+import { PersistentVolume, StorageClass } from '../../lib/local/cluster/stand-ins/storage.ts';
+import { bytesOf } from '../../lib/local/cluster/stand-ins/volume-choice.ts';
 import { until } from '../../lib/local/until.ts';
 import { startCluster } from '../support/cluster.ts';
 import { conditionOf, deployment, newNamespace, unique } from '../support/objects.ts';

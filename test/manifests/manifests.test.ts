@@ -2,11 +2,11 @@ import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, join, relative } from 'node:path';
 import { afterAll, describe, expect, it } from 'vitest';
-import { readFiles } from '../../lib/manifests/files.ts';
-import { objectsIn } from '../../lib/manifests/objects.ts';
-import { wrapAsWork } from '../../lib/manifests/wrap.ts';
+import { wrapAsWork } from '../../lib/cli/commands/work/wrap.ts';
+import { readFiles } from '../../lib/cli/input/files.ts';
+import { objectsIn } from '../../lib/cli/input/objects.ts';
+import { readDocuments } from '../../lib/kube/yaml/read.ts';
 import { Work } from '../../lib/reconcilers/work/resource.ts';
-import { readDocuments } from '../../lib/yaml/read.ts';
 import { outrigger } from '../support/commands.ts';
 
 const home = mkdtempSync(join(tmpdir(), 'outrigger-files-'));

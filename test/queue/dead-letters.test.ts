@@ -1,9 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, it } from 'vitest';
-import { groupIdOf } from '../../lib/core/key.ts';
-import { listDeadLetters, takeDeadLetters } from '../../lib/queue/dead-letters.ts';
-import { byCause, letterOf, rowsOf } from '../../lib/queue/letter.ts';
-import { redrive } from '../../lib/queue/redrive.ts';
+import { groupIdOf } from '../../lib/api/key.ts';
+import { listDeadLetters, takeDeadLetters } from '../../lib/queue/dead-letters/dead-letters.ts';
+import { redrive } from '../../lib/queue/dead-letters/redrive.ts';
+import { byCause, letterOf, rowsOf } from '../../lib/queue/dead-letters/summary.ts';
 import { lane, letter, manyLetters, startDeadLetters } from '../support/letters.ts';
 import { refusal, withSlowMoves, withWholeGroups } from '../support/sqs-stand-in.ts';
 

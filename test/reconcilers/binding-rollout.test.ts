@@ -1,6 +1,6 @@
 // biome-ignore-all lint/suspicious/noTemplateCurlyInString: these are the placeholders under test
 import { describe, expect, it } from 'vitest';
-import { DNS_SUBDOMAIN } from '../../lib/index.ts';
+import { DNS_SUBDOMAIN } from '../../lib/api/index.ts';
 import { choiceOf } from '../../lib/reconcilers/resource-binding/choose.ts';
 import { contentOf, recordOf } from '../../lib/reconcilers/resource-binding/history.ts';
 import { mistakeIn, placementsOf } from '../../lib/reconcilers/resource-binding/placement.ts';

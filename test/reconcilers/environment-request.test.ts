@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, describe, expect, it, vi } from 'vitest';
-import { Job, Namespace, Pod, RoleBinding, ServiceAccount } from '../../lib/index.ts';
-import { runStandInKubelet } from '../../lib/local/kubelet.ts';
+import { Job, Namespace, Pod, RoleBinding, ServiceAccount } from '../../lib/api/index.ts';
+import { runStandInKubelet } from '../../lib/local/cluster/stand-ins/kubelet.ts';
 import { until } from '../../lib/local/until.ts';
 import { endOf } from '../../lib/reconcilers/environment-request/jobs.ts';
 import reconciler from '../../lib/reconcilers/environment-request/reconciler.ts';

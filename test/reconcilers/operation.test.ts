@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
-import { Lease } from '../../lib/index.ts';
+import { Lease } from '../../lib/api/index.ts';
 import { until } from '../../lib/local/until.ts';
 import reconciler from '../../lib/reconcilers/operation/reconciler.ts';
 import { Operation } from '../../lib/reconcilers/operation/resource.ts';

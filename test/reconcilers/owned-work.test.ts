@@ -1,7 +1,7 @@
 // Bindings and Components against a real API server. The tests write the Works' status, as their reconciler would,
 // and play the garbage collector, since the real one would race with them.
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
-import { digest } from '../../lib/index.ts';
+import { digest } from '../../lib/api/index.ts';
 import component from '../../lib/reconcilers/component/reconciler.ts';
 import { LAST_READY } from '../../lib/reconcilers/resource-binding/history.ts';
 import binding from '../../lib/reconcilers/resource-binding/reconciler.ts';

@@ -1,6 +1,6 @@
 // An owner is created again, and the garbage collector has deleted its predecessor's Work before it could take it back.
 import { afterAll, beforeAll, expect, it } from 'vitest';
-import { ConfigMap } from '../../lib/index.ts';
+import { ConfigMap } from '../../lib/api/index.ts';
 import { until } from '../../lib/local/until.ts';
 import component from '../../lib/reconcilers/component/reconciler.ts';
 import binding from '../../lib/reconcilers/resource-binding/reconciler.ts';

@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, expect, it } from 'vitest';
-import { ConfigMap } from '../../lib/index.ts';
+import { ConfigMap } from '../../lib/api/index.ts';
 import { Cluster } from '../../lib/kube/cluster.ts';
 import component from '../../lib/reconcilers/component/reconciler.ts';
 import binding from '../../lib/reconcilers/resource-binding/reconciler.ts';

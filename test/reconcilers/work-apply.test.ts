@@ -11,7 +11,7 @@ import {
   Pod,
   Secret,
   Service,
-} from '../../lib/index.ts';
+} from '../../lib/api/index.ts';
 import { findProgram } from '../../lib/launcher/programs.mjs';
 import { until } from '../../lib/local/until.ts';
 import { Work } from '../../lib/reconcilers/work/resource.ts';

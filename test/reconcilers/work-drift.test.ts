@@ -13,9 +13,9 @@ import {
   RoleBinding,
   Secret,
   Service,
-} from '../../lib/index.ts';
+} from '../../lib/api/index.ts';
 import { until } from '../../lib/local/until.ts';
-import { loopbackCertificate } from '../../lib/local/webhook-certificate.ts';
+import { loopbackCertificate } from '../../lib/local/webhook/certificate.ts';
 import { Work } from '../../lib/reconcilers/work/resource.ts';
 import { installCrd, startCluster } from '../support/cluster.ts';
 import { configMap, deployment, newNamespace, unique } from '../support/objects.ts';

@@ -10,7 +10,7 @@ import {
   Pod,
   Secret,
   Service,
-} from '../../lib/index.ts';
+} from '../../lib/api/index.ts';
 import { until } from '../../lib/local/until.ts';
 import { Work } from '../../lib/reconcilers/work/resource.ts';
 import { installCrd, startCluster } from '../support/cluster.ts';

@@ -12,7 +12,7 @@ import {
   Secret,
   Service,
   StatefulSet,
-} from '../../lib/index.ts';
+} from '../../lib/api/index.ts';
 import { until } from '../../lib/local/until.ts';
 import { ResourceBinding } from '../../lib/reconcilers/resource-binding/resource.ts';
 import { Work } from '../../lib/reconcilers/work/resource.ts';

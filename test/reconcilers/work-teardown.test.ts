@@ -10,7 +10,7 @@ import {
   Namespace,
   PersistentVolumeClaim,
   Pod,
-} from '../../lib/index.ts';
+} from '../../lib/api/index.ts';
 import { Cluster } from '../../lib/kube/cluster.ts';
 import { until } from '../../lib/local/until.ts';
 import { Work } from '../../lib/reconcilers/work/resource.ts';

@@ -2,8 +2,8 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, it, onTestFinished } from 'vitest';
-import { fromJson } from '../../lib/core/json.ts';
-import { ConfigMap, Deployment, Job } from '../../lib/index.ts';
+import { ConfigMap, Deployment, Job } from '../../lib/api/index.ts';
+import { fromJson } from '../../lib/api/values/json.ts';
 import { until } from '../../lib/local/until.ts';
 import { Work } from '../../lib/reconcilers/work/resource.ts';
 import { installCrd, startCluster } from '../support/cluster.ts';

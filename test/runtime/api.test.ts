@@ -1,7 +1,5 @@
 import { afterAll, beforeAll, describe, expect, it, onTestFinished } from 'vitest';
 import * as z from 'zod';
-import { outlineOf } from '../../lib/core/reconciler.ts';
-import { Forwarder } from '../../lib/events/forwarder.ts';
 import {
   ConfigMap,
   defineReconciler,
@@ -15,9 +13,11 @@ import {
   ServiceAccount,
   validated,
   waiting,
-} from '../../lib/index.ts';
+} from '../../lib/api/index.ts';
+import { outlineOf } from '../../lib/api/reconciler.ts';
+import { Forwarder } from '../../lib/events/forwarder/forwarder.ts';
 import { Cluster } from '../../lib/kube/cluster.ts';
-import { Brake } from '../../lib/queue/brake.ts';
+import { Brake } from '../../lib/queue/fleet-pause.ts';
 import { sweep } from '../../lib/runtime/sweep.ts';
 import { addSilentWebhook } from '../support/admission.ts';
 import { installCrd, startCluster } from '../support/cluster.ts';

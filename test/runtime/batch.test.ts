@@ -10,7 +10,7 @@ import {
   ready,
   Service,
   waiting,
-} from '../../lib/index.ts';
+} from '../../lib/api/index.ts';
 import { sweep } from '../../lib/runtime/sweep.ts';
 import { Probe } from '../fixtures/probe.ts';
 import { installCrd, startCluster } from '../support/cluster.ts';

@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, expect, it } from 'vitest';
-import { Namespace, UnreachableError } from '../../lib/index.ts';
-import { Breaker } from '../../lib/kube/breaker.ts';
+import { Namespace, UnreachableError } from '../../lib/api/index.ts';
+import { Breaker } from '../../lib/kube/client/breaker.ts';
 import { Cluster } from '../../lib/kube/cluster.ts';
 import { sweep } from '../../lib/runtime/sweep.ts';
 import probe, { Probe } from '../fixtures/probe.ts';

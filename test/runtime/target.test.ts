@@ -1,6 +1,6 @@
 import { expect, it } from 'vitest';
 import { Cluster } from '../../lib/kube/cluster.ts';
-import { targetOf } from '../../lib/runtime/target.ts';
+import { targetOf } from '../../lib/runtime/reconcile/target.ts';
 
 const clusters = new Map(['hub', 'edge'].map((name) => [name, new Cluster(name, () => Promise.reject())]));
 

@@ -1,12 +1,12 @@
 import { mkdtempSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { CustomResourceDefinition, crdOf } from '../../lib/index.ts';
+import { CustomResourceDefinition, crdOf } from '../../lib/api/index.ts';
+import { fromKubeconfig } from '../../lib/kube/auth/credentials.ts';
 import { Cluster } from '../../lib/kube/cluster.ts';
-import { fromKubeconfig } from '../../lib/kube/credentials.ts';
-import { type ControlPlaneOptions, startControlPlane } from '../../lib/local/control-plane.ts';
-import { writeKubeconfig } from '../../lib/local/kubeconfig-file.ts';
-import { Processes } from '../../lib/local/processes.ts';
+import { type ControlPlaneOptions, startControlPlane } from '../../lib/local/cluster/control-plane.ts';
+import { writeKubeconfig } from '../../lib/local/cluster/kubeconfig-file.ts';
+import { Processes } from '../../lib/local/process/processes.ts';
 import { until } from '../../lib/local/until.ts';
 
 /** A real control plane with nothing of ours in it. */

@@ -1,5 +1,5 @@
 import { randomBytes } from 'node:crypto';
-import { ClusterRoleBinding, findCondition, Namespace, RoleBinding } from '../../lib/index.ts';
+import { ClusterRoleBinding, findCondition, Namespace, RoleBinding } from '../../lib/api/index.ts';
 
 export const unique = (prefix) => `${prefix}-${randomBytes(3).toString('hex')}`;
 

@@ -3,9 +3,9 @@ import { once } from 'node:events';
 import { mkdirSync, mkdtempSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { onTestFinished } from 'vitest';
-import { ConfigMap, Secret, ServiceAccount } from '../../lib/index.ts';
-import { objectPath } from '../../lib/kube/paths.ts';
-import { freePort } from '../../lib/local/ports.ts';
+import { ConfigMap, Secret, ServiceAccount } from '../../lib/api/index.ts';
+import { objectPath } from '../../lib/kube/client/paths.ts';
+import { freePort } from '../../lib/local/process/ports.ts';
 
 /** Makes the files under a folder appear at the root, as mounts would, so that the program runs unchanged. */
 const mountScript = (root) => `

@@ -1,7 +1,7 @@
-import { functionsOf } from '../../infra/topology.ts';
-import { outlineOf } from '../../lib/core/reconciler.ts';
+import { outlineOf } from '../../lib/api/reconciler.ts';
 import { settingsSchema } from '../../lib/core/settings.ts';
-import { createQueues, EmbeddedSqs } from '../../lib/local/embedded-sqs.ts';
+import { functionsOf } from '../../lib/deploy/topology.ts';
+import { createQueues, EmbeddedSqs } from '../../lib/local/aws/embedded-sqs.ts';
 
 /** Everything that the embedded SQS is sent from now on, with its body parsed where it is JSON. */
 export function recordSends(server) {

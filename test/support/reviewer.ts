@@ -2,9 +2,9 @@ import { once } from 'node:events';
 import { createServer } from 'node:https';
 import { json } from 'node:stream/consumers';
 import { onTestFinished } from 'vitest';
-import { ConfigMap } from '../../lib/index.ts';
+import { ConfigMap } from '../../lib/api/index.ts';
 import { until } from '../../lib/local/until.ts';
-import { loopbackCertificate } from '../../lib/local/webhook-certificate.ts';
+import { loopbackCertificate } from '../../lib/local/webhook/certificate.ts';
 import { unique } from './objects.ts';
 
 const PROBE = 'admission-probe';

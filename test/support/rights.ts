@@ -1,6 +1,6 @@
 // Holds the calls that are made to the embedded SQS against the rights that a deployment gives.
 import { forwarderRights, functionRights, operatorRights, webhookRights } from '../../infra/rights.ts';
-import { functionsOf } from '../../infra/topology.ts';
+import { functionsOf } from '../../lib/deploy/topology.ts';
 
 /** IAM has no actions of its own for the batch calls. */
 const iamName = (action) => `sqs:${action.replace(/Batch$/, '')}`;

@@ -1,10 +1,10 @@
 import { randomUUID } from 'node:crypto';
 import { onTestFinished } from 'vitest';
-import { groupIdOf } from '../../lib/core/key.ts';
+import { groupIdOf } from '../../lib/api/key.ts';
 import { wakeOf } from '../../lib/queue/message.ts';
-import { reconcileBatch } from '../../lib/runtime/batch.ts';
 import { deadlineIn } from '../../lib/runtime/deadline.ts';
 import { environmentOf } from '../../lib/runtime/environment.ts';
+import { reconcileBatch } from '../../lib/runtime/reconcile/batch.ts';
 import { startQueues } from './queues.ts';
 
 /** A record as Lambda would pass it, from a message that was sent, a message, or any text. */

@@ -1,14 +1,14 @@
 import { onTestFinished } from 'vitest';
 import * as z from 'zod';
+import { ConfigMap, defineReconciler, defineResource, ready, Secret, Service } from '../../lib/api/index.ts';
 import { answer } from '../../lib/events/webhook/endpoint.ts';
 import { requestOf, resultOf } from '../../lib/events/webhook/function-url.ts';
 import { Keyring } from '../../lib/events/webhook/keyring.ts';
 import { signatureOf, tokenOf } from '../../lib/events/webhook/token.ts';
-import { ConfigMap, defineReconciler, defineResource, ready, Secret, Service } from '../../lib/index.ts';
-import { Secrets } from '../../lib/kube/secrets.ts';
-import { EmbeddedSecrets } from '../../lib/local/webhook-secrets.ts';
-import { FunctionUrl } from '../../lib/local/webhook-url.ts';
+import { EmbeddedSecrets } from '../../lib/local/aws/secrets.ts';
+import { FunctionUrl } from '../../lib/local/webhook/function-url.ts';
 import { Outbox } from '../../lib/queue/outbox.ts';
+import { Secrets } from '../../lib/secrets/secrets.ts';
 import { startQueues } from './queues.ts';
 
 export const Site = defineResource({ apiVersion: 'example.com/v1', kind: 'Site', spec: z.object({}) });

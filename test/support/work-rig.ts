@@ -1,5 +1,5 @@
 import { expect } from 'vitest';
-import { Event } from '../../lib/index.ts';
+import { Event } from '../../lib/api/index.ts';
 import { until } from '../../lib/local/until.ts';
 import reconciler from '../../lib/reconcilers/work/reconciler.ts';
 import { Work } from '../../lib/reconcilers/work/resource.ts';

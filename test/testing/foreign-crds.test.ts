@@ -7,8 +7,8 @@ import {
   defineReconciler,
   defineResource,
   ready,
-} from '../../lib/index.ts';
-import { installCrd } from '../../lib/local/crds.ts';
+} from '../../lib/api/index.ts';
+import { installCrd } from '../../lib/local/cluster/crds.ts';
 import { startStack } from '../../lib/local/stack.ts';
 import { until } from '../../lib/local/until.ts';
 import { startTest } from '../../lib/testing/index.ts';

@@ -11,7 +11,7 @@ import {
   ready,
   Secret,
   waiting,
-} from '../../lib/index.ts';
+} from '../../lib/api/index.ts';
 import { callOf, matches } from '../../lib/testing/faults.ts';
 import { startTest } from '../../lib/testing/index.ts';
 import { deployment } from '../support/objects.ts';

@@ -1,8 +1,8 @@
 import * as fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
+import { readDocuments } from '../../lib/kube/yaml/read.ts';
+import { writeDocument } from '../../lib/kube/yaml/write.ts';
 import { findProgram } from '../../lib/launcher/programs.mjs';
-import { readDocuments } from '../../lib/yaml/read.ts';
-import { writeDocument } from '../../lib/yaml/write.ts';
 import { run } from '../support/commands.ts';
 
 const HEAD = 'apiVersion: example.com/v1\nkind: Sample\nmetadata: {name: a}\n';

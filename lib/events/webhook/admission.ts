@@ -1,10 +1,10 @@
 // Reads an admission review as the change that a watch would have shown, and leaves who wakes to the rules.
 import { isDeepStrictEqual } from 'node:util';
 import * as z from 'zod';
-import { isOwnedBy, type Key, keyText, parseKey } from '../../core/key.ts';
-import { Lease, Secret } from '../../core/kinds.ts';
-import { groupOf, type Kind, resourceName } from '../../core/object.ts';
-import { fieldManagerOf } from '../../core/reconciler.ts';
+import { isOwnedBy, type Key, keyText, parseKey } from '../../api/key.ts';
+import { Lease, Secret } from '../../api/kinds.ts';
+import { groupOf, type Kind, resourceName } from '../../api/object.ts';
+import { fieldManagerOf } from '../../api/reconciler.ts';
 import { FALLBACK_PERIOD_MS, nextSlot } from '../../core/schedule.ts';
 import { ADMISSION_PROBE } from '../../core/settings.ts';
 import { type Heartbeat, type Timer, timerOf } from '../../queue/message.ts';

@@ -1,6 +1,6 @@
 // What a forwarder posts. Each message is built anew, so that no field of a timer or a dead letter can ride along.
 import * as z from 'zod';
-import { type Key, keyText, marked, parseKey } from '../../core/key.ts';
+import { type Key, keyText, marked, parseKey } from '../../api/key.ts';
 import { FORMAT_VERSION, type Heartbeat, type Wake, wakeOf } from '../../queue/message.ts';
 import { type Source, wokenBy } from '../rules.ts';
 import { decodeBody } from './request.ts';

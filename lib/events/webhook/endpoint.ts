@@ -1,7 +1,7 @@
 // The webhook: a request in, wakes out. It reaches no cluster, and knows only the settings, the secrets and the queues.
-import type { Log } from '../../core/context.ts';
-import { messageOf } from '../../core/errors.ts';
-import { keyText } from '../../core/key.ts';
+import type { Log } from '../../api/context.ts';
+import { messageOf } from '../../api/errors.ts';
+import { keyText } from '../../api/key.ts';
 import type { Settings } from '../../core/settings.ts';
 import { type Heartbeat, type Wake, wakeOf } from '../../queue/message.ts';
 import type { Outbox, Refusals } from '../../queue/outbox.ts';
@@ -9,7 +9,7 @@ import { type Source, sourcesOf } from '../rules.ts';
 import { allowed, decodeReview, heartbeatIn, timersFor } from './admission.ts';
 import { bySignature, byToken, type Gate } from './authenticate.ts';
 import { couldWake, decodeBatch } from './batch.ts';
-import { keyAt } from './plain-wake.ts';
+import { keyAt } from './key-route.ts';
 import { type Answer, Refusal, type WebhookRequest } from './request.ts';
 
 export interface Webhook extends Gate {

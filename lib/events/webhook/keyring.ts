@@ -1,6 +1,6 @@
-import { ConfigError } from '../../core/errors.ts';
+import { ConfigError } from '../../api/errors.ts';
 import type { Settings } from '../../core/settings.ts';
-import type { Secrets } from '../../kube/secrets.ts';
+import type { Secrets } from '../../secrets/secrets.ts';
 import { usableSecret } from './token.ts';
 
 /** How long a withdrawn secret goes on working. */

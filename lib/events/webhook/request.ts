@@ -1,5 +1,5 @@
 import type * as z from 'zod';
-import { decodeText, describeIssues, oneLine } from '../../core/text.ts';
+import { decodeText, describeIssues, oneLine } from '../../api/values/text.ts';
 
 export interface WebhookRequest {
   method: string;

@@ -1,5 +1,5 @@
-import { ConfigError, messageOf } from '../../core/errors.ts';
-import { oneLine } from '../../core/text.ts';
+import { ConfigError, messageOf } from '../../api/errors.ts';
+import { oneLine } from '../../api/values/text.ts';
 import type { Heartbeat, Message, Wake } from '../../queue/message.ts';
 import type { Refusals } from '../../queue/outbox.ts';
 import { SIGNATURE_HEADER, signatureOf } from './token.ts';

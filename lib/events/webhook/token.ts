@@ -1,7 +1,7 @@
 // A cluster's secret never leaves AWS. Each kind of caller holds a token derived from it, good for that use alone: the
 // one in an admission URL, which many can read, signs no batch.
 import { createHash, createHmac, timingSafeEqual } from 'node:crypto';
-import { ConfigError } from '../../core/errors.ts';
+import { ConfigError } from '../../api/errors.ts';
 
 export type Use = 'forwarder' | 'admission' | 'wake';
 

@@ -1,7 +1,7 @@
 // Checks and evaluates one CEL expression. Import this lazily: it brings the CEL library with it.
 import { createContext, Script } from 'node:vm';
 import { Environment, type ParseResult } from '@marcbachmann/cel-js';
-import { messageOf } from '../../core/errors.ts';
+import { messageOf } from '../../api/errors.ts';
 import { METER_PREFIX, Meter, metered } from './meter.ts';
 
 /** `missing`: it reads a field that the object does not have. `broken`: it is wrong, or costs too much. */

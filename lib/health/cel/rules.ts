@@ -1,6 +1,6 @@
 // Users' own rules, in CEL. This file picks the rule for an object and turns its results into a verdict. It loads
 // `expression.ts`, and with it the CEL library, only once a rule applies. `meter.ts` bounds what an expression costs.
-import { groupKindOf, splitApiVersion } from '../../core/object.ts';
+import { groupKindOf, splitApiVersion } from '../../api/object.ts';
 import type { HealthRule } from '../../core/settings.ts';
 import {
   countOf,

@@ -1,5 +1,5 @@
 // What a Component says of itself. All three conditions are worked out on every pass, so none can go stale.
-import { bounded, type ConditionUpdate, digest, parseDuration, timestamp, titleOf, toJson } from '../../index.ts';
+import { bounded, type ConditionUpdate, digest, parseDuration, timestamp, titleOf, toJson } from '../../api/index.ts';
 import { fieldsNamedIn, shortened } from '../owned-work/messages.ts';
 import {
   conditionOf,

@@ -8,7 +8,7 @@ import {
   type Outcome,
   ready,
   waiting,
-} from '../../index.ts';
+} from '../../api/index.ts';
 import { adoptWorks, isControlledBy, isOrphanOf } from '../owned-work/adopt.ts';
 import { ownCrdRule, removeWork, worksToRemove } from '../owned-work/release.ts';
 import { decideRounding } from '../owned-work/rounding.ts';

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { DNS_LABEL, defineResource, durationSchema, validated } from '../../index.ts';
+import { DNS_LABEL, defineResource, durationSchema, validated } from '../../api/index.ts';
 import { roundedIntegersSchema } from '../owned-work/rounding.ts';
 import { workTemplateSchema } from '../work/resource.ts';
 

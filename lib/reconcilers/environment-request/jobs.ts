@@ -1,5 +1,5 @@
 // The Jobs of a request: their names, their manifests, and how they are read.
-import { type Draft, digest, Job, type Key, type Kube, type Live, marked, Pod } from '../../index.ts';
+import { type Draft, digest, Job, type Key, type Kube, type Live, marked, Pod } from '../../api/index.ts';
 import type { Provider, RequestObject } from './resource.ts';
 
 type JobBody = NonNullable<typeof Job.body>;

@@ -1,4 +1,4 @@
-import { type Context, isStatus, Job } from '../../index.ts';
+import { type Context, isStatus, Job } from '../../api/index.ts';
 import { jobName, jobOf, readJobs, type Sighting } from './jobs.ts';
 import type { RequestObject, RequestStatus } from './resource.ts';
 import { result } from './result.ts';

@@ -13,7 +13,7 @@ import {
   PermanentError,
   ready,
   waiting,
-} from '../../index.ts';
+} from '../../api/index.ts';
 import { deleteJob } from './jobs.ts';
 import { giveUp, provide } from './provide.ts';
 import { isOver, type Release, release, skipReleases } from './release.ts';

@@ -1,5 +1,5 @@
 // Stops what runs and gives back what was taken. Each state is saved before the step that relies on it.
-import { type Context, isStatus, Job, type Kube } from '../../index.ts';
+import { type Context, isStatus, Job, type Kube } from '../../api/index.ts';
 import {
   deleteJob,
   isRunning,

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { DNS_LABEL, DNS_SUBDOMAIN, defineResource, durationSchema, type Instance, validated } from '../../index.ts';
+import { DNS_LABEL, DNS_SUBDOMAIN, defineResource, durationSchema, type Instance, validated } from '../../api/index.ts';
 import { finalVerdict } from '../operation/resource.ts';
 
 const MAX_PROVIDERS = 20;

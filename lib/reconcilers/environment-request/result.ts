@@ -1,5 +1,5 @@
 // What one Job came to.
-import { bounded, compareText } from '../../index.ts';
+import { bounded, compareText } from '../../api/index.ts';
 import { CONTAINER, endOf, type JobObject, type PodObject, type Sighting } from './jobs.ts';
 import { CONCLUSIONS, DESCRIPTION_LENGTH } from './resource.ts';
 

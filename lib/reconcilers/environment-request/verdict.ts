@@ -1,5 +1,5 @@
 // From the Jobs of all providers to one verdict. Nothing here does I/O.
-import { bounded, counted, parseDuration } from '../../index.ts';
+import { bounded, counted, parseDuration } from '../../api/index.ts';
 import { jobName, type Sighting } from './jobs.ts';
 import { MESSAGE_LENGTH, type ProviderStatus, type RequestObject, type RequestStatus } from './resource.ts';
 import { delayOf, type Result, result, resultOf } from './result.ts';

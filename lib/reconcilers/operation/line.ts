@@ -1,5 +1,5 @@
 // Whose turn it is at a target.
-import { compareText } from '../../index.ts';
+import { compareText } from '../../api/index.ts';
 import { isHeldBack } from './protocol.ts';
 import type { OperationObject } from './resource.ts';
 

@@ -1,6 +1,15 @@
 // One Operation at a time on a target. The lock is a Lease that is created to take it and deleted, by uid, to free it.
 // It never changes hands, so a reconcile that acts on an old reading can neither take nor free another's.
-import { digest, isStatus, type Kube, Lease, type Live, microTimestamp, parseDuration, type Ref } from '../../index.ts';
+import {
+  digest,
+  isStatus,
+  type Kube,
+  Lease,
+  type Live,
+  microTimestamp,
+  parseDuration,
+  type Ref,
+} from '../../api/index.ts';
 import { lineOf, ticketOf } from './line.ts';
 import { occupiesUntil } from './progress.ts';
 import { isFinished, UNSETTLED } from './protocol.ts';

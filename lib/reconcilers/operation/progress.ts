@@ -1,5 +1,5 @@
 // How an Operation moves on. Nothing here does I/O.
-import { bounded, parseDuration } from '../../index.ts';
+import { bounded, parseDuration } from '../../api/index.ts';
 import { isFinished, REPORT_ANNOTATION, reportText, silenceEndsAt } from './protocol.ts';
 import { type OperationObject, type OperationStatus, STEP_MESSAGE_LENGTH, type StepStatus } from './resource.ts';
 

@@ -1,5 +1,5 @@
 // What the reconciler and the workers agree on.
-import { findCondition, parseDuration } from '../../index.ts';
+import { findCondition, parseDuration } from '../../api/index.ts';
 import type { OperationObject, StepStatus } from './resource.ts';
 
 /** On an Operation that has finished and given up its target, so that lists and watches can leave it out. */

@@ -7,7 +7,7 @@ import {
   parseDuration,
   ready,
   waiting,
-} from '../../index.ts';
+} from '../../api/index.ts';
 import { leaveTarget, takeTarget } from './lock.ts';
 import { advance, currentStep, deadlineOf, fail, kindOf, occupiesUntil, type Progress, start } from './progress.ts';
 import { isFinished, SETTLED_LABEL } from './protocol.ts';

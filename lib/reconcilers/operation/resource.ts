@@ -7,7 +7,7 @@ import {
   type Rule,
   type Validation,
   validated,
-} from '../../index.ts';
+} from '../../api/index.ts';
 
 /** With every step's log full, the object still fits in etcd. */
 const MAX_STEPS = 32;

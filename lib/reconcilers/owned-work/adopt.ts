@@ -1,6 +1,6 @@
 // An owner that is created again takes back the Works of its predecessor, in place. A Work shows whose it was by the
 // ownership annotation, which holds the owner's kind, cluster, namespace and name, and no uid.
-import { type Context, type Instance, isOwnedBy, type Kind, type Metadata, titleOf } from '../../index.ts';
+import { type Context, type Instance, isOwnedBy, type Kind, type Metadata, titleOf } from '../../api/index.ts';
 import { REPLACED, Work } from '../work/resource.ts';
 import type { LiveWork } from './standing.ts';
 

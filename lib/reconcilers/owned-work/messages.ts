@@ -1,5 +1,5 @@
 // How an owner passes on what its Work says.
-import { bounded } from '../../index.ts';
+import { bounded } from '../../api/index.ts';
 
 const SHORTEST_LINE = 120;
 

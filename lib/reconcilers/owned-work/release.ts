@@ -1,4 +1,11 @@
-import { type Context, CustomResourceDefinition, type Instance, type Kind, type Rule, timestamp } from '../../index.ts';
+import {
+  type Context,
+  CustomResourceDefinition,
+  type Instance,
+  type Kind,
+  type Rule,
+  timestamp,
+} from '../../api/index.ts';
 import { Work } from '../work/resource.ts';
 import type { LiveWork } from './standing.ts';
 import { amendWork, type Writer } from './write.ts';

@@ -1,7 +1,7 @@
 // The first release rounded integers beyond 2^53 on their way from an owner into its Work. Correcting such a Work
 // would change a workload that nobody has asked to change, so it keeps its manifests until the template next changes.
 import * as z from 'zod';
-import { digest, toJson } from '../../index.ts';
+import { digest, toJson } from '../../api/index.ts';
 import type { WorkSpec, WorkTemplate } from '../work/resource.ts';
 import type { LiveWork } from './standing.ts';
 

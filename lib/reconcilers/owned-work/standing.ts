@@ -1,6 +1,7 @@
 // How a Work's status is read by those who own the Work, and by the commands that show it.
+
+import { type Condition, findCondition, type Live } from '../../api/index.ts';
 import type { ManifestCondition } from '../../apply/index.ts';
-import { type Condition, findCondition, type Live } from '../../index.ts';
 import type { Work } from '../work/resource.ts';
 
 export type LiveWork = Live<NonNullable<typeof Work.body>>;

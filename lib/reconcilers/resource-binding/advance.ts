@@ -1,4 +1,4 @@
-import { type Context, type Instance, messageOf } from '../../index.ts';
+import { type Context, type Instance, messageOf } from '../../api/index.ts';
 import { removeWork } from '../owned-work/release.ts';
 import type { LiveWork } from '../owned-work/standing.ts';
 import { amendWork, hasFields, writeWork } from '../owned-work/write.ts';

@@ -1,4 +1,4 @@
-import { compareText, type Fleet, type FleetCluster } from '../../index.ts';
+import { compareText, type Fleet, type FleetCluster } from '../../api/index.ts';
 import type { Problem } from './placement.ts';
 import type { BindingSpec, ClusterSelector } from './resource.ts';
 

@@ -5,7 +5,7 @@
 // That the Work has been ready at its present spec is noted in the binding's status, which is written at that moment
 // anyway. If the note is lost, the Work says it again for as long as it is ready. Where nothing is known, as of a Work
 // from the first release, a cluster waits for its turn.
-import { compareText, digest, toJson } from '../../index.ts';
+import { compareText, digest, toJson } from '../../api/index.ts';
 import { conditionOf, isDown, type LiveWork, standingOf } from '../owned-work/standing.ts';
 import type { WorkSpec, WorkTemplate } from '../work/resource.ts';
 

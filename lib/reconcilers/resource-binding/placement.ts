@@ -1,5 +1,5 @@
 // Where each cluster stands in a rollout. It is worked out afresh from the Works on every pass.
-import { compareText, type FleetCluster, PermanentError } from '../../index.ts';
+import { compareText, type FleetCluster, PermanentError } from '../../api/index.ts';
 import { type LiveWork, standingOf } from '../owned-work/standing.ts';
 import { hasSpec } from '../owned-work/write.ts';
 import type { WorkSpec, WorkTemplate } from '../work/resource.ts';

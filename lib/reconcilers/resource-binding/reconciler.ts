@@ -1,7 +1,15 @@
 // A ResourceBinding keeps one Work in the hub for each chosen cluster. Each reconcile reads the Works, works out where
 // each cluster stands (placement.ts), decides on the next step (steps.ts), writes it (advance.ts), and reports
 // (roll-up.ts and verdict.ts). Only advance.ts and works.ts make requests.
-import { type Context, defineReconciler, failed, failedForGood, type Outcome, ready, waiting } from '../../index.ts';
+import {
+  type Context,
+  defineReconciler,
+  failed,
+  failedForGood,
+  type Outcome,
+  ready,
+  waiting,
+} from '../../api/index.ts';
 import { ownCrdRule, worksToRemove } from '../owned-work/release.ts';
 import { decideRounding } from '../owned-work/rounding.ts';
 import { Work } from '../work/resource.ts';

@@ -1,6 +1,6 @@
 import * as z from 'zod';
+import { conditionSchema, DNS_LABEL, defineResource, validated } from '../../api/index.ts';
 import { diffDetailsSchema, driftDetailsSchema, identifierSchema } from '../../apply/index.ts';
-import { conditionSchema, DNS_LABEL, defineResource, validated } from '../../index.ts';
 import { roundedIntegersSchema } from '../owned-work/rounding.ts';
 import { workTemplateSchema } from '../work/resource.ts';
 

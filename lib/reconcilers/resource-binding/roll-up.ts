@@ -1,6 +1,7 @@
 // From the Works to the binding's status. It reads no clock, so the same facts give the same result.
+
+import { bounded, compareText } from '../../api/index.ts';
 import { identityOf, type ManifestCondition } from '../../apply/index.ts';
-import { bounded, compareText } from '../../index.ts';
 import { shortened } from '../owned-work/messages.ts';
 import { failureOf, objectsOf, reportOf, standingOf, UNREACHABLE } from '../owned-work/standing.ts';
 import { specIdOf } from './history.ts';

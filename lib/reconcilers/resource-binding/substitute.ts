@@ -1,4 +1,4 @@
-import { type FleetCluster, firstOf, PermanentError } from '../../index.ts';
+import { type FleetCluster, firstOf, PermanentError } from '../../api/index.ts';
 
 /** Only `${cluster.…}` is ours, so that a script's `${HOME}` passes through. A second `$` keeps it as text. */
 const PLACEHOLDER = /\$(\$?)\{cluster\.([^{}]*)(\}?)/g;

@@ -1,5 +1,5 @@
 // What the clusters' positions come to: the binding's conditions, and one sentence on the rollout.
-import { type ConditionUpdate, counted, firstOf } from '../../index.ts';
+import { type ConditionUpdate, counted, firstOf } from '../../api/index.ts';
 import { fieldsNamedIn, shortened } from '../owned-work/messages.ts';
 import { conditionOf } from '../owned-work/standing.ts';
 import type { WorkTemplate } from '../work/resource.ts';

@@ -1,4 +1,4 @@
-import type { Child, Context, Instance, Kube } from '../../index.ts';
+import type { Child, Context, Instance, Kube } from '../../api/index.ts';
 import { adoptWorks, isControlledBy, isOrphanOf } from '../owned-work/adopt.ts';
 import type { LiveWork } from '../owned-work/standing.ts';
 import { nameAfter } from '../owned-work/write.ts';

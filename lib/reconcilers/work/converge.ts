@@ -1,5 +1,6 @@
 // One reconcile of a Work that is not being deleted: apply or compare, prune, and report.
 import { isDeepStrictEqual } from 'node:util';
+import { type Context, findCondition, type Outcome, waiting } from '../../api/index.ts';
 import {
   applyAll,
   BYTE_LIMIT,
@@ -16,7 +17,6 @@ import {
   sizeOf,
   unknown,
 } from '../../apply/index.ts';
-import { type Context, findCondition, type Outcome, waiting } from '../../index.ts';
 import { neighboursOf } from './neighbours.ts';
 import { prune } from './prune.ts';
 import type { WorkObject, WorkStatus } from './resource.ts';

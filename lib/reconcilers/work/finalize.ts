@@ -1,5 +1,5 @@
 // Takes a deleted Work's objects down, or lets go of them.
-import { inShort, inventoryOf, readManifests, tearDown } from '../../apply/index.ts';
+
 import {
   type Context,
   CustomResourceDefinition,
@@ -9,7 +9,8 @@ import {
   type Outcome,
   ready,
   waiting,
-} from '../../index.ts';
+} from '../../api/index.ts';
+import { inShort, inventoryOf, readManifests, tearDown } from '../../apply/index.ts';
 import { neighboursOf } from './neighbours.ts';
 import { REPLACED, type WorkObject, type WorkStatus } from './resource.ts';
 import { clusterUidOf, siteOf } from './target.ts';

@@ -1,6 +1,7 @@
 // Finds what the other Works and the bindings of a Work's namespace want in its cluster.
+
+import { type Context, type FleetCluster, isStatus, type Live, PermanentError, timestamp } from '../../api/index.ts';
 import { identifiersIn, type Listing, type Neighbours } from '../../apply/index.ts';
-import { type Context, type FleetCluster, isStatus, type Live, PermanentError, timestamp } from '../../index.ts';
 import type { LiveWork } from '../owned-work/standing.ts';
 import { choiceOf } from '../resource-binding/choose.ts';
 import { type BindingSpec, ResourceBinding } from '../resource-binding/resource.ts';

@@ -1,4 +1,6 @@
 // When what a Work has dropped may go. It stays until whatever may be replacing it is available.
+
+import { findCondition } from '../../api/index.ts';
 import {
   findHoldersOfAllocation,
   type Identifier,
@@ -13,7 +15,6 @@ import {
   type Teardown,
   tearDown,
 } from '../../apply/index.ts';
-import { findCondition } from '../../index.ts';
 import type { WorkSpec } from './resource.ts';
 
 export interface Pruning extends Teardown {

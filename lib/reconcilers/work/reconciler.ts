@@ -1,4 +1,3 @@
-import { unknown } from '../../apply/index.ts';
 import {
   ClusterRole,
   ClusterRoleBinding,
@@ -18,7 +17,8 @@ import {
   Service,
   ServiceAccount,
   StatefulSet,
-} from '../../index.ts';
+} from '../../api/index.ts';
+import { unknown } from '../../apply/index.ts';
 import { converge } from './converge.ts';
 import { CRD_NAME, finalize } from './finalize.ts';
 import { Work } from './resource.ts';

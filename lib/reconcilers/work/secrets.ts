@@ -1,6 +1,7 @@
 // Secrets that are copied from beside the Work, so that their values stand in no spec.
+
+import { ApiError, type Context, PermanentError, Secret } from '../../api/index.ts';
 import { RECREATE, type Site, type Source, throwIfGeneral } from '../../apply/index.ts';
-import { ApiError, type Context, PermanentError, Secret } from '../../index.ts';
 import type { WorkSpec } from './resource.ts';
 
 /** With that type, the target's token controller would delete the copy. */

@@ -1,7 +1,8 @@
 // The cluster in which a Work acts, and the proof that it is still the same one.
+
+import { type Context, Namespace, PermanentError, parseDuration } from '../../api/index.ts';
 import type { Site } from '../../apply/index.ts';
 import { createJudge } from '../../health/judge.ts';
-import { type Context, Namespace, PermanentError, parseDuration } from '../../index.ts';
 import type { WorkObject } from './resource.ts';
 
 /** On a Work: the uid of a cluster that has replaced its target, and that it may go on with. */

@@ -1,14 +1,5 @@
 // What a finished pass comes to, and when to look again. Pure.
-import {
-  describe,
-  GIVEN_UP,
-  type Identifier,
-  inShort,
-  isPermanent,
-  type ManifestCondition,
-  pauseEnd,
-  type Report,
-} from '../../apply/index.ts';
+
 import {
   type Check,
   counted,
@@ -19,7 +10,17 @@ import {
   parseDuration,
   ready,
   waiting,
-} from '../../index.ts';
+} from '../../api/index.ts';
+import {
+  describe,
+  GIVEN_UP,
+  type Identifier,
+  inShort,
+  isPermanent,
+  type ManifestCondition,
+  pauseEnd,
+  type Report,
+} from '../../apply/index.ts';
 import type { Pruning } from './prune.ts';
 import type { WorkSpec } from './resource.ts';
 

@@ -1,7 +1,7 @@
 // The forwarder as a process that can be killed. Its watches are short, so that it notices a silent one in 8 s, not 75.
-import { Forwarder } from '../../../lib/events/forwarder.ts';
+import { Forwarder } from '../../../lib/events/forwarder/forwarder.ts';
+import { fromKubeconfig } from '../../../lib/kube/auth/credentials.ts';
 import { Cluster } from '../../../lib/kube/cluster.ts';
-import { fromKubeconfig } from '../../../lib/kube/credentials.ts';
 import { environmentOf } from '../../../lib/runtime/environment.ts';
 import { loadSettings } from '../../../lib/runtime/settings.ts';
 

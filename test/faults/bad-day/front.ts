@@ -4,7 +4,7 @@ import { readFileSync } from 'node:fs';
 import { Agent, createServer, request } from 'node:https';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
-import { writeKubeconfig } from '../../../lib/local/kubeconfig-file.ts';
+import { writeKubeconfig } from '../../../lib/local/cluster/kubeconfig-file.ts';
 import { callOf } from '../../../lib/testing/faults.ts';
 
 /**

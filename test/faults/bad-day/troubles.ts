@@ -1,7 +1,7 @@
 // What goes wrong. Each is named after its crew, and counts in `day.hits` how often it has been felt.
-import { isStatus } from '../../../lib/core/errors.ts';
-import { digest } from '../../../lib/core/key.ts';
-import { ConfigMap } from '../../../lib/index.ts';
+import { isStatus } from '../../../lib/api/errors.ts';
+import { ConfigMap } from '../../../lib/api/index.ts';
+import { digest } from '../../../lib/api/key.ts';
 import { until } from '../../../lib/local/until.ts';
 import { refusalOf } from '../../../lib/testing/faults.ts';
 import { disturb, KINDS, put, ROLES } from './crew.ts';

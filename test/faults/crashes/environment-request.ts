@@ -1,5 +1,5 @@
 import { expect } from 'vitest';
-import { Job } from '../../../lib/index.ts';
+import { Job } from '../../../lib/api/index.ts';
 import reconciler from '../../../lib/reconcilers/environment-request/reconciler.ts';
 import { EnvironmentRequest } from '../../../lib/reconcilers/environment-request/resource.ts';
 import { deleteAll, empower, has, noneOf } from './life.ts';

@@ -1,7 +1,7 @@
 // What the life cycles share. A life has `reconcilers`, of which the first is under test, the other `kinds` that make
 // up its state, its `stages`, each an `act` of the user's and the state that it is `done` in, and a way to `abandon` it.
 // `alwaysAbandonAt` names a write that every sample takes in: the one after which most could be lost.
-import { ServiceAccount } from '../../../lib/index.ts';
+import { ServiceAccount } from '../../../lib/api/index.ts';
 import { until } from '../../../lib/local/until.ts';
 import { conditionOf, grant } from '../../support/objects.ts';
 

@@ -1,4 +1,4 @@
-import { Lease } from '../../../lib/index.ts';
+import { Lease } from '../../../lib/api/index.ts';
 import reconciler from '../../../lib/reconcilers/operation/reconciler.ts';
 import { Operation } from '../../../lib/reconcilers/operation/resource.ts';
 import { Claim, openStepOf } from '../../../lib/worker/claim.ts';

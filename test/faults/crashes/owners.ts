@@ -1,5 +1,5 @@
 // The two reconcilers that act through Works. The real Work reconciler runs beside each.
-import { ConfigMap, Deployment } from '../../../lib/index.ts';
+import { ConfigMap, Deployment } from '../../../lib/api/index.ts';
 import componentReconciler from '../../../lib/reconcilers/component/reconciler.ts';
 import { Component } from '../../../lib/reconcilers/component/resource.ts';
 import bindingReconciler from '../../../lib/reconcilers/resource-binding/reconciler.ts';

@@ -1,14 +1,14 @@
 // One life cycle in a namespace of its own: the real handlers with their generated roles, behind the tripwire. This
 // file plays Lambda's event source, one message at a time, and keeps the functions' clock.
 import { ChangeMessageVisibilityCommand, DeleteMessageCommand } from '@aws-sdk/client-sqs';
-import { visibilitySeconds } from '../../../infra/topology.ts';
+import { visibilitySeconds } from '../../../lib/deploy/topology.ts';
 import { Cluster } from '../../../lib/kube/cluster.ts';
-import { recordOf } from '../../../lib/local/triggers.ts';
+import { recordOf } from '../../../lib/local/aws/triggers.ts';
 import { timerLane, workLane } from '../../../lib/queue/names.ts';
 import { Outbox } from '../../../lib/queue/outbox.ts';
 import { Sqs } from '../../../lib/queue/sqs.ts';
-import { reconcileBatch } from '../../../lib/runtime/batch.ts';
 import { environmentOf } from '../../../lib/runtime/environment.ts';
+import { reconcileBatch } from '../../../lib/runtime/reconcile/batch.ts';
 import { relayBatch } from '../../../lib/runtime/relay.ts';
 import { newNamespace } from '../../support/objects.ts';
 import { startQueues } from '../../support/queues.ts';

@@ -1,5 +1,5 @@
 // One namespace as a run sees it: whether Kubernetes has finished reacting, whom that wakes, and what is there.
-import { outlineOf } from '../../../lib/core/reconciler.ts';
+import { outlineOf } from '../../../lib/api/reconciler.ts';
 import { References } from '../../../lib/events/references.ts';
 import { sourcesOf, wokenBy } from '../../../lib/events/rules.ts';
 import { until } from '../../../lib/local/until.ts';

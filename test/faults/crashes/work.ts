@@ -1,4 +1,4 @@
-import { ConfigMap, Deployment, Job, Secret } from '../../../lib/index.ts';
+import { ConfigMap, Deployment, Job, Secret } from '../../../lib/api/index.ts';
 import reconciler from '../../../lib/reconcilers/work/reconciler.ts';
 import { Work } from '../../../lib/reconcilers/work/resource.ts';
 import { configMap, deployment } from '../../support/objects.ts';

@@ -1,5 +1,5 @@
 // What must hold once the faults of a run are over. Each stage starts from wherever the last one has left the world.
-import { findCondition } from '../../../lib/core/conditions.ts';
+import { findCondition } from '../../../lib/api/conditions.ts';
 import { PAUSED_ANNOTATION } from '../../../lib/core/status.ts';
 import { isPaused, promise, stateOf } from './promises.ts';
 import { annotate, edit, NAMES, setTheirFinalizer } from './steps.ts';

@@ -1,6 +1,6 @@
 // One invocation of a real handler, whose every call to the outside waits until the test decides its fate.
-import { ApiError, UnreachableError } from '../../../lib/core/errors.ts';
-import { KubeClient } from '../../../lib/kube/client.ts';
+import { ApiError, UnreachableError } from '../../../lib/api/errors.ts';
+import { KubeClient } from '../../../lib/kube/client/client.ts';
 import { Outbox } from '../../../lib/queue/outbox.ts';
 
 const nothing = () => {};

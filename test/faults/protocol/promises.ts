@@ -1,6 +1,6 @@
 // What must hold at every moment of a run, whatever has gone wrong. `aftermath.ts` has what must hold in the end.
 import { isDeepStrictEqual } from 'node:util';
-import { findCondition } from '../../../lib/core/conditions.ts';
+import { findCondition } from '../../../lib/api/conditions.ts';
 import { PAUSED_ANNOTATION } from '../../../lib/core/status.ts';
 import { COMPLAINT, stampOf } from './widget.ts';
 

@@ -1,6 +1,6 @@
 // One custom resource's objects, as the API server keeps them. `store.test.ts` holds it to the real server's answers.
 import { isDeepStrictEqual } from 'node:util';
-import { ApiError } from '../../../lib/core/errors.ts';
+import { ApiError } from '../../../lib/api/errors.ts';
 
 export class ModelStore {
   objects = new Map();

@@ -1,6 +1,6 @@
 // The reconciler under the protocol. Each Widget has a record in an outside service, whose mood changes with no event.
 import * as z from 'zod';
-import { defineReconciler, defineResource, failed, failedForGood, ready, waiting } from '../../../lib/index.ts';
+import { defineReconciler, defineResource, failed, failedForGood, ready, waiting } from '../../../lib/api/index.ts';
 
 export const MOODS = ['well', 'slow', 'failing', 'throwing', 'refusing'];
 export const COMPLAINT = 'The service is out of order.';

@@ -1,15 +1,15 @@
 // A deployment on a virtual clock: the real handlers and the real wake rules, between a model of SQS and one of the
 // API server. Nothing moves unless a method here is called.
 import { setImmediate as microtasksDone } from 'node:timers/promises';
-import { functionsOf, queuesOf } from '../../../infra/topology.ts';
-import { ApiError } from '../../../lib/core/errors.ts';
-import { outlineOf } from '../../../lib/core/reconciler.ts';
+import { ApiError } from '../../../lib/api/errors.ts';
+import { outlineOf } from '../../../lib/api/reconciler.ts';
 import { periodMs, settingsSchema } from '../../../lib/core/settings.ts';
+import { functionsOf, queuesOf } from '../../../lib/deploy/topology.ts';
 import { sourcesOf, wokenBy } from '../../../lib/events/rules.ts';
 import { wakeOf } from '../../../lib/queue/message.ts';
 import { timerLane, workLane } from '../../../lib/queue/names.ts';
 import { Outbox } from '../../../lib/queue/outbox.ts';
-import { reconcileBatch } from '../../../lib/runtime/batch.ts';
+import { reconcileBatch } from '../../../lib/runtime/reconcile/batch.ts';
 import { relayBatch } from '../../../lib/runtime/relay.ts';
 import { sweep } from '../../../lib/runtime/sweep.ts';
 import { Invocation } from './invocation.ts';

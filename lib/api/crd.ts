@@ -1,0 +1,149 @@
+import * as z from 'zod';
+import { runtimeStatusSchema } from '../core/status.ts';
+import { ConfigError } from './errors.ts';
+import { type Draft, resourceName, splitApiVersion } from './object.ts';
+import type { Column, Resource } from './resource.ts';
+
+interface Schema {
+  type?: string;
+  properties?: Record<string, Schema>;
+  additionalProperties?: Schema | boolean;
+  items?: Schema;
+  anyOf?: Schema[];
+  allOf?: Schema[];
+  required?: string[];
+  [keyword: string]: unknown;
+}
+
+const KEYWORDS =
+  /^(type|description|title|default|enum|nullable|required|pattern|multipleOf|(min|max)(imum|Length|Items|Properties)|exclusiveM(in|ax)imum|x-kubernetes-.*)$/;
+
+const READY = '.status.conditions[?(@.type=="Ready")]';
+const STANDARD_COLUMNS: Column[] = [
+  { name: 'Ready', jsonPath: `${READY}.status` },
+  { name: 'Reason', jsonPath: `${READY}.reason` },
+  { name: 'Attempts', jsonPath: '.status.retry.attempts', type: 'integer' },
+  { name: 'Age', jsonPath: '.metadata.creationTimestamp', type: 'date' },
+  { name: 'Message', jsonPath: `${READY}.message`, priority: 1 },
+];
+
+/** The CustomResourceDefinition of a resource. A schema that a CRD cannot express is refused by the field's name. */
+export function crdOf(resource: Resource): Draft {
+  const { group, version } = splitApiVersion(resource.apiVersion);
+  const spec = convert(resource.spec, 'input', `${resource.kind}.spec`);
+  const specIsRequired = Boolean(spec.required?.length);
+  const status = convert(resource.status, 'output', `${resource.kind}.status`);
+  const runtime = convert(runtimeStatusSchema, 'output', 'status');
+  const openAPIV3Schema: Schema = {
+    type: 'object',
+    description: resource.description,
+    required: specIsRequired ? ['spec'] : undefined,
+    'x-kubernetes-validations': resource.validations.length > 0 ? resource.validations : undefined,
+    properties: {
+      spec: { description: 'What is wanted.', ...spec, default: specIsRequired ? undefined : {} },
+      status: {
+        description: 'What was observed.',
+        ...status,
+        required: undefined,
+        properties: { ...status.properties, ...runtime.properties },
+        // With no status at all, `helm --wait` and other kstatus readers take a new object for finished.
+        default: { observedGeneration: -1 },
+      },
+    },
+  };
+  const additionalPrinterColumns = [...resource.columns, ...STANDARD_COLUMNS].map((column) => ({
+    type: 'string',
+    ...column,
+  }));
+  return {
+    apiVersion: 'apiextensions.k8s.io/v1',
+    kind: 'CustomResourceDefinition',
+    metadata: { name: resourceName(resource) },
+    spec: {
+      group,
+      scope: 'Namespaced',
+      names: { kind: resource.kind, plural: resource.plural, categories: ['outrigger'] },
+      versions: [
+        {
+          name: version,
+          served: true,
+          storage: true,
+          subresources: { status: {} },
+          additionalPrinterColumns,
+          schema: { openAPIV3Schema },
+        },
+      ],
+    },
+  };
+}
+
+function convert(schema: z.ZodType, io: 'input' | 'output', path: string): Schema {
+  const json = z.toJSONSchema(schema, {
+    io,
+    target: 'openapi-3.0',
+    unrepresentable: 'any',
+    override({ zodSchema, jsonSchema }): void {
+      const { def } = zodSchema._zod;
+      const { type, checks = [] } = def;
+      // Each read of `defaultValue` calls the function, if it is one.
+      const defaults = new Set([1, 2].map(() => 'defaultValue' in def && JSON.stringify(def.defaultValue)));
+      if (io === 'input' && defaults.size > 1) jsonSchema.varying = true;
+      // A CRD's pattern has no flags, and without them it would refuse what zod accepts.
+      const flags = checks.map((check) => (check._zod.def as { pattern?: RegExp }).pattern?.flags).join('');
+      if (/[ims]/.test(flags)) delete jsonSchema.pattern;
+      if (/^(bigint|symbol|date|map|set|nan|custom|function|tuple|never|file)$/.test(type))
+        jsonSchema.unfit = `a ${type}`;
+    },
+  });
+  return structural(json as Schema, path);
+}
+
+/** Kubernetes wants a type on every node, and has no references and no unions. */
+function structural(node: Schema, path: string): Schema {
+  const refuse = (what: unknown): never => {
+    throw new ConfigError(
+      `${path} is ${what}, which a CRD cannot describe. Use strings, numbers, booleans, enums, arrays, objects ` +
+        'and records, or z.unknown() for a value that the API server should not check.',
+    );
+  };
+  if (node.unfit) refuse(node.unfit);
+  if (node.varying) {
+    throw new ConfigError(
+      `${path} has a default that changes, and a CRD holds one default for all objects. ` +
+        'Make the field optional, and keep the value that you choose in status.',
+    );
+  }
+  if (node.$ref || node.allOf?.some((part) => part.$ref)) refuse('recursive or shared by id');
+  if (node.oneOf) refuse('a union');
+
+  const result: Schema = Object.fromEntries(Object.entries(node).filter(([keyword]) => KEYWORDS.test(keyword)));
+  if (result.minimum === Number.MIN_SAFE_INTEGER) delete result.minimum;
+  if (result.maximum === Number.MAX_SAFE_INTEGER) delete result.maximum;
+  if (node.format === 'date-time') result.format = node.format;
+  // zod's own patterns may look around, which Go's cannot. The spec is checked by zod again before each reconcile.
+  if (typeof result.pattern === 'string' && /\(\?<?[=!]|\\[1-9u]/.test(result.pattern)) delete result.pattern;
+
+  if (node.anyOf) {
+    const types = [...new Set(node.anyOf.map(({ type }) => type))].sort().join();
+    if (types === 'integer,string') return { ...result, 'x-kubernetes-int-or-string': true };
+    if (types.includes(',') || !node.anyOf.every((choice) => choice.enum)) refuse('a union');
+    if (node.anyOf.some(({ nullable }) => nullable)) result.nullable = true;
+    return { ...result, type: types, enum: node.anyOf.flatMap((choice) => choice.enum) };
+  }
+  if (!node.type) {
+    if (node.allOf) refuse('an intersection');
+    return { ...result, 'x-kubernetes-preserve-unknown-fields': true };
+  }
+  if (node.items) result.items = structural(node.items, `${path}[]`);
+  if (node.properties) {
+    result.properties = Object.fromEntries(
+      Object.entries(node.properties).map(([name, field]) => [name, structural(field, `${path}.${name}`)]),
+    );
+  }
+  if (typeof node.additionalProperties === 'object') {
+    const values = structural(node.additionalProperties, `${path}.*`);
+    if (values.type && !node.properties) result.additionalProperties = values;
+    else result['x-kubernetes-preserve-unknown-fields'] = true;
+  }
+  return result;
+}

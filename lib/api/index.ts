@@ -1,0 +1,51 @@
+// The reconciler API. The built-in reconcilers use nothing else.
+export {
+  type Condition,
+  type ConditionUpdate,
+  conditionSchema,
+  findCondition,
+  mergeConditions,
+  microTimestamp,
+  timestamp,
+} from './conditions.ts';
+export type { Child, Children, Context, Fleet, FleetCluster, KubeEvent, Log, Target } from './context.ts';
+export { crdOf } from './crd.ts';
+export { ApiError, ConfigError, isStatus, messageOf, PermanentError, UnreachableError } from './errors.ts';
+export { digest, isOwnedBy, type Key, marked } from './key.ts';
+export * from './kinds.ts';
+export type { ApplyOptions, CallOptions, DeleteOptions, Kube, Selector, WriteOptions } from './kube.ts';
+export {
+  DNS_LABEL,
+  DNS_SUBDOMAIN,
+  type Draft,
+  type Kind,
+  type Live,
+  type Metadata,
+  type Ref,
+  titleOf,
+} from './object.ts';
+export {
+  type Check,
+  type Details,
+  failed,
+  failedForGood,
+  type Outcome,
+  outcomeOfError,
+  ready,
+  waiting,
+} from './outcome.ts';
+export { defineReconciler, type Reconciler, type ReconcilerOptions, type Rule } from './reconciler.ts';
+export {
+  type Column,
+  defineResource,
+  durationSchema,
+  type Instance,
+  type Resource,
+  type ResourceOptions,
+  type Validation,
+  validated,
+} from './resource.ts';
+export { DURATION, parseDuration } from './values/duration.ts';
+export { fromJson, toJson } from './values/json.ts';
+export { bounded, compareText, counted, describeIssues, firstOf } from './values/text.ts';
+export type { Watch } from './watch.ts';

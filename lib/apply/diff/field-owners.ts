@@ -1,0 +1,43 @@
+// Who set which field, as `metadata.managedFields` records it.
+import type { Live, ManagedFields } from '../../api/object.ts';
+import { type FieldSet, fieldsOfAll, keyOf, membersOf } from './field-sets.ts';
+import { isFields, type Path, valueAt } from './paths.ts';
+
+export interface Owner {
+  manager: string;
+  /** It owns a value around this place that the server only replaces whole. */
+  atomic: boolean;
+  /** The place is a list that the server merges item by item. */
+  merged: boolean;
+}
+
+/** The managers under which people write by hand, and the one that the server makes up for an untracked object. */
+export const TOOLS = /^(kubectl(-.*)?|helm|before-first-apply)$/i;
+
+/** Those who have set the place, something in it, or an atomic value around it. */
+export function ownersOf(object: Live, path: Path): Owner[] {
+  return claimsOn(object).flatMap(({ manager = '', fieldsV1 = {} }) => {
+    let node: unknown = fieldsV1;
+    for (const [depth, step] of path.entries()) {
+      if (!isFields(node)) return [];
+      if (depth > 0 && Object.keys(node).length === 0) return { manager, atomic: true, merged: false };
+      const key = keyOf(node, valueAt(object, path.slice(0, depth)), step);
+      node = key === undefined ? undefined : node[key];
+    }
+    if (!isFields(node)) return [];
+    return { manager, atomic: false, merged: membersOf(node).some((key) => !key.startsWith('f:')) };
+  });
+}
+
+/** The entries that speak of anything but status. */
+export function claimsOn({ metadata }: Live): ManagedFields[] {
+  return (metadata.managedFields ?? []).filter(({ subresource }) => subresource !== 'status');
+}
+
+/** What one manager holds, and what all the others hold. */
+export function splitClaims(object: Live, manager: string): { ours: FieldSet; theirs: FieldSet } {
+  const { ours = [], theirs = [] } = Object.groupBy(claimsOn(object), (entry) =>
+    entry.manager === manager ? 'ours' : 'theirs',
+  );
+  return { ours: fieldsOfAll(ours), theirs: fieldsOfAll(theirs) };
+}

@@ -1,0 +1,41 @@
+import type { Account } from '../../api/kube.ts';
+import type { Live } from '../../api/object.ts';
+import { DELETION_POLICY, isDeletable } from '../manifests/annotations.ts';
+import { definedBy, groupKindOf, type Identifier, identityOf } from '../manifests/identity.ts';
+
+interface Binding {
+  roleRef?: { kind: string; name: string };
+  subjects?: { kind: string; name: string; namespace?: string }[];
+}
+
+/** Says why an object that is no longer wanted must stay, if it must. Ask it about bindings before their roles. */
+export type Keeper = (identifier: Identifier, live: Live) => string | undefined;
+
+/** `wanted` is what stays applied, and must not go down with its namespace or its CRD. */
+export function keeperOf(account: Account, wanted: readonly Identifier[]): Keeper {
+  const ownRoles = new Set<string>();
+  return (identifier, live) => {
+    const { roleRef, subjects } = identifier.group === 'rbac.authorization.k8s.io' ? (live as Binding) : {};
+    const bindsUs = subjects?.some(
+      ({ kind, name, namespace = identifier.namespace }) =>
+        kind === 'ServiceAccount' && name === account.name && namespace === account.namespace,
+    );
+    if (bindsUs && roleRef) {
+      ownRoles.add(
+        identityOf({ ...identifier, ...roleRef, namespace: roleRef.kind === 'Role' ? identifier.namespace : '' }),
+      );
+    }
+    if (bindsUs || ownRoles.has(identityOf(identifier)))
+      return "it gives the Work's account the rights that the deletion itself needs.";
+    if (wanted.some((each) => holds(identifier, live, each)))
+      return 'objects that are still in the manifests would go with it.';
+
+    return isDeletable(identifier, live.metadata) ? undefined : `it is not annotated ${DELETION_POLICY}: Delete.`;
+  };
+}
+
+/** Whether deleting the container, a Namespace or a CRD, would take the object with it. */
+export function holds(container: Identifier, live: Live, object: Identifier): boolean {
+  if (groupKindOf(container) === 'Namespace') return object.namespace === container.name;
+  return definedBy(live) === groupKindOf(object);
+}

@@ -1,0 +1,56 @@
+// Several Works may list one Namespace. The first owns it, and the others are its guests: they never delete it.
+
+import { ApiError } from '../../api/errors.ts';
+import { ownerOf } from '../../api/key.ts';
+import type { Draft } from '../../api/object.ts';
+import { guestManagerOf, type Site } from '../context.ts';
+import { directChanges, type Pair } from '../diff/compare.ts';
+import { droppedPlaces } from '../diff/dropped.ts';
+import { ownersOf, splitClaims } from '../diff/field-owners.ts';
+import { subsetAt } from '../diff/field-sets.ts';
+import type { Path } from '../diff/paths.ts';
+import type { Difference } from '../status/schema.ts';
+import { differencesOf, pathsIn } from '../status/wording.ts';
+import { areNeighbours } from './takeover.ts';
+
+export interface Visit {
+  differences: Difference[];
+  /** What to apply under the guest's own field manager, if anything. */
+  draft?: Draft | undefined;
+  error?: ApiError | undefined;
+}
+
+/** A guest of the owner's own tenant may add labels and annotations. No guest changes a value that is not its own. */
+export function visitAsGuest(site: Site, pair: Pair): Visit {
+  const { identifier, live } = pair;
+  const manager = guestManagerOf(site);
+  const { labels, annotations } = pair.draft.metadata;
+  // Ours would tell the owner what to do with the Namespace.
+  const plain = (map: Record<string, string> = {}): Record<string, string> =>
+    Object.fromEntries(Object.entries(map).filter(([name]) => !name.startsWith('outrigger.dev/')));
+  const draft = { metadata: { name: identifier.name, labels: plain(labels), annotations: plain(annotations) } };
+  const changes = directChanges({ ...pair, draft });
+  const differences = differencesOf(identifier, changes);
+
+  const owner = ownerOf(live.metadata);
+  const isNeighbour = areNeighbours(site.owner, owner);
+  const isItsOwn = (path: Path): boolean =>
+    ownersOf(live, path)
+      .map((each) => each.manager)
+      .join() === manager;
+  const barred = changes.filter(({ path, actual }) => !isNeighbour || (actual !== undefined && !isItsOwn(path)));
+  if (barred.length > 0) {
+    const message =
+      `it belongs to ${owner?.reconciler} ${owner?.namespace}/${owner?.name} on ${owner?.cluster}, and differs from ` +
+      `the manifest at ${pathsIn(differencesOf(identifier, barred))}. Several Works may list a Namespace as long as ` +
+      'they agree. Make the two match, or leave those fields out of this manifest.';
+    return { differences, error: new ApiError(message, { status: 409, reason: 'NotOwned' }) };
+  }
+  // It also claims what the owner has set alike, so that this stays if the owner drops it.
+  const { ours } = splitClaims(live, manager);
+  const isUnclaimed = (['labels', 'annotations'] as const).some((map) =>
+    Object.keys(draft.metadata[map]).some((name) => !subsetAt(ours, live, ['metadata', map, name])),
+  );
+  const isDue = changes.length > 0 || (isNeighbour && isUnclaimed) || droppedPlaces(live, draft, manager).length > 0;
+  return { differences, draft: isDue ? draft : undefined };
+}

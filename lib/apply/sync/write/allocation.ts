@@ -1,0 +1,51 @@
+// A renamed Service cannot be created while its old self holds its node port or its address.
+import { isStatus } from '../../../api/errors.ts';
+import { Service } from '../../../api/kinds.ts';
+import type { Kind } from '../../../api/object.ts';
+import type { Site } from '../../context.ts';
+import { type Path, valueAt, withoutPlaces } from '../../diff/paths.ts';
+import { groupKindOf, type Identifier } from '../../manifests/identity.ts';
+import type { Item } from '../../manifests/plan.ts';
+
+/** The dropped Services that hold what this one asks for. There are none unless their going is all that it needs. */
+export async function findHoldersOfAllocation(
+  { target }: Site,
+  item: Item,
+  dropped: readonly Identifier[],
+): Promise<Identifier[]> {
+  if (item.error !== undefined) return [];
+  const { identifier, draft } = item;
+  const holders: Identifier[] = [];
+  const freed: Path[] = [];
+  for (const candidate of dropped.filter((each) => groupKindOf(each) === 'Service')) {
+    const shared = sharedAllocations(draft, await target.asAccount.get(Service, candidate));
+    if (shared.length > 0) holders.push(candidate);
+    freed.push(...shared);
+  }
+  if (holders.length === 0) return [];
+  try {
+    const exists = await target.asAccount.get(Service, identifier);
+    const rest = withoutPlaces(draft, freed);
+    await target.asAccount[exists ? 'apply' : 'create'](Service as Kind, rest, { dryRun: true });
+    return holders;
+  } catch (error) {
+    if (isStatus(error, 400, 403, 422)) return [];
+    throw error;
+  }
+}
+
+/** The places in a Service's manifest that ask for a port or an address which `holder` has. */
+export function sharedAllocations(draft: unknown, holder: unknown): Path[] {
+  const held = allocationsIn(holder).map((place) => valueAt(holder, place));
+  return allocationsIn(draft).filter((place) => held.includes(valueAt(draft, place)));
+}
+
+function allocationsIn(service: unknown): Path[] {
+  const indexesOf = (field: string): number[] => [...((valueAt(service, ['spec', field]) ?? []) as unknown[]).keys()];
+  return [
+    ['spec', 'clusterIP'],
+    ['spec', 'healthCheckNodePort'],
+    ...indexesOf('clusterIPs').map((index) => ['spec', 'clusterIPs', index]),
+    ...indexesOf('ports').map((index) => ['spec', 'ports', index, 'nodePort']),
+  ].filter((place) => ![undefined, '', 'None', 0].includes(valueAt(service, place) as string));
+}

@@ -1,0 +1,123 @@
+// Writes a manifest over the object that was examined.
+import { ApiError, isStatus } from '../../../api/errors.ts';
+import { HorizontalPodAutoscaler } from '../../../api/kinds.ts';
+import type { Draft, Live } from '../../../api/object.ts';
+import { managerOf, type Site } from '../../context.ts';
+import type { Pair } from '../../diff/compare.ts';
+import type { Change } from '../../diff/differences.ts';
+import { droppedPlaces, staleAliases, stalePolicyTypes } from '../../diff/dropped.ts';
+import { isWithin, type Path, pointerOf, valueAt, withoutPlaces, withValue } from '../../diff/paths.ts';
+import { groupKindOf, isBuiltIn } from '../../manifests/identity.ts';
+import { scales } from '../../manifests/plan.ts';
+import { pendingChangeError } from '../pending.ts';
+import { prepareRemovals, type Removals } from './claims.ts';
+import { mayBeOfApplyAlone, patchInstead, replaceObject } from './fallback.ts';
+
+const REPLICAS = ['spec', 'replicas'];
+const NOTHING: Removals = { dropped: [], unowned: [], handedOver: [] };
+
+export interface UpdateOptions {
+  /** Whether the manifest is another than the one that was last applied. */
+  changed: boolean;
+  /** Whether the first release left this change unapplied. @default false */
+  isPending?: boolean;
+}
+
+/** Fails with a 409 if the object has been replaced, or has changed while the draft holds some of its live values. */
+export async function update(site: Site, given: Pair, { changed, isPending }: UpdateOptions): Promise<Live> {
+  const removals = changed ? await removalsFor(site, given) : NOTHING;
+  const pair = { ...given, draft: withServiceDefaults(given, removals.dropped) };
+  const { kind, draft, ignored } = pair;
+  let latest = pair.live;
+  const apply = (): Promise<Live> => {
+    const { uid, resourceVersion } = latest.metadata;
+    const metadata = { ...draft.metadata, uid, ...(ignored.length > 0 && { resourceVersion }) };
+    return site.target.asAccount.apply(kind, { ...draft, metadata });
+  };
+  try {
+    latest = await prepareRemovals(site, kind, latest, removals);
+    return await apply();
+  } catch (error) {
+    if (!mayBeOfApplyAlone(error, pair)) throw error;
+    if (isPending) throw pendingChangeError(error);
+    latest = await patchInstead(site, { ...pair, live: latest }, [...removals.dropped, ...removals.unowned], error);
+  }
+  if (latest.metadata.managedFields) return latest;
+  // The server forgets all managers when the old object did not fit its schema. An apply records our fields again.
+  return apply().catch((error: unknown) => {
+    if (!mayBeOfApplyAlone(error, pair)) throw error;
+    return latest;
+  });
+}
+
+/** Undoes these changes and no others, where an apply would also undo what admission did. */
+export function undoOnly(site: Site, { kind, live }: Pair, changes: readonly Change[]): Promise<Live> {
+  const outermost = changes.filter(
+    (change) => !changes.some((each) => each !== change && isWithin(change.path, each.path)),
+  );
+  const {
+    missing = [],
+    surplus = [],
+    edited = [],
+  } = Object.groupBy(outermost, ({ path, wanted, actual }) => {
+    if (wanted === undefined) return 'surplus';
+    return actual === undefined && typeof path.at(-1) === 'number' ? 'missing' : 'edited';
+  });
+  const corrected = edited.reduce((object, { path, wanted }) => withValue(object, path, wanted), live);
+  const trimmed = withoutPlaces(
+    corrected,
+    surplus.map(({ path }) => path),
+  );
+  // The innermost lists come first, since a new item moves those that follow it.
+  const complete = missing
+    .toSorted((a, b) => b.path.length - a.path.length)
+    .reduce((object, { path, wanted }) => {
+      const list = valueAt(object, path.slice(0, -1)) as unknown[];
+      return withValue(object, path.slice(0, -1), list.toSpliced(Number(path.at(-1)), 0, wanted));
+    }, trimmed);
+  return replaceObject(site, kind, complete);
+}
+
+async function removalsFor(site: Site, pair: Pair): Promise<Removals> {
+  const { identifier, draft, live, ignored } = pair;
+  const isFree = (place: Path): boolean => !ignored.some((each) => isWithin(place, each));
+  const places = droppedPlaces(live, draft, managerOf(site)).filter(isFree);
+  const derived = [...staleAliases(live, draft, managerOf(site)), ...stalePolicyTypes(live, draft)];
+  const unowned = isBuiltIn(identifier) ? derived.filter(isFree) : [];
+  const others = places.filter((place) => pointerOf(place) !== pointerOf(REPLICAS));
+  const handsOver = others.length < places.length && (pair.autoscaled || (await mayHaveAutoscaler(site, pair)));
+  return {
+    unowned,
+    ...(handsOver ? { dropped: others, handedOver: [REPLICAS] } : { dropped: places, handedOver: [] }),
+  };
+}
+
+/** One that is not among the manifests. Without the right to look, the count stays: a dip is the greater harm. */
+async function mayHaveAutoscaler({ target }: Site, { identifier }: Pair): Promise<boolean> {
+  if (!identifier.namespace) return false;
+  try {
+    const autoscalers = await target.asController.list(HorizontalPodAutoscaler, { namespace: identifier.namespace });
+    return autoscalers.some((autoscaler) => scales(autoscaler, identifier));
+  } catch (error) {
+    if (isStatus(error, 403)) return true;
+    throw error;
+  }
+}
+
+/**
+ * On an update, the server gives a Service its old value for some fields that are left out. An address or a port that
+ * stays so is as good as one that the server would choose. These two are not.
+ */
+function withServiceDefaults({ identifier, draft, live }: Pair, dropped: readonly Path[]): Draft {
+  if (groupKindOf(identifier) !== 'Service') return draft;
+  const drops = (field: string): boolean => dropped.some((place) => pointerOf(place) === `/spec/${field}`);
+  const isHeadless = valueAt(live, ['spec', 'clusterIP']) === 'None';
+  const staysHeadless = valueAt(draft, ['spec', 'clusterIP']) ?? valueAt(draft, ['spec', 'clusterIPs']);
+  const needsAddress = !staysHeadless && valueAt(draft, ['spec', 'type']) !== 'ExternalName';
+  if (isHeadless && needsAddress && (drops('clusterIP') || drops('clusterIPs'))) {
+    const cause = { field: 'spec.clusterIP', message: 'may not change once set' };
+    throw new ApiError(`${cause.field} ${cause.message}`, { status: 422, details: { causes: [cause] } });
+  }
+  const resets = drops('ipFamilyPolicy') && valueAt(draft, ['spec', 'type']) !== 'ExternalName';
+  return resets ? withValue(draft, ['spec', 'ipFamilyPolicy'], 'SingleStack') : draft;
+}

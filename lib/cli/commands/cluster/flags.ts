@@ -1,0 +1,58 @@
+import { type Command, Option } from 'commander';
+import { EVENT_MODES } from '../../../core/settings.ts';
+import { withForwardOptions } from '../forward/flags.ts';
+import { withDeployment } from '../operate/flags.ts';
+import { httpsUrl, imageName } from './manifests-arguments.ts';
+
+export function addClusterCommands(program: Command): void {
+  program
+    .command('manifests')
+    .description('Print what one cluster needs: CRDs, RBAC, and its forwarder or admission webhook.')
+    .requiredOption('--cluster <name>', "the cluster's name in the config")
+    .option('--config <file>', 'default: outrigger.config.ts')
+    .option('--stage <name>', 'default: the one that has the cluster')
+    .addOption(new Option('--events <mode>', "default: the cluster's, in the config").choices(EVENT_MODES))
+    .option('--image <image>', "the forwarder's own image (see `outrigger image`), in place of a ConfigMap", imageName)
+    .addOption(
+      new Option('--node-image <image>', "what runs the ConfigMap's code, such as a mirror's copy of node:24-alpine")
+        .argParser(imageName)
+        .conflicts('image'),
+    )
+    .addOption(
+      new Option('--credential <choice>', "what to do with the one object that holds the webhook's token")
+        .choices(['include', 'omit', 'only'])
+        .default('include'),
+    )
+    .option('--webhook-url <url>', "default: the config's, else the stack's output", httpsUrl)
+    .option('--webhook-ca <file>', 'the authority to trust for that URL, where it is not a public one')
+    .option('--stack <name>', "where to find that output; default: the stage's stack")
+    .option('--profile <name>', "the AWS profile that may read that output and the cluster's secret")
+    .option('--json', 'print a List')
+    .addHelpText('after', '\nExample:\n  outrigger manifests --cluster edge-1 | kubectl apply --server-side -f -')
+    .action(async (options) => (await import('./manifests.ts')).manifests(options));
+
+  program
+    .command('image')
+    .description("Write the forwarder's bundle and its Dockerfile, for `manifests --image`.")
+    .argument('<directory>')
+    .action(async (directory) => (await import('./image.ts')).image(directory));
+
+  program
+    .command('kubeconfig')
+    .description('Print the kubeconfig by which the functions reach a cluster outside EKS, for Secrets Manager.')
+    .requiredOption('--context <name>', 'yours, for a cluster that has its manifests')
+    .option('--kubeconfig <file>', 'default: as kubectl finds it')
+    .option('--server <url>', "the API server's address as Lambda reaches it; default: the context's", httpsUrl)
+    .action(async (options) => (await import('./kubeconfig.ts')).kubeconfig(options));
+
+  withDeployment(program.command('token'))
+    .description("Print a token for the webhook. It speaks for one cluster, and comes from that cluster's secret.")
+    .requiredOption('--cluster <name>', "the cluster's name in the deployment")
+    .addOption(new Option('--for <use>', 'what it may do').choices(['wake', 'forwarder', 'admission']).default('wake'))
+    .option('--json', "print the webhook's URL too")
+    .action(async (options) => (await import('./token.ts')).token(options));
+
+  withForwardOptions(program.command('forward')).action(async (options) =>
+    (await import('../forward/forward.ts')).forward(options),
+  );
+}

@@ -1,0 +1,135 @@
+import { ConfigError, messageOf } from '../../../api/errors.ts';
+import { Secret } from '../../../api/kinds.ts';
+import { type Draft, resourceName } from '../../../api/object.ts';
+import type { EventMode } from '../../../core/settings.ts';
+import { CONFIG_FILE, loadConfig } from '../../../deploy/config/file.ts';
+import type { DeployedCluster, Deployment } from '../../../deploy/deployment.ts';
+import { unseenByAdmission } from '../../../deploy/manifests/admission.ts';
+import { credentialOf, manifestsOf, yamlOf } from '../../../deploy/manifests/manifests.ts';
+import { sourcesOf } from '../../../events/rules.ts';
+import { routeOf } from '../../../events/webhook/sender.ts';
+import { loadSettings } from '../../../runtime/settings.ts';
+import { UsageError } from '../../arguments.ts';
+import { findStack } from '../../deployment/stack.ts';
+import { readCertificates } from '../../input/certificate-file.ts';
+import { currentToken, webhookOf } from './token.ts';
+
+interface ManifestsOptions {
+  cluster: string;
+  config?: string;
+  stage?: string;
+  events?: EventMode;
+  image?: string;
+  nodeImage?: string;
+  credential: 'include' | 'omit' | 'only';
+  webhookUrl?: string;
+  webhookCa?: string;
+  stack?: string;
+  profile?: string;
+  json?: boolean;
+}
+
+export async function manifests(options: ManifestsOptions): Promise<void> {
+  const { deployment, cluster: configured } = choose(await loadConfig(options.config), options);
+  const cluster = { ...configured, events: options.events ?? configured.events };
+  refuseIdleOptions(options, cluster.events);
+  const objects = await objectsFor(deployment, cluster, options);
+
+  for (const caveat of caveatsOf(deployment, configured, cluster.events)) note(caveat);
+  const list = { apiVersion: 'v1', kind: 'List', items: objects };
+  const head = `# For the cluster ${cluster.name} of ${deployment.name}. Apply with: kubectl apply --server-side -f FILE\n`;
+  process.stdout.write(options.json ? `${JSON.stringify(list, null, 2)}\n` : `${head}${yamlOf(objects)}`);
+}
+
+function* caveatsOf({ settings }: Deployment, configured: DeployedCluster, events: EventMode): Generator<string> {
+  const { name: cluster } = configured;
+  if (events !== configured.events) {
+    yield `The config gives ${cluster} the events "${configured.events}", and its AWS role, secret and alarm follow ` +
+      `the config. Set events: '${events}' there too, and deploy.`;
+  }
+  if (events === 'admission' || events === 'none') {
+    const unseen = events === 'admission' ? unseenByAdmission(settings) : [];
+    if (unseen.length > 0) yield `Admission leaves changes to these to the next check or sweep: ${unseen.join(', ')}.`;
+    if (settings.sweepEvery === 'off')
+      yield `With the events "${events}" only the sweep finds a missed change, and it is off. Set sweepEvery.`;
+    return;
+  }
+  const sources = sourcesOf(settings.reconcilers, { cluster, hub: settings.hub });
+  if (sources.some(({ kind }) => resourceName(kind) === resourceName(Secret)))
+    yield "A reconciler follows Secrets, so the forwarder's account may read every Secret in the cluster.";
+}
+
+async function objectsFor(
+  deployment: Deployment,
+  cluster: DeployedCluster,
+  options: ManifestsOptions,
+): Promise<Draft[]> {
+  const { events } = cluster;
+  const { image, nodeImage, credential } = options;
+  if (events === 'forwarder' || events === 'none' || (events === 'admission' && credential === 'omit'))
+    return manifestsOf(deployment, cluster, { image, nodeImage });
+
+  // In a shell that points at the embedded stack, kubectl and every AWS call go there, so its webhook is meant.
+  const embedded = process.env.OUTRIGGER_SETTINGS && !options.stack;
+  const settings = embedded ? loadSettings() : deployment.settings;
+  const authority = options.webhookCa ?? (embedded ? process.env.OUTRIGGER_WEBHOOK_CA : undefined);
+  const certificate = authority === undefined ? undefined : readCertificates(authority);
+  const aws = { profile: options.profile, region: embedded ? undefined : deployment.region };
+  const offline = (error: unknown): never => {
+    const flags = events === 'webhook' ? '--credential omit --webhook-url URL' : '--credential omit';
+    throw new ConfigError(`${messageOf(error)}\nWith ${flags}, all but the token is printed without calling AWS.`);
+  };
+  const url =
+    options.webhookUrl ??
+    webhookOf(settings).url ??
+    webhookOf((await findStack(options.stack ?? deployment.name, aws).catch(offline)).settings).url ??
+    '';
+  const base = routeOf(url, '');
+  const rest =
+    credential === 'only'
+      ? []
+      : await manifestsOf(deployment, cluster, { image, nodeImage, webhookUrl: base, certificate });
+  if (credential === 'omit') return rest;
+
+  const use = events === 'webhook' ? 'forwarder' : 'admission';
+  const token = await currentToken(settings, aws, cluster.name, use).catch(offline);
+  note(`This output holds a token for ${base}. Keep it out of Git: see --credential.`);
+  return [...rest, ...credentialOf(deployment, events, { url, token, certificate })];
+}
+
+/** The stage need not be named if only one has the cluster. */
+function choose(
+  deployments: readonly Deployment[],
+  { cluster: name, stage, config = CONFIG_FILE }: ManifestsOptions,
+): { deployment: Deployment; cluster: DeployedCluster } {
+  const stagesOf = (list: readonly Deployment[]): string => list.map((each) => each.stage).join(', ');
+  const stages = deployments.filter((deployment) => stage === undefined || deployment.stage === stage);
+  if (stages.length === 0)
+    throw new UsageError(`${config} has no stage "${stage}". Choose one of: ${stagesOf(deployments)}.`);
+  const all = stages.flatMap((deployment) => deployment.clusters.map((cluster) => ({ deployment, cluster })));
+  const found = all.filter(({ cluster }) => cluster.name === name);
+  if (found[0] && found.length === 1) return found[0];
+  if (found[0]) {
+    const choices = stagesOf(found.map(({ deployment }) => deployment));
+    throw new UsageError(`Several stages have a cluster "${name}". Choose one with --stage: ${choices}.`);
+  }
+  const known = [...new Set(all.map(({ cluster }) => cluster.name))].join(', ');
+  throw new UsageError(`${config} has no cluster "${name}"${stage ? ` in ${stage}` : ''}. Choose one of: ${known}.`);
+}
+
+function refuseIdleOptions(options: ManifestsOptions, events: EventMode): void {
+  const { image, nodeImage, webhookUrl, webhookCa, credential } = options;
+  const refuse = (option: string, modes: EventMode[]): void => {
+    if (modes.includes(events)) return;
+    throw new UsageError(`${option} is for the events ${modes.join(' and ')}, and this cluster's are "${events}".`);
+  };
+  if (image !== undefined) refuse('--image', ['forwarder', 'webhook']);
+  if (nodeImage !== undefined) refuse('--node-image', ['forwarder', 'webhook']);
+  if (webhookCa !== undefined) refuse('--webhook-ca', ['webhook', 'admission']);
+  if (webhookUrl !== undefined) refuse('--webhook-url', ['webhook', 'admission']);
+  if (credential === 'only') refuse('--credential only', ['webhook', 'admission']);
+}
+
+function note(text: string): void {
+  console.error(`outrigger: ${text}`);
+}

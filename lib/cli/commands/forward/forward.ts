@@ -1,0 +1,76 @@
+import { readFileSync } from 'node:fs';
+import { setFlagsFromString } from 'node:v8';
+import { ConfigError, messageOf } from '../../../api/errors.ts';
+import { counted, decodeText } from '../../../api/values/text.ts';
+import type { Settings } from '../../../core/settings.ts';
+import { Forwarder, type ForwarderOptions } from '../../../events/forwarder/forwarder.ts';
+import { serveHealth } from '../../../events/forwarder/health-server.ts';
+import { WebhookSender } from '../../../events/webhook/sender.ts';
+import { clusterOfToken } from '../../../events/webhook/token.ts';
+import { fromKubeconfig, type KubeconfigChoice } from '../../../kube/auth/credentials.ts';
+import { Cluster } from '../../../kube/cluster.ts';
+import { Outbox } from '../../../queue/outbox.ts';
+import { Sqs } from '../../../queue/sqs.ts';
+import { loadSettings } from '../../../runtime/settings.ts';
+import { Telemetry } from '../../../runtime/telemetry.ts';
+import { UsageError } from '../../arguments.ts';
+import { interruption } from '../../interruption.ts';
+
+interface ForwardOptions extends KubeconfigChoice {
+  cluster: string;
+  webhookUrl?: string;
+  tokenFile?: string;
+  healthAddress: { host: string; port: number };
+}
+
+export async function forward(options: ForwardOptions): Promise<void> {
+  if ((options.webhookUrl === undefined) !== (options.tokenFile === undefined))
+    throw new UsageError('--webhook-url and --token-file go together. With neither, keys are sent to SQS.');
+  // Left to itself, V8 lets the garbage of a large list grow to three times what is kept.
+  for (const flag of ['--optimize-for-size', '--semi-space-growth-factor=1']) setFlagsFromString(flag);
+  const signal = interruption();
+  const settings = loadSettings();
+  const { name, hub, clusters, reconcilers } = settings;
+  if (!clusters.some((cluster) => cluster.name === options.cluster)) {
+    const known = clusters.map((cluster) => cluster.name).join(', ');
+    throw new ConfigError(`The deployment has no cluster "${options.cluster}". Choose one of: ${known}.`);
+  }
+  const outbox = outboxOf(settings, options);
+  const credentials = fromKubeconfig(options);
+  // A cluster that is down is waited for. A kubeconfig that is wrong is not.
+  await credentials();
+
+  const cluster = new Cluster(options.cluster, credentials);
+  const log = new Telemetry(name).log({ cluster: cluster.name });
+  const forwarder = new Forwarder({ cluster, hub, reconcilers, log, outbox });
+  const server = await serveHealth(() => forwarder.health(), options.healthAddress.host, options.healthAddress.port);
+  const unsent = await forwarder.run(signal);
+  server.close().closeAllConnections();
+  cluster.connection.close();
+  if (unsent > 0)
+    throw new Error(`Stopped with ${counted(unsent, 'key')} not sent. The next start wakes every object.`);
+  log.info('Stopped');
+}
+
+function outboxOf(settings: Settings, { cluster, webhookUrl, tokenFile }: ForwardOptions): ForwarderOptions['outbox'] {
+  if (webhookUrl === undefined || tokenFile === undefined)
+    return new Outbox(new Sqs(settings.queueBaseUrl), settings.name);
+  const token = (): string => readToken(tokenFile, cluster);
+  token();
+  return new WebhookSender(webhookUrl, token);
+}
+
+function readToken(file: string, cluster: string): string {
+  const refuse = (problem: string): never => {
+    throw new ConfigError(`${problem} Save \`outrigger token --cluster ${cluster} --for forwarder\` there.`);
+  };
+  let token = '';
+  try {
+    token = decodeText(readFileSync(file)).trim();
+  } catch (error) {
+    refuse(`Cannot read the token file ${file}: ${messageOf(error)}.`);
+  }
+  const owner = clusterOfToken(token);
+  if (owner !== cluster) refuse(owner ? `${file} holds the token of ${owner}.` : `${file} does not hold a token.`);
+  return token;
+}

@@ -1,0 +1,102 @@
+import { messageOf } from '../../../api/errors.ts';
+import { resourceName, titleOf } from '../../../api/object.ts';
+import { oneLine, shellWord } from '../../../api/values/text.ts';
+import { reconcilePart } from '../../../core/rbac.ts';
+import type { Settings } from '../../../core/settings.ts';
+import { PAUSED_ANNOTATION } from '../../../core/status.ts';
+import { selectContext } from '../../../kube/auth/kubeconfig.ts';
+import { awsError } from '../../../queue/aws-errors.ts';
+import { Brake, isPaused } from '../../../queue/fleet-pause.ts';
+import { wakeOf } from '../../../queue/message.ts';
+import { accepted, Outbox } from '../../../queue/outbox.ts';
+import { UsageError } from '../../arguments.ts';
+import { type DeploymentOptions, openDeployment } from '../../deployment/deployment.ts';
+import { functionsOf } from '../../deployment/functions.ts';
+import { clusterNamed, objectNamed } from '../../deployment/names.ts';
+
+export interface WakeOptions extends DeploymentOptions {
+  namespace?: string;
+  cluster?: string;
+  context?: string;
+  json?: boolean;
+}
+
+/** Looking for the object is a courtesy, and must not hold up the wake for long. */
+const FIND_MS = 15_000;
+
+export async function wake(object: string, options: WakeOptions): Promise<void> {
+  const deployment = await openDeployment(options);
+  const { settings, sqs, command } = deployment;
+  const { outline, name } = objectNamed(settings, object);
+  const { cluster, namespace } = placeOf(settings, options);
+  const key = { reconciler: outline.name, cluster, namespace, name };
+  const title = `${titleOf(outline.resource.kind, key)} on ${cluster}`;
+
+  const question = { outrigger: 'find' as const, clusters: [cluster], object: { namespace, name } };
+  const [answer, pauses] = await Promise.all([
+    functionsOf(deployment, FIND_MS)
+      .ask<'find'>(reconcilePart(outline), question)
+      .then(
+        (answers) => answers[cluster] ?? { error: 'no answer' },
+        (error: unknown) => ({ error: messageOf(error) }),
+      ),
+    new Brake(sqs, settings.name).read().catch(() => []),
+  ]);
+  const found = 'value' in answer ? answer.value : undefined;
+  if (found?.exists === false) throw new Error(`There is no ${title}. Check the name, -n and --cluster.`);
+  await accepted(new Outbox(sqs, settings.name).wake([wakeOf(key, 'manual')])).catch((error: unknown) => {
+    throw awsError(new Error(messageOf(error)), `wake ${title}`);
+  });
+
+  const notes: string[] = [];
+  if ('error' in answer)
+    notes.push(`Whether it exists is not known (${oneLine(answer.error)}). See: ${command('doctor')}`);
+  if (found?.paused) notes.push(`It will be passed over until you remove its annotation ${PAUSED_ANNOTATION}.`);
+  // Without a cluster, `resume` would end the other clusters' pauses too.
+  const own = pauses.some((pause) => pause.cluster === undefined) ? [] : ['--cluster', cluster];
+  if (isPaused(pauses, cluster))
+    notes.push(`Changes to ${cluster} are paused, so the wake waits for: ${command('resume', ...own)}`);
+  if (found?.deadLettered) {
+    const redrive = command('dlq', 'redrive', object, '-n', namespace, '--cluster', cluster);
+    notes.push(`Its dead letter stays, even if it heals, until a redrive: ${redrive}`);
+  }
+  const kubectl = ['kubectl', 'describe', `${resourceName(outline.resource)}/${name}`, '-n', namespace].map(shellWord);
+  const outcome = `For its outcome, with kubectl pointing at ${cluster}: ${kubectl.join(' ')}`;
+  if (options.json) console.log(JSON.stringify({ ...key, notes }, null, 2));
+  else console.log([`Queued a reconcile of ${title}. ${outcome}`, ...notes].join('\n'));
+}
+
+/** As `kubectl` would choose them, where the kubeconfig's context is a cluster of the deployment. */
+function placeOf(settings: Settings, options: WakeOptions): { cluster: string; namespace: string } {
+  const named = options.cluster === undefined ? undefined : clusterNamed(settings, options.cluster).name;
+  const context = kubectlContext(options.context);
+  const itsCluster = context && settings.clusters.find((cluster) => isContextOf(cluster, context))?.name;
+  if (options.context && !itsCluster && !named)
+    throw new UsageError(
+      `Which cluster the context "${options.context}" leads to is not known. Name it with --cluster.`,
+    );
+  const cluster = named ?? itsCluster ?? settings.hub;
+  const applies = options.context !== undefined || itsCluster === cluster;
+  return { cluster, namespace: options.namespace ?? (applies ? context?.namespace : undefined) ?? 'default' };
+}
+
+function isContextOf({ name, access }: Settings['clusters'][number], context: { name: string }): boolean {
+  if (context.name === name) return true;
+  if (access && 'eks' in access) {
+    // As `aws eks update-kubeconfig` names it.
+    const [, region, eksName] = /^arn:[^:]+:eks:([^:]+):\d+:cluster\/(.+)$/.exec(context.name) ?? [];
+    return region === access.eks.region && eksName === access.eks.name;
+  }
+  return false;
+}
+
+function kubectlContext(context: string | undefined): { name: string; namespace?: string | undefined } | undefined {
+  try {
+    const [{ name, context: fields }] = selectContext({ context }).contexts;
+    return { name, namespace: fields.namespace };
+  } catch (error) {
+    // Whoever is on call may have no kubeconfig, and needs none.
+    if (context) throw error;
+    return undefined;
+  }
+}

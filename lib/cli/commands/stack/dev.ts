@@ -1,0 +1,103 @@
+import { existsSync } from 'node:fs';
+import { messageOf } from '../../../api/errors.ts';
+import { bounded, oneLine, shellWord } from '../../../api/values/text.ts';
+import type { EventMode } from '../../../core/settings.ts';
+import { CONFIG_FILE } from '../../../deploy/config/file.ts';
+import { type ProjectChoice, programOf } from '../../../local/project.ts';
+import { SourceWatch } from '../../../local/source-watch.ts';
+import { type Stack, startStack } from '../../../local/stack.ts';
+import { type OwnClusterOptions, ownCluster, UsageError } from '../../arguments.ts';
+import { interruption } from '../../interruption.ts';
+import { liveLine } from '../../output/live-line.ts';
+
+interface DevOptions extends OwnClusterOptions {
+  dir: string;
+  clusters: string[];
+  config?: string;
+  stage?: string;
+  reconciler?: string[];
+  env?: Record<string, string>;
+  maxAttempts?: number;
+  redriveEvery?: string;
+  sweepEvery?: string;
+  events: EventMode;
+  kubelet: boolean;
+}
+
+export async function dev(options: DevOptions): Promise<void> {
+  const { dir, clusters, events, kubelet } = options;
+  const own = ownCluster(options);
+  if (own && clusters.length > 1)
+    throw new UsageError('--kubeconfig brings one cluster, so --clusters can hold only one name.');
+  const project = projectOf(options);
+  const interrupted = interruption();
+  const crashed = new AbortController();
+
+  console.log(`Starting ${own ? `against context ${oneLine(own.context)}` : clusters.join(', ')}…`);
+  const sources = new SourceWatch(project.config ? [project.config] : []);
+  const program = await programOf(project);
+  await sources.follow(program.reconcilers ?? []);
+  await using stack = await startStack({
+    ...program,
+    directory: dir,
+    clusters,
+    own,
+    events,
+    kubelet,
+    signal: interrupted,
+    onCrash: (error) => crashed.abort(error),
+    onWarning: (error) => console.error(oneLine(messageOf(error))),
+    onLine: (line, functionName) => {
+      const shown = liveLine(line, functionName);
+      if (shown) console.log(shown);
+    },
+  }).catch((error: unknown) => {
+    if (interrupted.aborted) return undefined;
+    throw error;
+  });
+  if (!stack) return;
+
+  const pods = kubelet
+    ? 'A stand-in kubelet marks pods ready. No container runs.'
+    : 'There is no kubelet: pods stay pending.';
+  console.log(
+    [
+      `Ready, with the reconcilers: ${namesIn(stack)}.${program.reconcilers?.length ? ' Yours reload when you save.' : ''}`,
+      own ? 'The CRDs stay in your cluster afterwards; our accounts and roles are removed.' : pods,
+      `Logs are in ${stack.logs}. Ctrl-C stops everything. In another terminal:`,
+      '',
+      `  source ${shellWord(stack.envFile)}`,
+      '',
+    ].join('\n'),
+  );
+  const ended = AbortSignal.any([interrupted, crashed.signal]);
+  while (await sources.changed(ended)) await reload(stack, project, sources, ended);
+  crashed.signal.throwIfAborted();
+  console.log('Stopping…');
+}
+
+function projectOf(options: DevOptions): ProjectChoice {
+  const { stage, reconciler = [], env = {}, maxAttempts, redriveEvery, sweepEvery } = options;
+  const config = options.config ?? (existsSync(CONFIG_FILE) ? CONFIG_FILE : undefined);
+  if (stage !== undefined && !config)
+    throw new UsageError(`--stage needs a config, and there is no ${CONFIG_FILE} here. Name one with --config.`);
+  return { config, stage, reconcilers: reconciler, env, settings: { maxAttempts, redriveEvery, sweepEvery } };
+}
+
+async function reload(stack: Stack, project: ProjectChoice, sources: SourceWatch, ended: AbortSignal): Promise<void> {
+  const startedAt = performance.now();
+  try {
+    await sources.follow();
+    const program = await programOf(project);
+    await sources.follow(program.reconcilers ?? []);
+    await stack.reload(program);
+    console.log(`Reloaded in ${((performance.now() - startedAt) / 1000).toFixed(1)} s: ${namesIn(stack)}.`);
+  } catch (error) {
+    if (ended.aborted) return;
+    console.error(`${bounded(messageOf(error), 4000)}\nNot reloaded. The last good version runs until you save again.`);
+  }
+}
+
+function namesIn({ settings }: Stack): string {
+  return settings.reconcilers.map(({ name }) => name).join(', ');
+}

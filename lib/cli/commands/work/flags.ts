@@ -1,0 +1,52 @@
+import { type Command, InvalidArgumentError } from 'commander';
+import { DNS_LABEL, DNS_SUBDOMAIN } from '../../../api/object.ts';
+import { collect } from '../../arguments.ts';
+
+export function addWorkCommands(program: Command): void {
+  withFiles(program.command('work'))
+    .description('Print a Work that holds the manifests in some files. It needs no cluster.')
+    .argument('<name>', "the Work's name", objectName)
+    .option('-n, --namespace <name>', "the Work's; default: left for kubectl to choose", label)
+    .option('--cluster <name>', 'where to apply; default: the cluster that holds the Work', label)
+    .option('--service-account <name>', 'the account that applies the manifests; default: default', objectName)
+    .option(
+      '--secret-from <name>',
+      "copy this Secret from the Work's namespace, in place of any manifest for it; may be repeated",
+      (name, earlier?: string[]) => collect(objectName(name), earlier),
+    )
+    .option('--json', 'print JSON instead of YAML')
+    .action(async (name, options) => (await import('./work.ts')).work(name, options));
+
+  withFiles(program.command('health'))
+    .description('Judge saved objects by the rules that a Work uses. It needs no cluster.')
+    .option(
+      '--rules <path>',
+      'rules in CEL: a list of them, or a Work, binding or Component that has some; may be repeated',
+      collect,
+    )
+    .option('--config <file>', 'also take its rules; default: outrigger.config.ts, if there is one')
+    .option('--stage <name>', "and that stage's; default: the only stage's")
+    .option('--check', 'exit with 1 unless every object is Ready')
+    .option('--json', 'print an array of {kind, namespace, name, health, message}')
+    .action(async (options) => (await import('./health.ts')).health(options));
+}
+
+function withFiles(command: Command): Command {
+  return command
+    .requiredOption(
+      '-f, --filename <path>',
+      'a YAML or JSON file, a folder, or - for standard input; may be repeated',
+      collect,
+    )
+    .option('-R, --recursive', 'also read subfolders');
+}
+
+function label(text: string): string {
+  if (text.length <= 63 && DNS_LABEL.test(text)) return text;
+  throw new InvalidArgumentError('It must be at most 63 lower-case letters, digits and dashes.');
+}
+
+function objectName(text: string): string {
+  if (text.length <= 253 && DNS_SUBDOMAIN.test(text)) return text;
+  throw new InvalidArgumentError('It must be at most 253 lower-case letters, digits, dashes and dots.');
+}

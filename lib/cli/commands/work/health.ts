@@ -1,0 +1,65 @@
+import { styleText } from 'node:util';
+import { oneLine } from '../../../api/values/text.ts';
+import { userRules } from '../../../health/cel/rules.ts';
+import { fieldsOf, textOf } from '../../../health/facts.ts';
+import { type Health, healthOf } from '../../../health/health.ts';
+import { UsageError } from '../../arguments.ts';
+import { type RuleSources, readRules } from '../../input/health-rules.ts';
+import { type InputOptions, readInput } from '../../input/manifest-input.ts';
+
+interface Verdict extends Pick<Health, 'health' | 'message'> {
+  kind: string;
+  namespace?: string;
+  name: string;
+}
+
+const COLOURS = {
+  Ready: 'green',
+  Progressing: 'cyan',
+  Failed: 'red',
+  Suspended: 'yellow',
+  Terminating: 'yellow',
+} as const;
+
+interface HealthOptions extends InputOptions, RuleSources {
+  json?: boolean;
+  check?: boolean;
+}
+
+export async function health(options: HealthOptions): Promise<void> {
+  if (options.rules?.includes('-') && options.filename.includes('-'))
+    throw new UsageError('Standard input can be read only once.');
+  const objects = await readInput(options);
+  const ruleFor = userRules(await readRules(options));
+  const verdicts: Verdict[] = [];
+  for (const { value: object } of objects) {
+    const metadata = fieldsOf(object.metadata);
+    const [namespace, name] = [textOf(metadata.namespace), textOf(metadata.name)];
+    const { health, message } = healthOf(object, Date.now(), await ruleFor(object));
+    verdicts.push({ kind: object.kind, ...(namespace && { namespace }), name, health, message });
+  }
+  console.log(options.json ? JSON.stringify(verdicts, null, 2) : tableOf(verdicts));
+  if (options.check && verdicts.some(({ health }) => health !== 'Ready')) process.exitCode = 1;
+}
+
+function tableOf(verdicts: readonly Verdict[]): string {
+  const rows = [
+    ['KIND', 'NAME', 'HEALTH', 'MESSAGE'],
+    ...verdicts.map(({ kind, namespace, name, health, message }) => [
+      oneLine(kind, 63),
+      oneLine([namespace, name || '-'].filter(Boolean).join('/'), 320),
+      health,
+      message,
+    ]),
+  ];
+  const widths = [0, 1, 2].map((column) => rows.reduce((most, row) => Math.max(most, row[column]?.length ?? 0), 0));
+  const lines = rows.map((row, line) => {
+    const verdict = verdicts[line - 1];
+    const cells = row.map((cell, column) => {
+      const padding = ' '.repeat((widths[column] ?? cell.length) - cell.length);
+      return (verdict && column === 2 ? styleText(COLOURS[verdict.health], cell) : cell) + padding;
+    });
+    return cells.join('   ').trimEnd();
+  });
+  return lines.join('\n');
+}

@@ -1,0 +1,27 @@
+import { accessSync, constants, statSync } from 'node:fs';
+import { delimiter, join } from 'node:path';
+import { oneLine } from '../../../api/values/text.ts';
+import { runWorker, type WorkerOptions } from '../../../worker/index.ts';
+import { runCommand } from '../../../worker/process/command.ts';
+import { UsageError } from '../../arguments.ts';
+import { interruption } from '../../interruption.ts';
+
+export async function worker(command: string[], options: WorkerOptions): Promise<void> {
+  const [program = ''] = command;
+  // Found out later, a mistyped name would fail every Operation that is waiting.
+  if (!canRun(program)) throw new UsageError(`Cannot run "${program}": no such program, or it is not executable.`);
+  const onMessage = (message: string): void => console.error(oneLine(message));
+  await runWorker({ ...options, signal: interruption(), onMessage }, (step) => runCommand(command, step));
+}
+
+function canRun(program: string): boolean {
+  const directories = (process.env.PATH ?? '').split(delimiter);
+  return (program.includes('/') ? [program] : directories.map((directory) => join(directory, program))).some((path) => {
+    try {
+      accessSync(path, constants.X_OK);
+      return statSync(path).isFile();
+    } catch {
+      return false;
+    }
+  });
+}

@@ -1,0 +1,54 @@
+// What the demo places.
+import { ResourceBinding } from '../../reconcilers/resource-binding/resource.ts';
+
+export const APP = 'web';
+export const REPLICAS = 2;
+
+export function bindingOf(clusters: string[], greeting: string): object {
+  const labels = { app: APP };
+  const template = {
+    metadata: { labels },
+    spec: { containers: [{ name: APP, image: 'registry.k8s.io/pause:3.10' }] },
+  };
+  return {
+    apiVersion: ResourceBinding.apiVersion,
+    kind: ResourceBinding.kind,
+    metadata: { name: APP },
+    spec: {
+      clusters,
+      template: {
+        serviceAccountName: 'deployer',
+        applyStrategy: { whenToApply: 'IfNotDrifted' },
+        manifests: [
+          { apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: APP }, data: { greeting } },
+          {
+            apiVersion: 'apps/v1',
+            kind: 'Deployment',
+            metadata: { name: APP },
+            spec: { replicas: REPLICAS, selector: { matchLabels: labels }, template },
+          },
+        ],
+      },
+    },
+  };
+}
+
+/** The rights of the binding's account, which each cluster grants for itself. */
+export function rightsOf(namespace: string): object {
+  const apiGroup = 'rbac.authorization.k8s.io';
+  const head = { apiVersion: `${apiGroup}/v1`, metadata: { name: 'deployer' } };
+  const verbs = ['get', 'create', 'patch', 'delete'];
+  return {
+    apiVersion: 'v1',
+    kind: 'List',
+    items: [
+      { ...head, kind: 'Role', rules: [{ apiGroups: ['', 'apps'], resources: ['configmaps', 'deployments'], verbs }] },
+      {
+        ...head,
+        kind: 'RoleBinding',
+        roleRef: { apiGroup, kind: 'Role', name: 'deployer' },
+        subjects: [{ kind: 'ServiceAccount', namespace, name: 'deployer' }],
+      },
+    ],
+  };
+}

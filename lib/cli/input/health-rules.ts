@@ -1,0 +1,61 @@
+// Where `outrigger health` gets users' rules from: files, and the config.
+import { existsSync } from 'node:fs';
+import * as z from 'zod';
+import { ConfigError } from '../../api/errors.ts';
+import { describeIssues } from '../../api/values/text.ts';
+import { type HealthRule, healthRuleSchema } from '../../core/settings.ts';
+import { CONFIG_FILE, healthRulesIn, importConfig } from '../../deploy/config/file.ts';
+import { mistakesInRules } from '../../health/cel/rules.ts';
+import { fieldsOf } from '../../health/facts.ts';
+import { type Located, readDocuments } from '../../kube/yaml/read.ts';
+import { readFiles } from './files.ts';
+import { warn } from './manifest-input.ts';
+
+export interface RuleSources {
+  rules?: string[];
+  config?: string;
+  stage?: string;
+}
+
+const rulesSchema = z.array(z.strictObject(healthRuleSchema.shape));
+
+/** Those of the files come before the config's, as a Work's do. */
+export async function readRules(sources: RuleSources): Promise<HealthRule[]> {
+  const rules: HealthRule[] = [];
+  for (const { name, content } of await readFiles(sources.rules ?? [], { warn })) {
+    const before = rules.length;
+    for (const document of readDocuments(name, content, warn)) rules.push(...(await rulesIn(document)));
+    if (rules.length === before) warn(`${name} has no health rules.`);
+  }
+  return [...rules, ...(await readConfigRules(sources))];
+}
+
+async function readConfigRules({ config, stage }: RuleSources): Promise<HealthRule[]> {
+  const path = config ?? CONFIG_FILE;
+  const isAskedFor = config !== undefined || stage !== undefined;
+  if (!isAskedFor && !existsSync(path)) return [];
+  const input = await importConfig(path).catch((error: unknown) => {
+    // A config that nobody named, and that is still being written, must not keep objects from being judged.
+    if (isAskedFor || !(error instanceof ConfigError)) throw error;
+    warn(`The config's health rules, if it has any, are not used. ${error.message}`);
+    return {};
+  });
+  return healthRulesIn(input, path, stage);
+}
+
+async function rulesIn({ value, where }: Located): Promise<HealthRule[]> {
+  const parsed = rulesSchema.safeParse(listIn(value));
+  const mistakes = parsed.error?.issues ?? (await mistakesInRules(parsed.data ?? []));
+  if (mistakes.length > 0) throw new ConfigError(`${where}: ${describeIssues(mistakes, 'health')}`);
+  return parsed.data ?? [];
+}
+
+/** A document is a list of rules, one rule, `health:` with a list, or an object whose spec or template has that. */
+function listIn(document: unknown): unknown {
+  if (Array.isArray(document)) return document;
+  const { apiVersion, spec, items, health } = fieldsOf(document);
+  if (apiVersion === undefined) return health ?? [document];
+  if (Array.isArray(items)) return items.flatMap(listIn);
+  if (!String(apiVersion).startsWith('outrigger.dev/')) return [];
+  return fieldsOf(spec).health ?? fieldsOf(fieldsOf(spec).template).health ?? [];
+}

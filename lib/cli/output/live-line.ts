@@ -1,0 +1,57 @@
+import { styleText } from 'node:util';
+import type { Key } from '../../api/key.ts';
+import { oneLine } from '../../api/values/text.ts';
+import { thrownAt } from '../../local/thrown-at.ts';
+import { THREW } from '../../runtime/reconcile/attempt.ts';
+import { RECONCILED } from '../../runtime/reconcile/batch.ts';
+import type { Report } from '../../runtime/reconcile/reconcile-key.ts';
+
+type LogLine = Partial<Key & Report> & {
+  message?: string;
+  level?: string;
+  causes?: string[];
+  ms?: number;
+  _aws?: object;
+  error?: { name?: string; message?: string; stack?: string };
+};
+
+const LOOKS: Record<Report['outcome'], [word: string, colour: Parameters<typeof styleText>[0]]> = {
+  ready: ['ready', 'green'],
+  waiting: ['waiting', 'cyan'],
+  failed: ['failed', 'yellow'],
+  failedForGood: ['failed for good', 'red'],
+  deadLettered: ['dead-lettered', 'red'],
+  unrecorded: ['not recorded', 'red'],
+  finalized: ['finalized', 'green'],
+  paused: ['paused', 'gray'],
+  braked: ['held by the brake', 'gray'],
+  gone: ['gone', 'gray'],
+  superseded: ['superseded', 'gray'],
+};
+
+/** A function's line of output as a person would read it, or undefined for one that would tell them nothing. */
+export function liveLine(line: string, functionName: string, now: Date = new Date()): string | undefined {
+  let entry: LogLine;
+  try {
+    entry = { message: line, ...JSON.parse(line) };
+  } catch {
+    entry = { message: line };
+  }
+  if (entry._aws) return undefined;
+  const time = styleText('gray', now.toTimeString().slice(0, 8));
+  const subject = entry.name ? `${entry.cluster} ${entry.reconciler} ${entry.namespace}/${entry.name}` : functionName;
+  if (entry.message === THREW) {
+    // The reconcile's own line follows, with the message. This one only adds where to look.
+    const place = thrownAt(String(entry.error?.stack));
+    return place && `${time} ${oneLine(`${subject}: ${entry.error?.name} at ${place}`)}`;
+  }
+  const detail = oneLine(String(entry.detail ?? entry.error?.message ?? '').split('\n')[0] ?? '', 160);
+  const look = entry.message === RECONCILED && entry.outcome && LOOKS[entry.outcome];
+  if (!look) return `${time} ${oneLine(`${subject}: ${entry.message}`)} ${detail}`.trimEnd();
+
+  const notes = [entry.causes?.join('+'), `${entry.ms} ms`];
+  if (entry.attempts) notes.push(`attempt ${entry.attempts}`);
+  if (entry.outcome === 'failed' && entry.nextAt)
+    notes.push(`next in ${Math.max(Math.round((Date.parse(entry.nextAt) - now.getTime()) / 1000), 0)} s`);
+  return `${time} ${subject} ${styleText(look[1], look[0])} ${styleText('gray', `(${oneLine(notes.join(', '))})`)} ${detail}`.trimEnd();
+}

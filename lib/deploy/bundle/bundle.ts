@@ -1,0 +1,173 @@
+// Builds what Lambda runs: for each function, a folder with an `index.mjs` that exports `handler` and needs no package.
+import { existsSync, readdirSync } from 'node:fs';
+import { mkdtemp, rm } from 'node:fs/promises';
+import { createRequire } from 'node:module';
+import { tmpdir } from 'node:os';
+import { extname, join, resolve } from 'node:path';
+import { pathToFileURL } from 'node:url';
+import { type BuildFailure, type BuildOptions, build, stop } from 'esbuild';
+import { crdOf } from '../../api/crd.ts';
+import { ConfigError, messageOf } from '../../api/errors.ts';
+import { resourceName } from '../../api/object.ts';
+import type { Reconciler } from '../../api/reconciler.ts';
+import { reconcilePart } from '../../core/rbac.ts';
+import {
+  LAMBDA_CREDENTIALS,
+  LAZY_BUILT_INS,
+  userSources,
+  WITHOUT_BROWSER_DETECTION,
+  WITHOUT_CLIENT_NODE,
+} from './plugins.ts';
+
+/** A reconciler, and the file whose default export it is. */
+export interface ReconcilerModule {
+  file: string;
+  reconciler: Reconciler;
+}
+
+/** One of our own modules: TypeScript in a clone, JavaScript in the installed package. */
+export function ownModule(path: string): string {
+  return join(import.meta.dirname, '../../..', `${path}${extname(import.meta.filename)}`);
+}
+
+/** Each is in a folder of its reconciler's name. */
+export const BUILT_IN_RECONCILERS: string[] = readdirSync(join(import.meta.dirname, '../../reconcilers'))
+  .sort()
+  .map((name) => ownModule(`lib/reconcilers/${name}/reconciler`))
+  .filter((file) => existsSync(file));
+
+const OPTIONS: BuildOptions = {
+  bundle: true,
+  platform: 'node',
+  target: 'node24',
+  format: 'esm',
+  mainFields: ['module', 'main'],
+  outExtension: { '.js': '.mjs' },
+  // CommonJS packages in an ES module bundle still call `require` for Node's own modules.
+  banner: {
+    js: "import { createRequire as __createRequire } from 'node:module'; const require = __createRequire(import.meta.url);",
+  },
+  // A second copy of the library would have error classes that the runtime does not recognise.
+  // A config takes `defineConfig` from `/cdk`, and must not load CDK for that.
+  alias: { 'outrigger-k8s': ownModule('lib/api/index'), 'outrigger-k8s/cdk': ownModule('lib/deploy/config/define') },
+  // Lets a lone reconciler file, outside any project, import zod.
+  nodePaths: [join(createRequire(import.meta.url).resolve('zod/package.json'), '../..')],
+  logLevel: 'silent',
+};
+
+const FOR_LAMBDA: BuildOptions = { plugins: [LAMBDA_CREDENTIALS] };
+
+/** Compiles a user's file with all that it imports, and runs it. Each call reads the files afresh. */
+export async function importFile(path: string): Promise<{ default: unknown }> {
+  const outdir = await mkdtemp(join(tmpdir(), 'outrigger-load-'));
+  try {
+    await compile({ entryPoints: { index: resolve(path) }, outdir, plugins: [userSources(true)] });
+    return await import(pathToFileURL(join(outdir, 'index.mjs')).href).catch((error: unknown) => {
+      throw new ConfigError(`${path} failed to load: ${messageOf(error)}`);
+    });
+  } finally {
+    await rm(outdir, { recursive: true, force: true });
+  }
+}
+
+/** The reconciler that a file exports. */
+export async function loadReconciler(path: string): Promise<ReconcilerModule> {
+  const file = resolve(path);
+  if (!existsSync(file)) throw new ConfigError(`There is no file ${path}. Name the file that exports a reconciler.`);
+  const builtIn = BUILT_IN_RECONCILERS.includes(file);
+  const loaded = await (builtIn ? import(pathToFileURL(file).href) : importFile(path));
+  const reconciler = loaded.default as Reconciler | undefined;
+  if (typeof reconciler?.reconcile !== 'function' || !reconciler.resource) {
+    throw new ConfigError(`${path} exports no reconciler. End it with: export default defineReconciler(…)`);
+  }
+  return { file, reconciler };
+}
+
+/** Refuses, before anything starts, what could not be installed. */
+export async function loadReconcilers(files: readonly string[]): Promise<ReconcilerModule[]> {
+  const modules = await Promise.all(files.map(loadReconciler));
+  const claimed = new Map<string, string>();
+  for (const { file, reconciler } of modules) {
+    crdOf(reconciler.resource);
+    for (const claim of [`are named "${reconciler.name}"`, `reconcile ${resourceName(reconciler.resource)}`]) {
+      if (claimed.has(claim)) {
+        throw new ConfigError(
+          `The reconcilers in ${claimed.get(claim)} and ${file} both ${claim}. Rename or remove one.`,
+        );
+      }
+      claimed.set(claim, file);
+    }
+  }
+  return modules;
+}
+
+/** All that bundling needs to know of a reconciler. */
+export interface Bundled {
+  file: string;
+  reconciler: { name: string };
+  /** Also write source maps. The code is the same, and does not load them. @default false */
+  mapped?: boolean;
+}
+
+/** Writes the bundle of each reconciler, and of the relay, the sweep and the redrive, to a folder of its name. */
+export async function bundleFunctions(modules: readonly Bundled[], directory: string): Promise<void> {
+  await Promise.all([
+    ...['relay', 'sweep', 'redrive'].map((name) => bundleShared(name, directory)),
+    ...modules.map((module) => bundleReconciler(module, directory)),
+  ]);
+}
+
+/** One of the functions in `functions/`. */
+export function bundleShared(name: string, directory: string): Promise<void> {
+  return bundleSource(`export { handler } ${from(ownModule(`functions/${name}`))}`, join(directory, name), FOR_LAMBDA);
+}
+
+export function bundleReconciler({ file, reconciler, mapped }: Bundled, directory: string): Promise<void> {
+  const source =
+    `import { handlerFor } ${from(ownModule('functions/reconcile'))} import reconciler ${from(file)}` +
+    'export const handler = handlerFor(reconciler);';
+  const maps: BuildOptions = mapped ? { sourcemap: 'external', sourcesContent: false } : {};
+  return bundleSource(source, join(directory, reconcilePart(reconciler)), { ...FOR_LAMBDA, ...maps });
+}
+
+/** Writes `index.mjs`. What is imported lazily goes to files beside it, and stays out of the cold start. */
+export function bundleSource(contents: string, outdir: string, options: BuildOptions = {}): Promise<void> {
+  return compile({
+    stdin: { contents, resolveDir: import.meta.dirname },
+    entryNames: 'index',
+    outdir,
+    splitting: true,
+    minify: true,
+    // For stack traces.
+    keepNames: true,
+    ...options,
+    plugins: [
+      ...(options.plugins ?? []),
+      userSources(false),
+      LAZY_BUILT_INS,
+      WITHOUT_CLIENT_NODE,
+      WITHOUT_BROWSER_DETECTION,
+    ],
+  });
+}
+
+function from(path: string): string {
+  return `from ${JSON.stringify(path)};`;
+}
+
+let compiling = 0;
+
+async function compile(options: BuildOptions): Promise<void> {
+  compiling++;
+  try {
+    await build({ ...OPTIONS, ...options });
+  } catch (error) {
+    const { errors } = error as Partial<BuildFailure>;
+    if (!errors) throw error;
+    const lines = errors.map(({ location, text }) => (location ? `${location.file}:${location.line}: ${text}` : text));
+    throw new ConfigError(lines.join('\n'));
+  } finally {
+    // esbuild's own process would otherwise idle for as long as ours runs, and outlive it by a moment.
+    if (--compiling === 0) await stop();
+  }
+}

@@ -1,0 +1,135 @@
+// The mistakes in a config that no single field shows.
+import type { HealthRule } from '../../core/settings.ts';
+import { mistakesInRules } from '../../health/cel/rules.ts';
+import { deploymentName } from '../names.ts';
+import type { ClusterConfig, HealthConfig, ParsedConfig, StageConfig } from './schema.ts';
+
+export interface Mistake {
+  path: PropertyKey[];
+  message: string;
+}
+
+/** A queue's name has 80 characters, and a reconciler's name up to 40 of them. */
+const NAME_LIMIT = 28;
+/** They are listed in each queue's policy, which holds 8,192 bytes. */
+const ACCOUNT_LIMIT = 400;
+const MAKE_WORKS = ['resource-binding', 'component'];
+
+export function mistakesIn(config: ParsedConfig): Mistake[] {
+  return Object.keys(config.stages).flatMap((key) =>
+    within(['stages', key], mistakesInStage(deploymentName(config.name, key), stageOf(config, key))),
+  );
+}
+
+/** What can be checked only once the reconcilers are loaded, and their names known. */
+export function mistakesInReconcilers(config: ParsedConfig, names: readonly string[]): Mistake[] {
+  if (names.length === 0) return [at('reconcilers', 'needs a file, since builtIns is empty')];
+  const unknown = ({ overrides = {} }: Pick<StageConfig, 'overrides'>): Mistake[] =>
+    Object.keys(overrides)
+      .filter((name) => !names.includes(name))
+      .map((name) => at(`overrides.${name}`, `names no reconciler. There are: ${names.join(', ')}`));
+  const makers = names.includes('work') ? [] : (config.builtIns ?? []).filter((name) => MAKE_WORKS.includes(name));
+  return [
+    ...makers.map((name) => at('builtIns', `needs "work" too, since ${name} makes Works`)),
+    ...unknown(config),
+    ...Object.entries(config.stages).flatMap(([key, stage]) => within(['stages', key], unknown(stage))),
+  ];
+}
+
+/** Expressions that could work on no object, and rules for Secrets. */
+export async function mistakesInHealth(config: HealthConfig): Promise<Mistake[]> {
+  const mistakes = within(['health'], await mistakesInRules(config.health ?? []));
+  for (const [key, stage] of Object.entries(config.stages)) {
+    mistakes.push(...within(['stages', key, 'health'], await mistakesInRules(stage.health ?? [])));
+  }
+  return mistakes;
+}
+
+/** A stage's rules, then those for all stages. The first for a kind wins, so a stage replaces only what it names. */
+export function healthRulesOf(config: HealthConfig, stage: string | undefined): HealthRule[] {
+  const own = stage === undefined ? undefined : config.stages[stage]?.health;
+  return [...(own ?? []), ...(config.health ?? [])];
+}
+
+/** A stage, with what it leaves unset taken from the top of the config. */
+export function stageOf(config: ParsedConfig, stage: string): StageConfig {
+  const own = Object.entries(config.stages[stage] ?? {}).filter(([, value]) => value !== undefined);
+  return { ...config, ...(Object.fromEntries(own) as StageConfig) };
+}
+
+export function eventsOf({ events, eks }: ClusterConfig): NonNullable<ClusterConfig['events']> {
+  return events ?? (eks ? 'forwarder' : 'webhook');
+}
+
+function* mistakesInStage(deployment: string, stage: StageConfig): Generator<Mistake> {
+  const { hub, clusters } = stage;
+  if (deployment.length > NAME_LIMIT) {
+    yield at(
+      '',
+      `"${deployment}" names its queues, and may have ${NAME_LIMIT} characters. Shorten name or the stage's.`,
+    );
+  }
+  if (hub === undefined ? clusters.length > 1 : !clusters.some(({ name }) => name === hub)) {
+    yield at('hub', `must be the name of one of the stage's clusters, such as "${clusters[0]?.name}"`);
+  }
+  if (new Set(clusters.map(({ eks }) => eks?.account ?? stage.account)).size > ACCOUNT_LIMIT) {
+    yield at('clusters', `are in more than ${ACCOUNT_LIMIT} accounts. Split them into two stages.`);
+  }
+  for (const [index, arn] of stage.alarms.topicArns.entries()) {
+    if (arn.split(':')[3] === stage.region) continue;
+    yield { path: ['alarms', 'topicArns', index], message: `must be in ${stage.region}, where the alarms are` };
+  }
+  const { namespaces, serviceAccounts } = stage.impersonation ?? {};
+  for (const { namespace, serviceAccount } of [stage, ...clusters].flatMap(({ deployers = [] }) => deployers)) {
+    if (namespaces?.includes(namespace) === false || serviceAccounts?.includes(serviceAccount) === false) {
+      yield at('', `impersonation forbids its deployer ${namespace}/${serviceAccount}. List it there, or remove it.`);
+    }
+  }
+  for (const [index, { name, eks }] of clusters.entries()) {
+    const first = clusters.findIndex((other) => other.name === name);
+    if (first < index) yield { path: ['clusters', index, 'name'], message: `"${name}" is clusters[${first}] already` };
+    const twin = clusters.findIndex((other) => placeOf(other, stage) === placeOf({ name, eks }, stage));
+    if (eks && twin < index && first === index) {
+      yield { path: ['clusters', index, 'eks'], message: `is the same EKS cluster as clusters[${twin}]` };
+    }
+  }
+  for (const [index, cluster] of clusters.entries())
+    yield* within(['clusters', index], mistakesInCluster(cluster, stage));
+}
+
+function* mistakesInCluster(cluster: ClusterConfig, stage: StageConfig): Generator<Mistake> {
+  const { eks, secret } = cluster;
+  const events = eventsOf(cluster);
+  if (!eks === !secret) {
+    yield at('', 'needs one way to reach it: eks: {}, or secret: { id } for a kubeconfig in Secrets Manager');
+    return;
+  }
+  if (events === 'forwarder' && !eks) {
+    yield at('events', '"forwarder" needs an AWS role, which only an EKS cluster gets. Use "webhook".');
+  }
+  if ((events === 'webhook' || events === 'admission') && !stage.webhook) {
+    yield at('events', `"${events}" needs the webhook function. Add webhook: {} to the stage, or set events: 'none'.`);
+  }
+  if (!eks) return;
+  const elsewhere = (eks.account ?? stage.account) !== stage.account;
+  for (const field of ['endpoint', 'certificateAuthority'] as const) {
+    if (eks[field] || !(elsewhere || eks.endpoint || eks.certificateAuthority)) continue;
+    const why = elsewhere ? 'for a cluster in another account' : 'as endpoint and certificateAuthority go together';
+    yield at(`eks.${field}`, `is needed ${why}. \`aws eks describe-cluster\` prints it.`);
+  }
+  if (events === 'forwarder' && eks.identity === 'irsa' && !eks.oidcIssuer) {
+    yield at('eks.oidcIssuer', 'is needed for IRSA. `aws eks describe-cluster` prints it.');
+  }
+}
+
+function placeOf({ name, eks }: Pick<ClusterConfig, 'name' | 'eks'>, stage: StageConfig): string | undefined {
+  return eks && `${eks.account ?? stage.account}/${eks.region ?? stage.region}/${eks.name ?? name}`;
+}
+
+function at(field: string, message: string): Mistake {
+  return { path: field ? field.split('.') : [], message };
+}
+
+function within(parent: PropertyKey[], mistakes: Iterable<Mistake>): Mistake[] {
+  return [...mistakes].map(({ path, message }) => ({ path: [...parent, ...path], message }));
+}

@@ -1,0 +1,248 @@
+// The shape of `outrigger.config.ts`, field by field. What spans several fields is checked in `config-rules.ts`.
+import * as z from 'zod';
+import { API_VERSION, DNS_LABEL, DNS_SUBDOMAIN } from '../../api/object.ts';
+import { DURATION, parseDuration } from '../../api/values/duration.ts';
+import { EVENT_MODES, healthRuleSchema } from '../../core/settings.ts';
+import { WEBHOOK } from '../topology.ts';
+
+const name = z.string().max(63).regex(DNS_LABEL, 'must be lower-case letters, digits and dashes');
+const accountName = z.string().max(253).regex(DNS_SUBDOMAIN, 'must be the name of a service account');
+const text = z.string().min(1);
+const texts = z.array(text).min(1);
+
+const ACCOUNT = 'must be the 12 digits of an AWS account, in quotes';
+const account = z.string(ACCOUNT).regex(/^\d{12}$/, ACCOUNT);
+const region = z.string().regex(/^[a-z]{2,4}(-[a-z]+)+-\d+$/, 'must be an AWS region, like eu-west-1');
+const https = z.url({ protocol: /^https$/, error: 'must be a URL that begins with https://' });
+const arnOf = (service: string): z.ZodString =>
+  z
+    .string()
+    .regex(new RegExp(`^arn:aws[a-z-]*:${service}:[a-z0-9-]+:\\d{12}:[^*?\\s]+$`), `must be an ARN of ${service}`);
+const idOf = (prefix: string): z.ZodString =>
+  z.string().regex(new RegExp(`^${prefix}-[0-9a-f]+$`), `must be an id like ${prefix}-0123456789abcdef0`);
+
+const LABEL_PART = '[A-Za-z0-9]([-\\w.]{0,61}[A-Za-z0-9])?';
+const labels = z.record(
+  z.string().regex(new RegExp(`^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?${LABEL_PART}$`), 'must be the key of a label'),
+  z
+    .string()
+    .regex(new RegExp(`^(${LABEL_PART})?$`), 'must be at most 63 letters, digits, dashes, underscores and dots'),
+);
+
+const schedule = z.string().refine((period) => {
+  const minutes = DURATION.test(period) ? parseDuration(period) / 60_000 : 0;
+  return period === 'off' || (Number.isInteger(minutes) && minutes >= 1 && minutes <= 24 * 60);
+}, 'must be "off", or whole minutes from 1m to 24h');
+
+const timeout = z.string().refine((duration) => {
+  const seconds = DURATION.test(duration) ? parseDuration(duration) / 1000 : 0;
+  return Number.isInteger(seconds) && seconds >= 10 && seconds <= 900;
+}, 'must be whole seconds from 10s to 15m');
+
+const kind = z.object({ apiVersion: z.string().regex(API_VERSION), kind: text, plural: name, namespaced: z.boolean() });
+
+const sizing = {
+  /** Invocations at once, for each reconciler. This is what protects the API servers. @default 4 */
+  concurrency: z.int().min(2).max(1000).optional(),
+  /** Of one invocation, which reconciles up to 10 objects. @default '60s' */
+  timeout: timeout.optional(),
+  /** @default 512 */
+  memoryMb: z.int().min(128).max(10_240).optional(),
+};
+
+const override = z.strictObject({
+  ...sizing,
+  /** Replaces the kinds whose drift is seen by event. */
+  tracks: z.array(kind).optional(),
+  /** More AWS rights for the reconciler's function. */
+  iam: z
+    .array(
+      z.strictObject({
+        actions: z.array(z.string().regex(/^[a-z0-9-]+:[\w*]+$/, 'must be an action, like s3:GetObject')).min(1),
+        resources: z.array(z.string().regex(/^(\*|arn:.+)$/, 'must be an ARN, or *')).min(1),
+      }),
+    )
+    .optional(),
+  /** Variables for the reconciler's function. They show in the template, so never a secret. */
+  environment: z
+    .record(
+      z
+        .string()
+        .regex(/^(?!AWS_|LAMBDA_|OUTRIGGER_)[A-Za-z]\w+$/, 'must be a name outside AWS_, LAMBDA_ and OUTRIGGER_'),
+      z.string(),
+    )
+    .refine(
+      (variables) => Buffer.byteLength(JSON.stringify(variables)) <= 3900,
+      'may hold 3,900 bytes, as Lambda allows 4 KB',
+    )
+    .optional(),
+});
+
+const deployer = z
+  .strictObject({
+    /** Where the objects live that act as this account. */
+    namespace: name,
+    serviceAccount: accountName,
+    /** A ClusterRole that exists in the cluster, such as `admin`. */
+    clusterRole: text.optional(),
+    /** Or the rules of one that `outrigger manifests` makes. */
+    rules: z
+      .array(
+        z.strictObject({
+          apiGroups: z.array(z.string()).min(1),
+          resources: texts,
+          verbs: texts,
+          resourceNames: texts.optional(),
+        }),
+      )
+      .min(1)
+      .optional(),
+  })
+  .refine(({ clusterRole, rules }) => !clusterRole !== !rules, 'needs either clusterRole or rules');
+
+const eks = z.strictObject({
+  /** Its name in EKS. @default the cluster's name */
+  name: z
+    .string()
+    .regex(/^[0-9A-Za-z][\w-]{0,99}$/, 'must be the name of an EKS cluster, not its ARN')
+    .optional(),
+  /** @default the stage's */
+  account: account.optional(),
+  /** @default the stage's */
+  region: region.optional(),
+  /** With `certificateAuthority`, for a cluster in another account, which the functions cannot describe. */
+  endpoint: https.optional(),
+  /** In base64, as `aws eks describe-cluster` prints it. */
+  certificateAuthority: z.base64('must be base64, as `aws eks describe-cluster` prints it').min(1).optional(),
+  /** How the forwarder gets its role. Pod Identity does not work on Fargate. @default 'pod-identity' */
+  identity: z.enum(['pod-identity', 'irsa']).default('pod-identity'),
+  /** For IRSA: `identity.oidc.issuer`, as `aws eks describe-cluster` prints it. */
+  oidcIssuer: https.optional(),
+});
+
+const secret = z.strictObject({
+  /** The name or complete ARN of a secret that holds a kubeconfig. */
+  id: z
+    .string()
+    .regex(
+      /^([\w/+=.@-]{1,512}|arn:aws[a-z-]*:secretsmanager:[a-z0-9-]+:\d{12}:secret:[\w/+=.@-]+-[A-Za-z0-9]{6})$/,
+      "must be a secret's name, or its complete ARN",
+    ),
+  /** @default the kubeconfig's current context */
+  context: text.optional(),
+  /** The key that encrypts it, unless that is the account's default. */
+  kmsKeyArn: arnOf('kms').optional(),
+});
+
+const cluster = z.strictObject({
+  name,
+  /** For a ResourceBinding's `clusterSelector`. */
+  labels: labels.default({}),
+  /** For `${cluster.vars.X}` in a ResourceBinding. Never a secret. */
+  variables: z.record(text, z.string()).default({}),
+  /** Reached by a signed token. */
+  eks: eks.optional(),
+  /** Reached by a kubeconfig in Secrets Manager. */
+  secret: secret.optional(),
+  /** How its changes reach the queues. @default 'forwarder' on EKS, and otherwise 'webhook' */
+  events: z.enum(EVENT_MODES).optional(),
+  /** Beside the stage's. */
+  deployers: z.array(deployer).default([]),
+});
+
+const LOG_RETENTIONS = [1, 3, 5, 7, 14, 30, 60, 90, 120, 150, 180, 365, 400, 545, 731, 1096, 1827, 2192, 3653] as const;
+
+/** They are copied into the stack's template, which holds 1 MB in all. */
+const HEALTH_RULES_BYTES = 64 * 1024;
+
+const health = z
+  .array(z.strictObject(healthRuleSchema.shape))
+  .max(100)
+  .refine((rules) => Buffer.byteLength(JSON.stringify(rules)) <= HEALTH_RULES_BYTES, 'may hold 64 KiB of rules');
+
+/** Set for every stage, or in one stage, which wins. */
+const shared = {
+  ...sizing,
+  /** Failures before an object is dead-lettered. @default 10 */
+  maxAttempts: z.int().min(1).optional(),
+  /** @default '15m' */
+  redriveEvery: schedule.optional(),
+  /** @default '1h' */
+  sweepEvery: schedule.optional(),
+  /** @default 30 */
+  logRetentionDays: z.literal(LOG_RETENTIONS).optional(),
+  /** Narrows which service accounts an object may act as. */
+  impersonation: z
+    .strictObject({ namespaces: z.array(name).optional(), serviceAccounts: z.array(accountName).optional() })
+    .optional(),
+  /** Service accounts that `outrigger manifests` binds to a role, cluster-wide. */
+  deployers: z.array(deployer).optional(),
+  /** Rules in CEL by kind, for every Work. A Work's own come first, then the stage's, then those for all stages. */
+  health: health.optional(),
+  /** By the reconciler's name, as in `work` or `resource-binding`. */
+  overrides: z.record(name, override).optional(),
+};
+
+const stage = z.strictObject({
+  ...shared,
+  account,
+  region,
+  /** The cluster whose objects may name other clusters. @default the only cluster */
+  hub: name.optional(),
+  clusters: z.array(cluster).min(1, 'needs at least one cluster').max(500, 'may be 500. Split them into two stages.'),
+  alarms: z
+    .strictObject({
+      emails: z.array(z.email('must be an email address')).default([]),
+      /** Such as a pager's address for CloudWatch. */
+      urls: z.array(https).default([]),
+      /** Topics of your own that get every alarm too. */
+      topicArns: z.array(arnOf('sns')).max(4).default([]),
+      /** Where your team reads the runbook. @default the page in the package */
+      runbookUrl: https.max(200).optional(),
+      /** Of one reconciler, beyond which it is taken to be in a loop. @default 1000 */
+      reconcilesPerMinute: z.int().min(1).default(1000),
+    })
+    .prefault({}),
+  /** For API servers with a private endpoint. The subnets need a route to SQS. */
+  vpc: z
+    .strictObject({
+      subnetIds: z.array(idOf('subnet')).min(1).max(16),
+      securityGroupIds: z.array(idOf('sg')).min(1).max(5),
+    })
+    .optional(),
+  /** Adds the webhook function, behind a public URL. `{}` is enough. */
+  webhook: z
+    .strictObject({
+      /** @default 10 */
+      concurrency: z.int().min(1).max(1000).default(WEBHOOK.maxConcurrency),
+      /** Where clusters call it, for `outrigger manifests`: the stack's output `OutriggerWebhookUrl`, or a proxy of yours. */
+      url: https.optional(),
+    })
+    .optional(),
+});
+
+export const configSchema = z.strictObject({
+  ...shared,
+  /** With a stage's name, names its stack, queues and functions. @default 'outrigger' */
+  name: name.regex(/^[a-z]/, 'must begin with a letter').default('outrigger'),
+  /** The built-in reconcilers to deploy, as in `['work']`. @default all */
+  builtIns: z.array(name).optional(),
+  /** Files that each export a reconciler, relative to this one. */
+  reconcilers: z.array(text).default([]),
+  stages: z.record(name, stage).refine((stages) => Object.keys(stages).length > 0, 'needs at least one stage'),
+});
+
+/** The part of a config that `outrigger health` reads. */
+export const healthConfigSchema = z.object({
+  health: shared.health,
+  stages: z.record(z.string(), z.object({ health: shared.health })).default({}),
+});
+
+export type HealthConfig = z.output<typeof healthConfigSchema>;
+/** What `defineConfig` takes. */
+export type Config = z.input<typeof configSchema>;
+export type ParsedConfig = z.output<typeof configSchema>;
+export type StageConfig = z.output<typeof stage>;
+export type ClusterConfig = z.output<typeof cluster>;
+export type Deployer = z.output<typeof deployer>;
+export type Override = z.output<typeof override>;

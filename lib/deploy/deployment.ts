@@ -1,0 +1,106 @@
+// One stage of a config, with every default filled in. The constructs and `outrigger manifests` are both made from it.
+
+import { outlineOf } from '../api/reconciler.ts';
+import { parseDuration } from '../api/values/duration.ts';
+import { type Settings, settingsSchema } from '../core/settings.ts';
+import type { ReconcilerModule } from './bundle/bundle.ts';
+import { eventsOf, healthRulesOf, stageOf } from './config/rules.ts';
+import type { ClusterConfig, Deployer, Override, ParsedConfig, StageConfig } from './config/schema.ts';
+import { arnOf, deploymentName, forwarderRoleName, partitionOf, webhookSecretPrefix } from './names.ts';
+import { type FunctionSpec, functionsOf, type Sizing } from './topology.ts';
+
+export interface DeployedCluster {
+  name: string;
+  events: NonNullable<ClusterConfig['events']>;
+  eks: (NonNullable<ClusterConfig['eks']> & { name: string; account: string; region: string }) | undefined;
+  secret: ClusterConfig['secret'];
+  /** Set when `events` is `forwarder`. */
+  forwarderRoleArn: string | undefined;
+  /** The stage's, and its own. */
+  deployers: Deployer[];
+}
+
+export interface Deployment extends Pick<StageConfig, 'account' | 'region' | 'alarms' | 'vpc' | 'webhook'> {
+  /** Such as `outrigger-prod`. */
+  name: string;
+  stage: string;
+  clusters: DeployedCluster[];
+  /** With `tracks` replaced where the config says so. */
+  modules: ReconcilerModule[];
+  /** By the reconciler's name. */
+  overrides: Record<string, Override>;
+  functions: FunctionSpec[];
+  logRetentionDays: number;
+  /** What its functions are told. */
+  settings: Settings;
+}
+
+export function deploymentOf(config: ParsedConfig, stage: string, loaded: readonly ReconcilerModule[]): Deployment {
+  const merged = stageOf(config, stage);
+  const { account, region, alarms, vpc, webhook, logRetentionDays = 30 } = merged;
+  const name = deploymentName(config.name, stage);
+
+  const overrides: Record<string, Override> = {};
+  const modules = loaded.map(({ file, reconciler }) => {
+    const override = { ...config.overrides?.[reconciler.name], ...merged.overrides?.[reconciler.name] };
+    overrides[reconciler.name] = override;
+    return { file, reconciler: { ...reconciler, tracks: override.tracks ?? reconciler.tracks } };
+  });
+
+  const clusters = merged.clusters.map((cluster): DeployedCluster => {
+    const events = eventsOf(cluster);
+    const eks = cluster.eks && {
+      ...cluster.eks,
+      name: cluster.eks.name ?? cluster.name,
+      account: cluster.eks.account ?? account,
+      region: cluster.eks.region ?? region,
+    };
+    const role = `role/${forwarderRoleName(name, cluster.name)}`;
+    return {
+      name: cluster.name,
+      events,
+      eks,
+      secret: cluster.secret,
+      forwarderRoleArn: eks && events === 'forwarder' ? arnOf('iam', eks, role) : undefined,
+      deployers: [...(merged.deployers ?? []), ...cluster.deployers],
+    };
+  });
+
+  const health = healthRulesOf(config, stage);
+  const settings = settingsSchema.parse({
+    ...merged,
+    ...(health.length > 0 && { health }),
+    version: 1,
+    name,
+    queueBaseUrl: `https://sqs.${region}.${partitionOf(region).domain}/${account}`,
+    hub: merged.hub ?? clusters[0]?.name,
+    clusters: clusters.map(({ eks, secret, events }, index) => ({
+      ...merged.clusters[index],
+      events,
+      access: eks ? { eks } : { secret },
+    })),
+    reconcilers: modules.map(({ reconciler }) => outlineOf(reconciler)),
+    webhook: webhook && { url: webhook.url, secretPrefix: webhookSecretPrefix(name) },
+  });
+
+  const functions = functionsOf(settings, sizingOf(merged), (reconciler) => sizingOf(overrides[reconciler] ?? {}));
+  return {
+    name,
+    stage,
+    account,
+    region,
+    alarms,
+    vpc,
+    webhook,
+    clusters,
+    modules,
+    overrides,
+    functions,
+    logRetentionDays,
+    settings,
+  };
+}
+
+function sizingOf({ timeout, concurrency, memoryMb }: Pick<Override, 'timeout' | 'concurrency' | 'memoryMb'>): Sizing {
+  return { timeoutSeconds: timeout ? parseDuration(timeout) / 1000 : undefined, maxConcurrency: concurrency, memoryMb };
+}

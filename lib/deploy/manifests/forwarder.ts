@@ -1,0 +1,123 @@
+// The one pod of ours in a cluster, with its account, its role and its settings.
+import { digest } from '../../api/key.ts';
+import { ConfigMap, Deployment as KubeDeployment, Secret, ServiceAccount } from '../../api/kinds.ts';
+import type { Draft } from '../../api/object.ts';
+import { partsOf, rbacOf } from '../../core/rbac.ts';
+import { SYSTEM_NAMESPACE } from '../../core/settings.ts';
+import type { DeployedCluster, Deployment } from '../deployment.ts';
+import { FORWARDER_ACCOUNT } from '../names.ts';
+import { BUNDLE_FILE, bundleForwarder } from './forwarder-bundle.ts';
+import { manifest, VERBATIM } from './objects.ts';
+
+export interface ForwarderChoice {
+  /** An image that holds the bundle. Without it, the bundle is in a ConfigMap. */
+  image?: string | undefined;
+  /** What runs the ConfigMap's bundle. @default NODE_IMAGE */
+  nodeImage?: string | undefined;
+  /** Where it posts its batches. Without it, it sends to SQS. */
+  webhookUrl?: string | undefined;
+  /** PEM, where no public authority signed that URL's certificate. */
+  certificate?: string | undefined;
+}
+
+const NODE_IMAGE = 'node:24-alpine';
+const NAME = FORWARDER_ACCOUNT;
+const CODE = `${NAME}-code`;
+const TOKEN = `${NAME}-token`;
+const HEALTH_PORT = 8081;
+
+export async function forwarderObjects(
+  deployment: Deployment,
+  cluster: DeployedCluster,
+  choice: ForwarderChoice,
+): Promise<Draft[]> {
+  const { name, hub, queueBaseUrl, reconcilers, version } = deployment.settings;
+  // Nothing of other clusters: their variables are not this one's business, and adding one must restart no pod here.
+  const settings = JSON.stringify({
+    version,
+    name,
+    hub,
+    queueBaseUrl,
+    clusters: [{ name: cluster.name }],
+    reconcilers,
+  });
+  const parts = partsOf(deployment.modules.map(({ reconciler }) => reconciler));
+  const rules = parts.flatMap((part) => (part.name === 'forwarder' ? part.rules : []));
+  const roleArn = !choice.webhookUrl && cluster.eks?.identity === 'irsa' && cluster.forwarderRoleArn;
+  const bundle = choice.image ? undefined : await bundleForwarder();
+  const files = { 'settings.json': settings, ...(choice.certificate && { 'ca.crt': choice.certificate }) };
+  const annotations = { ...VERBATIM, 'argocd.argoproj.io/sync-options': 'ServerSideApply=true' };
+  return [
+    manifest(ServiceAccount, {
+      name: NAME,
+      ...(roleArn && { annotations: { 'eks.amazonaws.com/role-arn': roleArn } }),
+    }),
+    ...rbacOf(NAME, rules, { kind: 'ServiceAccount', namespace: SYSTEM_NAMESPACE, name: NAME }),
+    manifest(ConfigMap, { name: NAME }, { data: files }),
+    ...(bundle ? [manifest(ConfigMap, { name: CODE, annotations }, { data: { [BUNDLE_FILE]: bundle } })] : []),
+    workload(deployment.region, cluster.name, choice, digest(JSON.stringify([files, bundle, roleArn]))),
+  ];
+}
+
+/** The kubelet updates the mounted file and the forwarder reads it for each batch, so a rotation needs no restart. */
+export function forwarderSecret(token: string): Draft {
+  return manifest(Secret, { name: TOKEN }, { data: { token: Buffer.from(token).toString('base64') } });
+}
+
+function workload(region: string, cluster: string, choice: ForwarderChoice, checksum: string): Draft {
+  const { image, nodeImage = NODE_IMAGE, webhookUrl, certificate } = choice;
+  const labels = { 'app.kubernetes.io/name': NAME };
+  const mounts = [
+    { name: 'settings', path: '/etc/outrigger', from: { configMap: { name: NAME } } },
+    ...(image ? [] : [{ name: 'code', path: '/app', from: { configMap: { name: CODE } } }]),
+    ...(webhookUrl ? [{ name: 'token', path: '/var/run/outrigger', from: { secret: { secretName: TOKEN } } }] : []),
+  ];
+  const env = {
+    OUTRIGGER_SETTINGS: '/etc/outrigger/settings.json',
+    ...(certificate && { NODE_EXTRA_CA_CERTS: '/etc/outrigger/ca.crt' }),
+    // The queues' region. Without a role of its own it must fail, and not borrow the node's.
+    ...(!webhookUrl && { AWS_REGION: region, AWS_EC2_METADATA_DISABLED: 'true' }),
+  };
+  const probe = (path: string): object => ({ httpGet: { path, port: 'health' }, periodSeconds: 10, timeoutSeconds: 5 });
+  const container = {
+    name: 'forwarder',
+    ...(image ? { image } : { image: nodeImage, command: ['node', `/app/${BUNDLE_FILE}`] }),
+    args: [
+      `--cluster=${cluster}`,
+      // The pod's own address, whichever family it is of.
+      `--health-address=[$(POD_IP)]:${HEALTH_PORT}`,
+      ...(webhookUrl ? [`--webhook-url=${webhookUrl}`, '--token-file=/var/run/outrigger/token'] : []),
+    ],
+    env: [
+      { name: 'POD_IP', valueFrom: { fieldRef: { fieldPath: 'status.podIP' } } },
+      ...Object.entries(env).map(([name, value]) => ({ name, value })),
+    ],
+    ports: [{ name: 'health', containerPort: HEALTH_PORT }],
+    livenessProbe: { ...probe('/healthz'), failureThreshold: 6 },
+    readinessProbe: probe('/readyz'),
+    resources: { requests: { cpu: '25m', memory: '128Mi' }, limits: { cpu: '1', memory: '512Mi' } },
+    securityContext: { allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: { drop: ['ALL'] } },
+    volumeMounts: mounts.map(({ name, path }) => ({ name, mountPath: path, readOnly: true })),
+  };
+  const pod = {
+    serviceAccountName: NAME,
+    enableServiceLinks: false,
+    nodeSelector: { 'kubernetes.io/os': 'linux' },
+    securityContext: {
+      runAsNonRoot: true,
+      runAsUser: 1000,
+      runAsGroup: 1000,
+      fsGroup: 1000,
+      seccompProfile: { type: 'RuntimeDefault' },
+    },
+    containers: [container],
+    volumes: mounts.map(({ name, from }) => ({ name, ...from })),
+  };
+  const spec = {
+    // The old pod goes only once the new one is watching. Two at once send duplicates, which are harmless.
+    strategy: { type: 'RollingUpdate', rollingUpdate: { maxUnavailable: 0, maxSurge: 1 } },
+    selector: { matchLabels: labels },
+    template: { metadata: { labels, annotations: { 'outrigger.dev/checksum': checksum } }, spec: pod },
+  };
+  return manifest(KubeDeployment, { name: NAME, labels }, { spec });
+}

@@ -1,0 +1,51 @@
+// All that one cluster needs of a deployment, in an order in which it can be applied.
+
+import { crdOf } from '../../api/crd.ts';
+import { Namespace } from '../../api/kinds.ts';
+import type { Draft } from '../../api/object.ts';
+import { SYSTEM_NAMESPACE } from '../../core/settings.ts';
+import { writeDocument } from '../../kube/yaml/write.ts';
+import type { DeployedCluster, Deployment } from '../deployment.ts';
+import { type AdmissionTarget, probeLease, webhookConfiguration } from './admission.ts';
+import { type ForwarderChoice, forwarderObjects, forwarderSecret } from './forwarder.ts';
+import { asComponent, manifest, neverPruned } from './objects.ts';
+import { deployerRoles, functionRoles, tenantRoles } from './roles.ts';
+
+/** Everything that holds no credential. */
+export async function manifestsOf(
+  deployment: Deployment,
+  cluster: DeployedCluster,
+  forwarder: ForwarderChoice = {},
+): Promise<Draft[]> {
+  const { settings } = deployment;
+  const reconcilers = deployment.modules.map(({ reconciler }) => reconciler);
+  const labels = { 'pod-security.kubernetes.io/enforce': 'restricted' };
+  const objects = [
+    ...asComponent('namespace', [manifest(Namespace, { name: SYSTEM_NAMESPACE, labels })]),
+    ...asComponent(
+      'crds',
+      reconcilers.map(({ resource }) => neverPruned(crdOf(resource))),
+    ),
+    ...asComponent('functions', functionRoles(reconcilers, settings, cluster.eks !== undefined)),
+    ...asComponent('deployers', deployerRoles(cluster.deployers)),
+    ...asComponent('tenants', tenantRoles(reconcilers)),
+  ];
+  if (cluster.events === 'none') return objects;
+  if (cluster.events === 'admission') return [...objects, ...asComponent('admission', [probeLease(settings)])];
+  return [...objects, ...asComponent('forwarder', await forwarderObjects(deployment, cluster, forwarder))];
+}
+
+/** The one object that holds the cluster's token. */
+export function credentialOf(
+  { settings }: Deployment,
+  mode: 'webhook' | 'admission',
+  target: AdmissionTarget,
+): Draft[] {
+  return mode === 'webhook'
+    ? asComponent('forwarder', [forwarderSecret(target.token)])
+    : asComponent('admission', [webhookConfiguration('outrigger', settings, target)]);
+}
+
+export function yamlOf(objects: readonly Draft[]): string {
+  return objects.map((object) => `---\n${writeDocument(object)}`).join('');
+}

@@ -1,0 +1,68 @@
+// The names by which a deployment, its member stacks, its clusters and the commands find one another. None is a
+// reference between stacks, so each can be worked out from the config alone, in any account.
+import { digest } from '../api/key.ts';
+
+/** The forwarder's service account, in `outrigger-system`. */
+export const FORWARDER_ACCOUNT = 'outrigger-forwarder';
+
+/** The key, in the template's `Metadata`, of the settings as JSON, without clusters' variables and certificates. */
+export const SETTINGS_METADATA = 'Outrigger::Settings';
+
+/** The stack's outputs. */
+export const OUTPUTS = {
+  name: 'OutriggerName',
+  queueBaseUrl: 'OutriggerQueueBaseUrl',
+  /** Their names, joined by commas. */
+  reconcilers: 'OutriggerReconcilers',
+  alarmTopic: 'OutriggerAlarmTopic',
+  operatorPolicy: 'OutriggerOperatorPolicy',
+  /** Only with the webhook function. */
+  webhookUrl: 'OutriggerWebhookUrl',
+} as const;
+
+/** The least of the limits on a function, a role and a Kubernetes group. */
+const PART_NAME_LIMIT = 63;
+
+/** Also the name of its stack, in the app that `addStacks` fills. */
+export function deploymentName(name: string, stage: string): string {
+  return `${name}-${stage}`;
+}
+
+/** The name of a part's function, of its IAM role, and of the Kubernetes group that EKS puts that role in. */
+export function partName(deployment: string, part: string): string {
+  const name = `${deployment}-${part}`;
+  return name.length <= PART_NAME_LIMIT ? name : `${name.slice(0, PART_NAME_LIMIT - 9)}-${digest(name).slice(0, 8)}`;
+}
+
+/** The IAM role of one cluster's forwarder. With `*`, a pattern for them all. */
+export function forwarderRoleName(deployment: string, cluster: string): string {
+  return partName(deployment, `forwarder-${cluster}`);
+}
+
+/** A cluster's secret is named this and then the cluster's name. */
+export function webhookSecretPrefix(deployment: string): string {
+  return `${deployment}/webhook/`;
+}
+
+export function partitionOf(region: string): { name: string; domain: string } {
+  if (region.startsWith('cn-')) return { name: 'aws-cn', domain: 'amazonaws.com.cn' };
+  if (region.startsWith('eusc-')) return { name: 'aws-eusc', domain: 'amazonaws.eu' };
+  return { name: region.startsWith('us-gov-') ? 'aws-us-gov' : 'aws', domain: 'amazonaws.com' };
+}
+
+export function arnOf(
+  service: string,
+  { account, region }: { account: string; region: string },
+  resource: string,
+): string {
+  return `arn:${partitionOf(region).name}:${service}:${service === 'iam' ? '' : region}:${account}:${resource}`;
+}
+
+export function alarmTopicName(deployment: string): string {
+  return `${deployment}-alarms`;
+}
+
+/** With slashes, which no subject has, so that two alarms cannot share a name. */
+export function alarmName(deployment: string, { kind, subject }: { kind: string; subject: string }): string {
+  return `${deployment}/${subject}/${kind}`;
+}

@@ -1,0 +1,86 @@
+// What one function finds in one cluster, with its own credentials. Facts only: `lib/doctor` judges them.
+import { crdOf } from '../../api/crd.ts';
+import { messageOf } from '../../api/errors.ts';
+import { type Kind, resourceName } from '../../api/object.ts';
+import type { Outline, Reconciler } from '../../api/reconciler.ts';
+import type { Resource } from '../../api/resource.ts';
+import type { Cluster } from '../../kube/cluster.ts';
+import type { Environment } from '../../runtime/environment.ts';
+import { readHeartbeat } from '../../runtime/heartbeat.ts';
+import { missingRights, rightsOf } from './rights.ts';
+
+export interface Examination {
+  /** Such as `patch works.outrigger.dev/status`. */
+  missingRights: string[];
+  /** Of a reconciler's own resource. */
+  crd?: { served: boolean; missingFields: string[] };
+  /** From the function that receives heartbeats. Null when none has been recorded. */
+  heartbeat?: { ageMs: number; version: string; unwatched: string[] } | { error: string } | null;
+}
+
+interface Schema {
+  properties?: Record<string, Schema>;
+  items?: Schema;
+  'x-kubernetes-group-version-kind'?: { kind: string }[];
+}
+
+export async function examine(
+  environment: Environment,
+  cluster: Cluster,
+  reconciler: Reconciler | undefined,
+  signal: AbortSignal,
+): Promise<Examination> {
+  const { settings } = environment;
+  const found = { missingRights: await missingRights(cluster, rightsOf(settings, reconciler), signal) };
+  if (!reconciler) return found;
+  const crd = await examineCrd(cluster, reconciler.resource, signal);
+  if (reconciler.name !== settings.reconcilers[0]?.name) return { ...found, crd };
+  const heartbeat = await examineHeartbeat(environment, cluster, signal).catch((error: unknown) => ({
+    error: messageOf(error),
+  }));
+  return { ...found, crd, heartbeat };
+}
+
+/** A CRD that is older than its function silently drops the newer fields. Anyone may read the published schema. */
+async function examineCrd(cluster: Cluster, resource: Resource, signal: AbortSignal): Promise<Examination['crd']> {
+  const { apiVersion, kind } = resource;
+  if (!(await cluster.client({ signal }).discover(apiVersion, kind))) return { served: false, missingFields: [] };
+  const document = await cluster.connection
+    .json<{ components: { schemas: Record<string, Schema> } }>({ path: `/openapi/v3/apis/${apiVersion}`, signal })
+    // It is published a moment after the CRD is served.
+    .catch(() => undefined);
+  const published = Object.values(document?.components.schemas ?? {}).find((schema) =>
+    schema['x-kubernetes-group-version-kind']?.some((each) => each.kind === kind),
+  );
+  const { versions } = crdOf(resource).spec as { versions: [{ schema: { openAPIV3Schema: Schema } }] };
+  return { served: true, missingFields: published ? missingFields(versions[0].schema.openAPIV3Schema, published) : [] };
+}
+
+function missingFields(wanted: Schema, found: Schema, path = ''): string[] {
+  if (wanted.items && found.items) return missingFields(wanted.items, found.items, path);
+  return Object.entries(wanted.properties ?? {}).flatMap(([name, schema]) => {
+    const counterpart = found.properties?.[name];
+    return counterpart ? missingFields(schema, counterpart, `${path}${name}.`) : `${path}${name}`;
+  });
+}
+
+async function examineHeartbeat(
+  { settings, now }: Environment,
+  cluster: Cluster,
+  signal: AbortSignal,
+): Promise<Examination['heartbeat']> {
+  const heartbeat = await readHeartbeat(cluster, signal);
+  if (!heartbeat) return null;
+  const unwatched = new Set<string>();
+  for (const kind of settings.reconcilers.flatMap(kindsOf)) {
+    const name = resourceName(kind);
+    if (heartbeat.watching.includes(name) || unwatched.has(name)) continue;
+    // A forwarder is right not to watch a kind that its cluster does not have.
+    if (await cluster.client({ signal }).discover(kind.apiVersion, kind.kind)) unwatched.add(name);
+  }
+  return { ageMs: now() - heartbeat.at, version: heartbeat.version, unwatched: [...unwatched] };
+}
+
+function kindsOf({ resource, children, watches }: Outline): Kind[] {
+  return [resource, ...children, ...watches.map(({ kind }) => kind)];
+}

@@ -1,0 +1,71 @@
+import { isStatus } from '../../api/errors.ts';
+import type { Kind } from '../../api/object.ts';
+import type { Connection } from './connection.ts';
+import { versionPath } from './paths.ts';
+import { Schemas } from './schemas.ts';
+
+interface ResourceList {
+  resources?: { name: string; kind: string; namespaced: boolean }[];
+}
+
+interface GroupList {
+  groups: { name: string; versions: { groupVersion: string }[] }[];
+}
+
+const CACHE_LIFE_MS = 5 * 60_000;
+
+/**
+ * Which kinds a cluster serves. It asks for one group at a time, so a broken APIService troubles only its own.
+ * Only presence is cached: "not served" always comes from a fresh answer.
+ */
+export class Discovery {
+  readonly schemas: Schemas;
+  readonly #connection: Connection;
+  readonly #cache = new Map<string, { kinds: Kind[]; expiresAt: number }>();
+
+  constructor(connection: Connection) {
+    this.#connection = connection;
+    this.schemas = new Schemas(connection);
+  }
+
+  async find(apiVersion: string, kind: string, signal?: AbortSignal): Promise<Kind | undefined> {
+    const cached = this.#cache.get(apiVersion);
+    const known = cached && cached.expiresAt > Date.now() && cached.kinds.find((each) => each.kind === kind);
+    if (known) return known;
+    try {
+      return (await this.#fetch(apiVersion, signal)).find((each) => each.kind === kind);
+    } catch (error) {
+      // Anything in front of the server can say 404. The server's own list of groups has to agree.
+      const unlisted = async (): Promise<boolean> =>
+        !(await this.#groups(signal)).some(({ versions }) => versions.some((each) => each.groupVersion === apiVersion));
+      if (isStatus(error, 404) && (await unlisted())) return undefined;
+      throw error;
+    }
+  }
+
+  /** Undefined only if every version of the group has answered, and none has the kind. */
+  async findAnyVersion(group: string, kind: string, signal?: AbortSignal): Promise<Kind | undefined> {
+    const versions = group
+      ? ((await this.#groups(signal)).find(({ name }) => name === group)?.versions ?? [])
+      : [{ groupVersion: 'v1' }];
+    for (const { groupVersion } of versions) {
+      const found = (await this.#fetch(groupVersion, signal)).find((each) => each.kind === kind);
+      if (found) return found;
+    }
+    return undefined;
+  }
+
+  async #groups(signal: AbortSignal | undefined): Promise<GroupList['groups']> {
+    return (await this.#connection.json<GroupList>({ path: '/apis', signal })).groups;
+  }
+
+  async #fetch(apiVersion: string, signal: AbortSignal | undefined): Promise<Kind[]> {
+    this.#cache.delete(apiVersion);
+    const { resources = [] } = await this.#connection.json<ResourceList>({ path: versionPath(apiVersion), signal });
+    const kinds = resources
+      .filter(({ name }) => !name.includes('/'))
+      .map(({ name, kind, namespaced }) => ({ apiVersion, kind, plural: name, namespaced }));
+    this.#cache.set(apiVersion, { kinds, expiresAt: Date.now() + CACHE_LIFE_MS });
+    return kinds;
+  }
+}

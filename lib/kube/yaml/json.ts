@@ -1,0 +1,51 @@
+// JSON is YAML, but the engine's parser is many times as fast, and kubectl also takes values back to back, as `jq` prints them.
+import { fromJson } from '../../api/values/json.ts';
+import { isRounded } from './scalars.ts';
+import { MAX_DEPTH, type Parsed, type Source, TOO_DEEP } from './source.ts';
+
+/** The values of a file that is all JSON objects or arrays. Anything else is left to the YAML parser, errors included. */
+export function parseJson(source: Source): Parsed[] | undefined {
+  const { text } = source;
+  if (!/^\s*[{[]/.test(text) || source.isDamaged) return undefined;
+  const values: Parsed[] = [];
+  const warnings: (() => void)[] = [];
+  const open: Set<string>[] = [];
+  const token = /["{}[\]]|(?<![\d.])-?\d{16,}(?![\d.eE])/g;
+  const colon = /\s*:/y;
+  let [start, end] = [0, 0];
+  try {
+    for (let match = token.exec(text); match; match = token.exec(text)) {
+      const { 0: found, index } = match;
+      if (found === '"') {
+        token.lastIndex = colon.lastIndex = endOfString(text, index);
+        if (!colon.test(text)) continue;
+        const key: string = JSON.parse(text.slice(index, token.lastIndex));
+        const depth = open.length - 1;
+        if (open[depth]?.has(key)) warnings.push(() => source.warnOfRepeat(index, key, depth));
+        open[depth]?.add(key);
+      } else if (found === '{' || found === '[') {
+        if (open.push(new Set()) === 1) start = index;
+        if (open.length > MAX_DEPTH) throw source.error(index, TOO_DEEP);
+      } else if (found === '}' || found === ']') {
+        open.pop();
+        if (open.length > 0) continue;
+        values.push({ value: fromJson(text.slice(end, index + 1)), offset: start });
+        end = index + 1;
+      } else if (isRounded(BigInt(found))) {
+        warnings.push(() => source.warnOfRounding(index));
+      }
+    }
+  } catch (error) {
+    if (error instanceof SyntaxError) return undefined;
+    throw error;
+  }
+  if (text.slice(end).trim()) return undefined;
+  for (const warn of warnings) warn();
+  return values;
+}
+
+function endOfString(text: string, start: number): number {
+  let index = start + 1;
+  while (index < text.length && text[index] !== '"') index += text[index] === '\\' ? 2 : 1;
+  return index + 1;
+}

@@ -1,0 +1,116 @@
+// From a syntax tree to the JSON that kubectl would make of it.
+import { type Alias, isAlias, isMap, isScalar, type ParsedNode, type Scalar, type YAMLMap } from 'yaml';
+import { isInt64 } from '../../api/values/json.ts';
+import { isRounded, meaningOf } from './scalars.ts';
+import { MAX_DEPTH, type Source, TOO_DEEP } from './source.ts';
+import { adviceOnLine } from './syntax.ts';
+
+const TYPED = /^tag:yaml\.org,2002:(?:int|float|bool|null)$/;
+/** A few lines of aliases of aliases can stand for gigabytes. */
+const MAX_ALIASED = 4 * 1024 * 1024;
+
+/** Reads the documents of one file. Values that aliases repeat are shared, not copied. */
+export class ValueReader {
+  readonly #source: Source;
+  readonly #anchors = new Map<string, { value: unknown; size: number }>();
+  #start = 0;
+  /** Roughly the characters that all values so far would take, and how many of those came by alias. */
+  #size = 0;
+  #aliased = 0;
+
+  constructor(source: Source) {
+    this.#source = source;
+  }
+
+  /** `start` is the place in the file from which the tree's ranges count. */
+  read(root: ParsedNode | null, start: number): unknown {
+    this.#start = start;
+    this.#anchors.clear();
+    return this.#value(root, 0);
+  }
+
+  #value(node: ParsedNode | null, depth: number): unknown {
+    if (node === null) return null;
+    if (depth > MAX_DEPTH) throw this.#error(node, TOO_DEEP);
+    if (isAlias(node)) return this.#alias(node);
+    const before = this.#size++;
+    if (node.anchor) this.#anchors.delete(node.anchor);
+    let value: unknown;
+    if (isScalar(node)) value = this.#scalar(node);
+    else if (isMap(node)) value = this.#map(node, depth);
+    else value = node.items.map((item) => this.#value(item, depth + 1));
+    if (node.anchor) this.#anchors.set(node.anchor, { value, size: this.#size - before });
+    return value;
+  }
+
+  #alias(node: Alias.Parsed): unknown {
+    const anchor = this.#anchors.get(node.source);
+    if (!anchor) {
+      throw this.#error(node, 'this alias names no finished anchor of its document. If it is text, quote it.');
+    }
+    this.#size += anchor.size;
+    this.#aliased += anchor.size;
+    if (this.#aliased > MAX_ALIASED) throw this.#error(node, 'its aliases repeat more than 4 MiB. Use fewer.');
+    return anchor.value;
+  }
+
+  #scalar(node: Scalar.Parsed): unknown {
+    const { source: text, tag, type } = node;
+    this.#size += text.length;
+    if (this.#source.isDamaged && text.includes('\uFFFD')) {
+      const offset = this.#source.text.indexOf('\uFFFD', this.#offsetOf(node));
+      throw this.#source.error(offset, 'this is not UTF-8, and a character would be lost. Save the file as UTF-8.');
+    }
+    if (tag === 'tag:yaml.org,2002:binary') return Buffer.from(text, 'base64').toString();
+    if (tag ? !TYPED.test(tag) : type !== 'PLAIN') return text;
+    const meaning = meaningOf(text);
+    if (Number.isNaN(meaning)) throw this.#error(node, 'JSON has no infinity and no NaN. If it is text, quote it.');
+    if (typeof meaning !== 'bigint') return meaning;
+    if (isRounded(meaning)) this.#source.warnOfRounding(this.#offsetOf(node));
+    return isInt64(meaning) && !Number.isSafeInteger(Number(meaning)) ? meaning : Number(meaning);
+  }
+
+  /** As for kubectl, and unlike the standard, a merge also overwrites the keys that stand before it. */
+  #map(node: YAMLMap.Parsed, depth: number): object {
+    const fields = new Map<string, unknown>();
+    const written = new Set<string>();
+    for (const { key, value } of node.items) {
+      if (isScalar(key) && key.type === 'PLAIN' && key.source === '<<') {
+        for (const merged of [this.#value(value, depth + 1)].flat().toReversed()) {
+          if (!isFields(merged)) throw this.#error(key, '<< takes a mapping, or a list of them, like <<: *defaults.');
+          for (const [name, each] of Object.entries(merged)) fields.set(name, each);
+        }
+        continue;
+      }
+      const name = this.#key(key ?? node, depth);
+      if (written.has(name)) this.#source.warnOfRepeat(this.#offsetOf(key), name, depth);
+      written.add(name);
+      fields.set(name, this.#value(value, depth + 1));
+    }
+    return Object.fromEntries(fields);
+  }
+
+  #key(node: ParsedNode, depth: number): string {
+    const key = this.#value(node, depth + 1);
+    if (typeof key === 'object') {
+      const advice = adviceOnLine(this.#source, this.#offsetOf(node)) ?? 'If it is meant so, quote it';
+      throw this.#error(node, `a key must be text, not null, a list or a mapping. ${advice}.`);
+    }
+    if (isScalar(node) && node.type === 'PLAIN' && /^[\u00A0\u2000-\u200B\u202F\u3000]/.test(node.source)) {
+      throw this.#error(node, 'this is indented with special spaces, as web pages have them. Indent with plain ones.');
+    }
+    return String(key);
+  }
+
+  #offsetOf(node: ParsedNode): number {
+    return this.#start + node.range[0];
+  }
+
+  #error(node: ParsedNode, problem: string): Error {
+    return this.#source.error(this.#offsetOf(node), problem);
+  }
+}
+
+export function isFields(value: unknown): value is Record<string, unknown> {
+  return typeof value === 'object' && value !== null && !Array.isArray(value);
+}

@@ -1,0 +1,88 @@
+// What invokes the functions: Lambda's SQS event source, and a schedule.
+
+import { DeleteMessageBatchCommand, type Message } from '@aws-sdk/client-sqs';
+import type { SQSBatchResponse, SQSRecord } from 'aws-lambda';
+import { pause } from '../../kube/sleep.ts';
+import type { Sqs } from '../../queue/sqs.ts';
+import { until } from '../until.ts';
+import type { LocalFunction } from './lambda.ts';
+
+/** Short, because a long poll keeps this process alive until the embedded SQS has seen it out. */
+const POLL_SECONDS = 1;
+
+/** Invokes a function by its trigger until `signal` aborts. Failed invocations go to `onError`. */
+export async function runTrigger(
+  fn: LocalFunction,
+  sqs: Sqs,
+  signal: AbortSignal,
+  onError: (error: unknown) => void,
+): Promise<void> {
+  const { trigger } = fn.spec;
+  const report = (error: unknown): void => {
+    if (!signal.aborted) onError(error);
+  };
+
+  if (trigger.type === 'schedule') {
+    while (trigger.everyMs !== undefined && !signal.aborted) {
+      await pause(trigger.everyMs, signal);
+      if (!signal.aborted)
+        fn.invoke({ source: 'aws.events', 'detail-type': 'Scheduled Event', detail: {} }).catch(report);
+    }
+    return;
+  }
+
+  const { queue } = trigger.lane;
+  const running = new Set<Promise<void>>();
+  while (!signal.aborted) {
+    try {
+      const messages = await sqs.receive(queue, { waitSeconds: POLL_SECONDS, signal });
+      if (messages.length === 0) continue;
+      const invocation: Promise<void> = deliver(fn, sqs, queue, messages, signal)
+        .catch(report)
+        .finally(() => running.delete(invocation));
+      running.add(invocation);
+      if (running.size >= trigger.maxConcurrency) await Promise.race(running);
+    } catch {
+      await pause(250, signal);
+    }
+  }
+}
+
+/** Deletes what the function handled. An error, or an answer that names an unknown message, fails the whole batch. */
+async function deliver(
+  fn: LocalFunction,
+  sqs: Sqs,
+  queue: string,
+  messages: Message[],
+  signal: AbortSignal,
+): Promise<void> {
+  const response = (await fn.invoke({
+    Records: messages.map((message) => recordOf(message, queue)),
+  })) as Partial<SQSBatchResponse> | null;
+  const failed = new Set(response?.batchItemFailures?.map(({ itemIdentifier }) => itemIdentifier));
+  const handled = messages.filter(({ MessageId = '' }) => !failed.has(MessageId));
+  if (handled.length + failed.size !== messages.length)
+    throw new Error('The answer names a message that was not in the batch.');
+  if (handled.length === 0) return;
+  const Entries = handled.map(({ ReceiptHandle }, index) => ({ Id: String(index), ReceiptHandle }));
+  const command = new DeleteMessageBatchCommand({ QueueUrl: sqs.url(queue), Entries });
+  await until('SQS to delete handled messages', () => sqs.client.send(command, sqs.limit(signal)), { signal });
+}
+
+export function recordOf(message: Message, queue: string): SQSRecord {
+  const attributes = Object.entries(message.MessageAttributes ?? {}).map(([name, { DataType, StringValue }]) => [
+    name,
+    { dataType: DataType, stringValue: StringValue },
+  ]);
+  return {
+    messageId: message.MessageId ?? '',
+    receiptHandle: message.ReceiptHandle ?? '',
+    body: message.Body ?? '',
+    md5OfBody: message.MD5OfBody ?? '',
+    attributes: message.Attributes as SQSRecord['attributes'],
+    messageAttributes: Object.fromEntries(attributes),
+    eventSource: 'aws:sqs',
+    eventSourceARN: `arn:aws:sqs:us-east-1:000000000000:${queue}`,
+    awsRegion: 'us-east-1',
+  };
+}

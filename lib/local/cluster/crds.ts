@@ -1,0 +1,75 @@
+// Installs a reconciler's CRD, and never over somebody else's: the API server drops from every object the fields that
+// a new schema lacks.
+import { findCondition } from '../../api/conditions.ts';
+import { crdOf } from '../../api/crd.ts';
+import { ConfigError, isStatus } from '../../api/errors.ts';
+import { CustomResourceDefinition } from '../../api/kinds.ts';
+import type { Kube } from '../../api/kube.ts';
+import { groupOf, type Live, resourceName } from '../../api/object.ts';
+import type { Resource } from '../../api/resource.ts';
+import { until } from '../until.ts';
+
+type Crd = Live<NonNullable<typeof CustomResourceDefinition.body>>;
+
+/** Tests that run side by side install the same CRD, and the API server writes its status meanwhile. */
+const MAX_CONFLICTS = 20;
+
+/**
+ * Every CRD that Outrigger has ever generated declares the runtime's `status.retry`. The schema is what a replacement
+ * would destroy, so it is what decides: a label or a field manager would outlast another tool's apply over ours.
+ */
+function isOurs({ spec }: Crd): boolean {
+  return spec.versions.every(({ schema }) => {
+    const { observedGeneration, conditions, retry } = schema?.openAPIV3Schema?.properties?.status?.properties ?? {};
+    return (
+      observedGeneration && conditions && ['attempts', 'nextAt', 'lastError'].every((name) => retry?.properties?.[name])
+    );
+  });
+}
+
+/** Throws if another's CRD has the resource's name, or serves its kind under another name. It writes nothing. */
+export async function refuseForeignCrd(kube: Kube, cluster: string, resource: Resource): Promise<void> {
+  if (await readOwnCrd(kube, cluster, resource, resourceName(resource))) return;
+  const served = await kube.discoverAnyVersion(groupOf(resource), resource.kind).catch((error: unknown) => {
+    // Discovery lags while another test adds to the group. The API server never gives a kind to a second CRD anyway.
+    if (!isStatus(error, 404, 503)) throw error;
+  });
+  if (served) await readOwnCrd(kube, cluster, resource, resourceName(served));
+}
+
+/** Resolves once the resource is served. The write fails unless the CRD is still as it was read, or still absent. */
+export async function installCrd(
+  kube: Kube,
+  cluster: string,
+  resource: Resource,
+  signal: AbortSignal | undefined,
+): Promise<void> {
+  const crd = crdOf(resource);
+  for (let conflicts = 0; ; conflicts++) {
+    const live = await readOwnCrd(kube, cluster, resource, crd.metadata.name);
+    const metadata = { ...crd.metadata, uid: live?.metadata.uid, resourceVersion: live?.metadata.resourceVersion };
+    try {
+      await kube.apply<object>(CustomResourceDefinition, { ...crd, metadata }, { createOnly: !live });
+      break;
+    } catch (error) {
+      if (!isStatus(error, 409) || conflicts === MAX_CONFLICTS) throw error;
+    }
+  }
+  const served = async (): Promise<unknown> => {
+    const conditions = (await kube.get(CustomResourceDefinition, crd.metadata))?.status?.conditions;
+    if (findCondition(conditions, 'Established')?.status !== 'True')
+      throw new Error(conditions?.find(({ status }) => status === 'False')?.message ?? 'pending');
+    return kube.discover(resource.apiVersion, resource.kind);
+  };
+  await until(`the CRD ${crd.metadata.name}`, served, { timeoutMs: 30_000, signal });
+}
+
+async function readOwnCrd(kube: Kube, cluster: string, resource: Resource, name: string): Promise<Crd | undefined> {
+  const live = await kube.get(CustomResourceDefinition, { name });
+  if (!live || isOurs(live)) return live;
+  throw new ConfigError(
+    `Outrigger did not make the CRD ${name} on ${cluster}, and leaves it as it is: its objects would lose their fields. ` +
+      `Give your ${resource.kind} an apiVersion in a group of your own. To use that CRD's objects, list its kind in ` +
+      'owns or watches, without defineResource().',
+  );
+}

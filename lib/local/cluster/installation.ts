@@ -1,0 +1,67 @@
+import { ClusterRole, ClusterRoleBinding, Namespace, ServiceAccount } from '../../api/kinds.ts';
+import type { Account, Kube } from '../../api/kube.ts';
+import type { Reconciler } from '../../api/reconciler.ts';
+import { type Part, rbacOf } from '../../core/rbac.ts';
+import { SYSTEM_NAMESPACE } from '../../core/settings.ts';
+import { objectPath } from '../../kube/client/paths.ts';
+import type { Cluster } from '../../kube/cluster.ts';
+import { installCrd, refuseForeignCrd } from './crds.ts';
+
+/** The embedded stack's footprint in one cluster: the CRDs, and for each part an account with its generated role. */
+export class Installation {
+  readonly #cluster: Cluster;
+  readonly #kube: Kube;
+  #parts: readonly Part[];
+
+  /** `cluster` must be reached as an administrator. */
+  constructor(cluster: Cluster, parts: readonly Part[]) {
+    this.#cluster = cluster;
+    this.#kube = cluster.client({ fieldManager: 'outrigger-dev' });
+    this.#parts = parts;
+  }
+
+  /** For the next `install`. A part that is not named again keeps its role until `revoke`. */
+  update(parts: readonly Part[]): void {
+    this.#parts = [...new Map([...this.#parts, ...parts].map((part) => [part.name, part])).values()];
+  }
+
+  /** Throws if a reconciler's CRD is somebody else's. Call it first, so that a refusal leaves the cluster untouched. */
+  async check(reconcilers: readonly Reconciler[]): Promise<void> {
+    for (const { resource } of reconcilers) await refuseForeignCrd(this.#kube, this.#cluster.name, resource);
+  }
+
+  async install(reconcilers: readonly Reconciler[], signal: AbortSignal | undefined): Promise<void> {
+    const kube = this.#kube;
+    await kube.apply(Namespace, { metadata: { name: SYSTEM_NAMESPACE } });
+    for (const part of this.#parts) {
+      const account = accountOf(part);
+      const [role, binding] = rbacOf(account.name, part.rules, { kind: 'ServiceAccount', ...account });
+      await kube.apply(ServiceAccount, { metadata: account });
+      await kube.apply<object>(ClusterRole, role);
+      await kube.apply<object>(ClusterRoleBinding, binding);
+    }
+    for (const { resource } of reconcilers) await installCrd(kube, this.#cluster.name, resource, signal);
+  }
+
+  /** A token of that part's account, good for a day unless the cluster allows less. */
+  async token(part: Part): Promise<string> {
+    const { status } = await this.#cluster.connection.json<{ status: { token: string } }>({
+      method: 'POST',
+      path: objectPath(ServiceAccount, accountOf(part), 'token'),
+      body: { apiVersion: 'authentication.k8s.io/v1', kind: 'TokenRequest', spec: { expirationSeconds: 86_400 } },
+    });
+    return status.token;
+  }
+
+  /** Takes back every right. The CRDs stay, since deleting one would delete the user's objects. */
+  async revoke(): Promise<void> {
+    for (const account of this.#parts.map(accountOf)) {
+      for (const kind of [ClusterRoleBinding, ClusterRole, ServiceAccount]) await this.#kube.delete(kind, account);
+    }
+  }
+}
+
+/** Named apart from a real deployment's, which may be in the same cluster. */
+function accountOf({ name }: Part): Account {
+  return { namespace: SYSTEM_NAMESPACE, name: `outrigger-dev-${name}` };
+}

@@ -1,0 +1,104 @@
+// An APIService such as metrics-server's is unavailable until its pods answer, and meanwhile no namespace can be
+// deleted. The API server checks for itself and overwrites any status, so here it really is answered: by an API that
+// has no resources, for as long as the Service has a ready pod.
+import { createServer, type Server } from 'node:https';
+import type { Socket } from 'node:net';
+import { findCondition } from '../../../api/conditions.ts';
+import { Pod, Service } from '../../../api/kinds.ts';
+import type { Kube } from '../../../api/kube.ts';
+import type { Kind, Live } from '../../../api/object.ts';
+import { loopbackCertificate } from '../../webhook/certificate.ts';
+import type { EgressGuard } from '../egress.ts';
+import { type BodyOf, SOON_MS, type StandIn } from './stand-in.ts';
+
+interface ApiServiceBody {
+  spec: { service?: { namespace: string; name: string; port?: number } };
+  status?: { conditions?: { type: string; status: string }[] };
+}
+type LiveService = Live<BodyOf<typeof Service>>;
+
+export const APIService: Kind<ApiServiceBody> = {
+  apiVersion: 'apiregistration.k8s.io/v1',
+  kind: 'APIService',
+  plural: 'apiservices',
+  namespaced: false,
+};
+const Endpoints: Kind = { apiVersion: 'v1', kind: 'Endpoints', plural: 'endpoints', namespaced: true };
+const EndpointSlice: Kind = {
+  apiVersion: 'discovery.k8s.io/v1',
+  kind: 'EndpointSlice',
+  plural: 'endpointslices',
+  namespaced: true,
+};
+
+/** An endpoint may not be loopback. This address is reserved for documentation, and the guard would refuse it. */
+const POD_ADDRESS = '192.0.2.1';
+const PERIOD_MS = 5000;
+
+export function aggregatedApis(kube: Kube, egress: EgressGuard): StandIn<ApiServiceBody> {
+  let server: Server | undefined;
+  const answer = (socket: Socket): void => {
+    server ??= emptyApi();
+    server.emit('connection', socket);
+  };
+  const addresses = new Map<string, string>();
+  const route = (apiService: string, address: string | undefined): void => {
+    for (const each of addresses.values()) egress.answered.delete(each);
+    if (address) addresses.set(apiService, address);
+    else addresses.delete(apiService);
+    for (const each of addresses.values()) egress.answered.set(each, answer);
+  };
+  return {
+    kind: APIService,
+    // The API server keeps one of its own for each built-in group and each CRD's.
+    selector: { labelSelector: '!kube-aggregator.kubernetes.io/automanaged' },
+    async sync({ metadata, spec, status }): Promise<number | undefined> {
+      const service = spec.service && (await kube.get(Service, spec.service));
+      if (service?.spec?.selector && service.spec.type !== 'ExternalName') {
+        route(metadata.name, `${service.spec.clusterIP}:${spec.service?.port ?? 443}`);
+        await publishEndpoints(kube, service, await hasReadyPod(kube, service));
+      } else route(metadata.name, undefined);
+      if (!spec.service) return undefined;
+      return findCondition(status?.conditions, 'Available')?.status === 'True' ? PERIOD_MS : SOON_MS;
+    },
+    forget: async ({ name }) => route(name, undefined),
+  };
+}
+
+async function hasReadyPod(kube: Kube, { metadata: { namespace }, spec }: LiveService): Promise<boolean> {
+  const labelSelector = Object.entries(spec?.selector ?? {})
+    .map(([key, value]) => `${key}=${value}`)
+    .join();
+  const pods = await kube.list(Pod, { namespace, labelSelector });
+  return pods.some(({ status }) => findCondition(status?.conditions, 'Ready')?.status === 'True');
+}
+
+/** Newer API servers read the slice, and older ones the Endpoints. Both go with their Service. */
+async function publishEndpoints(kube: Kube, service: LiveService, ready: boolean): Promise<void> {
+  const { namespace, name, uid } = service.metadata;
+  const ownerReferences = [{ apiVersion: 'v1', kind: 'Service', name, uid }];
+  const ports = service.spec?.ports?.map(({ name = '', port, protocol }) => ({ name, port, protocol }));
+  await kube.apply(EndpointSlice, {
+    metadata: { namespace, name: `${name}-stand-in`, labels: { 'kubernetes.io/service-name': name }, ownerReferences },
+    addressType: 'IPv4',
+    endpoints: [{ addresses: [POD_ADDRESS], conditions: { ready } }],
+    ports,
+  });
+  await kube.apply(Endpoints, {
+    metadata: { namespace, name, ownerReferences },
+    subsets: [{ [ready ? 'addresses' : 'notReadyAddresses']: [{ ip: POD_ADDRESS }], ports }],
+  });
+}
+
+/** It listens nowhere: the guard hands it its connections. */
+function emptyApi(): Server {
+  return createServer(loopbackCertificate(), ({ url = '' }, response) => {
+    const [, groupVersion] = /^\/apis\/([^/?]+\/[^/?]+)\/?(\?|$)/.exec(url) ?? [];
+    const message = 'No container runs on the embedded stack, so this API has no resources.';
+    const body = groupVersion
+      ? { kind: 'APIResourceList', groupVersion, resources: [] }
+      : { kind: 'Status', status: 'Failure', reason: 'NotFound', code: 404, message };
+    response.writeHead(groupVersion ? 200 : 404, { 'content-type': 'application/json' });
+    response.end(JSON.stringify({ apiVersion: 'v1', ...body }));
+  });
+}

@@ -1,0 +1,57 @@
+// Which volume a claim gets. No I/O.
+import type * as k8s from '@kubernetes/client-node';
+import type { PersistentVolumeClaim } from '../../../api/kinds.ts';
+import type { Live } from '../../../api/object.ts';
+import type { BodyOf } from './stand-in.ts';
+
+export type Claim = Live<BodyOf<typeof PersistentVolumeClaim>>;
+export type VolumeBody = { spec: k8s.V1PersistentVolumeSpec; status?: { phase?: string } };
+export type Volume = Live<VolumeBody>;
+export type ClassBody = Pick<k8s.V1StorageClass, 'provisioner' | 'reclaimPolicy' | 'volumeBindingMode'>;
+
+/** The volume that is reserved for the claim, else the one that it names, else the smallest free one that fits. */
+export function chooseVolume(claim: Claim, volumes: readonly Volume[]): Volume | undefined {
+  const named = claim.spec?.volumeName;
+  const candidates = volumes.filter(
+    ({ metadata }) => !metadata.deletionTimestamp && (!named || metadata.name === named),
+  );
+  const free = candidates.filter((volume) => !volume.spec.claimRef && fits(volume, claim));
+  return (
+    candidates.find((volume) => isReservedFor(volume, claim)) ??
+    free.sort((a, b) => bytesOf(a.spec.capacity?.storage) - bytesOf(b.spec.capacity?.storage))[0]
+  );
+}
+
+/** A class that does not exist counts as one that provisions: the real cluster has a `gp3`, and this one does not. */
+export function isProvisioned({ spec }: Claim, storageClass: ClassBody | undefined): boolean {
+  if (spec?.volumeName || spec?.selector || spec?.storageClassName === '') return false;
+  return storageClass?.provisioner !== 'kubernetes.io/no-provisioner';
+}
+
+export function isReservedFor({ spec: { claimRef } }: Volume, { metadata }: Claim): boolean {
+  const { namespace, name, uid = metadata.uid } = claimRef ?? {};
+  return namespace === metadata.namespace && name === metadata.name && uid === metadata.uid;
+}
+
+function fits({ metadata: { labels = {} }, spec: offered }: Volume, { spec: wanted = {} }: Claim): boolean {
+  const { matchLabels = {}, matchExpressions = [] } = wanted.selector ?? {};
+  return (
+    (offered.storageClassName ?? '') === (wanted.storageClassName ?? '') &&
+    offered.volumeMode === wanted.volumeMode &&
+    (wanted.accessModes ?? []).every((mode) => offered.accessModes?.includes(mode)) &&
+    bytesOf(offered.capacity?.storage) >= bytesOf(wanted.resources?.requests?.storage) &&
+    Object.entries(matchLabels).every(([key, value]) => labels[key] === value) &&
+    matchExpressions.every(({ key, operator, values }) => {
+      const value = labels[key];
+      const isIn = value !== undefined && (!values?.length || values.includes(value));
+      return isIn === (operator === 'In' || operator === 'Exists');
+    })
+  );
+}
+
+/** Of a quantity as the API server writes it, such as `10Gi`, `500M` or `1e9`. */
+export function bytesOf(quantity: string = '0'): number {
+  const [, amount, prefix, binary] = /^(.*?)(?:([mkKMGTPE])(i?))?$/.exec(quantity) ?? [];
+  const power = prefix === undefined ? 0 : prefix === 'm' ? -1 : 'KMGTPE'.indexOf(prefix.toUpperCase()) + 1;
+  return Number(amount) * (binary ? 1024 : 1000) ** power;
+}

@@ -1,0 +1,34 @@
+import { ConfigError } from '../../api/errors.ts';
+import { Lease } from '../../api/kinds.ts';
+import { HEARTBEAT_LEASE, type Settings } from '../../core/settings.ts';
+import { probeLease, ValidatingWebhookConfiguration, webhookConfiguration } from '../../deploy/manifests/admission.ts';
+import type { Member } from '../cluster/fleet.ts';
+import { until } from '../until.ts';
+import type { EmbeddedWebhook } from './webhook.ts';
+
+/** Registers what `outrigger manifests` would print. Resolves once a call of the API server has come all the way round. */
+export async function registerAdmission(
+  { name, cluster, controlPlane }: Member,
+  settings: Settings,
+  webhook: EmbeddedWebhook,
+  signal: AbortSignal | undefined,
+): Promise<void> {
+  if (!controlPlane) {
+    throw new ConfigError(
+      "Your cluster's API server cannot call a webhook on this machine's loopback address. " +
+        'Use --events forwarder or --events webhook with it.',
+    );
+  }
+  const kube = cluster.client({ signal, fieldManager: 'outrigger-dev' });
+  const { url, certificate } = webhook.server;
+  const target = { url, certificate, token: webhook.token(name, 'admission') };
+  await kube.apply<object>(ValidatingWebhookConfiguration, webhookConfiguration('outrigger-dev', settings, target));
+  const lastBeat = async (): Promise<unknown> => (await kube.get(Lease, HEARTBEAT_LEASE))?.spec?.renewTime;
+  const before = await lastBeat();
+  const isHeard = async (): Promise<boolean> => {
+    if ((await lastBeat()) !== before) return true;
+    await kube.apply<object>(Lease, probeLease(settings));
+    return false;
+  };
+  await until(`the API server of ${name} to call the webhook`, isHeard, { signal });
+}

@@ -1,0 +1,30 @@
+import { ConfigError, messageOf } from '../api/errors.ts';
+import { oneLine } from '../api/values/text.ts';
+
+const ADVICE: [errorName: RegExp, advice: string][] = [
+  [/CredentialsProviderError|TokenProviderError/, 'Sign in to AWS (such as with `aws sso login`), or pass --profile.'],
+  [
+    /ExpiredToken|InvalidClientTokenId|UnrecognizedClient|InvalidSecurity$|Signature/,
+    'AWS does not accept your credentials. Sign in again, or pass --profile.',
+  ],
+  [/AccessDenied/, 'Your AWS identity lacks this right. See "Rights" in docs/operating.md.'],
+  [/QueueDoesNotExist|NonExistentQueue|ResourceNotFound/, 'It is missing in this account and region. Deploy it again.'],
+  [/TooManyRequests/, "Lambda throttled it. Look at the function's reserved concurrency, and the account's limit."],
+];
+
+export function isMissingQueue(error: unknown): boolean {
+  return error instanceof Error && error.name === 'QueueDoesNotExist';
+}
+
+/** What a person can do about an error of the AWS SDK. */
+export function adviceOn(error: unknown): string {
+  if (messageOf(error).includes('Region is missing')) return 'Pass --region, or set AWS_REGION.';
+  const advice = ADVICE.find(([name]) => error instanceof Error && name.test(error.name));
+  return advice?.[1] ?? 'Check that the deployment is up, your network, and your AWS credentials.';
+}
+
+/** `what` completes "Cannot …". An error that already names its way out is returned as it is. */
+export function awsError(error: unknown, what: string): ConfigError {
+  if (error instanceof ConfigError) return error;
+  return new ConfigError(`Cannot ${what}: ${oneLine(messageOf(error)).replace(/\.$/, '')}. ${adviceOn(error)}`);
+}

@@ -1,0 +1,53 @@
+// What the two queue-driven handlers share: setting a record aside, and answering for a batch.
+import type { SQSBatchResponse, SQSRecord } from 'aws-lambda';
+import { timestamp } from '../api/conditions.ts';
+import { messageOf } from '../api/errors.ts';
+import type { Lane } from '../queue/names.ts';
+import { accepted } from '../queue/outbox.ts';
+import type { Environment } from './environment.ts';
+
+/** Some records of a batch, and the handling on which their acknowledgement depends. */
+export interface Unit {
+  records: readonly SQSRecord[];
+  done: Promise<unknown>;
+}
+
+/** Dead-letters a record that no number of tries would make usable, with its cause. */
+export function reject(
+  { outbox, telemetry, now }: Environment,
+  lane: Lane,
+  record: SQSRecord,
+  error: string,
+  signal: AbortSignal,
+): Unit {
+  telemetry.log().warn('Rejected a message', { messageId: record.messageId, detail: error });
+  const since = record.messageAttributes?.since?.stringValue ?? timestamp(now());
+  const rejected = { body: record.body, groupId: record.attributes?.MessageGroupId, error, since };
+  return { records: [record], done: accepted(outbox.reject(lane, rejected, signal)) };
+}
+
+/** Waits for every unit. A failed record takes the later ones of its FIFO group with it, as SQS requires. */
+export async function answerFor(
+  { telemetry }: Environment,
+  batch: readonly SQSRecord[],
+  units: readonly Unit[],
+): Promise<SQSBatchResponse> {
+  const failed = new Set<SQSRecord>();
+  await Promise.all(
+    units.map(({ records, done }) =>
+      done.catch((error: unknown) => {
+        telemetry
+          .log()
+          .error('Left messages for SQS to deliver again', { count: records.length, detail: messageOf(error) });
+        for (const record of records) failed.add(record);
+      }),
+    ),
+  );
+  const failedGroups = new Set<string | undefined>();
+  const unhandled = batch.filter((record) => {
+    const group = record.attributes?.MessageGroupId;
+    if (failed.has(record) && group) failedGroups.add(group);
+    return failed.has(record) || failedGroups.has(group);
+  });
+  return { batchItemFailures: unhandled.map(({ messageId }) => ({ itemIdentifier: messageId })) };
+}
