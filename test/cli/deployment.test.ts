@@ -4,9 +4,9 @@ import { join } from 'node:path';
 import { describe, it } from 'vitest';
 import { SETTINGS_METADATA } from '../../lib/deploy/names.ts';
 import { Brake } from '../../lib/queue/fleet-pause.ts';
-import { startCloudFormation } from '../support/cloudformation.ts';
-import { letter, startDeadLetters } from '../support/letters.ts';
-import { refusal } from '../support/sqs-stand-in.ts';
+import { startCloudFormation } from '../support/aws/cloudformation.ts';
+import { letter, startDeadLetters } from '../support/aws/dead-letters.ts';
+import { refusal } from '../support/aws/sqs-stand-in.ts';
 
 const fleet = [
   { name: 'hub' },

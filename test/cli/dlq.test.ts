@@ -5,8 +5,8 @@ import { CreateQueueCommand, ReceiveMessageCommand } from '@aws-sdk/client-sqs';
 import { describe, it } from 'vitest';
 import { shellWord } from '../../lib/api/values/text.ts';
 import { until } from '../../lib/local/until.ts';
-import { lane, letter, MAIN, manyLetters, startDeadLetters } from '../support/letters.ts';
-import { refusal, withSlowMoves } from '../support/sqs-stand-in.ts';
+import { lane, letter, MAIN, manyLetters, startDeadLetters } from '../support/aws/dead-letters.ts';
+import { refusal, withSlowMoves } from '../support/aws/sqs-stand-in.ts';
 
 function start(t, words, { terminal = false } = {}) {
   const command = [process.execPath, MAIN, ...words.split(' ')];

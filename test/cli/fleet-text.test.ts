@@ -6,7 +6,7 @@ import { subjectsOf, topmost } from '../../lib/fleet/hub.ts';
 import { rowOf } from '../../lib/fleet/rows.ts';
 import { placementsOf } from '../../lib/reconcilers/resource-binding/placement.ts';
 import { rollUp } from '../../lib/reconcilers/resource-binding/roll-up.ts';
-import { condition, drifted, entry, SINCE, templateOf, workIn } from '../support/works.ts';
+import { condition, drifted, entry, SINCE, templateOf, workIn } from '../support/reconcilers/works.ts';
 
 const totals = (counts) => ({ totals: { objects: 1, failed: 0, drifted: 0, diffed: 0, ...counts } });
 const drifting = (cluster, count = 1) =>

@@ -6,8 +6,8 @@ import { liveLine } from '../../lib/cli/output/live-line.ts';
 import { wakeOf } from '../../lib/queue/message.ts';
 import { Outbox } from '../../lib/queue/outbox.ts';
 import probe from '../fixtures/probe.ts';
+import { startQueues } from '../support/aws/queues.ts';
 import { outrigger } from '../support/commands.ts';
-import { startQueues } from '../support/queues.ts';
 
 const home = mkdtempSync(join(tmpdir(), 'outrigger-cli-'));
 afterAll(() => rmSync(home, { recursive: true }));

@@ -17,7 +17,7 @@ import { ResourceBinding } from '../../lib/reconcilers/resource-binding/resource
 import { Work } from '../../lib/reconcilers/work/resource.ts';
 import { run } from '../support/commands.ts';
 import { conditionOf, configMap, deployment, grant, newNamespace, unique } from '../support/objects.ts';
-import { whenObject } from '../support/operations.ts';
+import { whenObject } from '../support/reconcilers/operations.ts';
 import { startTestStack } from '../support/stack.ts';
 
 const ALL = ['hub', 'edge-1', 'edge-2'];

@@ -12,7 +12,7 @@ import { Brake } from '../../lib/queue/fleet-pause.ts';
 import { wakeOf } from '../../lib/queue/message.ts';
 import { Outbox } from '../../lib/queue/outbox.ts';
 import { Work } from '../../lib/reconcilers/work/resource.ts';
-import { startCloudFormation } from '../support/cloudformation.ts';
+import { startCloudFormation } from '../support/aws/cloudformation.ts';
 import { run } from '../support/commands.ts';
 import { configMap, grant, newNamespace } from '../support/objects.ts';
 import { startTestStack } from '../support/stack.ts';

@@ -14,10 +14,10 @@ import { until } from '../../lib/local/until.ts';
 import { EnvironmentRequest } from '../../lib/reconcilers/environment-request/resource.ts';
 import { Operation, WORKER_RULES } from '../../lib/reconcilers/operation/resource.ts';
 import { runWorker } from '../../lib/worker/index.ts';
+import { answer, startProxy } from '../support/cluster/proxy.ts';
 import { outrigger, root } from '../support/commands.ts';
 import { conditionOf, newNamespace } from '../support/objects.ts';
-import { createOperation, whenObject } from '../support/operations.ts';
-import { answer, startProxy } from '../support/proxy.ts';
+import { createOperation, whenObject } from '../support/reconcilers/operations.ts';
 import { startTestStack } from '../support/stack.ts';
 
 let t, kube, directory;

@@ -3,8 +3,8 @@ import { join } from 'node:path';
 import { expect, it } from 'vitest';
 import { startDirectory } from '../../examples/tenant/flaky-directory.ts';
 import { programOf } from '../../lib/local/project.ts';
+import { foreignCrd } from '../support/cluster/foreign-crd.ts';
 import { root } from '../support/commands.ts';
-import { foreignCrd } from '../support/foreign-crd.ts';
 import { newFolder, newProject, startDevIn } from '../support/project.ts';
 
 const [, TUTORIAL_SITE] = /```ts\n(import .*?)```/s.exec(readFileSync(join(root, 'docs/tutorial.md'), 'utf8'));

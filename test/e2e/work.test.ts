@@ -18,7 +18,7 @@ import { fromKubeconfig } from '../../lib/kube/auth/credentials.ts';
 import { Cluster } from '../../lib/kube/cluster.ts';
 import { Work } from '../../lib/reconcilers/work/resource.ts';
 import { Probe } from '../fixtures/probe.ts';
-import { installCrd } from '../support/cluster.ts';
+import { installCrd } from '../support/cluster/cluster.ts';
 import { run } from '../support/commands.ts';
 import { conditionOf, configMap, deployment, grant, newNamespace, unique } from '../support/objects.ts';
 import { startTestStack } from '../support/stack.ts';

@@ -6,10 +6,10 @@ import { Forwarder } from '../../lib/events/forwarder/forwarder.ts';
 import { serveHealth } from '../../lib/events/forwarder/health-server.ts';
 import { Outbox } from '../../lib/queue/outbox.ts';
 import { Telemetry } from '../../lib/runtime/telemetry.ts';
-import { installCrd, startCluster } from '../support/cluster.ts';
+import { startQueues } from '../support/aws/queues.ts';
+import { installCrd, startCluster } from '../support/cluster/cluster.ts';
+import { answer, startProxy } from '../support/cluster/proxy.ts';
 import { newNamespace, unique } from '../support/objects.ts';
-import { answer, startProxy } from '../support/proxy.ts';
-import { startQueues } from '../support/queues.ts';
 
 let real, kube;
 beforeAll(async () => {

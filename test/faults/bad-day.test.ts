@@ -13,7 +13,7 @@ import { timerLane, workLane } from '../../lib/queue/names.ts';
 import { Outbox } from '../../lib/queue/outbox.ts';
 import { startKubelet } from '../../lib/testing/test-cluster.ts';
 import { runWorker } from '../../lib/worker/index.ts';
-import { startCluster } from '../support/cluster.ts';
+import { startCluster } from '../support/cluster/cluster.ts';
 import { newNamespace } from '../support/objects.ts';
 import { assemble, EDITED, KINDS } from './bad-day/crew.ts';
 import { startFront } from './bad-day/front.ts';

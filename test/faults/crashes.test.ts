@@ -4,7 +4,7 @@ import { digest, MANAGED_LABEL } from '../../lib/api/key.ts';
 import { partsOf, reconcilePart } from '../../lib/core/rbac.ts';
 import { Installation } from '../../lib/local/cluster/installation.ts';
 import { startKubelet } from '../../lib/testing/test-cluster.ts';
-import { startCluster } from '../support/cluster.ts';
+import { startCluster } from '../support/cluster/cluster.ts';
 import { failing, provided } from './crashes/environment-request.ts';
 import { operations } from './crashes/operation.ts';
 import { binding, component } from './crashes/owners.ts';

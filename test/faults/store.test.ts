@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, expect, it } from 'vitest';
 import { KubeClient } from '../../lib/kube/client/client.ts';
-import { installCrd, startCluster } from '../support/cluster.ts';
+import { installCrd, startCluster } from '../support/cluster/cluster.ts';
 import { ModelStore } from './protocol/store.ts';
 import { NAMESPACE, Widget } from './protocol/widget.ts';
 

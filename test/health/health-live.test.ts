@@ -4,7 +4,7 @@ import { Namespace, ServiceAccount } from '../../lib/api/index.ts';
 import { healthOf } from '../../lib/health/health.ts';
 import { runStandInKubelet } from '../../lib/local/cluster/stand-ins/kubelet.ts';
 import { until } from '../../lib/local/until.ts';
-import { startCluster } from '../support/cluster.ts';
+import { startCluster } from '../support/cluster/cluster.ts';
 
 let hub: Awaited<ReturnType<typeof startCluster>>;
 const kubelet = new AbortController();

@@ -13,7 +13,7 @@ import { createJudge } from '../../lib/health/judge.ts';
 import { runStandInKubelet } from '../../lib/local/cluster/stand-ins/kubelet.ts';
 import { registerNode } from '../../lib/local/cluster/stand-ins/node.ts';
 import { until } from '../../lib/local/until.ts';
-import { startCluster } from '../support/cluster.ts';
+import { startCluster } from '../support/cluster/cluster.ts';
 
 let hub: Awaited<ReturnType<typeof startCluster>>;
 const kubelet = new AbortController();

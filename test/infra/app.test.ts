@@ -6,8 +6,8 @@ import { PolicyStatement } from 'aws-cdk-lib/aws-iam';
 import { expect, it } from 'vitest';
 import { addStacks, Outrigger } from '../../infra/index.ts';
 import { clusterPolicies } from '../../infra/rights.ts';
+import { allows } from '../support/cluster/rights.ts';
 import { root, run } from '../support/commands.ts';
-import { allows } from '../support/rights.ts';
 import { ACCOUNT, assemblyIn, configOf, deploymentOf, REGION, synthesise } from './synthesis.ts';
 
 const scratch = () => mkdtempDisposableSync(join(tmpdir(), 'outrigger-app-'));

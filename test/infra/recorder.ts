@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { text } from 'node:stream/consumers';
-import { rightsFor } from '../support/rights.ts';
+import { rightsFor } from '../support/cluster/rights.ts';
 import { ACCOUNT, REGION } from './synthesis.ts';
 
 const arnOf = (service, resource) => `arn:aws:${service}:${REGION}:${ACCOUNT}:${resource}`;

@@ -7,7 +7,7 @@ import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { Outrigger, OutriggerMember } from '../../infra/index.ts';
 import { settingsSchema } from '../../lib/core/settings.ts';
 import { createQueues, EmbeddedSqs } from '../../lib/local/aws/embedded-sqs.ts';
-import { allows, plannedStatements } from '../support/rights.ts';
+import { allows, plannedStatements } from '../support/cluster/rights.ts';
 import { ACCOUNT, configOf, REGION, synthesise } from './synthesis.ts';
 
 const OTHER = '222222222222';

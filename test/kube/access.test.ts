@@ -9,7 +9,7 @@ import { Namespace, ServiceAccount } from '../../lib/api/index.ts';
 import { fromAccess } from '../../lib/kube/auth/credentials.ts';
 import { objectPath } from '../../lib/kube/client/paths.ts';
 import { Cluster } from '../../lib/kube/cluster.ts';
-import { startCluster } from '../support/cluster.ts';
+import { startCluster } from '../support/cluster/cluster.ts';
 import { grant, unique } from '../support/objects.ts';
 
 let real, aws;

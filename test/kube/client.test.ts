@@ -10,9 +10,9 @@ import {
 } from '../../lib/api/index.ts';
 import { Cluster } from '../../lib/kube/cluster.ts';
 import { Probe } from '../fixtures/probe.ts';
-import { installCrd, startCluster } from '../support/cluster.ts';
+import { installCrd, startCluster } from '../support/cluster/cluster.ts';
+import { answer, startProxy } from '../support/cluster/proxy.ts';
 import { grant, newNamespace } from '../support/objects.ts';
-import { answer, startProxy } from '../support/proxy.ts';
 
 let real, kube, namespace;
 const DEFAULT = { name: 'default' };

@@ -19,11 +19,11 @@ import {
 import { Schemas } from '../../lib/kube/client/schemas.ts';
 import { Cluster } from '../../lib/kube/cluster.ts';
 import { findProgram } from '../../lib/launcher/programs.mjs';
-import { addPolicy, addSilentWebhook } from '../support/admission.ts';
-import { installCrd, startCluster } from '../support/cluster.ts';
+import { addPolicy, addSilentWebhook } from '../support/cluster/admission.ts';
+import { installCrd, startCluster } from '../support/cluster/cluster.ts';
+import { answer, startProxy } from '../support/cluster/proxy.ts';
 import { run } from '../support/commands.ts';
 import { newNamespace, unique } from '../support/objects.ts';
-import { answer, startProxy } from '../support/proxy.ts';
 
 const Loose = defineResource({ apiVersion: 'loose.example.com/v1', kind: 'Loose', spec: z.looseObject({}) });
 const Own = defineResource({ apiVersion: 'outrigger.dev/v1', kind: 'Own', spec: z.object({}) });

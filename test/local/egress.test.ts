@@ -11,7 +11,7 @@ import { EgressGuard, loopbackTarget } from '../../lib/local/cluster/egress.ts';
 import { APIService } from '../../lib/local/cluster/stand-ins/aggregated-apis.ts';
 import { until } from '../../lib/local/until.ts';
 import { loopbackCertificate } from '../../lib/local/webhook/certificate.ts';
-import { startCluster } from '../support/cluster.ts';
+import { startCluster } from '../support/cluster/cluster.ts';
 import { conditionOf, newNamespace } from '../support/objects.ts';
 
 it.each([

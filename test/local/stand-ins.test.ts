@@ -18,7 +18,7 @@ import { runStandIns } from '../../lib/local/cluster/stand-ins/index.ts';
 import { PersistentVolume, StorageClass } from '../../lib/local/cluster/stand-ins/storage.ts';
 import { bytesOf } from '../../lib/local/cluster/stand-ins/volume-choice.ts';
 import { until } from '../../lib/local/until.ts';
-import { startCluster } from '../support/cluster.ts';
+import { startCluster } from '../support/cluster/cluster.ts';
 import { conditionOf, deployment, newNamespace, unique } from '../support/objects.ts';
 
 let hub: Awaited<ReturnType<typeof startCluster>>;

@@ -4,8 +4,8 @@ import { groupIdOf } from '../../lib/api/key.ts';
 import { listDeadLetters, takeDeadLetters } from '../../lib/queue/dead-letters/dead-letters.ts';
 import { redrive } from '../../lib/queue/dead-letters/redrive.ts';
 import { byCause, letterOf, rowsOf } from '../../lib/queue/dead-letters/summary.ts';
-import { lane, letter, manyLetters, startDeadLetters } from '../support/letters.ts';
-import { refusal, withSlowMoves, withWholeGroups } from '../support/sqs-stand-in.ts';
+import { lane, letter, manyLetters, startDeadLetters } from '../support/aws/dead-letters.ts';
+import { refusal, withSlowMoves, withWholeGroups } from '../support/aws/sqs-stand-in.ts';
 
 const read = (body, SentTimestamp = '1') =>
   letterOf({ Body: JSON.stringify(body), Attributes: { SentTimestamp } }, lane);

@@ -3,7 +3,7 @@ import { wakeOf } from '../../lib/queue/message.ts';
 import { workLane } from '../../lib/queue/names.ts';
 import { Outbox } from '../../lib/queue/outbox.ts';
 import probe from '../fixtures/probe.ts';
-import { startQueues } from '../support/queues.ts';
+import { startQueues } from '../support/aws/queues.ts';
 
 const lane = workLane('test', 'probe');
 const wake = (name = 'a') => wakeOf({ reconciler: 'probe', cluster: 'hub', namespace: 'n', name }, 'change');

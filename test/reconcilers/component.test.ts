@@ -2,7 +2,7 @@ import { expect, it } from 'vitest';
 import { assess } from '../../lib/reconcilers/component/assess.ts';
 import { Component } from '../../lib/reconcilers/component/resource.ts';
 import { configMap } from '../support/objects.ts';
-import { condition, refused, SINCE, workIn } from '../support/works.ts';
+import { condition, refused, SINCE, workIn } from '../support/reconcilers/works.ts';
 
 const START = Date.parse(SINCE);
 const specOf = (version, fields = {}) =>

@@ -4,10 +4,10 @@ import { until } from '../../lib/local/until.ts';
 import reconciler from '../../lib/reconcilers/operation/reconciler.ts';
 import { Operation } from '../../lib/reconcilers/operation/resource.ts';
 import { Claim, openStepOf, ToldToStop } from '../../lib/worker/claim.ts';
-import { installCrd, startCluster } from '../support/cluster.ts';
+import { installCrd, startCluster } from '../support/cluster/cluster.ts';
+import { answer, startProxy } from '../support/cluster/proxy.ts';
 import { conditionOf, newNamespace } from '../support/objects.ts';
-import { createOperation } from '../support/operations.ts';
-import { answer, startProxy } from '../support/proxy.ts';
+import { createOperation } from '../support/reconcilers/operations.ts';
 import { startRuntime } from '../support/runtime.ts';
 
 const MINUTE = 60_000;

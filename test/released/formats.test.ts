@@ -8,7 +8,7 @@ import { Brake } from '../../lib/queue/fleet-pause.ts';
 import { decode } from '../../lib/queue/message.ts';
 import reconciler from '../../lib/reconcilers/work/reconciler.ts';
 import { loadSettings } from '../../lib/runtime/settings.ts';
-import { startQueues } from '../support/queues.ts';
+import { startQueues } from '../support/aws/queues.ts';
 
 const fixture = (name) => join(import.meta.dirname, '74a5ba8', name);
 const read = (name) => JSON.parse(readFileSync(fixture(name), 'utf8'));

@@ -6,10 +6,10 @@ import { ConfigMap, Deployment, Job } from '../../lib/api/index.ts';
 import { fromJson } from '../../lib/api/values/json.ts';
 import { until } from '../../lib/local/until.ts';
 import { Work } from '../../lib/reconcilers/work/resource.ts';
-import { installCrd, startCluster } from '../support/cluster.ts';
+import { installCrd, startCluster } from '../support/cluster/cluster.ts';
+import { admit } from '../support/cluster/reviewer.ts';
 import { app, configMap, newNamespace } from '../support/objects.ts';
-import { admit } from '../support/reviewer.ts';
-import { driftsOf, messageOf, startWork, stateOf } from '../support/work-rig.ts';
+import { driftsOf, messageOf, startWork, stateOf } from '../support/reconcilers/work-rig.ts';
 
 const objects = fromJson(readFileSync(join(import.meta.dirname, '74a5ba8/objects.json'), 'utf8'));
 const released = objects.pop();

@@ -19,10 +19,10 @@ import { Forwarder } from '../../lib/events/forwarder/forwarder.ts';
 import { Cluster } from '../../lib/kube/cluster.ts';
 import { Brake } from '../../lib/queue/fleet-pause.ts';
 import { sweep } from '../../lib/runtime/sweep.ts';
-import { addSilentWebhook } from '../support/admission.ts';
-import { installCrd, startCluster } from '../support/cluster.ts';
+import { addSilentWebhook } from '../support/cluster/admission.ts';
+import { installCrd, startCluster } from '../support/cluster/cluster.ts';
+import { startProxy } from '../support/cluster/proxy.ts';
 import { conditionOf, newNamespace } from '../support/objects.ts';
-import { startProxy } from '../support/proxy.ts';
 import { recordOf, startRuntime } from '../support/runtime.ts';
 
 const Thing = defineResource({

@@ -13,9 +13,9 @@ import {
 } from '../../lib/api/index.ts';
 import { sweep } from '../../lib/runtime/sweep.ts';
 import { Probe } from '../fixtures/probe.ts';
-import { installCrd, startCluster } from '../support/cluster.ts';
+import { installCrd, startCluster } from '../support/cluster/cluster.ts';
+import { answer, startProxy } from '../support/cluster/proxy.ts';
 import { conditionOf, newNamespace } from '../support/objects.ts';
-import { answer, startProxy } from '../support/proxy.ts';
 import { recordOf, startRuntime } from '../support/runtime.ts';
 
 let real, kube;

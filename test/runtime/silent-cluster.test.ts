@@ -4,9 +4,9 @@ import { Breaker } from '../../lib/kube/client/breaker.ts';
 import { Cluster } from '../../lib/kube/cluster.ts';
 import { sweep } from '../../lib/runtime/sweep.ts';
 import probe, { Probe } from '../fixtures/probe.ts';
-import { installCrd, startCluster } from '../support/cluster.ts';
+import { installCrd, startCluster } from '../support/cluster/cluster.ts';
+import { startProxy } from '../support/cluster/proxy.ts';
 import { newNamespace } from '../support/objects.ts';
-import { startProxy } from '../support/proxy.ts';
 import { startRuntime } from '../support/runtime.ts';
 
 let real;

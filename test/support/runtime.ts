@@ -5,7 +5,7 @@ import { wakeOf } from '../../lib/queue/message.ts';
 import { deadlineIn } from '../../lib/runtime/deadline.ts';
 import { environmentOf } from '../../lib/runtime/environment.ts';
 import { reconcileBatch } from '../../lib/runtime/reconcile/batch.ts';
-import { startQueues } from './queues.ts';
+import { startQueues } from './aws/queues.ts';
 
 /** A record as Lambda would pass it, from a message that was sent, a message, or any text. */
 export function recordOf(message, group = message.name ? groupIdOf(message) : undefined) {

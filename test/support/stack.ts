@@ -2,10 +2,10 @@ import { join } from 'node:path';
 import { expect } from 'vitest';
 import { startStack } from '../../lib/local/stack.ts';
 import { Work } from '../../lib/reconcilers/work/resource.ts';
+import { recordSends } from './aws/queues.ts';
+import { recordCalls } from './cluster/rights.ts';
 import { run } from './commands.ts';
 import { conditionOf, grant, newNamespace } from './objects.ts';
-import { recordSends } from './queues.ts';
-import { recordCalls } from './rights.ts';
 
 /** The embedded stack, with what it sends and logs on record. */
 export async function startTestStack(options = {}) {

@@ -9,7 +9,7 @@ import { EmbeddedSecrets } from '../../lib/local/aws/secrets.ts';
 import { FunctionUrl } from '../../lib/local/webhook/function-url.ts';
 import { Outbox } from '../../lib/queue/outbox.ts';
 import { Secrets } from '../../lib/secrets/secrets.ts';
-import { startQueues } from './queues.ts';
+import { startQueues } from './aws/queues.ts';
 
 export const Site = defineResource({ apiVersion: 'example.com/v1', kind: 'Site', spec: z.object({}) });
 export const site = defineReconciler(Site, {

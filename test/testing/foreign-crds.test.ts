@@ -13,8 +13,8 @@ import { startStack } from '../../lib/local/stack.ts';
 import { until } from '../../lib/local/until.ts';
 import { startTest } from '../../lib/testing/index.ts';
 import { TEST_KUBECONFIG } from '../../lib/testing/test-cluster.ts';
-import { startCluster } from '../support/cluster.ts';
-import { foreignCrd } from '../support/foreign-crd.ts';
+import { startCluster } from '../support/cluster/cluster.ts';
+import { foreignCrd } from '../support/cluster/foreign-crd.ts';
 import { unique } from '../support/objects.ts';
 
 let hub: Awaited<ReturnType<typeof startCluster>>;

@@ -2,7 +2,7 @@ import { Lease } from '../../../lib/api/index.ts';
 import reconciler from '../../../lib/reconcilers/operation/reconciler.ts';
 import { Operation } from '../../../lib/reconcilers/operation/resource.ts';
 import { Claim, openStepOf } from '../../../lib/worker/claim.ts';
-import { createOperation } from '../../support/operations.ts';
+import { createOperation } from '../../support/reconcilers/operations.ts';
 import { deleteAll, has, noneOf } from './life.ts';
 
 const steps = ['flash', 'verify'].map((name) => ({ name, kind: 'firmware' }));

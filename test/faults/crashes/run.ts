@@ -10,8 +10,8 @@ import { Sqs } from '../../../lib/queue/sqs.ts';
 import { environmentOf } from '../../../lib/runtime/environment.ts';
 import { reconcileBatch } from '../../../lib/runtime/reconcile/batch.ts';
 import { relayBatch } from '../../../lib/runtime/relay.ts';
+import { startQueues } from '../../support/aws/queues.ts';
 import { newNamespace } from '../../support/objects.ts';
-import { startQueues } from '../../support/queues.ts';
 import { Scene } from './scene.ts';
 import { Tripwire } from './tripwire.ts';
 
