@@ -19,8 +19,8 @@ async function loadedBy(specifier) {
   ].sort();
 }
 
-it('loads only the core and zod for the reconciler API: neither CDK nor the embedded stack', async () => {
-  expect(await loadedBy('outrigger-k8s')).toEqual(['lib/api', 'lib/core', 'zod']);
+it('loads only its own folder and zod for the reconciler API: neither CDK nor the embedded stack', async () => {
+  expect(await loadedBy('outrigger-k8s')).toEqual(['lib/api', 'zod']);
 });
 
 it('loads CDK for /cdk alone, and the control plane for /testing alone', async () => {

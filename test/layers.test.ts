@@ -22,12 +22,12 @@ const MAY_IMPORT = {
   events: CLIENTS,
   reconcilers: ['apply', 'health', 'api'],
   apply: ['health', 'api'],
-  health: BASE,
+  health: ['api'],
   secrets: ['kube', ...BASE],
   kube: ['secrets', ...BASE],
   queue: ['api'],
   core: ['api', 'package.json'],
-  api: ['core'],
+  api: [],
   launcher: [],
 };
 

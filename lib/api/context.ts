@@ -1,4 +1,4 @@
-import type { HealthRule } from '../core/settings.ts';
+import type { HealthRule } from './health-rule.ts';
 import type { Key } from './key.ts';
 import type { Account, Kube } from './kube.ts';
 import type { Kind, Live } from './object.ts';

@@ -1,8 +1,8 @@
 import * as z from 'zod';
-import { runtimeStatusSchema } from '../core/status.ts';
 import { ConfigError } from './errors.ts';
 import { type Draft, resourceName, splitApiVersion } from './object.ts';
 import type { Column, Resource } from './resource.ts';
+import { runtimeStatusSchema } from './runtime-status.ts';
 
 interface Schema {
   type?: string;

@@ -1,7 +1,7 @@
 import * as z from 'zod';
-import { type RuntimeStatus, runtimeStatusSchema } from '../core/status.ts';
 import { ConfigError } from './errors.ts';
 import { API_VERSION, DNS_LABEL, groupOf, type Kind, type Live } from './object.ts';
+import { type RuntimeStatus, runtimeStatusSchema } from './runtime-status.ts';
 import { DURATION } from './values/duration.ts';
 
 /** A column of `kubectl get`. */

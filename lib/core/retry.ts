@@ -1,18 +1,11 @@
 // The retry protocol. Its only memory is `status.retry`, and its whole logic is `decide`.
-import * as z from 'zod';
+
 import { MESSAGE_LIMIT } from '../api/conditions.ts';
 import type { Key } from '../api/key.ts';
 import type { Outcome } from '../api/outcome.ts';
+import type { Retry } from '../api/runtime-status.ts';
 import { bounded } from '../api/values/text.ts';
 import { FALLBACK_PERIOD_MS, nextCheck, nextSlot } from './schedule.ts';
-
-export const retrySchema = z.object({
-  attempts: z.int().describe('Failed attempts at this generation.'),
-  nextAt: z.string().describe('When the next attempt is due. For a dead letter, when it is given up as lost.'),
-  lastError: z.string().describe('Why the last counted attempt failed.'),
-});
-
-export type Retry = z.infer<typeof retrySchema>;
 
 export interface RetryPolicy {
   maxAttempts: number;

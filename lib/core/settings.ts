@@ -2,6 +2,7 @@
 // of clusters does not fit in Lambda's environment. Unknown fields are ignored: forwarders lag behind functions.
 import * as z from 'zod';
 import type { Fleet } from '../api/context.ts';
+import { healthRuleSchema } from '../api/health-rule.ts';
 import { API_VERSION, DNS_LABEL } from '../api/object.ts';
 import { DURATION, parseDuration } from '../api/values/duration.ts';
 import type { RetryPolicy } from './retry.ts';
@@ -57,30 +58,6 @@ export const EVENT_MODES = ['forwarder', 'webhook', 'admission', 'none'] as cons
 export type EventMode = (typeof EVENT_MODES)[number];
 
 const watch = z.object({ kind, label: z.string().optional(), annotation: z.string().optional() });
-
-const expression = z.string().min(1).max(4096);
-
-export const healthRuleSchema = z.object({
-  // A group or kind that cannot exist would leave its rule unused, and nothing would say so.
-  group: z
-    .string()
-    .max(253)
-    .regex(/^([a-z0-9]([a-z0-9.-]*[a-z0-9])?)?$/, 'must be an API group like cert-manager.io, with no version')
-    .optional()
-    .describe('The API group. The default is the core group.'),
-  kind: z
-    .string()
-    .max(63)
-    .regex(/^[A-Za-z][A-Za-z0-9-]*$/, 'must be one word, like Certificate')
-    .describe('The kind, such as Certificate.'),
-  ready: expression.describe('A CEL expression on the object. It is ready when this is true.'),
-  failed: expression.optional().describe('A CEL expression on the object. It has failed when this is true.'),
-});
-
-export const healthRulesSchema = z.array(healthRuleSchema).max(100);
-
-/** A user's own rule for one kind. It replaces the rule that Outrigger has for that kind. */
-export type HealthRule = z.output<typeof healthRuleSchema>;
 
 export const settingsSchema = z.object({
   version: z.literal(1),

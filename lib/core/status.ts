@@ -1,29 +1,9 @@
 // The part of status that the runtime owns, in the kstatus convention.
-import * as z from 'zod';
-import {
-  type Condition,
-  type ConditionUpdate,
-  conditionSchema,
-  findCondition,
-  mergeConditions,
-} from '../api/conditions.ts';
+
+import { type ConditionUpdate, findCondition, mergeConditions } from '../api/conditions.ts';
 import type { Outcome } from '../api/outcome.ts';
-import { type Decision, type Retry, retrySchema } from './retry.ts';
-
-export const runtimeStatusSchema = z.object({
-  observedGeneration: z.int().describe('The generation that this status speaks of, or -1 before the first reconcile.'),
-  conditions: z
-    .array(conditionSchema)
-    .meta({ 'x-kubernetes-list-type': 'map', 'x-kubernetes-list-map-keys': ['type'] })
-    .describe('Ready, then Reconciling or Stalled while either is true, and those of the reconciler.'),
-  retry: retrySchema.describe('Present while the object is failing and will be tried again.'),
-});
-
-export interface RuntimeStatus {
-  observedGeneration?: number;
-  conditions?: Condition[];
-  retry?: Retry | undefined;
-}
+import { type Retry, type RuntimeStatus, runtimeStatusSchema } from '../api/runtime-status.ts';
+import type { Decision } from './retry.ts';
 
 const RUNTIME_CONDITIONS = ['Ready', 'Reconciling', 'Stalled', 'Paused'];
 

@@ -2,8 +2,8 @@
 import { ConfigError, isStatus } from '../api/errors.ts';
 import { ownerOf } from '../api/key.ts';
 import { controllerOf, type Kind, type Live } from '../api/object.ts';
+import type { RuntimeStatus } from '../api/runtime-status.ts';
 import { compareText } from '../api/values/text.ts';
-import type { RuntimeStatus } from '../core/status.ts';
 import { fromKubeconfig, type KubeconfigChoice } from '../kube/auth/credentials.ts';
 import { namespaceOf, selectContext } from '../kube/auth/kubeconfig.ts';
 import { Cluster } from '../kube/cluster.ts';

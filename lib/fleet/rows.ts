@@ -1,5 +1,5 @@
 import { findCondition } from '../api/conditions.ts';
-import type { Retry } from '../core/retry.ts';
+import type { Retry } from '../api/runtime-status.ts';
 import { conditionOf, type LiveWork, objectsOf, reportOf, standingOf } from '../reconcilers/owned-work/standing.ts';
 import type { Placer, Subject } from './hub.ts';
 

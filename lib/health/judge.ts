@@ -2,9 +2,9 @@
 // a status is to be expected at all, and why a workload's pods do not come up.
 import type { Target } from '../api/context.ts';
 import { ApiError } from '../api/errors.ts';
+import type { HealthRule } from '../api/health-rule.ts';
 import type { Live } from '../api/object.ts';
 import { oneLine } from '../api/values/text.ts';
-import type { HealthRule } from '../core/settings.ts';
 import { userRules } from './cel/rules.ts';
 import { type Health, healthOf, MESSAGE_LIMIT, unjudged } from './health.ts';
 import { podLister } from './pod-lister.ts';

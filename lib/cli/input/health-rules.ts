@@ -2,8 +2,8 @@
 import { existsSync } from 'node:fs';
 import * as z from 'zod';
 import { ConfigError } from '../../api/errors.ts';
+import { type HealthRule, healthRuleSchema } from '../../api/health-rule.ts';
 import { describeIssues } from '../../api/values/text.ts';
-import { type HealthRule, healthRuleSchema } from '../../core/settings.ts';
 import { CONFIG_FILE, healthRulesIn, importConfig } from '../../deploy/config/file.ts';
 import { mistakesInRules } from '../../health/cel/rules.ts';
 import { fieldsOf } from '../../health/facts.ts';

@@ -1,5 +1,5 @@
 // The mistakes in a config that no single field shows.
-import type { HealthRule } from '../../core/settings.ts';
+import type { HealthRule } from '../../api/health-rule.ts';
 import { mistakesInRules } from '../../health/cel/rules.ts';
 import { deploymentName } from '../names.ts';
 import type { ClusterConfig, HealthConfig, ParsedConfig, StageConfig } from './schema.ts';

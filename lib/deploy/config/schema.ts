@@ -1,8 +1,9 @@
 // The shape of `outrigger.config.ts`, field by field. What spans several fields is checked in `config-rules.ts`.
 import * as z from 'zod';
+import { healthRuleSchema } from '../../api/health-rule.ts';
 import { API_VERSION, DNS_LABEL, DNS_SUBDOMAIN } from '../../api/object.ts';
 import { DURATION, parseDuration } from '../../api/values/duration.ts';
-import { EVENT_MODES, healthRuleSchema } from '../../core/settings.ts';
+import { EVENT_MODES } from '../../core/settings.ts';
 import { WEBHOOK } from '../topology.ts';
 
 const name = z.string().max(63).regex(DNS_LABEL, 'must be lower-case letters, digits and dashes');

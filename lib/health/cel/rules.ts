@@ -1,7 +1,8 @@
 // Users' own rules, in CEL. This file picks the rule for an object and turns its results into a verdict. It loads
 // `expression.ts`, and with it the CEL library, only once a rule applies. `meter.ts` bounds what an expression costs.
+
+import type { HealthRule } from '../../api/health-rule.ts';
 import { groupKindOf, splitApiVersion } from '../../api/object.ts';
-import type { HealthRule } from '../../core/settings.ts';
 import {
   countOf,
   type Facts,

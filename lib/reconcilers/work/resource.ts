@@ -1,7 +1,7 @@
 import * as z from 'zod';
+import { healthRulesSchema } from '../../api/health-rule.ts';
 import { DNS_LABEL, DNS_SUBDOMAIN, DURATION, defineResource, type Instance } from '../../api/index.ts';
 import { inventoryEntrySchema, manifestConditionSchema, totalsSchema } from '../../apply/status/schema.ts';
-import { healthRulesSchema } from '../../health/rule-schema.ts';
 
 /**
  * On a Work that is being deleted: its owner is about to make another of the same name. Its objects then keep their

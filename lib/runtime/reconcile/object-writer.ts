@@ -3,8 +3,8 @@ import { isStatus } from '../../api/errors.ts';
 import type { Kube } from '../../api/kube.ts';
 import type { Reconciler } from '../../api/reconciler.ts';
 import type { Instance, Resource } from '../../api/resource.ts';
+import type { RuntimeStatus } from '../../api/runtime-status.ts';
 import { fromJson, toJson } from '../../api/values/json.ts';
-import type { RuntimeStatus } from '../../core/status.ts';
 
 /** The object was edited, replaced or deleted under us. That change has a wake of its own. */
 export class Superseded extends Error {

@@ -1,4 +1,4 @@
-// Runs a step as a command, under a guard (worker-guard.ts) that ends it even if this process is frozen or killed.
+// Runs a step as a command, under a guard (guard.ts) that ends it even if this process is frozen or killed.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { extname, join } from 'node:path';
