@@ -4,7 +4,7 @@ import { partsOf } from '../lib/core/rbac.ts';
 import type { Deployment } from '../lib/deploy/deployment.ts';
 import { arnOf, partName, webhookSecretPrefix } from '../lib/deploy/names.ts';
 import { type FunctionSpec, WEBHOOK } from '../lib/deploy/topology.ts';
-import { lanesOf, timerLane } from '../lib/queue/names.ts';
+import { queuePairsOf, timerQueues } from '../lib/queue/names.ts';
 
 export interface Right {
   actions: string[];
@@ -32,9 +32,9 @@ export function clusterParts({ modules, functions }: Deployment): string[] {
 
 export function functionRights(deployment: Deployment, { name, reconciler, trigger }: FunctionSpec): Right[] {
   const on = onQueues(deployment);
-  const lanes = lanesOf(deployment.settings);
+  const lanes = queuePairsOf(deployment.settings);
   const queues = lanes.map(({ queue }) => queue);
-  const timers = timerLane(deployment.name).queue;
+  const timers = timerQueues(deployment.name).queue;
   if (trigger.type === 'schedule') {
     const deadLetters = lanes.map((lane) => lane.deadLetters);
     // The sweep sets timers, but after `resume` it wakes objects at once.
@@ -51,13 +51,13 @@ export function functionRights(deployment: Deployment, { name, reconciler, trigg
 }
 
 export function webhookRights(deployment: Deployment): Right[] {
-  const queues = lanesOf(deployment.settings).map(({ queue }) => queue);
+  const queues = queuePairsOf(deployment.settings).map(({ queue }) => queue);
   const secrets = arnOf('secretsmanager', deployment, `secret:${webhookSecretPrefix(deployment.name)}*`);
   return [onQueues(deployment)(SEND, queues), { actions: ['secretsmanager:GetSecretValue'], resources: [secrets] }];
 }
 
 export function forwarderRights(deployment: Deployment): Right[] {
-  const queues = lanesOf(deployment.settings).flatMap(({ queue, reconciler }) => (reconciler ? [queue] : []));
+  const queues = queuePairsOf(deployment.settings).flatMap(({ queue, reconciler }) => (reconciler ? [queue] : []));
   return [onQueues(deployment)(SEND, queues)];
 }
 
@@ -71,9 +71,9 @@ export function operatorRights(deployment: Deployment): Right[] {
     on([...MOVE, 'sqs:CancelMessageMoveTask', 'sqs:ChangeMessageVisibility'], [`${name}-*_dead*`]),
     on(
       [...SEND, ...STATE],
-      lanesOf(deployment.settings).map(({ queue }) => queue),
+      queuePairsOf(deployment.settings).map(({ queue }) => queue),
     ),
-    on([...READ_BRAKE, 'sqs:TagQueue', 'sqs:UntagQueue'], [timerLane(name).queue]),
+    on([...READ_BRAKE, 'sqs:TagQueue', 'sqs:UntagQueue'], [timerQueues(name).queue]),
     {
       actions: ['lambda:InvokeFunction'],
       resources: parts.map((part) => arnOf('lambda', deployment, `function:${part}`)),

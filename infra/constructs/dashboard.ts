@@ -12,7 +12,7 @@ import type { Construct } from 'constructs';
 import type { Deployment } from '../../lib/deploy/deployment.ts';
 import { alarmName, arnOf, partName } from '../../lib/deploy/names.ts';
 import { WEBHOOK } from '../../lib/deploy/topology.ts';
-import { lanesOf } from '../../lib/queue/names.ts';
+import { queuePairsOf } from '../../lib/queue/names.ts';
 import { DEPLOYMENT_DIMENSION, METRICS, METRICS_NAMESPACE, type MetricName } from '../../lib/runtime/metrics.ts';
 import { type AlarmSpec, PERIOD_MINUTES } from '../alarms.ts';
 import { functionSeries, queueSeries, type Series } from '../series.ts';
@@ -22,7 +22,7 @@ const ALARMS_PER_WIDGET = 100;
 export function addDashboard(scope: Construct, deployment: Deployment, alarms: readonly AlarmSpec[]): Dashboard {
   const { name, settings, functions, webhook } = deployment;
   const period = Duration.minutes(PERIOD_MINUTES);
-  const lanes = lanesOf(settings);
+  const lanes = queuePairsOf(settings);
   const functionNames = [...functions, ...(webhook ? [WEBHOOK] : [])].map((spec) => partName(name, spec.name));
 
   const graph = (title: string, left: IMetric[]): GraphWidget =>

@@ -5,7 +5,7 @@ import { Construct } from 'constructs';
 import type { Deployment } from '../../lib/deploy/deployment.ts';
 import { arnOf, forwarderRoleName } from '../../lib/deploy/names.ts';
 import { queuesOf } from '../../lib/deploy/topology.ts';
-import { workLane } from '../../lib/queue/names.ts';
+import { workQueues } from '../../lib/queue/names.ts';
 
 export class Queues extends Construct {
   constructor(scope: Construct, id: string, deployment: Deployment) {
@@ -45,7 +45,7 @@ export class Queues extends Construct {
       ArnLike: { 'aws:PrincipalArn': arnOf('iam', { account: '*', region }, `role/${forwarderRoleName(name, '*')}`) },
     };
     for (const reconciler of settings.reconcilers) {
-      const queue = this.named(workLane(name, reconciler.name).queue);
+      const queue = this.named(workQueues(name, reconciler.name).queue);
       queue.addToResourcePolicy(
         new PolicyStatement({
           principals: [new AnyPrincipal()],

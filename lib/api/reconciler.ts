@@ -107,7 +107,7 @@ export function finalizerOf({ resource, name }: Reconciler): string {
 }
 
 /** A reconciler as plain data, for those that must not load its code: the forwarder, the sweep and the relay. */
-export interface Outline {
+export interface ReconcilerOutline {
   name: string;
   resource: Kind;
   /** The kinds whose marked objects wake it. */
@@ -115,7 +115,7 @@ export interface Outline {
   watches: WatchOutline[];
 }
 
-export function outlineOf({ name, resource, owns, tracks, watches }: Reconciler): Outline {
+export function outlineOf({ name, resource, owns, tracks, watches }: Reconciler): ReconcilerOutline {
   const plain = ({ apiVersion, kind, plural, namespaced }: Kind<unknown>): Kind => ({
     apiVersion,
     kind,

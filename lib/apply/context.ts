@@ -3,11 +3,11 @@ import { ApiError, ConfigError, isStatus, UnreachableError } from '../api/errors
 import { digest, type Key, keyText } from '../api/key.ts';
 import { Namespace } from '../api/kinds.ts';
 import { fieldManagerOf } from '../api/reconciler.ts';
-import type { Judge } from '../health/judge.ts';
+import type { HealthJudge } from '../health/judge.ts';
 import type { Propagation } from './manifests/annotations.ts';
 
 /** Where objects are applied or deleted, and on whose behalf. */
-export interface Site {
+export interface ApplyContext {
   target: Target;
   /** Whose mark the objects carry. Its namespace is the default for theirs. */
   owner: Key;
@@ -16,7 +16,7 @@ export interface Site {
   /** How long until `signal` aborts. */
   remainingMs(): number;
   event(event: KubeEvent): void;
-  judge: Judge;
+  judge: HealthJudge;
 }
 
 /** What a Work asks for beside its manifests. */
@@ -38,17 +38,20 @@ export function isPassive({ suspend, applyStrategy }: Policy): boolean {
 }
 
 /** The field manager under which we write. */
-export function managerOf({ owner }: Site): string {
+export function managerOf({ owner }: ApplyContext): string {
   return fieldManagerOf({ name: owner.reconciler });
 }
 
 /** All Works write under one manager. On a Namespace that another owns, each needs its own, or they undo each other. */
-export function guestManagerOf(site: Site): string {
+export function guestManagerOf(site: ApplyContext): string {
   return `${managerOf(site)}-${digest(keyText(site.owner)).slice(0, 10)}`;
 }
 
 /** Read as the controller, because deleting a namespace takes the account's bindings in it first. */
-export async function namespaceState({ target }: Site, name: string): Promise<'active' | 'terminating' | 'gone'> {
+export async function namespaceState(
+  { target }: ApplyContext,
+  name: string,
+): Promise<'active' | 'terminating' | 'gone'> {
   const namespace = await target.asController.get(Namespace, { name });
   return namespace ? (namespace.metadata.deletionTimestamp ? 'terminating' : 'active') : 'gone';
 }
@@ -61,7 +64,7 @@ export function terminatingError(namespace: string): ApiError {
 }
 
 /** One object's trouble does not stop the others. Trouble with the whole cluster, or the deadline, does. */
-export function throwIfGeneral({ signal }: Site, error: unknown): void {
+export function throwIfGeneral({ signal }: ApplyContext, error: unknown): void {
   signal.throwIfAborted();
   if (error instanceof UnreachableError || error instanceof ConfigError || isStatus(error, 401, 429)) throw error;
 }

@@ -1,7 +1,7 @@
-export { isPassive, type Site, throwIfGeneral } from './context.ts';
+export { type ApplyContext, isPassive, throwIfGeneral } from './context.ts';
 export { RECREATE } from './manifests/annotations.ts';
 export {
-  describe,
+  describeIdentifier,
   groupKindOf,
   type Identifier,
   identifierSchema,

@@ -4,14 +4,14 @@ import { type Draft, groupOf, type Kind } from '../api/object.ts';
 import { outlineOf, type Reconciler, type Rule } from '../api/reconciler.ts';
 import { ADMISSION_PROBE, HEARTBEAT_LEASE, PROBE } from './settings.ts';
 
-export interface Part {
+export interface PartRules {
   /** `forwarder`, `sweep`, or `reconcile-` and a reconciler's name. */
   name: string;
   rules: Rule[];
 }
 
 /** Who a role is bound to. */
-export interface Subject {
+export interface RoleSubject {
   kind: 'ServiceAccount' | 'Group' | 'User';
   name: string;
   namespace?: string;
@@ -21,7 +21,7 @@ export function reconcilePart({ name }: { name: string }): string {
   return `reconcile-${name}`;
 }
 
-export function partsOf(reconcilers: readonly Reconciler[]): Part[] {
+export function partsOf(reconcilers: readonly Reconciler[]): PartRules[] {
   const watched = reconcilers
     .map(outlineOf)
     .flatMap(({ resource, children, watches }) => [resource, ...children, ...watches.map(({ kind }) => kind)]);
@@ -71,7 +71,7 @@ function allow(verbs: string[], kinds: readonly Kind<unknown>[], only?: { name: 
 }
 
 /** A ClusterRole and its binding, both of that name. */
-export function rbacOf(name: string, rules: Rule[], subject: Subject): [role: Draft, binding: Draft] {
+export function rbacOf(name: string, rules: Rule[], subject: RoleSubject): [role: Draft, binding: Draft] {
   const apiGroup = 'rbac.authorization.k8s.io';
   const head = { apiVersion: `${apiGroup}/v1`, metadata: { name } };
   return [

@@ -30,7 +30,7 @@ export interface Situation {
 }
 
 /** What to send before status is written, and what `status.retry` becomes. */
-export type Decision =
+export type RetryDecision =
   | { send: 'nothing'; retry: Retry | undefined }
   | { send: 'check'; retry: undefined; dueAt: number }
   | { send: 'retry'; retry: Retry }
@@ -45,7 +45,7 @@ const LETTER_LIFE_MS = 13 * 24 * 3_600_000;
  * Guarantees that a failing object has exactly one live retry: the timer or dead letter that carries the recorded
  * `nextAt`. Assumes that the caller sends first and writes status second, and reconciles one object at a time.
  */
-export function decide(situation: Situation, policy: RetryPolicy): Decision {
+export function decideRetry(situation: Situation, policy: RetryPolicy): RetryDecision {
   const { key, outcome, retry, tokens, unwritable, now, jitter } = situation;
   if (outcome.type !== 'failed') return checkAgain(situation, policy);
 
@@ -69,7 +69,7 @@ export function decide(situation: Situation, policy: RetryPolicy): Decision {
   return { send: 'retry', retry: after(Math.max(backoff, Math.min(outcome.retryAfterMs ?? 0, MAX_BACKOFF_MS))) };
 }
 
-function checkAgain({ key, outcome, now }: Situation, { sweepEveryMs = Infinity }: RetryPolicy): Decision {
+function checkAgain({ key, outcome, now }: Situation, { sweepEveryMs = Infinity }: RetryPolicy): RetryDecision {
   const asked = outcome.type === 'failed' ? undefined : nextCheck(key, outcome, now);
   const dueAt = asked ?? (outcome.type === 'waiting' ? nextSlot(key, FALLBACK_PERIOD_MS, now) : undefined);
   // A sweep will come first, and that reconcile asks again.

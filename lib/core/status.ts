@@ -3,7 +3,7 @@
 import { type ConditionUpdate, findCondition, mergeConditions } from '../api/conditions.ts';
 import type { Outcome } from '../api/outcome.ts';
 import { type Retry, type RuntimeStatus, runtimeStatusSchema } from '../api/runtime-status.ts';
-import type { Decision } from './retry.ts';
+import type { RetryDecision } from './retry.ts';
 
 const RUNTIME_CONDITIONS = ['Ready', 'Reconciling', 'Stalled', 'Paused'];
 
@@ -33,7 +33,7 @@ export function statusAfter(
   earlier: RuntimeStatus | undefined,
   generation: number,
   outcome: Outcome,
-  decision: Decision,
+  decision: RetryDecision,
   now: number,
 ): RuntimeStatus {
   const { reason, message } = outcome;
@@ -57,7 +57,7 @@ export function statusAfter(
 function stateOf(
   earlier: RuntimeStatus | undefined,
   { type, reason }: Outcome,
-  { send }: Decision,
+  { send }: RetryDecision,
 ): { type: 'Reconciling' | 'Stalled'; reason: string } | undefined {
   if (type === 'ready') return undefined;
   if (type === 'waiting') return { type: 'Reconciling', reason };

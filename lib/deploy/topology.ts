@@ -2,10 +2,10 @@
 // in AWS or on a laptop, takes it from here.
 import { reconcilePart } from '../core/rbac.ts';
 import { periodMs, type Settings } from '../core/settings.ts';
-import { isFifo, type Lane, timerLane, workLane } from '../queue/names.ts';
+import { isFifo, type QueuePair, timerQueues, workQueues } from '../queue/names.ts';
 
 export type Trigger =
-  { type: 'queue'; lane: Lane; maxConcurrency: number } | { type: 'schedule'; everyMs: number | undefined };
+  { type: 'queue'; lane: QueuePair; maxConcurrency: number } | { type: 'schedule'; everyMs: number | undefined };
 
 export interface FunctionSpec {
   /** Also the name of its bundle, and of its role in clusters if it has one. */
@@ -63,7 +63,7 @@ export function functionsOf(
   sizing: Sizing = {},
   sizingOf: (reconciler: string) => Sizing = () => ({}),
 ): FunctionSpec[] {
-  const fed = (functionName: string, lane: Lane, own: Sizing = {}): FunctionSpec => ({
+  const fed = (functionName: string, lane: QueuePair, own: Sizing = {}): FunctionSpec => ({
     name: functionName,
     timeoutSeconds: own.timeoutSeconds ?? sizing.timeoutSeconds ?? 60,
     trigger: { type: 'queue', lane, maxConcurrency: own.maxConcurrency ?? sizing.maxConcurrency ?? 4 },
@@ -71,10 +71,10 @@ export function functionsOf(
   return [
     ...reconcilers.map((reconciler) => {
       const own = sizingOf(reconciler.name);
-      const spec = fed(reconcilePart(reconciler), workLane(name, reconciler.name), own);
+      const spec = fed(reconcilePart(reconciler), workQueues(name, reconciler.name), own);
       return { ...spec, reconciler: reconciler.name, memoryMb: own.memoryMb ?? sizing.memoryMb };
     }),
-    fed('relay', timerLane(name)),
+    fed('relay', timerQueues(name)),
     { name: 'sweep', timeoutSeconds: 900, trigger: { type: 'schedule', everyMs: periodMs(sweepEvery) } },
     { name: 'redrive', timeoutSeconds: 60, trigger: { type: 'schedule', everyMs: periodMs(redriveEvery) } },
   ];

@@ -3,15 +3,19 @@ import { messageOf } from '../api/errors.ts';
 import { counted } from '../api/values/text.ts';
 import { VERSION } from '../core/version.ts';
 import { adviceOn, isMissingQueue } from '../queue/aws-errors.ts';
-import { Brake, type Pause } from '../queue/fleet-pause.ts';
-import { lanesOf } from '../queue/names.ts';
-import { broken, type Finding, ok, type Patient, unknown, type Verdict, warning } from './findings.ts';
+import { FleetPause, type Pause } from '../queue/fleet-pause.ts';
+import { queuePairsOf } from '../queue/names.ts';
+import { broken, type CheckedDeployment, type CheckResult, ok, unknown, type Verdict, warning } from './findings.ts';
 import type { Description } from './function/answers.ts';
 
 /** More than a busy moment leaves waiting. */
 const BACKLOG = 1000;
 
-export function checkConfig({ settings, stack, aws }: Pick<Patient, 'settings' | 'stack' | 'aws'>): Finding[] {
+export function checkConfig({
+  settings,
+  stack,
+  aws,
+}: Pick<CheckedDeployment, 'settings' | 'stack' | 'aws'>): CheckResult[] {
   const { name, hub, clusters, reconcilers, sweepEvery } = settings;
   const verdicts: Verdict[] = [];
   if (stack && !/^(CREATE|UPDATE|IMPORT)_COMPLETE/.test(stack.status)) {
@@ -30,7 +34,7 @@ export function checkConfig({ settings, stack, aws }: Pick<Patient, 'settings' |
   return verdicts.map((verdict) => ({ hop: 'config', subject: name, ...verdict }));
 }
 
-export function checkQueues(patient: Patient): Promise<Finding[]> {
+export function checkQueues(patient: CheckedDeployment): Promise<CheckResult[]> {
   const { settings, sqs, command } = patient;
   const check = async (queue: string, isDeadLetters: boolean): Promise<Verdict> => {
     try {
@@ -48,9 +52,9 @@ export function checkQueues(patient: Patient): Promise<Finding[]> {
         : unknown(messageOf(error), adviceOn(error));
     }
   };
-  const queues = lanesOf(settings).flatMap((lane) =>
+  const queues = queuePairsOf(settings).flatMap((lane) =>
     [lane.queue, lane.deadLetters].map(
-      async (queue): Promise<Finding> => ({
+      async (queue): Promise<CheckResult> => ({
         hop: 'queues',
         subject: queue,
         ...(await check(queue, queue === lane.deadLetters)),
@@ -65,10 +69,10 @@ export async function checkBrake({
   settings,
   sqs,
   command,
-}: Patient): Promise<{ findings: Finding[]; pauses?: Pause[] }> {
-  const finding = (verdict: Verdict, subject = settings.name): Finding => ({ hop: 'brake', subject, ...verdict });
+}: CheckedDeployment): Promise<{ findings: CheckResult[]; pauses?: Pause[] }> {
+  const finding = (verdict: Verdict, subject = settings.name): CheckResult => ({ hop: 'brake', subject, ...verdict });
   try {
-    const pauses = await new Brake(sqs, settings.name).read();
+    const pauses = await new FleetPause(sqs, settings.name).read();
     const findings = pauses.map(({ cluster, since }) => {
       const resume = command('resume', ...(cluster ? ['--cluster', cluster] : []));
       return finding(warning(`Changes have been paused since ${since}.`, resume), cluster ?? 'all clusters');
@@ -79,7 +83,10 @@ export async function checkBrake({
   }
 }
 
-export async function checkFunction(patient: Patient, part: string): Promise<{ finding: Finding; version?: string }> {
+export async function checkFunction(
+  patient: CheckedDeployment,
+  part: string,
+): Promise<{ finding: CheckResult; version?: string }> {
   const head = { hop: 'functions', subject: part } as const;
   try {
     const description = await patient.functions.ask<'describe'>(part, { outrigger: 'describe' });
@@ -90,7 +97,7 @@ export async function checkFunction(patient: Patient, part: string): Promise<{ f
 }
 
 /** Only Lambda's own word makes a function broken: the caller's rights or network say nothing about it. */
-export function judgeInvocation(error: unknown, part: string, patient: Patient): Verdict {
+export function judgeInvocation(error: unknown, part: string, patient: CheckedDeployment): Verdict {
   const { name } = error as Error;
   if (name === 'FunctionError') return broken(`It fails: ${messageOf(error)}`, whereToLook(part, patient));
   const fromLambda = /ResourceNotFound|TooManyRequests|^(EC2|ENI|KMS|InvalidSubnet|InvalidSecurityGroup)/.test(name);
@@ -98,7 +105,7 @@ export function judgeInvocation(error: unknown, part: string, patient: Patient):
 }
 
 /** A deploy compares templates, and so does not restore what somebody has changed or deleted by hand. */
-export function undoDrift({ stack, aws }: Pick<Patient, 'stack' | 'aws'>): string {
+export function undoDrift({ stack, aws }: Pick<CheckedDeployment, 'stack' | 'aws'>): string {
   if (!stack)
     return 'The embedded stack makes its queues when it starts. Starting it again also empties its own clusters.';
   const drift = (command: string): string => aws('cloudformation', command, '--stack-name', stack.name);
@@ -108,13 +115,13 @@ export function undoDrift({ stack, aws }: Pick<Patient, 'stack' | 'aws'>): strin
   );
 }
 
-export function whereToLook(part: string, { functions, stack, aws }: Patient): string {
+export function whereToLook(part: string, { functions, stack, aws }: CheckedDeployment): string {
   return stack
     ? `Read its log: ${aws('logs', 'tail', `/aws/lambda/${functions.nameOf(part)}`)}`
     : `Read ${part}.log among the stack's logs.`;
 }
 
-export function judgeFunction(found: Description, { settings }: Pick<Patient, 'settings'>): Verdict {
+export function judgeFunction(found: Description, { settings }: Pick<CheckedDeployment, 'settings'>): Verdict {
   if (found.brakeError) {
     return broken(
       `It reconciles nothing, since it cannot read the brake: ${found.brakeError}`,

@@ -2,9 +2,9 @@
 import { resourceName } from '../api/object.ts';
 import { reconcilePart } from '../core/rbac.ts';
 import { periodMs, type Settings } from '../core/settings.ts';
-import { sourcesOf } from '../events/rules.ts';
+import { eventSourcesOf } from '../events/rules.ts';
 import { isAdmitted } from '../events/webhook/admission.ts';
-import { broken, type Finding, ok, skipped, unknown, type Verdict, warning } from './findings.ts';
+import { broken, type CheckResult, ok, skipped, unknown, type Verdict, warning } from './findings.ts';
 import type { ByCluster, Failure } from './function/answers.ts';
 import type { Examination } from './function/examination.ts';
 import { type ClusterSettings, eventsFix, installCrds, RENAME_KIND, reinstall, updateCrds } from './repairs.ts';
@@ -31,10 +31,10 @@ export function judgeCluster(
   cluster: ClusterSettings,
   reports: Reports,
   version: string,
-): Finding[] {
+): CheckResult[] {
   const at =
-    (hop: Finding['hop']) =>
-    (verdict: Verdict): Finding => ({ hop, subject: cluster.name, ...verdict });
+    (hop: CheckResult['hop']) =>
+    (verdict: Verdict): CheckResult => ({ hop, subject: cluster.name, ...verdict });
   if (reports.size === 0) return [at('credentials')(skipped('no function could be asked'))];
   const failures = [...reports].flatMap(([part, report]) => ('error' in report ? [{ part, ...report }] : []));
   const found = new Map([...reports].flatMap(([part, report]) => ('value' in report ? [[part, report.value]] : [])));
@@ -119,7 +119,7 @@ export function judgeHeartbeat(
     return [broken(`The last one arrived ${Math.round(heartbeat.ageMs / 60_000)} minutes ago.`, eventsFix(cluster))];
 
   const sender = byAdmission ? 'The admission webhook' : 'The forwarder';
-  const expected = sourcesOf(settings.reconcilers, { cluster: cluster.name, hub: settings.hub })
+  const expected = eventSourcesOf(settings.reconcilers, { cluster: cluster.name, hub: settings.hub })
     .filter((source) => !byAdmission || isAdmitted(source))
     .map(({ kind }) => resourceName(kind));
   const unwatched = heartbeat.unwatched.filter((name) => expected.includes(name));

@@ -2,7 +2,7 @@ import { reconcilePart } from '../core/rbac.ts';
 import { isPaused } from '../queue/fleet-pause.ts';
 import { checkBrake, checkConfig, checkFunction, checkQueues, judgeInvocation } from './aws-checks.ts';
 import { foreignCrdsIn, judgeCluster, type Reports } from './cluster-checks.ts';
-import { aboutEach, type Finding, HOPS, type Patient, skipped } from './findings.ts';
+import { aboutEach, type CheckedDeployment, type CheckResult, HOPS, skipped } from './findings.ts';
 import type { ByCluster } from './function/answers.ts';
 import type { Examination } from './function/examination.ts';
 import { probe } from './probe.ts';
@@ -16,7 +16,10 @@ export interface DiagnosisOptions {
 }
 
 /** Checks a deployment hop by hop. All that concerns a cluster is seen through the functions, never from here. */
-export async function diagnose(patient: Patient, { clusters, probeMs, onStage }: DiagnosisOptions): Promise<Finding[]> {
+export async function diagnose(
+  patient: CheckedDeployment,
+  { clusters, probeMs, onStage }: DiagnosisOptions,
+): Promise<CheckResult[]> {
   const { settings, functions } = patient;
   const visitors = [...settings.reconcilers.map(reconcilePart), 'sweep'];
   onStage?.('Checking the queues and the functions');
@@ -30,7 +33,7 @@ export async function diagnose(patient: Patient, { clusters, probeMs, onStage }:
   const names = clusters.map(({ name }) => name);
   const answers = new Map<string, ByCluster<Examination>>();
   const byFunction = await Promise.all(
-    checked.map(async ({ finding }): Promise<Finding> => {
+    checked.map(async ({ finding }): Promise<CheckResult> => {
       const { subject: part, status } = finding;
       if (!visitors.includes(part) || status === 'broken' || status === 'unknown') return finding;
       try {
@@ -63,7 +66,7 @@ export async function diagnose(patient: Patient, { clusters, probeMs, onStage }:
     return sound && pauses !== undefined && !isPaused(pauses, cluster);
   };
   if (probeMs !== undefined) onStage?.('Probing');
-  const probed: Finding[] =
+  const probed: CheckResult[] =
     probeMs === undefined
       ? [{ hop: 'probe', subject: settings.name, ...skipped('not asked for') }]
       : await probe(patient, { clusters: examined, usable, timeoutMs: probeMs });
@@ -79,7 +82,11 @@ export async function diagnose(patient: Patient, { clusters, probeMs, onStage }:
 }
 
 /** Heartbeats travel through the first reconciler's queue. While that is not read, silence says nothing of a forwarder. */
-function blamed(findings: Finding[], probed: readonly Finding[], { settings }: Patient): Finding[] {
+function blamed(
+  findings: CheckResult[],
+  probed: readonly CheckResult[],
+  { settings }: CheckedDeployment,
+): CheckResult[] {
   const carrier = `${settings.reconcilers[0]?.name} queue`;
   if (!probed.some(({ subject, status }) => subject === carrier && status === 'broken')) return findings;
   return findings.map(({ hop, subject, ...verdict }) => ({

@@ -16,7 +16,7 @@ export const HOPS = [
   'probe',
 ] as const;
 
-export interface Finding {
+export interface CheckResult {
   hop: (typeof HOPS)[number];
   /** The queue, function or cluster. */
   subject: string;
@@ -26,20 +26,20 @@ export interface Finding {
   fix?: string;
 }
 
-export type Verdict = Omit<Finding, 'hop' | 'subject'>;
+export type Verdict = Omit<CheckResult, 'hop' | 'subject'>;
 
 /** A deployment's functions, by their part: `relay`, `sweep`, `reconcile-work`. */
-export interface Functions {
+export interface FunctionClient {
   nameOf(part: string): string;
   ask<T extends Topic>(part: string, question: Question<T>): Promise<Answer<T>>;
 }
 
 /** The deployment that is being checked. */
-export interface Patient {
+export interface CheckedDeployment {
   settings: Settings;
   stack: { name: string; status: string } | undefined;
   sqs: Sqs;
-  functions: Functions;
+  functions: FunctionClient;
   /** An `outrigger` command for this deployment. */
   command(...words: string[]): string;
   /** An `aws` command for its account and region. */

@@ -3,11 +3,20 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { messageOf } from '../api/errors.ts';
 import { reconcilePart } from '../core/rbac.ts';
-import { wakeOf } from '../queue/message.ts';
-import { timerLane, workLane } from '../queue/names.ts';
-import { accepted, Outbox } from '../queue/outbox.ts';
+import { requestFor } from '../queue/message.ts';
+import { timerQueues, workQueues } from '../queue/names.ts';
+import { Outbox, requireAccepted } from '../queue/outbox.ts';
 import { judgeInvocation, undoDrift, whereToLook } from './aws-checks.ts';
-import { aboutEach, broken, type Finding, ok, type Patient, skipped, unknown, type Verdict } from './findings.ts';
+import {
+  aboutEach,
+  broken,
+  type CheckedDeployment,
+  type CheckResult,
+  ok,
+  skipped,
+  unknown,
+  type Verdict,
+} from './findings.ts';
 import type { ByCluster } from './function/answers.ts';
 import { probeKey, type Route } from './function/probe.ts';
 import { type ClusterSettings, eventsFix, reinstall } from './repairs.ts';
@@ -23,10 +32,13 @@ export interface ProbeOptions {
 const POLL_MS = 500;
 const BARRED = 'barred by a pause or by a fault above';
 
-export async function probe(patient: Patient, { clusters, usable, timeoutMs }: ProbeOptions): Promise<Finding[]> {
+export async function probe(
+  patient: CheckedDeployment,
+  { clusters, usable, timeoutMs }: ProbeOptions,
+): Promise<CheckResult[]> {
   const { settings } = patient;
   const within = `within ${timeoutMs / 1000} s`;
-  const findings: Finding[] = [];
+  const findings: CheckResult[] = [];
   const report = (subject: string, verdict: Verdict): void => void findings.push({ hop: 'probe', subject, ...verdict });
 
   const stages = settings.reconcilers.map(async ({ name }) => {
@@ -34,7 +46,7 @@ export async function probe(patient: Patient, { clusters, usable, timeoutMs }: P
     if (!cluster) return { name, verdict: skipped(BARRED) };
     const part = reconcilePart({ name });
     const lost = broken(
-      `A wake sent to ${workLane(settings.name, name).queue} did not reach ${part} ${within}.`,
+      `A wake sent to ${workQueues(settings.name, name).queue} did not reach ${part} ${within}.`,
       triggerFix(part, patient),
     );
     const verdicts = await send(patient, name, [cluster], 'queue', timeoutMs, () => lost);
@@ -47,7 +59,7 @@ export async function probe(patient: Patient, { clusters, usable, timeoutMs }: P
   );
 
   const lostTimer = broken(
-    `A timer did not come back from ${timerLane(settings.name).queue} ${within}, so retries and checks wait too.`,
+    `A timer did not come back from ${timerQueues(settings.name).queue} ${within}, so retries and checks wait too.`,
     triggerFix('relay', patient),
   );
   const timers = await Promise.all(
@@ -86,7 +98,7 @@ export async function probe(patient: Patient, { clusters, usable, timeoutMs }: P
   return findings;
 }
 
-function triggerFix(part: string, patient: Patient): string {
+function triggerFix(part: string, patient: CheckedDeployment): string {
   const mappings = patient.aws(
     'lambda',
     'list-event-source-mappings',
@@ -105,7 +117,7 @@ const PASSED: Record<Route, string> = {
 
 /** One route, by one reconciler, in each of the clusters. */
 async function send(
-  patient: Patient,
+  patient: CheckedDeployment,
   reconciler: string,
   clusters: readonly ClusterSettings[],
   route: Route,
@@ -134,8 +146,8 @@ async function send(
       }
     }
     for (const [cluster, token] of route === 'queue' ? tokens : []) {
-      const wake = { ...wakeOf(probeKey(reconciler, cluster), 'manual'), probe: token };
-      await accepted(new Outbox(sqs, settings.name).wake([wake])).catch((error: unknown) => {
+      const wake = { ...requestFor(probeKey(reconciler, cluster), 'manual'), probe: token };
+      await requireAccepted(new Outbox(sqs, settings.name).enqueue([wake])).catch((error: unknown) => {
         verdicts.set(cluster, unknown(messageOf(error), 'Check that the queue exists, and your right to send to it.'));
       });
     }

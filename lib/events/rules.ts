@@ -1,13 +1,13 @@
 // What wakes whom. These rules see metadata only, and know nothing of where it came from.
 import { digest, type Key, keyText, MANAGED_LABEL, ownerOf, parseKey } from '../api/key.ts';
 import { type Kind, type LiveMetadata, resourceName } from '../api/object.ts';
-import type { Outline } from '../api/reconciler.ts';
+import type { ReconcilerOutline } from '../api/reconciler.ts';
 import { compareText } from '../api/values/text.ts';
 import { REFERENCES_ANNOTATION, referenceTo, type WatchOutline } from '../api/watch.ts';
 
 /** All that has to be remembered of an object: whom it wakes, and a value that differs whenever it should. */
-export interface Sighting {
-  wakes: Key[];
+export interface Observation {
+  keys: Key[];
   fingerprint: string;
   /** On one of our own objects: what it refers to. Following these takes a memory of all objects: see `References`. */
   refersTo?: string[] | undefined;
@@ -16,13 +16,13 @@ export interface Sighting {
 }
 
 /** One kind to follow, and how to read its objects. */
-export interface Source {
+export interface EventSource {
   kind: Kind;
   /** `child` stands for related objects too. */
   cause: 'change' | 'child';
   /** The key of a label that its objects must have. */
   labelSelector?: string | undefined;
-  sight(metadata: LiveMetadata): Sighting;
+  observe(metadata: LiveMetadata): Observation;
 }
 
 export interface Place {
@@ -31,22 +31,22 @@ export interface Place {
 }
 
 /** A source for each reconciler's resource, for each kind of child however many share it, and for each watch. */
-export function sourcesOf(outlines: readonly Outline[], place: Place): Source[] {
+export function eventSourcesOf(outlines: readonly ReconcilerOutline[], place: Place): EventSource[] {
   const own = outlines.map(
-    ({ name, resource }): Source => ({
+    ({ name, resource }): EventSource => ({
       kind: resource,
       cause: 'change',
-      sight: (metadata) => sightObject(name, place.cluster, metadata),
+      observe: (metadata) => sightObject(name, place.cluster, metadata),
     }),
   );
   const kinds = new Map(outlines.flatMap(({ children }) => children.map((kind) => [resourceName(kind), kind])));
   const names = outlines.map(({ name }) => name);
   const children = [...kinds.values()].map(
-    (kind): Source => ({
+    (kind): EventSource => ({
       kind,
       cause: 'child',
       labelSelector: MANAGED_LABEL,
-      sight: (metadata) => sightChild(names, place, metadata),
+      observe: (metadata) => sightChild(names, place, metadata),
     }),
   );
   const related = outlines.flatMap(({ name, watches }) =>
@@ -55,40 +55,40 @@ export function sourcesOf(outlines: readonly Outline[], place: Place): Source[] 
   return [...own, ...children, ...related];
 }
 
-function relatedSource(reconciler: string, cluster: string, { kind, label, annotation }: WatchOutline): Source {
-  const sight = (metadata: LiveMetadata): Sighting => {
+function relatedSource(reconciler: string, cluster: string, { kind, label, annotation }: WatchOutline): EventSource {
+  const sight = (metadata: LiveMetadata): Observation => {
     const fingerprint = metadata.resourceVersion;
-    if (!label && !annotation) return { wakes: [], fingerprint, reference: referenceTo(kind, metadata) };
+    if (!label && !annotation) return { keys: [], fingerprint, reference: referenceTo(kind, metadata) };
     const value = (label ? metadata.labels?.[label] : metadata.annotations?.[annotation ?? '']) ?? '';
     const place = value.includes('/') ? value : `${metadata.namespace}/${value}`;
     const key = parseKey(`${reconciler}/${cluster}/${place}`);
-    return { wakes: key ? [key] : [], fingerprint };
+    return { keys: key ? [key] : [], fingerprint };
   };
-  return { kind, cause: 'child', labelSelector: label, sight };
+  return { kind, cause: 'child', labelSelector: label, observe: sight };
 }
 
 /** Status and finalizers are left out, so our own writes start no loop. */
-function sightObject(reconciler: string, cluster: string, metadata: LiveMetadata): Sighting {
+function sightObject(reconciler: string, cluster: string, metadata: LiveMetadata): Observation {
   const { namespace = '', name, uid, generation, labels, annotations, deletionTimestamp } = metadata;
   const sorted = (map: object = {}): unknown[] => Object.entries(map).sort(([a], [b]) => compareText(a, b));
   const facts = [uid, generation, sorted(labels), sorted(annotations), Boolean(deletionTimestamp)];
   return {
-    wakes: [{ reconciler, cluster, namespace, name }],
+    keys: [{ reconciler, cluster, namespace, name }],
     fingerprint: digest(JSON.stringify(facts)),
     refersTo: annotations?.[REFERENCES_ANNOTATION]?.split(' '),
   };
 }
 
 /** Any change to a child counts. A mark is only believed if this deployment could have written it here. */
-function sightChild(reconcilers: string[], { cluster, hub }: Place, metadata: LiveMetadata): Sighting {
+function sightChild(reconcilers: string[], { cluster, hub }: Place, metadata: LiveMetadata): Observation {
   const owner = ownerOf(metadata);
   const plausible = owner && reconcilers.includes(owner.reconciler) && [cluster, hub].includes(owner.cluster);
-  return { wakes: plausible ? [owner] : [], fingerprint: metadata.resourceVersion };
+  return { keys: plausible ? [owner] : [], fingerprint: metadata.resourceVersion };
 }
 
 /** A child whose mark was changed or removed wakes its former owner too. */
-export function wokenBy(before: Sighting | undefined, after: Sighting | undefined): Key[] {
+export function keysToReconcile(before: Observation | undefined, after: Observation | undefined): Key[] {
   if (before?.fingerprint === after?.fingerprint) return [];
-  const keys = [...(before?.wakes ?? []), ...(after?.wakes ?? [])];
+  const keys = [...(before?.keys ?? []), ...(after?.keys ?? [])];
   return [...new Map(keys.map((key) => [keyText(key), key])).values()];
 }

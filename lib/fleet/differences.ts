@@ -1,6 +1,12 @@
 import type { Difference, Identifier } from '../apply/index.ts';
-import { conditionOf, type LiveWork, objectsOf, reportOf, standingOf } from '../reconcilers/owned-work/standing.ts';
-import type { Subject } from './hub.ts';
+import {
+  currentConditionOf,
+  currentStatusOf,
+  type LiveWork,
+  objectsOf,
+  workStateOf,
+} from '../reconcilers/owned-work/standing.ts';
+import type { HubObject } from './hub.ts';
 import { type ClusterRow, rowOf } from './rows.ts';
 
 /** What a binding says of a cluster whose Work lacks the present template. */
@@ -24,7 +30,7 @@ export interface ClusterDiff {
   error?: string;
 }
 
-export function diffsOf(subject: Subject): ClusterDiff[] {
+export function diffsOf(subject: HubObject): ClusterDiff[] {
   const states = rowOf(subject).clusters;
   return subject.places.map(({ cluster, work }, index) => {
     if (!work) {
@@ -32,9 +38,9 @@ export function diffsOf(subject: Subject): ClusterDiff[] {
       return { cluster, objects: [], unlisted: 0, error: message || `It has no Work (${reason}).` };
     }
     const objects = differingIn(work);
-    const { drifted = 0, diffed = 0 } = (objectsOf(work).length > 0 && reportOf(work)?.totals) || {};
+    const { drifted = 0, diffed = 0 } = (objectsOf(work).length > 0 && currentStatusOf(work)?.totals) || {};
     const unlisted = Math.max(drifted + diffed - objects.length, 0);
-    const error = wasCompared(work) ? lagOf(subject, states[index]) : standingOf(work).message;
+    const error = wasCompared(work) ? lagOf(subject, states[index]) : workStateOf(work).message;
     return { cluster, objects, unlisted, error };
   });
 }
@@ -46,7 +52,7 @@ export function exitCodeOf(diffs: readonly ClusterDiff[]): 0 | 1 | 2 {
 }
 
 /** A Work that is behind its owner has compared the cluster with manifests that are no longer wanted. */
-function lagOf({ object }: Subject, state: ClusterRow | undefined): string | undefined {
+function lagOf({ object }: HubObject, state: ClusterRow | undefined): string | undefined {
   if (object.status?.observedGeneration !== object.metadata.generation)
     return `The ${object.kind} has not been reconciled at this spec yet.`;
   if (!state || !BEHIND.includes(state.reason)) return undefined;
@@ -66,7 +72,7 @@ function differingIn(work: LiveWork): DifferingObject[] {
 }
 
 function wasCompared(work: LiveWork): boolean {
-  const holds = (type: string): boolean => conditionOf(work, type)?.status === 'True';
+  const holds = (type: string): boolean => currentConditionOf(work, type)?.status === 'True';
   if (work.metadata.deletionTimestamp) return false;
   // An object that was refused for its diff has been compared, though it keeps the Work from being applied.
   const explained = objectsOf(work).filter(({ diffDetails }) => diffDetails).length;

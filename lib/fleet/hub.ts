@@ -24,7 +24,7 @@ export type Placer = Live<{
   status?: RuntimeStatus & Partial<Pick<BindingStatus, 'clusters'>>;
 }>;
 
-export interface Subject {
+export interface HubObject {
   object: Placer;
   /** Each of its clusters, by name. */
   places: { cluster: string; work: LiveWork | undefined }[];
@@ -34,7 +34,7 @@ export interface Hub {
   /** Undefined for all. */
   namespace: string | undefined;
   /** Bindings, then Components, then Works. */
-  subjects: Subject[];
+  subjects: HubObject[];
 }
 
 export const KINDS: Kind<unknown>[] = [ResourceBinding, Component, Work];
@@ -63,11 +63,11 @@ export async function readHub(options: HubOptions): Promise<Hub> {
   return { namespace, subjects: subjectsOf([...bindings, ...components] as Placer[], works as LiveWork[], context) };
 }
 
-export function subjectsOf(owners: readonly Placer[], works: readonly LiveWork[], context: string): Subject[] {
+export function subjectsOf(owners: readonly Placer[], works: readonly LiveWork[], context: string): HubObject[] {
   // A context's name is often an ARN. A Work that we made says what the deployment calls this cluster.
   const home = works.map(({ metadata }) => ownerOf(metadata)).find(Boolean)?.cluster ?? context;
   const owned = Map.groupBy(works, ({ metadata }) => controllerOf(metadata)?.uid);
-  const subjectOf = (object: Placer, own: readonly LiveWork[]): Subject => {
+  const subjectOf = (object: Placer, own: readonly LiveWork[]): HubObject => {
     const byCluster = new Map(own.map((work) => [work.spec.cluster ?? home, work]));
     const named =
       object.kind === ResourceBinding.kind
@@ -83,7 +83,7 @@ export function subjectsOf(owners: readonly Placer[], works: readonly LiveWork[]
 }
 
 /** Without the Works that are shown as part of their owner. */
-export function topmost(subjects: readonly Subject[]): Subject[] {
+export function topmost(subjects: readonly HubObject[]): HubObject[] {
   const uids = new Set<string | undefined>(subjects.map(({ object }) => object.metadata.uid));
   return subjects.filter(({ object }) => !uids.has(controllerOf(object.metadata)?.uid));
 }

@@ -1,7 +1,13 @@
 import { findCondition } from '../api/conditions.ts';
 import type { Retry } from '../api/runtime-status.ts';
-import { conditionOf, type LiveWork, objectsOf, reportOf, standingOf } from '../reconcilers/owned-work/standing.ts';
-import type { Placer, Subject } from './hub.ts';
+import {
+  currentConditionOf,
+  currentStatusOf,
+  type LiveWork,
+  objectsOf,
+  workStateOf,
+} from '../reconcilers/owned-work/standing.ts';
+import type { HubObject, Placer } from './hub.ts';
 
 interface State {
   ready: boolean;
@@ -28,11 +34,11 @@ export interface StatusRow extends State {
   clusters: ClusterRow[];
 }
 
-export function rowOf({ object, places }: Subject): StatusRow {
+export function rowOf({ object, places }: HubObject): StatusRow {
   const { namespace = '', name } = object.metadata;
   const own = stateOf(object);
   const clusters = places.map(({ cluster, work }): ClusterRow => {
-    const totals = work && objectsOf(work).length > 0 ? reportOf(work)?.totals : undefined;
+    const totals = work && objectsOf(work).length > 0 ? currentStatusOf(work)?.totals : undefined;
     const { failed = 0, drifted = 0, diffed = 0 } = totals ?? {};
     return { name: cluster, ...stateIn(object, own, cluster, work), failed, drifted, diffed };
   });
@@ -53,12 +59,12 @@ function stateOf({ metadata, status }: Placer): State {
 
 /** The owner knows whether the cluster has the present spec. The Work knows first what goes wrong there. */
 function stateIn(object: Placer, own: State, cluster: string, work: LiveWork | undefined): State {
-  if (work && ['progressing', 'failed'].includes(standingOf(work).state)) {
+  if (work && ['progressing', 'failed'].includes(workStateOf(work).state)) {
     const state = stateOf(work);
     const degraded = own.stalled && findCondition(object.status?.conditions, 'Degraded')?.status === 'True';
     return { ...state, stalled: state.stalled || (degraded && !state.retry) };
   }
-  if (work && !conditionOf(work, 'Ready')) return stateOf(work);
+  if (work && !currentConditionOf(work, 'Ready')) return stateOf(work);
   const entry = object.status?.clusters?.find(({ name }) => name === cluster);
   if (!entry) return own;
   return { ready: entry.ready, reason: entry.reason, message: entry.message ?? '', stalled: false };

@@ -2,10 +2,10 @@
 import {
   because,
   conditionOf,
-  type Facts,
   failed,
   fieldsOf,
   type Health,
+  type HealthInputs,
   isStale,
   isTrue,
   progressing,
@@ -21,7 +21,7 @@ const WAIT_FOR = 'outrigger.dev/wait-for';
 const AWAITED = /^(?:condition=)?([a-z\d][\w./-]*)(?:=(true|false|unknown))?$/i;
 
 /** `usual` gives the verdict that the object would have without annotations, and is called only if that matters. */
-export function annotatedHealth(facts: Facts, usual: () => Health): Health {
+export function annotatedHealth(facts: HealthInputs, usual: () => Health): Health {
   const annotations = fieldsOf(facts.metadata.annotations);
   const [skip, awaited] = [textOf(annotations[SKIP_WAIT]), textOf(annotations[WAIT_FOR])];
   if (isTrue(skip)) return ready(`it is not waited for, as ${SKIP_WAIT} asks`);
@@ -30,7 +30,7 @@ export function annotatedHealth(facts: Facts, usual: () => Health): Health {
 }
 
 /** The named conditions alone make it ready. Until they hold, the usual rule may still find it failed or suspended. */
-function awaitedHealth(facts: Facts, annotation: string, usual: () => Health): Health {
+function awaitedHealth(facts: HealthInputs, annotation: string, usual: () => Health): Health {
   const terms = annotation.split(',').map((term) => AWAITED.exec(term.trim()));
   if (terms.includes(null))
     return failed(`${WAIT_FOR} must name conditions, like "Synced" or "Synced,Degraded=False", not "${annotation}"`);

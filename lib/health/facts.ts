@@ -28,7 +28,7 @@ export interface Reported {
   observedGeneration: number | undefined;
 }
 
-export interface Facts {
+export interface HealthInputs {
   apiVersion: string;
   kind: string;
   metadata: Fields;
@@ -38,7 +38,7 @@ export interface Facts {
   now: number;
 }
 
-export type Rule = (facts: Facts) => Health;
+export type KindRule = (facts: HealthInputs) => Health;
 
 export const ready = (message = ''): Health => ({ health: 'Ready', message });
 export const progressing = (message: string): Health => ({ health: 'Progressing', message });
@@ -91,7 +91,7 @@ export function reportsOf(conditions: unknown): Reported[] {
 }
 
 /** The condition of a type, if it has the given status. Of several, the last counts: some controllers keep a history. */
-export function conditionOf({ conditions }: Facts, type: string, status?: string): Reported | undefined {
+export function conditionOf({ conditions }: HealthInputs, type: string, status?: string): Reported | undefined {
   const condition = conditions.findLast((each) => each.type.toLowerCase() === type.toLowerCase());
   return status === undefined || condition?.status === status ? condition : undefined;
 }
@@ -103,19 +103,19 @@ export function because(summary: string, cause: { reason?: unknown; message?: un
 }
 
 /** For trouble that is normal for a while, such as a pod that waits for a node to be launched. */
-export function failedIfLasting({ now }: Facts, summary: string, condition: Reported): Health {
+export function failedIfLasting({ now }: HealthInputs, summary: string, condition: Reported): Health {
   const lasting = condition.since !== undefined && now - condition.since >= PATIENCE_MS;
   return (lasting ? failed : progressing)(because(summary, condition));
 }
 
 /** For a kind whose controller always says which generation it saw. Until it has, status speaks of an earlier spec. */
-export function isUnseen({ metadata, status }: Facts): boolean {
+export function isUnseen({ metadata, status }: HealthInputs): boolean {
   if (Object.keys(status).length === 0) return true;
   return (countOf(status.observedGeneration) ?? 0) < (countOf(metadata.generation) ?? 0);
 }
 
 /** Whether status as a whole, or this condition, says that it speaks of an earlier generation. */
-export function isStale({ metadata, status }: Facts, condition?: Reported): boolean {
+export function isStale({ metadata, status }: HealthInputs, condition?: Reported): boolean {
   const generation = countOf(metadata.generation);
   if (generation === undefined) return false;
   // Generations start at 1, so a condition's 0 is a field that its controller never fills in.
@@ -130,7 +130,7 @@ export function gravestOf(verdicts: readonly Health[]): Health | undefined {
   return verdicts.toSorted((a, b) => BY_GRAVITY.indexOf(a.health) - BY_GRAVITY.indexOf(b.health))[0];
 }
 
-export function factsOf(object: object, now: number): Facts {
+export function factsOf(object: object, now: number): HealthInputs {
   const { apiVersion, kind, metadata, spec, status } = fieldsOf(object);
   return {
     apiVersion: textOf(apiVersion),

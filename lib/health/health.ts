@@ -5,7 +5,7 @@ import { groupKindOf, isBuiltIn, splitApiVersion } from '../api/object.ts';
 import { oneLine } from '../api/values/text.ts';
 import { annotatedHealth } from './annotations.ts';
 import { conventionalHealth, isBlank, unlessHalted } from './conventions/conventions.ts';
-import { type Facts, factsOf, type Health, progressing, type Rule, ready, TERMINATING } from './facts.ts';
+import { factsOf, type Health, type HealthInputs, type KindRule, progressing, ready, TERMINATING } from './facts.ts';
 import { RULES } from './kinds.ts';
 import { hasNoStatus, operatorHealth } from './operators/operators.ts';
 
@@ -20,7 +20,7 @@ const BUILT_IN_RULES = new Map([...RULES].map(([groupKind, rule]) => [groupKind.
  * Never throws, whatever the object holds. `now` tells trouble that has lasted from trouble that has just begun.
  * `rule` is a user's rule for its kind, and takes the place of ours.
  */
-export function healthOf(object: object, now: number = Date.now(), rule?: Rule): Health {
+export function healthOf(object: object, now: number = Date.now(), rule?: KindRule): Health {
   const facts = factsOf(object, now);
   if (facts.metadata.deletionTimestamp) return TERMINATING;
   const verdict = annotatedHealth(facts, () => (rule ? healthByUser(facts, rule) : healthByKind(facts)));
@@ -33,12 +33,12 @@ export function unjudged(why: string): Health {
 }
 
 /** A user's rule cannot say whether a workload that is not ready still serves, so that is taken from ours. */
-function healthByUser(facts: Facts, rule: Rule): Health {
+function healthByUser(facts: HealthInputs, rule: KindRule): Health {
   const verdict = rule(facts);
   return verdict.health !== 'Ready' && healthByKind(facts).serving ? { ...verdict, serving: true } : verdict;
 }
 
-function healthByKind(facts: Facts): Health {
+function healthByKind(facts: HealthInputs): Health {
   const { group } = splitApiVersion(facts.apiVersion);
   const builtIn = BUILT_IN_RULES.get(groupKindOf({ group, kind: facts.kind }).toLowerCase());
   const verdict = builtIn?.(facts) ?? operatorHealth(group, facts) ?? conventionalHealth(facts);

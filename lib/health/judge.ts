@@ -23,13 +23,13 @@ export interface JudgeOptions {
 }
 
 /** It throws only when the reconcile's signal aborts, or the cluster is unreachable. */
-export type Judge = (object: Live) => Promise<Health>;
+export type HealthJudge = (object: Live) => Promise<Health>;
 
 /** Time for an operator that the same Work installs to start, win its lease and answer. */
 const FIRST_STATUS_MS = 2 * 60_000;
 
 /** One judge serves one reconcile of one Work. */
-export function createJudge(options: JudgeOptions): Judge {
+export function createJudge(options: JudgeOptions): HealthJudge {
   const ruleFor = userRules(options.rules);
   const listPods = podLister(options.target);
   return async (object) => {

@@ -5,16 +5,16 @@ import {
   because,
   conditionOf,
   countOf,
-  type Facts,
   failed,
   failedIfLasting,
   fieldsOf,
   type Health,
+  type HealthInputs,
   isTrue,
   isUnseen,
   itemsOf,
+  type KindRule,
   progressing,
-  type Rule,
   ready,
   reportsOf,
   suspended,
@@ -26,7 +26,7 @@ import { podHealth } from './pod.ts';
 import { daemonSetHealth, deploymentHealth, replicaSetHealth, statefulSetHealth } from './workloads.ts';
 
 /** By kind and group, so that a custom kind of the same name, such as Knative's Service, is not mistaken for one. */
-export const RULES: ReadonlyMap<string, Rule> = new Map([
+export const RULES: ReadonlyMap<string, KindRule> = new Map([
   ['APIService.apiregistration.k8s.io', apiServiceHealth],
   ['CustomResourceDefinition.apiextensions.k8s.io', definitionHealth],
   ['DaemonSet.apps', daemonSetHealth],
@@ -52,7 +52,7 @@ export const RULES: ReadonlyMap<string, Rule> = new Map([
 const SKIP_ADVICE = `add the annotation ${SKIP_WAIT}: "true" to its manifest`;
 
 /** Only `Complete` and `Failed` end a Job. A failed pod may be retried, and `FailureTarget` still has pods to stop. */
-function jobHealth(facts: Facts): Health {
+function jobHealth(facts: HealthInputs): Health {
   const { spec, status } = facts;
   const failure = conditionOf(facts, 'Failed', 'True');
   if (failure) return failed(because('it has failed', failure));
@@ -67,37 +67,37 @@ function jobHealth(facts: Facts): Health {
   );
 }
 
-function serviceHealth(facts: Facts): Health {
+function serviceHealth(facts: HealthInputs): Health {
   return facts.spec.type === 'LoadBalancer' ? loadBalancerHealth(facts) : ready();
 }
 
 /** An empty entry counts: it is how a controller that has no address to publish says that it is done. */
-function loadBalancerHealth({ status }: Facts): Health {
+function loadBalancerHealth({ status }: HealthInputs): Health {
   const assigned = itemsOf(fieldsOf(status.loadBalancer).ingress).length > 0;
   return assigned ? ready() : progressing('it has no load balancer address yet');
 }
 
-function ingressHealth(facts: Facts): Health {
+function ingressHealth(facts: HealthInputs): Health {
   const verdict = loadBalancerHealth(facts);
   if (verdict.health === 'Ready') return verdict;
   return progressing(`${verdict.message}. If its controller publishes none, ${SKIP_ADVICE}`);
 }
 
-function claimHealth({ status }: Facts): Health {
+function claimHealth({ status }: HealthInputs): Health {
   if (status.phase === 'Bound') return ready();
   if (status.phase === 'Lost') return failed('its volume is lost');
   return progressing(`it is not bound to a volume yet. If it binds only when its first pod comes, ${SKIP_ADVICE}`);
 }
 
 /** A budget that allows no disruption is doing its job. Whether its pods are well is for their workload to say. */
-function budgetHealth(facts: Facts): Health {
+function budgetHealth(facts: HealthInputs): Health {
   const allowed = conditionOf(facts, 'DisruptionAllowed');
   if (allowed?.reason === 'SyncFailed') return failedIfLasting(facts, 'its pods cannot be counted', allowed);
   if (isUnseen(facts)) return UNSEEN;
   return ready(countOf(facts.status.disruptionsAllowed) ? '' : 'it allows no disruption at present');
 }
 
-function autoscalerHealth(given: Facts): Health {
+function autoscalerHealth(given: HealthInputs): Health {
   const facts = given.conditions.length > 0 ? given : { ...given, conditions: annotatedConditions(given) };
   // This controller, unlike the others, may never say which generation it saw.
   if (facts.status.observedGeneration !== undefined && isUnseen(facts)) return UNSEEN;
@@ -113,7 +113,7 @@ function autoscalerHealth(given: Facts): Health {
 }
 
 /** `autoscaling/v1` has no field for conditions, and carries them as JSON in an annotation. */
-function annotatedConditions({ metadata }: Facts): Facts['conditions'] {
+function annotatedConditions({ metadata }: HealthInputs): HealthInputs['conditions'] {
   try {
     return reportsOf(JSON.parse(textOf(fieldsOf(metadata.annotations)['autoscaling.alpha.kubernetes.io/conditions'])));
   } catch {
@@ -121,7 +121,7 @@ function annotatedConditions({ metadata }: Facts): Facts['conditions'] {
   }
 }
 
-function definitionHealth(facts: Facts): Health {
+function definitionHealth(facts: HealthInputs): Health {
   if (conditionOf(facts, 'Terminating', 'True')) return TERMINATING;
   const conflict = conditionOf(facts, 'NamesAccepted', 'False');
   if (conflict) return failed(because('its names are not accepted', conflict));
@@ -132,11 +132,11 @@ function definitionHealth(facts: Facts): Health {
 }
 
 /** It is unavailable until the pods behind it are up, which is no failure of its own. */
-function apiServiceHealth(facts: Facts): Health {
+function apiServiceHealth(facts: HealthInputs): Health {
   const available = conditionOf(facts, 'Available');
   return available?.status === 'True' ? ready() : progressing(because('it is not available', available));
 }
 
-function namespaceHealth({ status }: Facts): Health {
+function namespaceHealth({ status }: HealthInputs): Health {
   return status.phase === 'Terminating' ? TERMINATING : ready();
 }

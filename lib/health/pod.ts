@@ -2,12 +2,12 @@ import {
   because,
   conditionOf,
   countOf,
-  type Facts,
   type Fields,
   failed,
   failedIfLasting,
   fieldsOf,
   type Health,
+  type HealthInputs,
   itemsOf,
   progressing,
   ready,
@@ -18,7 +18,7 @@ import {
 export const CANNOT_START: RegExp = /^Err|Error$|^ImagePullBackOff$|^InvalidImageName$/;
 
 /** A pod that restarts `Always` is a service, and ready while it serves. Any other is a task, and ready when done. */
-export function podHealth(facts: Facts): Health {
+export function podHealth(facts: HealthInputs): Health {
   const { spec, status } = facts;
   const containers = [...itemsOf(status.initContainerStatuses), ...itemsOf(status.containerStatuses)];
   if (status.phase === 'Succeeded') return ready('it has completed');

@@ -6,11 +6,11 @@ import {
   because,
   conditionOf,
   countOf,
-  type Facts,
   type Fields,
   factsOf,
   fieldsOf,
   type Health,
+  type HealthInputs,
   itemsOf,
   textOf,
   UNSEEN,
@@ -50,7 +50,7 @@ function isOwnedBy({ kind, metadata }: Live, pod: PodObject): boolean {
   return owner?.kind === 'ReplicaSet' && owner.name === metadata.name.slice(0, 253 - suffix.length) + suffix;
 }
 
-function newestRevisionTest(workload: Facts, pods: readonly PodObject[]): (pod: PodObject) => boolean {
+function newestRevisionTest(workload: HealthInputs, pods: readonly PodObject[]): (pod: PodObject) => boolean {
   const labelled = (label: string, value: unknown) => (pod: PodObject) =>
     !value || pod.metadata.labels?.[label] === value;
   if (workload.kind === 'StatefulSet') return labelled('controller-revision-hash', workload.status.updateRevision);
@@ -66,7 +66,7 @@ function newestRevisionTest(workload: Facts, pods: readonly PodObject[]): (pod: 
   return labelled('pod-template-hash', named ?? youngest?.metadata.labels?.['pod-template-hash']);
 }
 
-function troubleOf(pod: Facts): string | undefined {
+function troubleOf(pod: HealthInputs): string | undefined {
   const { phase, initContainerStatuses, containerStatuses } = pod.status;
   if (phase === 'Succeeded' || phase === 'Failed') return undefined;
   const unplaced = conditionOf(pod, 'PodScheduled', 'False');
@@ -77,7 +77,7 @@ function troubleOf(pod: Facts): string | undefined {
     .find(Boolean);
 }
 
-function containerTroubleOf(container: Fields, pod: Facts): string | undefined {
+function containerTroubleOf(container: Fields, pod: HealthInputs): string | undefined {
   const subject = `container ${textOf(container.name)}`;
   const waiting = fieldsOf(fieldsOf(container.state).waiting);
   const reason = textOf(waiting.reason);
@@ -100,7 +100,7 @@ function isBetweenBackOffs(container: Fields, exit: Fields, now: number): boolea
   return container.ready !== true && crashes >= 2 && Boolean(countOf(exit.exitCode)) && !isForgotten;
 }
 
-function withoutName(message: string, { metadata }: Facts): string {
+function withoutName(message: string, { metadata }: HealthInputs): string {
   return message.replace(/ ?\(pod: .*\)/, '').replaceAll(textOf(metadata.name) || '\0', '…');
 }
 

@@ -3,11 +3,11 @@ import {
   because,
   conditionOf,
   countOf,
-  type Facts,
   failed,
   failedIfLasting,
   fieldsOf,
   type Health,
+  type HealthInputs,
   isTrue,
   isUnseen,
   progressing,
@@ -18,12 +18,12 @@ import {
 
 const REFUSED = 'its pods cannot be created or deleted';
 
-export function deploymentHealth(facts: Facts): Health {
+export function deploymentHealth(facts: HealthInputs): Health {
   const available = countOf(facts.status.availableReplicas) ?? 0;
   return servingWith(available, rolloutHealth(facts, available));
 }
 
-function rolloutHealth(facts: Facts, available: number): Health {
+function rolloutHealth(facts: HealthInputs, available: number): Health {
   if (isTrue(facts.spec.paused)) return suspended('its rollout is paused');
   if (isUnseen(facts)) return UNSEEN;
   const progress = conditionOf(facts, 'Progressing');
@@ -47,7 +47,7 @@ function rolloutHealth(facts: Facts, available: number): Health {
   return unavailable ? progressing(because('it is not available', unavailable)) : ready();
 }
 
-export function statefulSetHealth(facts: Facts): Health {
+export function statefulSetHealth(facts: HealthInputs): Health {
   // Servers before 1.22 know nothing of minReadySeconds here, and count only ready pods.
   const available = countOf(facts.status.availableReplicas) ?? countOf(facts.status.readyReplicas) ?? 0;
   if (isUnseen(facts)) return servingWith(available, UNSEEN);
@@ -56,7 +56,7 @@ export function statefulSetHealth(facts: Facts): Health {
 }
 
 /** Pods that the strategy leaves alone, under `OnDelete` or below the partition, are not waited for. */
-function outdatedPods(facts: Facts): Health | undefined {
+function outdatedPods(facts: HealthInputs): Health | undefined {
   const { currentRevision, updateRevision, currentReplicas, updatedReplicas } = facts.status;
   const strategy = fieldsOf(facts.spec.updateStrategy);
   if (strategy.type === 'OnDelete') return undefined;
@@ -68,7 +68,7 @@ function outdatedPods(facts: Facts): Health | undefined {
   return progressing('its controller has not finished the update');
 }
 
-export function daemonSetHealth(facts: Facts): Health {
+export function daemonSetHealth(facts: HealthInputs): Health {
   const { spec, status } = facts;
   const available = countOf(status.numberAvailable) ?? 0;
   const wanted = countOf(status.desiredNumberScheduled);
@@ -80,7 +80,7 @@ export function daemonSetHealth(facts: Facts): Health {
   return servingWith(available, short ?? ready(wanted === 0 ? 'no node matches it' : ''));
 }
 
-export function replicaSetHealth(facts: Facts): Health {
+export function replicaSetHealth(facts: HealthInputs): Health {
   const available = countOf(facts.status.availableReplicas) ?? 0;
   if (isUnseen(facts)) return servingWith(available, UNSEEN);
   const refusal = conditionOf(facts, 'ReplicaFailure', 'True');
@@ -88,7 +88,7 @@ export function replicaSetHealth(facts: Facts): Health {
   return servingWith(available, tooFew(available, wantedOf(facts), 'available') ?? tooMany(facts) ?? ready());
 }
 
-function wantedOf({ spec }: Facts): number {
+function wantedOf({ spec }: HealthInputs): number {
   return countOf(spec.replicas) ?? 1;
 }
 
@@ -96,7 +96,7 @@ function tooFew(count: number | undefined, wanted: number, state: string): Healt
   return (count ?? 0) < wanted ? progressing(`${count ?? 0} of ${wanted} replicas are ${state}`) : undefined;
 }
 
-function tooMany(facts: Facts): Health | undefined {
+function tooMany(facts: HealthInputs): Health | undefined {
   const [count, wanted] = [countOf(facts.status.replicas) ?? 0, wantedOf(facts)];
   return count > wanted ? progressing(`${count - wanted} of its ${count} replicas must still stop`) : undefined;
 }

@@ -2,10 +2,10 @@ import { ApiError, isStatus, messageOf } from '../api/errors.ts';
 import type { Selector } from '../api/kube.ts';
 import type { Kind, LiveMetadata } from '../api/object.ts';
 import type { Status } from './client/connection.ts';
-import { metadataPages } from './client/pages.ts';
+import { listMetadataPages } from './client/pages.ts';
 import { collectionPath } from './client/paths.ts';
 import type { Cluster } from './cluster.ts';
-import { pause } from './sleep.ts';
+import { sleepUnlessAborted } from './sleep.ts';
 
 export type WatchState =
   | { phase: 'starting' | 'watching' }
@@ -60,7 +60,7 @@ export class MetadataWatch<Summary> {
           version = await this.#watch(version, signal);
           failures = 0;
           // A proxy that closes every watch at once must not make us spin.
-          await pause(Math.max(0, openedAt + 250 - Date.now()), signal);
+          await sleepUnlessAborted(Math.max(0, openedAt + 250 - Date.now()), signal);
         }
       } catch (error) {
         if (signal.aborted) return;
@@ -72,7 +72,7 @@ export class MetadataWatch<Summary> {
           this.#enter({ phase: 'failing', error: messageOf(error) });
         }
         const backoff = Math.min(100 * 2 ** failures, MAX_PAUSE_MS) * (1 - Math.random() / 4);
-        await pause(Math.max(backoff, (error instanceof ApiError && error.retryAfterMs) || 0), signal);
+        await sleepUnlessAborted(Math.max(backoff, (error instanceof ApiError && error.retryAfterMs) || 0), signal);
       }
     }
   }
@@ -81,7 +81,7 @@ export class MetadataWatch<Summary> {
     const { kind, selector = {} } = this.#options;
     const listed = new Set<string>();
     let version = '';
-    for await (const page of metadataPages(this.#cluster.connection, kind, selector, signal)) {
+    for await (const page of listMetadataPages(this.#cluster.connection, kind, selector, signal)) {
       version = page.metadata.resourceVersion;
       for (const { metadata } of page.items) listed.add(this.#see(metadata));
     }

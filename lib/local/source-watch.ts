@@ -2,7 +2,7 @@ import { statSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { type BuildFailure, build, stop } from 'esbuild';
 import { userSources } from '../deploy/bundle/plugins.ts';
-import { pause } from '../kube/sleep.ts';
+import { sleepUnlessAborted } from '../kube/sleep.ts';
 
 const POLL_MS = 200;
 /** While an import is missing there is no file to look at, so the sources are compiled again this often. */
@@ -40,10 +40,10 @@ export class SourceWatch {
     for (let polls = 1; !signal.aborted; polls++) {
       if (this.#restamp()) break;
       if (this.#broken && polls % BROKEN_POLLS === 0 && !(await importsOf(this.#entries)).broken) break;
-      await pause(POLL_MS, signal);
+      await sleepUnlessAborted(POLL_MS, signal);
     }
     // An editor may empty a file before it fills it, and a formatter may save it once more.
-    do await pause(POLL_MS / 4, signal);
+    do await sleepUnlessAborted(POLL_MS / 4, signal);
     while (!signal.aborted && this.#restamp());
     return !signal.aborted;
   }

@@ -10,7 +10,7 @@ import { findProgram } from '../launcher/programs.mjs';
 import { Outbox } from '../queue/outbox.ts';
 import type { Sqs } from '../queue/sqs.ts';
 import { EmbeddedSqs } from './aws/embedded-sqs.ts';
-import { Functions } from './aws/functions.ts';
+import { LocalFunctions } from './aws/functions.ts';
 import type { LocalFunction } from './aws/lambda.ts';
 import { LambdaApi } from './aws/lambda-api.ts';
 import { type FleetOptions, type Member, startFleet } from './cluster/fleet.ts';
@@ -106,7 +106,7 @@ export async function startStack(options: StackOptions = {}): Promise<Stack> {
     appendFileSync(join(workspace.logs, `${functionName}.log`), `${line}\n`);
     options.onLine?.(line, functionName);
   };
-  const functions = cleanup.use(new Functions(sqs, { onLine, onWarning }));
+  const functions = cleanup.use(new LocalFunctions(sqs, { onLine, onWarning }));
   const deployFunctions = (): Promise<void> =>
     functions.deploy(
       functionsOf(settingsOf('admin'), options).map((spec) => ({

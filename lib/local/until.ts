@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { messageOf } from '../api/errors.ts';
 
-export interface Patience {
+export interface UntilOptions {
   /** @default 60_000 */
   timeoutMs?: number;
   signal?: AbortSignal | undefined;
@@ -13,7 +13,7 @@ export interface Patience {
 export async function until<T>(
   what: string,
   ask: () => Promise<T> | T,
-  { timeoutMs = 60_000, signal, check }: Patience = {},
+  { timeoutMs = 60_000, signal, check }: UntilOptions = {},
 ): Promise<Exclude<NonNullable<T>, false>> {
   const giveUpAt = Date.now() + timeoutMs;
   for (;;) {

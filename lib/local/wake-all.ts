@@ -1,6 +1,6 @@
 import type { Reconciler } from '../api/reconciler.ts';
-import { wakeOf } from '../queue/message.ts';
-import { accepted, type Outbox } from '../queue/outbox.ts';
+import { requestFor } from '../queue/message.ts';
+import { type Outbox, requireAccepted } from '../queue/outbox.ts';
 import type { Member } from './cluster/fleet.ts';
 
 /** At once, where the sweep would spread its wakes over minutes. */
@@ -13,7 +13,7 @@ export async function wakeAll(
     for (const { name: cluster, cluster: admin } of members) {
       const objects = await admin.client().list(resource);
       const keys = objects.map(({ metadata: { namespace = '', name } }) => ({ reconciler, cluster, namespace, name }));
-      await accepted(outbox.wake(keys.map((key) => wakeOf(key, 'manual'))));
+      await requireAccepted(outbox.enqueue(keys.map((key) => requestFor(key, 'manual'))));
     }
   }
 }

@@ -1,7 +1,7 @@
 // The brake. It is kept as tags on the timer queue: there it needs no store of our own, no cluster that answers, and no
 // credentials beyond those that whoever is on call has for the dead letters.
 import { ListQueueTagsCommand, TagQueueCommand, UntagQueueCommand } from '@aws-sdk/client-sqs';
-import { timerLane } from './names.ts';
+import { timerQueues } from './names.ts';
 import type { Sqs } from './sqs.ts';
 
 /** One pause. With no cluster, it is of them all. */
@@ -13,7 +13,7 @@ export interface Pause {
 const TAG = 'outrigger:paused';
 
 /** How long a function goes on with what it last read. SQS allows an account 30 calls about tags a second. */
-export const BRAKE_DELAY_MS = 2000;
+export const PAUSE_DELAY_MS = 2000;
 
 /** How long an answer stands while SQS gives no other. */
 const STALE_MS = 60_000;
@@ -22,14 +22,14 @@ export function isPaused(pauses: readonly Pause[], cluster: string): boolean {
   return pauses.some((pause) => pause.cluster === undefined || pause.cluster === cluster);
 }
 
-export class Brake {
+export class FleetPause {
   readonly #sqs: Sqs;
   readonly #url: string;
   #known: { pauses: Pause[]; at: number } | undefined;
 
   constructor(sqs: Sqs, deployment: string) {
     this.#sqs = sqs;
-    this.#url = sqs.url(timerLane(deployment).queue);
+    this.#url = sqs.url(timerQueues(deployment).queue);
   }
 
   async read(signal?: AbortSignal): Promise<Pause[]> {
@@ -43,7 +43,7 @@ export class Brake {
   /** As `read`, at most `BRAKE_DELAY_MS` old unless SQS is refusing. Throws if there is no recent answer at all. */
   async recent(signal: AbortSignal): Promise<Pause[]> {
     const at = Date.now();
-    if (this.#known && at - this.#known.at < BRAKE_DELAY_MS) return this.#known.pauses;
+    if (this.#known && at - this.#known.at < PAUSE_DELAY_MS) return this.#known.pauses;
     try {
       this.#known = { pauses: await this.read(signal), at };
     } catch (error) {

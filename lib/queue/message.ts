@@ -10,7 +10,7 @@ export const FORMAT_VERSION = 1;
 const label = z.string().max(63).regex(DNS_LABEL, 'is not a valid name');
 const time = z.iso.datetime({ offset: true });
 
-const wakeSchema = z.looseObject({
+const requestSchema = z.looseObject({
   v: z.literal(FORMAT_VERSION),
   type: z.literal('wake'),
   reconciler: label,
@@ -41,26 +41,26 @@ const heartbeatSchema = z.looseObject({
   watching: z.array(z.string()).default([]),
 });
 
-const messageSchema = z.discriminatedUnion('type', [wakeSchema, heartbeatSchema]);
+const messageSchema = z.discriminatedUnion('type', [requestSchema, heartbeatSchema]);
 
 /** "Look at this object." It holds a key and never a state, so duplicates and reordering are harmless. */
-export type Wake = z.output<typeof wakeSchema>;
-export type Timer = Wake & { dueAt: string };
+export type ReconcileRequest = z.output<typeof requestSchema>;
+export type Timer = ReconcileRequest & { dueAt: string };
 export type Heartbeat = z.output<typeof heartbeatSchema>;
-export type Message = Wake | Heartbeat;
+export type Message = ReconcileRequest | Heartbeat;
 
 export type Cause = 'change' | 'child' | 'retry' | 'check' | 'sweep' | 'redrive' | 'manual';
 
-export function wakeOf(key: Key, cause: Cause): Wake {
+export function requestFor(key: Key, cause: Cause): ReconcileRequest {
   return { v: FORMAT_VERSION, type: 'wake', ...keyOf(key), cause };
 }
 
-export function timerOf(key: Key, cause: Cause, dueAt: number): Timer {
-  return { ...wakeOf(key, cause), dueAt: new Date(dueAt).toISOString() };
+export function timerFor(key: Key, cause: Cause, dueAt: number): Timer {
+  return { ...requestFor(key, cause), dueAt: new Date(dueAt).toISOString() };
 }
 
 /** The message, or a sentence that says why it is none. Never throws. */
-export function decode(body: string): Message | { type: 'unreadable'; error: string } {
+export function decodeMessage(body: string): Message | { type: 'unreadable'; error: string } {
   const unreadable = (error: string): { type: 'unreadable'; error: string } => ({ type: 'unreadable', error });
   let json: { v?: unknown } | null;
   try {

@@ -2,8 +2,8 @@ import { randomUUID } from 'node:crypto';
 import { MESSAGE_LIMIT } from '../api/conditions.ts';
 import { digest, groupIdOf, keyText } from '../api/key.ts';
 import { bounded } from '../api/values/text.ts';
-import type { Heartbeat, Timer, Wake } from './message.ts';
-import { isFifo, type Lane, timerLane, workLane } from './names.ts';
+import type { Heartbeat, ReconcileRequest, Timer } from './message.ts';
+import { isFifo, type QueuePair, timerQueues, workQueues } from './names.ts';
 import type { Entry, Transport } from './sqs.ts';
 
 /** SQS did not accept a message. What caused the send must not be acknowledged. */
@@ -35,12 +35,12 @@ export class Outbox {
   }
 
   /** To the work queues, now. An id made from the key or the content would swallow a second change for five minutes. */
-  wake(wakes: readonly Wake[], signal?: AbortSignal): Promise<Refusals> {
+  enqueue(wakes: readonly ReconcileRequest[], signal?: AbortSignal): Promise<Refusals> {
     return this.#toWorkQueues(wakes, () => randomUUID(), signal);
   }
 
   /** Timers that have come due, to the work queues. Those for the same object and moment become one. */
-  release(timers: readonly Wake[], signal?: AbortSignal): Promise<Refusals> {
+  release(timers: readonly ReconcileRequest[], signal?: AbortSignal): Promise<Refusals> {
     return this.#toWorkQueues(timers, (timer) => digest(`${keyText(timer)} ${timer.dueAt} ${timer.nextAt}`), signal);
   }
 
@@ -50,16 +50,20 @@ export class Outbox {
       MessageBody: JSON.stringify(timer),
       DelaySeconds: Math.min(Math.max(Math.ceil((Date.parse(timer.dueAt) - now) / 1000), 0), MAX_DELAY_SECONDS),
     }));
-    return this.#transport.send(timerLane(this.#deployment).queue, entries, signal);
+    return this.#transport.send(timerQueues(this.#deployment).queue, entries, signal);
   }
 
   /** A letter keeps its object's group, so that a redrive cannot run beside another reconcile of it. */
-  deadLetter(letter: Wake, signal?: AbortSignal): Promise<Refusals> {
-    const { deadLetters } = workLane(this.#deployment, letter.reconciler);
+  deadLetter(letter: ReconcileRequest, signal?: AbortSignal): Promise<Refusals> {
+    const { deadLetters } = workQueues(this.#deployment, letter.reconciler);
     return this.#transport.send(deadLetters, [fifoEntry(letter, groupIdOf(letter), randomUUID())], signal);
   }
 
-  reject({ deadLetters }: Lane, { body, groupId, error, since }: Rejected, signal?: AbortSignal): Promise<Refusals> {
+  reject(
+    { deadLetters }: QueuePair,
+    { body, groupId, error, since }: Rejected,
+    signal?: AbortSignal,
+  ): Promise<Refusals> {
     const entry: Entry = {
       MessageBody: body,
       MessageAttributes: {
@@ -74,12 +78,12 @@ export class Outbox {
   /** Through a work queue, so that its arrival proves the whole way from the cluster to a function. */
   heartbeat(reconciler: string, heartbeat: Heartbeat, signal?: AbortSignal): Promise<Refusals> {
     const entry = fifoEntry(heartbeat, `heartbeat-${heartbeat.cluster}`, randomUUID());
-    return this.#transport.send(workLane(this.#deployment, reconciler).queue, [entry], signal);
+    return this.#transport.send(workQueues(this.#deployment, reconciler).queue, [entry], signal);
   }
 
   async #toWorkQueues(
-    wakes: readonly Wake[],
-    idOf: (wake: Wake) => string,
+    wakes: readonly ReconcileRequest[],
+    idOf: (wake: ReconcileRequest) => string,
     signal: AbortSignal | undefined,
   ): Promise<Refusals> {
     const refusals: Refusals = wakes.map(() => undefined);
@@ -87,7 +91,7 @@ export class Outbox {
     await Promise.all(
       [...byReconciler].map(async ([reconciler, members]) => {
         const entries = members.map(([, wake]) => fifoEntry(wake, groupIdOf(wake), idOf(wake)));
-        const answers = await this.#transport.send(workLane(this.#deployment, reconciler).queue, entries, signal);
+        const answers = await this.#transport.send(workQueues(this.#deployment, reconciler).queue, entries, signal);
         for (const [position, [index]] of members.entries()) refusals[index] = answers[position];
       }),
     );
@@ -96,7 +100,7 @@ export class Outbox {
 }
 
 /** Throws `SendError` unless SQS accepted every message. */
-export async function accepted(sending: Promise<Refusals>): Promise<void> {
+export async function requireAccepted(sending: Promise<Refusals>): Promise<void> {
   const refusal = (await sending).find(Boolean);
   if (refusal) throw new SendError(refusal);
 }

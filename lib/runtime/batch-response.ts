@@ -2,8 +2,8 @@
 import type { SQSBatchResponse, SQSRecord } from 'aws-lambda';
 import { timestamp } from '../api/conditions.ts';
 import { messageOf } from '../api/errors.ts';
-import type { Lane } from '../queue/names.ts';
-import { accepted } from '../queue/outbox.ts';
+import type { QueuePair } from '../queue/names.ts';
+import { requireAccepted } from '../queue/outbox.ts';
 import type { Environment } from './environment.ts';
 
 /** Some records of a batch, and the handling on which their acknowledgement depends. */
@@ -15,7 +15,7 @@ export interface Unit {
 /** Dead-letters a record that no number of tries would make usable, with its cause. */
 export function reject(
   { outbox, telemetry, now }: Environment,
-  lane: Lane,
+  lane: QueuePair,
   record: SQSRecord,
   error: string,
   signal: AbortSignal,
@@ -23,7 +23,7 @@ export function reject(
   telemetry.log().warn('Rejected a message', { messageId: record.messageId, detail: error });
   const since = record.messageAttributes?.since?.stringValue ?? timestamp(now());
   const rejected = { body: record.body, groupId: record.attributes?.MessageGroupId, error, since };
-  return { records: [record], done: accepted(outbox.reject(lane, rejected, signal)) };
+  return { records: [record], done: requireAccepted(outbox.reject(lane, rejected, signal)) };
 }
 
 /** Waits for every unit. A failed record takes the later ones of its FIFO group with it, as SQS requires. */

@@ -1,6 +1,6 @@
 import type { Settings } from '../core/settings.ts';
 import { type Cluster, clustersOf } from '../kube/cluster.ts';
-import { Brake } from '../queue/fleet-pause.ts';
+import { FleetPause } from '../queue/fleet-pause.ts';
 import { Outbox } from '../queue/outbox.ts';
 import { Sqs } from '../queue/sqs.ts';
 import { Telemetry } from './telemetry.ts';
@@ -10,7 +10,7 @@ export interface Environment {
   settings: Settings;
   clusters: ReadonlyMap<string, Cluster>;
   outbox: Outbox;
-  brake: Pick<Brake, 'recent'>;
+  fleetPause: Pick<FleetPause, 'recent'>;
   telemetry: Telemetry;
   now(): number;
 }
@@ -20,7 +20,7 @@ export function environmentOf(settings: Settings, sqs: Sqs = new Sqs(settings.qu
     settings,
     clusters: clustersOf(settings),
     outbox: new Outbox(sqs, settings.name),
-    brake: new Brake(sqs, settings.name),
+    fleetPause: new FleetPause(sqs, settings.name),
     telemetry: new Telemetry(settings.name),
     now: Date.now,
   };

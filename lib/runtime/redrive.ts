@@ -1,12 +1,12 @@
-import { type Redrive, redrive } from '../queue/dead-letters/redrive.ts';
-import { lanesOf } from '../queue/names.ts';
+import { type Redrive, startRedrive } from '../queue/dead-letters/redrive.ts';
+import { queuePairsOf } from '../queue/names.ts';
 import type { Sqs } from '../queue/sqs.ts';
 import type { Environment } from './environment.ts';
 
 /** Gives every dead letter one more attempt. A queue that fails does not stop the others, but fails the invocation. */
 export async function redriveAll({ settings, telemetry }: Environment, sqs: Sqs): Promise<Redrive[]> {
-  const redrives = lanesOf(settings).map(async (lane) => {
-    const result = await redrive(sqs, lane);
+  const redrives = queuePairsOf(settings).map(async (lane) => {
+    const result = await startRedrive(sqs, lane);
     if (result.state !== 'empty') telemetry.log().info('Redrive', { ...result });
     if (result.state === 'started') telemetry.measure('RedrivenLetters', result.letters);
     return result;

@@ -1,7 +1,7 @@
 import type { SQSBatchResponse, SQSEvent, SQSRecord } from 'aws-lambda';
-import { decode, type Timer } from '../queue/message.ts';
-import { timerLane } from '../queue/names.ts';
-import { accepted, type Refusals } from '../queue/outbox.ts';
+import { decodeMessage, type Timer } from '../queue/message.ts';
+import { timerQueues } from '../queue/names.ts';
+import { type Refusals, requireAccepted } from '../queue/outbox.ts';
 import { answerFor, reject, type Unit } from './batch-response.ts';
 import type { Deadline } from './deadline.ts';
 import type { Environment } from './environment.ts';
@@ -25,14 +25,14 @@ export function relayBatch(
 
   for (const record of event.Records) {
     const timer = timerIn(record.body, environment);
-    if (typeof timer === 'string') units.push(reject(environment, timerLane(settings.name), record, timer, signal));
+    if (typeof timer === 'string') units.push(reject(environment, timerQueues(settings.name), record, timer, signal));
     else (Date.parse(timer.dueAt) <= now ? due : early).push({ record, timer });
   }
 
   const pass = (received: Received[], send: (timers: Timer[]) => Promise<Refusals>): void => {
     const sending = send(received.map(({ timer }) => timer));
     for (const [index, { record }] of received.entries()) {
-      units.push({ records: [record], done: accepted(sending.then((refusals) => [refusals[index]])) });
+      units.push({ records: [record], done: requireAccepted(sending.then((refusals) => [refusals[index]])) });
     }
   };
   pass(due, (timers) => outbox.release(timers, signal));
@@ -43,7 +43,7 @@ export function relayBatch(
 
 /** The timer, or why the message is none. */
 function timerIn(body: string, { settings }: Environment): Timer | string {
-  const message = decode(body);
+  const message = decodeMessage(body);
   if (message.type === 'unreadable') return message.error;
   if (message.type !== 'wake' || !message.dueAt) return 'Malformed timer: it must be a wake with a dueAt.';
   if (settings.reconcilers.some(({ name }) => name === message.reconciler)) return { ...message, dueAt: message.dueAt };

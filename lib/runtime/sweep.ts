@@ -1,15 +1,15 @@
 import { microTimestamp } from '../api/conditions.ts';
 import { messageOf } from '../api/errors.ts';
 import { Lease } from '../api/kinds.ts';
-import type { Outline } from '../api/reconciler.ts';
+import type { ReconcilerOutline } from '../api/reconciler.ts';
 import { parseDuration } from '../api/values/duration.ts';
 import { offsetIn } from '../core/schedule.ts';
 import { ADMISSION_PROBE, periodMs } from '../core/settings.ts';
-import { metadataPages } from '../kube/client/pages.ts';
+import { listMetadataPages } from '../kube/client/pages.ts';
 import { isSlowOrStoppedByWebhook } from '../kube/client/refusals.ts';
 import type { Cluster } from '../kube/cluster.ts';
-import { timerOf } from '../queue/message.ts';
-import { accepted, SendError } from '../queue/outbox.ts';
+import { timerFor } from '../queue/message.ts';
+import { requireAccepted, SendError } from '../queue/outbox.ts';
 import type { Deadline } from './deadline.ts';
 import type { Environment } from './environment.ts';
 
@@ -82,16 +82,16 @@ async function probeAdmission(
 async function* wakePages(
   { outbox, now }: Environment,
   cluster: Cluster,
-  { name: reconciler, resource }: Outline,
+  { name: reconciler, resource }: ReconcilerOutline,
   spreadMs: number,
   deadline: Deadline,
 ): AsyncGenerator<number> {
-  for await (const { items } of metadataPages(cluster.connection, resource, {}, deadline.record)) {
+  for await (const { items } of listMetadataPages(cluster.connection, resource, {}, deadline.record)) {
     const timers = items.map(({ metadata: { namespace = '', name } }) => {
       const key = { reconciler, cluster: cluster.name, namespace, name };
-      return timerOf(key, 'sweep', now() + offsetIn(key, spreadMs));
+      return timerFor(key, 'sweep', now() + offsetIn(key, spreadMs));
     });
-    await accepted(outbox.delay(timers, now(), deadline.send));
+    await requireAccepted(outbox.delay(timers, now(), deadline.send));
     yield timers.length;
   }
 }

@@ -1,12 +1,12 @@
 import type { Log } from '../api/context.ts';
 import { type Key, keyOf } from '../api/key.ts';
 import { RECONCILED } from '../runtime/reconcile/batch.ts';
-import type { Report } from '../runtime/reconcile/reconcile-key.ts';
+import type { ReconcileReport } from '../runtime/reconcile/reconcile-key.ts';
 import { Telemetry } from '../runtime/telemetry.ts';
 
 /** One reconcile: of what, why, and how it ended. */
 export interface Reconcile extends Key {
-  outcome: Report['outcome'];
+  outcome: ReconcileReport['outcome'];
   reason: string | undefined;
   message: string | undefined;
   /** What woke it, such as `change`, `child`, `retry`, `check` or `redrive`. */
@@ -37,7 +37,8 @@ export class Recording extends Telemetry {
         const line = { ...common, ...fields, level, message };
         this.logs.push(line);
         if (message !== RECONCILED || !('causes' in line)) return;
-        const { outcome, reason, detail, causes, ...key } = line as unknown as Key & Report & { causes: string[] };
+        const { outcome, reason, detail, causes, ...key } = line as unknown as Key &
+          ReconcileReport & { causes: string[] };
         this.reconciles.push({ ...keyOf(key), outcome, reason, message: detail, causes });
       };
     return { debug: at('debug'), info: at('info'), warn: at('warn'), error: at('error') };

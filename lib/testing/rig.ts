@@ -8,11 +8,11 @@ import { parseDuration } from '../api/values/duration.ts';
 import { describeIssues } from '../api/values/text.ts';
 import { partsOf, reconcilePart } from '../core/rbac.ts';
 import { type Settings, settingsSchema } from '../core/settings.ts';
-import { sourcesOf } from '../events/rules.ts';
+import { eventSourcesOf } from '../events/rules.ts';
 import { Cluster } from '../kube/cluster.ts';
 import { Installation } from '../local/cluster/installation.ts';
 import { until } from '../local/until.ts';
-import type { Wake } from '../queue/message.ts';
+import type { ReconcileRequest } from '../queue/message.ts';
 import { Changes } from './changes.ts';
 import { Gateway } from './gateway.ts';
 import { Simulation } from './simulation.ts';
@@ -82,8 +82,8 @@ export async function startRig(subject: Reconciler, options: TestOptions): Promi
     functions.push({ reconciler, clusters: new Map(settings.clusters.map(({ name }) => [name, connect(name)])) });
   }
 
-  const detector = new Changes(admin, sourcesOf(settings.reconcilers, { cluster: hub, hub }));
-  const changes = async (): Promise<Wake[]> => {
+  const detector = new Changes(admin, eventSourcesOf(settings.reconcilers, { cluster: hub, hub }));
+  const changes = async (): Promise<ReconcileRequest[]> => {
     const { wakes, newest } = await detector.poll(namespace);
     simulation.catchUp(newest);
     return wakes;

@@ -4,8 +4,8 @@ import { groupIdOf, type Key, keyText } from '../api/key.ts';
 import type { Reconciler } from '../api/reconciler.ts';
 import type { Settings } from '../core/settings.ts';
 import type { Cluster } from '../kube/cluster.ts';
-import { decode, type Wake, wakeOf } from '../queue/message.ts';
-import { timerLane, workLane } from '../queue/names.ts';
+import { decodeMessage, type ReconcileRequest, requestFor } from '../queue/message.ts';
+import { timerQueues, workQueues } from '../queue/names.ts';
 import { Outbox } from '../queue/outbox.ts';
 import { inBatches } from '../queue/sqs.ts';
 import { deadlineIn } from '../runtime/deadline.ts';
@@ -20,7 +20,7 @@ export interface SimulationOptions {
   /** Each reconciler, and the clusters as its role reaches them. */
   functions: readonly { reconciler: Reconciler; clusters: ReadonlyMap<string, Cluster> }[];
   /** The wakes for what has changed since it was last called. */
-  changes(): Promise<Wake[]>;
+  changes(): Promise<ReconcileRequest[]>;
   timeoutMs: number;
 }
 
@@ -51,7 +51,7 @@ export class Simulation {
 
   /** Reconciles one object once, with whatever wakes it has. */
   async reconcile(key: Key): Promise<void> {
-    await this.#outbox.wake([...(await this.#options.changes()), wakeOf(key, 'manual')]);
+    await this.#outbox.enqueue([...(await this.#options.changes()), requestFor(key, 'manual')]);
     const group = groupIdOf(key);
     await this.#deliver(key.reconciler, ({ attributes }) => attributes.MessageGroupId === group);
   }
@@ -59,7 +59,7 @@ export class Simulation {
   /** Reconciles until no change is left to react to. */
   async settle(): Promise<void> {
     for (let round = 0; round < MAX_ROUNDS; round++) {
-      await this.#outbox.wake(await this.#options.changes());
+      await this.#outbox.enqueue(await this.#options.changes());
       let delivered = 0;
       for (const { reconciler } of this.#options.functions) delivered += await this.#deliver(reconciler.name);
       if (delivered === 0) return;
@@ -89,9 +89,9 @@ export class Simulation {
     return false;
   }
 
-  deadLetters(): Wake[] {
+  deadLetters(): ReconcileRequest[] {
     const letters = this.#lanes().flatMap(({ deadLetters }) => this.queues.peek(deadLetters));
-    return letters.map(({ body }) => decode(body)).filter((message) => message.type === 'wake');
+    return letters.map(({ body }) => decodeMessage(body)).filter((message) => message.type === 'wake');
   }
 
   async redrive(): Promise<void> {
@@ -99,20 +99,20 @@ export class Simulation {
     await this.settle();
   }
 
-  #lanes(): ReturnType<typeof workLane>[] {
+  #lanes(): ReturnType<typeof workQueues>[] {
     const { name, reconcilers } = this.#options.settings;
-    return reconcilers.map((reconciler) => workLane(name, reconciler.name));
+    return reconcilers.map((reconciler) => workQueues(name, reconciler.name));
   }
 
   #nextHop(): number {
-    return this.queues.nextAt(timerLane(this.#options.settings.name).queue);
+    return this.queues.nextAt(timerQueues(this.#options.settings.name).queue);
   }
 
   /** Whether a timer came due. A long one only goes round the timer queue again. */
   async #relay(): Promise<boolean> {
     this.catchUp(this.#nextHop());
     using deadline = deadlineIn(this.#options.timeoutMs);
-    const Records = this.queues.take(timerLane(this.#options.settings.name).queue);
+    const Records = this.queues.take(timerQueues(this.#options.settings.name).queue);
     await relayBatch(this.#environment(new Map()), { Records }, deadline);
     return this.#lanes().some(({ queue }) => this.queues.peek(queue).length > 0);
   }
@@ -121,7 +121,7 @@ export class Simulation {
     const { settings, functions, timeoutMs } = this.#options;
     const target = functions.find(({ reconciler }) => reconciler.name === name);
     if (!target) return 0;
-    const records = this.queues.take(workLane(settings.name, name).queue, wanted);
+    const records = this.queues.take(workQueues(settings.name, name).queue, wanted);
     // An object's wakes stay in one batch, so that how often it is reconciled does not depend on the other objects.
     const groups = [...Map.groupBy(records, ({ attributes }) => attributes.MessageGroupId).values()];
     for (const batch of inBatches(groups)) {
@@ -134,6 +134,13 @@ export class Simulation {
   #environment(clusters: ReadonlyMap<string, Cluster>): Environment {
     const { settings } = this.#options;
     const brake = { recent: async () => [] };
-    return { settings, clusters, brake, outbox: this.#outbox, telemetry: this.recording, now: () => this.#now };
+    return {
+      settings,
+      clusters,
+      fleetPause: brake,
+      outbox: this.#outbox,
+      telemetry: this.recording,
+      now: () => this.#now,
+    };
   }
 }

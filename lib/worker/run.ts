@@ -5,7 +5,7 @@ import type { Kube } from '../api/kube.ts';
 import { parseDuration } from '../api/values/duration.ts';
 import { bounded } from '../api/values/text.ts';
 import type { Cluster } from '../kube/cluster.ts';
-import { pause } from '../kube/sleep.ts';
+import { sleepUnlessAborted } from '../kube/sleep.ts';
 import { LINE_LENGTH, LOG_LINES, STEP_MESSAGE_LENGTH, type StepStatus } from '../reconcilers/operation/resource.ts';
 import { type Claim, ToldToStop } from './claim.ts';
 import { Fence } from './fence.ts';
@@ -116,11 +116,11 @@ export class StepRun {
           const ours = checked === this.#claim.operation.metadata.resourceVersion;
           if (!ours) await this.#claim.check(this.#client(fence.signal));
         }
-        await pause(TICK_MS, working);
+        await sleepUnlessAborted(TICK_MS, working);
       } catch (error) {
         if (error instanceof ToldToStop) return this.#toldToStop.abort(error);
         if (!fence.signal.aborted) say(`A report failed: ${messageOf(error)}`);
-        await pause(Math.min(this.#beatPeriodMs / 2, 1000), working);
+        await sleepUnlessAborted(Math.min(this.#beatPeriodMs / 2, 1000), working);
       }
     }
   }
@@ -134,7 +134,7 @@ export class StepRun {
         const noTime = signal?.aborted || this.#setting.signal.aborted;
         if (error instanceof ToldToStop || isStatus(error, 400, 403, 413, 422) || noTime) throw error;
         this.#setting.say(`A report failed: ${messageOf(error)}`);
-        await pause(1000, this.#setting.signal);
+        await sleepUnlessAborted(1000, this.#setting.signal);
       }
     }
   }

@@ -5,7 +5,7 @@ import { bounded, compareText, shellWord } from '../api/values/text.ts';
 import { fromKubeconfig, type KubeconfigChoice } from '../kube/auth/credentials.ts';
 import { namespaceOf } from '../kube/auth/kubeconfig.ts';
 import { Cluster } from '../kube/cluster.ts';
-import { pause } from '../kube/sleep.ts';
+import { sleepUnlessAborted } from '../kube/sleep.ts';
 import { MetadataWatch } from '../kube/watch.ts';
 import { UNSETTLED } from '../reconcilers/operation/protocol.ts';
 import { Operation, STEP_KIND } from '../reconcilers/operation/resource.ts';
@@ -98,7 +98,7 @@ export async function runWorker(options: WorkerOptions, handler: StepHandler): P
           changed.delete(next.name);
           await serve(next.name);
         } else {
-          await pause(IDLE_MS, signal);
+          await sleepUnlessAborted(IDLE_MS, signal);
         }
       } catch (error) {
         if (signal.aborted) return;
@@ -107,7 +107,7 @@ export async function runWorker(options: WorkerOptions, handler: StepHandler): P
         if (next && versions.has(next.name))
           changed.set(next.name, { ...next, creationTimestamp: new Date().toISOString() });
         onMessage(`Trying again after: ${messageOf(error)}`);
-        await pause(RETRY_MS, signal);
+        await sleepUnlessAborted(RETRY_MS, signal);
       }
     }
   } finally {

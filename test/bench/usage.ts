@@ -1,7 +1,7 @@
 // What AWS would meter for each kind of event, with a real Work. Events come one at a time, so none shares a batch.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { until } from '../../lib/local/until.ts';
-import { timerOf, wakeOf } from '../../lib/queue/message.ts';
+import { requestFor, timerFor } from '../../lib/queue/message.ts';
 import { Outbox } from '../../lib/queue/outbox.ts';
 import { Work } from '../../lib/reconcilers/work/resource.ts';
 import { conditionOf, configMap, deployment, grant, newNamespace } from '../support/objects.ts';
@@ -117,9 +117,9 @@ export async function measureUsage(rig) {
 
   // The send of a wake or a timer belongs to the event that makes it.
   const unsent = (usage, timers = 0) => ({ ...usage, sends: usage.sends - 1, timers: usage.timers - timers });
-  const look = unsent(await mean((key) => outbox.wake([wakeOf(key, 'check')])));
+  const look = unsent(await mean((key) => outbox.enqueue([requestFor(key, 'check')])));
   const dueAt = Date.now();
-  const merging = timerOf({ ...keys[0], name: 'gone' }, 'check', dueAt);
+  const merging = timerFor({ ...keys[0], name: 'gone' }, 'check', dueAt);
   meter.usage = nothing();
   await outbox.release([merging]);
   await until('the first of them, which the others merge with', () => meter.usage.invocations > 0);

@@ -3,7 +3,7 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, it } from 'vitest';
 import { SETTINGS_METADATA } from '../../lib/deploy/names.ts';
-import { Brake } from '../../lib/queue/fleet-pause.ts';
+import { FleetPause } from '../../lib/queue/fleet-pause.ts';
 import { startCloudFormation } from '../support/aws/cloudformation.ts';
 import { letter, startDeadLetters } from '../support/aws/dead-letters.ts';
 import { refusal } from '../support/aws/sqs-stand-in.ts';
@@ -78,14 +78,14 @@ describe.concurrent('finding a deployment', () => {
   it('does not pause the embedded stack for somebody who named a profile', async ({ expect }) => {
     await using t = await startDeadLetters();
     expect(await t.cli('pause --profile prod')).toMatchObject({ code: 2, stderr: expect.stringContaining('--stack') });
-    expect(await new Brake(t.sqs, 'test').read()).toEqual([]);
+    expect(await new FleetPause(t.sqs, 'test').read()).toEqual([]);
   });
 });
 
 describe.concurrent('with every function down', () => {
   it('pauses and resumes a cluster, and refuses one that is misspelt', async ({ expect }) => {
     await using t = await startProd();
-    const brake = new Brake(t.sqs, 'test');
+    const brake = new FleetPause(t.sqs, 'test');
     expect(await t.prod('pause --cluster edge-199')).toMatchObject({ code: 2 });
     expect((await t.prod('pause --cluster edge-198')).stdout).toContain(
       'edge-198 of test (account 111111111111, eu-west-1)',
@@ -104,7 +104,7 @@ describe.concurrent('with every function down', () => {
     expect,
   }) => {
     await using t = await startProd();
-    const brake = new Brake(t.sqs, 'test');
+    const brake = new FleetPause(t.sqs, 'test');
     await brake.pause(undefined, 'then');
     await brake.pause('hub', 'then');
     expect(await t.prod('resume --cluster hub')).toMatchObject({

@@ -3,7 +3,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, expect, it } from 'vitest';
 import { liveLine } from '../../lib/cli/output/live-line.ts';
-import { wakeOf } from '../../lib/queue/message.ts';
+import { requestFor } from '../../lib/queue/message.ts';
 import { Outbox } from '../../lib/queue/outbox.ts';
 import probe from '../fixtures/probe.ts';
 import { startQueues } from '../support/aws/queues.ts';
@@ -87,7 +87,7 @@ it('prints errors from outside as text, reads settings with a byte order mark, a
   expect((await outrigger(['dlq', 'list', '--json'], { env })).stdout).toBe('[]\n');
   const key = { reconciler: 'probe', cluster: 'hub', namespace: 'n', name: 'a' };
   const failure = { error: 'bad \x1b[2Jthing', attempts: 2, since: '2030-01-01T00:00:00Z' };
-  await new Outbox(queues.sqs, 'test').deadLetter({ ...wakeOf(key, 'redrive'), failure });
+  await new Outbox(queues.sqs, 'test').deadLetter({ ...requestFor(key, 'redrive'), failure });
   expect((await outrigger(['dlq', 'list'], { env })).stdout).toBe(
     'probe n/a on hub: 2 attempts, 1 letter, since 2030-01-01T00:00:00Z\n  bad \ufffd[2Jthing\n',
   );

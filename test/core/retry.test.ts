@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { ApiError, failed, failedForGood, ready, waiting } from '../../lib/api/index.ts';
-import { decide } from '../../lib/core/retry.ts';
+import { decideRetry } from '../../lib/core/retry.ts';
 
 const key = { reconciler: 'work', cluster: 'hub', namespace: 'a', name: 'b' };
 const now = Date.parse('2030-01-01T00:00:00Z');
@@ -8,7 +8,7 @@ const [MINUTE, HOUR] = [60_000, 3_600_000];
 const at = (ms) => new Date(now + ms).toISOString();
 const retry = (attempts, inMs) => ({ attempts, nextAt: at(inMs), lastError: 'before' });
 const decision = (situation, policy = {}) =>
-  decide(
+  decideRetry(
     { key, now, jitter: 0, tokens: [], retry: undefined, outcome: failed('boom'), ...situation },
     { maxAttempts: 10, redriveEveryMs: 15 * MINUTE, sweepEveryMs: HOUR, ...policy },
   );

@@ -8,8 +8,8 @@ import { FALLBACK_PERIOD_MS, nextSlot } from '../../lib/core/schedule.ts';
 import { HEARTBEAT_LEASE, PROBE } from '../../lib/core/settings.ts';
 import { SETTINGS_METADATA } from '../../lib/deploy/names.ts';
 import { probeKey, stampProbe } from '../../lib/doctor/function/probe.ts';
-import { Brake } from '../../lib/queue/fleet-pause.ts';
-import { wakeOf } from '../../lib/queue/message.ts';
+import { FleetPause } from '../../lib/queue/fleet-pause.ts';
+import { requestFor } from '../../lib/queue/message.ts';
 import { Outbox } from '../../lib/queue/outbox.ts';
 import { Work } from '../../lib/reconcilers/work/resource.ts';
 import { startCloudFormation } from '../support/aws/cloudformation.ts';
@@ -95,7 +95,7 @@ describe('the brake', () => {
     expect([await valuesOf(works), await t.deadLetters()]).toEqual([['1', undefined, '1'], []]);
 
     // Not by the command, which wakes every object: only the kept wakes are left to do it.
-    await new Brake(t.stack.sqs, 'outrigger').resume([undefined]);
+    await new FleetPause(t.stack.sqs, 'outrigger').resume([undefined]);
     await expect.poll(() => valuesOf(works), { timeout: 90_000 }).toEqual(['2', '1', undefined]);
   });
 });
@@ -146,7 +146,7 @@ describe('doctor', () => {
 
   it('starts no loop with its stamps', async () => {
     const member = t.stack.members[0];
-    const wake = wakeOf(probeKey('work', 'hub'), 'child');
+    const wake = requestFor(probeKey('work', 'hub'), 'child');
     const stamp = async () => {
       await stampProbe({}, member.cluster, wake, AbortSignal.timeout(30_000));
       return t.kube.get(ConfigMap, PROBE);

@@ -6,7 +6,7 @@ import { fromKubeconfig } from '../../lib/kube/auth/credentials.ts';
 import { Cluster } from '../../lib/kube/cluster.ts';
 import { writeKubeconfig } from '../../lib/local/cluster/kubeconfig-file.ts';
 import { freePort } from '../../lib/local/process/ports.ts';
-import { wakeOf } from '../../lib/queue/message.ts';
+import { requestFor } from '../../lib/queue/message.ts';
 import { Outbox } from '../../lib/queue/outbox.ts';
 import { Probe } from '../fixtures/probe.ts';
 import { root } from '../support/commands.ts';
@@ -53,8 +53,8 @@ it('reconciles a change made while the API server was down, and a wake that came
   const [changed, woken] = [await t.reaches(await probe(), 'Ready'), await t.reaches(await probe(), 'Ready')];
   const { controlPlane } = t.stack.members[0];
   await controlPlane.stopApiServer();
-  await new Outbox(t.stack.sqs, 'outrigger').wake([
-    wakeOf({ ...woken.metadata, reconciler: 'probe', cluster: 'hub' }, 'manual'),
+  await new Outbox(t.stack.sqs, 'outrigger').enqueue([
+    requestFor({ ...woken.metadata, reconciler: 'probe', cluster: 'hub' }, 'manual'),
   ]);
   await expect.poll(() => t.reconcilesOf(woken).at(-1).outcome).toBe('unrecorded');
 

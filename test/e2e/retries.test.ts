@@ -2,7 +2,7 @@
 import { SendMessageCommand } from '@aws-sdk/client-sqs';
 import { afterAll, beforeAll, expect, it } from 'vitest';
 import { ConfigMap, Deployment } from '../../lib/api/index.ts';
-import { wakeOf } from '../../lib/queue/message.ts';
+import { requestFor } from '../../lib/queue/message.ts';
 import { Work } from '../../lib/reconcilers/work/resource.ts';
 import { Probe } from '../fixtures/probe.ts';
 import { root } from '../support/commands.ts';
@@ -79,7 +79,10 @@ it('leaves one wake per period after 20 edits, while settled objects cause no wr
   // Each edit is woken by hand as well, so that every one of them is reconciled and sets a timer.
   for (let n = 1; n <= 20; n++) {
     await t.kube.patch(Probe, ticking.metadata, { spec: { value: String(n) } });
-    await send('outrigger-probe.fifo', wakeOf({ ...ticking.metadata, reconciler: 'probe', cluster: 'hub' }, 'manual'));
+    await send(
+      'outrigger-probe.fifo',
+      requestFor({ ...ticking.metadata, reconciler: 'probe', cluster: 'hub' }, 'manual'),
+    );
     await t.reaches(ticking, 'Ready');
   }
   const checks = () => t.reconcilesOf(ticking).filter(({ causes }) => causes.includes('check'));
@@ -106,7 +109,7 @@ it('leaves one wake per period after 20 edits, while settled objects cause no wr
 
 it('dead-letters a malformed message and an unknown version with their causes, and handles what is behind them', async () => {
   const object = await t.reaches(await probe({}), 'Ready');
-  const wake = wakeOf({ ...object.metadata, reconciler: 'probe', cluster: 'hub' }, 'manual');
+  const wake = requestFor({ ...object.metadata, reconciler: 'probe', cluster: 'hub' }, 'manual');
   for (const message of ['<html>', { ...wake, v: 99 }, wake]) await send('outrigger-probe.fifo', message, 'one-group');
   await send('outrigger-timers', '<html>');
   await expect.poll(() => t.reconcilesOf(object).at(-1).causes).toEqual(['manual']);

@@ -2,11 +2,11 @@ import { expect, it } from 'vitest';
 import { ConfigMap, marked, Pod, Secret, Service } from '../../lib/api/index.ts';
 import { keyText } from '../../lib/api/key.ts';
 import { outlineOf } from '../../lib/api/reconciler.ts';
-import { sourcesOf } from '../../lib/events/rules.ts';
+import { eventSourcesOf } from '../../lib/events/rules.ts';
 import { decodeReview, timersFor } from '../../lib/events/webhook/admission.ts';
 import { reviewOf, Site, site } from '../support/webhook.ts';
 
-const sources = sourcesOf([outlineOf(site)], { cluster: 'edge', hub: 'hub' });
+const sources = eventSourcesOf([outlineOf(site)], { cluster: 'edge', hub: 'hub' });
 const timers = (review, now = 0) => timersFor(decodeReview(Buffer.from(JSON.stringify(review))), sources, now);
 
 const object = (metadata = {}, rest = {}) => ({

@@ -1,7 +1,7 @@
 import * as fc from 'fast-check';
 import { expect, it } from 'vitest';
 import { ConfigMap, Lease, marked } from '../../lib/api/index.ts';
-import { decode } from '../../lib/queue/message.ts';
+import { decodeMessage } from '../../lib/queue/message.ts';
 import { Outbox } from '../../lib/queue/outbox.ts';
 import { reviewOf, Site, startWebhook, wakeFor } from '../support/webhook.ts';
 
@@ -36,7 +36,7 @@ async function holds(inputs, ask) {
   const started = await startWebhook();
   const queued = [];
   const send = async (_, entries) => {
-    queued.push(...entries.map(({ MessageBody }) => decode(MessageBody)));
+    queued.push(...entries.map(({ MessageBody }) => decodeMessage(MessageBody)));
     return entries.map(() => undefined);
   };
   started.webhook.outbox = new Outbox({ send }, 'test');

@@ -4,12 +4,12 @@ import { join } from 'node:path';
 import { expect, it } from 'vitest';
 import { ConfigMap, Job, Lease } from '../../lib/api/index.ts';
 import { HEARTBEAT_LEASE } from '../../lib/core/settings.ts';
-import { sourcesOf } from '../../lib/events/rules.ts';
+import { eventSourcesOf } from '../../lib/events/rules.ts';
 import { Processes } from '../../lib/local/process/processes.ts';
 import { startStack } from '../../lib/local/stack.ts';
 import { until } from '../../lib/local/until.ts';
 import { wakeAll } from '../../lib/local/wake-all.ts';
-import { timerLane, workLane } from '../../lib/queue/names.ts';
+import { timerQueues, workQueues } from '../../lib/queue/names.ts';
 import { Outbox } from '../../lib/queue/outbox.ts';
 import { startKubelet } from '../../lib/testing/test-cluster.ts';
 import { runWorker } from '../../lib/worker/index.ts';
@@ -45,7 +45,7 @@ async function startDay(cleanup) {
   front.writes.length = 0;
   const processes = cleanup.use(new Processes([]));
   const logFile = join(site.directory, 'forwarder.log');
-  const watches = sourcesOf(stack.settings.reconcilers, { cluster: 'hub', hub: 'hub' }).length;
+  const watches = eventSourcesOf(stack.settings.reconcilers, { cluster: 'hub', hub: 'hub' }).length;
   const day = {
     ...site,
     front,
@@ -91,8 +91,8 @@ async function expectConverged(day, roles, value) {
 }
 
 async function messagesIn({ sqs, settings }, which) {
-  const lanes = settings.reconcilers.map(({ name }) => workLane(settings.name, name));
-  if (which === 'deadLetters') lanes.push(timerLane(settings.name));
+  const lanes = settings.reconcilers.map(({ name }) => workQueues(settings.name, name));
+  if (which === 'deadLetters') lanes.push(timerQueues(settings.name));
   const states = await Promise.all(lanes.map((lane) => sqs.state(lane[which])));
   return states.reduce((count, { visible, inFlight }) => count + visible + inFlight, 0);
 }

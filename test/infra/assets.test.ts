@@ -12,8 +12,8 @@ import { LocalFunction } from '../../lib/local/aws/lambda.ts';
 import { runTrigger } from '../../lib/local/aws/triggers.ts';
 import { until } from '../../lib/local/until.ts';
 import { loopbackCertificate } from '../../lib/local/webhook/certificate.ts';
-import { Brake } from '../../lib/queue/fleet-pause.ts';
-import { timerOf, wakeOf } from '../../lib/queue/message.ts';
+import { FleetPause } from '../../lib/queue/fleet-pause.ts';
+import { requestFor, timerFor } from '../../lib/queue/message.ts';
 import { Outbox } from '../../lib/queue/outbox.ts';
 import { Sqs } from '../../lib/queue/sqs.ts';
 import { Work } from '../../lib/reconcilers/work/resource.ts';
@@ -112,7 +112,7 @@ async function playScenario({ kube, sqs, functions, far }) {
 
   const names = ['fine', 'failing', 'hopeless', 'overdue', 'alerting', 'lingering'];
   for (const name of names) await kube.create(Trouble, { metadata: { namespace, name }, spec: {} });
-  await outbox.wake(names.slice(1).map((name) => wakeOf(key(name), 'change')));
+  await outbox.enqueue(names.slice(1).map((name) => requestFor(key(name), 'change')));
   const woken = await request(`/wake/trouble/${namespace}/fine`, tokenOf(SECRET, 'hub', 'wake'));
   const object = { apiVersion: Trouble.apiVersion, kind: 'Trouble', metadata: { namespace, name: 'fine' } };
   const resource = { group: 'test.outrigger.dev', version: 'v1', resource: 'troubles' };
@@ -134,17 +134,17 @@ async function playScenario({ kube, sqs, functions, far }) {
   await request(`/wake/work/${namespace}/app`, tokenOf(SECRET, 'hub', 'wake'));
   await logged('the Work', ({ name, outcome }) => name === 'app' && outcome === 'ready');
   await kube.patch(ConfigMap, { namespace, name: 'app' }, { data: { a: 'theirs' } });
-  await outbox.wake([wakeOf(key('app', 'work'), 'child')]);
+  await outbox.enqueue([requestFor(key('app', 'work'), 'child')]);
   await logged('drift', ({ DriftedObjects }) => DriftedObjects);
 
   await logged('the finalizer', ({ name, outcome }) => name === 'lingering' && outcome === 'ready');
   await kube.delete(Trouble, { namespace, name: 'lingering' });
   const later = startFunction('reconcile-trouble', undefined, twentyMinutesLater);
-  await later.invoke({ Records: [recordOf(wakeOf(key('lingering'), 'check'))] });
+  await later.invoke({ Records: [recordOf(requestFor(key('lingering'), 'check'))] });
   await logged('a stuck deletion', ({ StuckDeletions }) => StuckDeletions);
 
   await outbox.heartbeat('work', { v: 1, type: 'heartbeat', cluster: 'hub', watching: [] });
-  await outbox.delay([timerOf(key('fine'), 'check', Date.now() + 60_000)], Date.now() + 60_000);
+  await outbox.delay([timerFor(key('fine'), 'check', Date.now() + 60_000)], Date.now() + 60_000);
   await sqs.send('outrigger-test-timers', [{ MessageBody: 'unreadable' }]);
   await sqs.send('outrigger-test-work.fifo', [
     { MessageBody: 'unreadable', MessageGroupId: 'a', MessageDeduplicationId: 'a' },
@@ -161,7 +161,7 @@ async function playScenario({ kube, sqs, functions, far }) {
   await functions.sweep.invoke({ outrigger: 'rouse', clusters: ['hub'] });
   far.status = 401;
   sweeps.push(await functions.sweep.invoke({}));
-  await outbox.wake(['work', 'trouble'].map((reconciler) => wakeOf(key('fine', reconciler, 'far'), 'change')));
+  await outbox.enqueue(['work', 'trouble'].map((reconciler) => requestFor(key('fine', reconciler, 'far'), 'change')));
   await until(
     'both to find it unreachable',
     () =>
@@ -169,9 +169,9 @@ async function playScenario({ kube, sqs, functions, far }) {
   );
 
   const fine = await kube.get(Trouble, { namespace, name: 'fine' });
-  await new Brake(sqs, 'outrigger-test').pause(undefined, new Date().toISOString());
+  await new FleetPause(sqs, 'outrigger-test').pause(undefined, new Date().toISOString());
   await until('the brake', async () => {
-    await outbox.wake([wakeOf(key('fine'), 'change')]);
+    await outbox.enqueue([requestFor(key('fine'), 'change')]);
     return lines.some(({ Reconciles, outcome }) => Reconciles && outcome === 'braked');
   });
   return { woken, sweeps, fine };

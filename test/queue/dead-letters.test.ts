@@ -2,13 +2,13 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, it } from 'vitest';
 import { groupIdOf } from '../../lib/api/key.ts';
 import { listDeadLetters, takeDeadLetters } from '../../lib/queue/dead-letters/dead-letters.ts';
-import { redrive } from '../../lib/queue/dead-letters/redrive.ts';
-import { byCause, letterOf, rowsOf } from '../../lib/queue/dead-letters/summary.ts';
+import { startRedrive } from '../../lib/queue/dead-letters/redrive.ts';
+import { byCause, parseDeadLetter, rowsOf } from '../../lib/queue/dead-letters/summary.ts';
 import { lane, letter, manyLetters, startDeadLetters } from '../support/aws/dead-letters.ts';
 import { refusal, withSlowMoves, withWholeGroups } from '../support/aws/sqs-stand-in.ts';
 
 const read = (body, SentTimestamp = '1') =>
-  letterOf({ Body: JSON.stringify(body), Attributes: { SentTimestamp } }, lane);
+  parseDeadLetter({ Body: JSON.stringify(body), Attributes: { SentTimestamp } }, lane);
 const named = (name) => ({ wanted: ({ row }) => row.name === name, redrive: true });
 
 describe.concurrent('reading', () => {
@@ -144,7 +144,7 @@ describe.concurrent('taking', () => {
 describe.concurrent('moving', () => {
   it('redrives letters to their own queue, and leaves an empty one alone', async ({ expect }) => {
     await using t = await startDeadLetters([letter('a')]);
-    expect([await redrive(t.sqs, lane), await redrive(t.sqs, lane), await t.depths()]).toMatchObject([
+    expect([await startRedrive(t.sqs, lane), await startRedrive(t.sqs, lane), await t.depths()]).toMatchObject([
       { state: 'started', letters: 1 },
       { state: 'empty' },
       [0, 0, 1],
@@ -155,12 +155,12 @@ describe.concurrent('moving', () => {
     await using t = await startDeadLetters([letter('a')]);
     const tasks = withSlowMoves(t.standIn);
     const { sqs } = t.standIn;
-    expect([await redrive(sqs, lane), await redrive(sqs, lane)]).toMatchObject([
+    expect([await startRedrive(sqs, lane), await startRedrive(sqs, lane)]).toMatchObject([
       { state: 'started' },
       { state: 'alreadyRunning' },
     ]);
     tasks[0].Status = 'COMPLETED';
     t.standIn.on.StartMessageMoveTask = () => refusal('AccessDenied', 'not you');
-    await expect(redrive(sqs, lane)).rejects.toThrow('not you');
+    await expect(startRedrive(sqs, lane)).rejects.toThrow('not you');
   });
 });

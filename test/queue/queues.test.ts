@@ -1,18 +1,18 @@
 import { expect, it } from 'vitest';
-import { wakeOf } from '../../lib/queue/message.ts';
-import { workLane } from '../../lib/queue/names.ts';
+import { requestFor } from '../../lib/queue/message.ts';
+import { workQueues } from '../../lib/queue/names.ts';
 import { Outbox } from '../../lib/queue/outbox.ts';
 import probe from '../fixtures/probe.ts';
 import { startQueues } from '../support/aws/queues.ts';
 
-const lane = workLane('test', 'probe');
-const wake = (name = 'a') => wakeOf({ reconciler: 'probe', cluster: 'hub', namespace: 'n', name }, 'change');
+const lane = workQueues('test', 'probe');
+const wake = (name = 'a') => requestFor({ reconciler: 'probe', cluster: 'hub', namespace: 'n', name }, 'change');
 
 it('queues a second change to the same object, even one with the longest name', async () => {
   await using queues = await startQueues([probe]);
   const outbox = new Outbox(queues.sqs, 'test');
   const longest = wake('x'.repeat(253));
-  expect([...(await outbox.wake([longest])), ...(await outbox.wake([longest]))]).toEqual([undefined, undefined]);
+  expect([...(await outbox.enqueue([longest])), ...(await outbox.enqueue([longest]))]).toEqual([undefined, undefined]);
   expect((await queues.sqs.state(lane.queue)).visible).toBe(2);
 });
 

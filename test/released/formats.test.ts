@@ -4,8 +4,8 @@ import { TagQueueCommand } from '@aws-sdk/client-sqs';
 import { expect, it } from 'vitest';
 import { loadConfig } from '../../lib/deploy/config/file.ts';
 import { signatureOf, tokenOf } from '../../lib/events/webhook/token.ts';
-import { Brake } from '../../lib/queue/fleet-pause.ts';
-import { decode } from '../../lib/queue/message.ts';
+import { FleetPause } from '../../lib/queue/fleet-pause.ts';
+import { decodeMessage } from '../../lib/queue/message.ts';
 import reconciler from '../../lib/reconcilers/work/reconciler.ts';
 import { loadSettings } from '../../lib/runtime/settings.ts';
 import { startQueues } from '../support/aws/queues.ts';
@@ -15,7 +15,7 @@ const read = (name) => JSON.parse(readFileSync(fixture(name), 'utf8'));
 const { messages, pauseTags, webhook, exports } = read('formats.json');
 
 it('reads released messages and dead letters whole', () => {
-  expect(messages.map((message) => decode(JSON.stringify(message)))).toEqual(messages);
+  expect(messages.map((message) => decodeMessage(JSON.stringify(message)))).toEqual(messages);
 });
 
 it('derives the released webhook tokens and signature', () => {
@@ -28,7 +28,7 @@ it('honours released pause tags', async () => {
   await using queues = await startQueues([reconciler]);
   const { sqs } = queues;
   await sqs.client.send(new TagQueueCommand({ QueueUrl: sqs.url('test-timers'), Tags: pauseTags }));
-  expect((await new Brake(sqs, 'test').read()).map(({ cluster }) => cluster)).toEqual([undefined, 'edge-1']);
+  expect((await new FleetPause(sqs, 'test').read()).map(({ cluster }) => cluster)).toEqual([undefined, 'edge-1']);
 });
 
 it('reads the released settings file and config', async () => {

@@ -17,7 +17,7 @@ import {
 import { outlineOf } from '../../lib/api/reconciler.ts';
 import { Forwarder } from '../../lib/events/forwarder/forwarder.ts';
 import { Cluster } from '../../lib/kube/cluster.ts';
-import { Brake } from '../../lib/queue/fleet-pause.ts';
+import { FleetPause } from '../../lib/queue/fleet-pause.ts';
 import { sweep } from '../../lib/runtime/sweep.ts';
 import { addSilentWebhook } from '../support/cluster/admission.ts';
 import { installCrd, startCluster } from '../support/cluster/cluster.ts';
@@ -203,7 +203,7 @@ describe('the brake', () => {
     return ready();
   };
   const engage = async (t, cluster) => {
-    t.environment.brake = new Brake(t.sqs, 'test');
+    t.environment.brake = new FleetPause(t.sqs, 'test');
     await t.environment.brake.pause(cluster, '2030-01-01T00:00:00Z');
   };
 
@@ -218,8 +218,8 @@ describe('the brake', () => {
       expect(await t.pass()).toEqual(before);
       expect([t.timers().length, t.measured('Unreachable')]).toEqual([1, []]);
 
-      t.environment.brake = new Brake(t.sqs, 'test');
-      await t.environment.brake.resume([cluster]);
+      t.environment.fleetPause = new FleetPause(t.sqs, 'test');
+      await t.environment.fleetPause.resume([cluster]);
       await t.deliver(t.timers()[0]);
       expect(await t.read()).toBeUndefined();
     },
@@ -233,7 +233,7 @@ describe('the brake', () => {
 
   it('counts as on while it cannot be read', async () => {
     const t = await scene({ reconcile: () => ready() });
-    t.environment.brake = new Brake(t.sqs, 'no-such-deployment');
+    t.environment.fleetPause = new FleetPause(t.sqs, 'no-such-deployment');
     expect([(await t.pass()).status.observedGeneration, t.timers().length]).toEqual([-1, 1]);
   });
 });

@@ -1,5 +1,5 @@
 import { expect, it } from 'vitest';
-import { timerOf } from '../../lib/queue/message.ts';
+import { timerFor } from '../../lib/queue/message.ts';
 import { relayBatch } from '../../lib/runtime/relay.ts';
 import probe from '../fixtures/probe.ts';
 import { recordOf, startRuntime } from '../support/runtime.ts';
@@ -19,29 +19,29 @@ async function setUp() {
 
 it('never fires early, and waits on in hops of at most 15 minutes', async () => {
   const t = await setUp();
-  await t.relay(...[1, 1001, 86_400_000].map((inMs) => timerOf(key, 'check', now + inMs)));
+  await t.relay(...[1, 1001, 86_400_000].map((inMs) => timerFor(key, 'check', now + inMs)));
   expect([await t.released(), t.timers().map(({ DelaySeconds }) => DelaySeconds)]).toEqual([0, [1, 2, 900]]);
 });
 
 it('merges timers for one object and moment, but keeps a retry and another moment apart', async () => {
   const t = await setUp();
-  const check = timerOf(key, 'check', now);
+  const check = timerFor(key, 'check', now);
   await t.relay(check, check);
   await t.relay(check);
   expect(await t.released()).toBe(1);
-  await t.relay({ ...check, nextAt: check.dueAt }, timerOf(key, 'check', now - 1), { ...check, name: 'b' });
+  await t.relay({ ...check, nextAt: check.dueAt }, timerFor(key, 'check', now - 1), { ...check, name: 'b' });
   expect(await t.released()).toBe(4);
 });
 
 it('passes on fields from a later release', async () => {
   const t = await setUp();
-  await t.relay({ ...timerOf(key, 'check', now), priority: 3 });
+  await t.relay({ ...timerFor(key, 'check', now), priority: 3 });
   expect(t.sent).toMatchObject([{ queue: 'test-probe.fifo', priority: 3 }]);
 });
 
 it('dead-letters what is no timer of ours, and releases the rest', async () => {
   const t = await setUp();
-  const timer = timerOf(key, 'check', now);
+  const timer = timerFor(key, 'check', now);
   const answer = await t.relay('{', { ...timer, dueAt: undefined }, { ...timer, reconciler: 'removed' }, timer);
   expect([answer.batchItemFailures, await t.released(), (await t.sqs.state('test-timers_dead')).visible]).toEqual([
     [],
@@ -53,7 +53,7 @@ it('dead-letters what is no timer of ours, and releases the rest', async () => {
 it('hands back the timers that SQS did not take', async () => {
   const t = await setUp();
   t.server.down = true;
-  expect((await t.relay(timerOf(key, 'check', now), timerOf(key, 'check', now + 5000))).batchItemFailures).toHaveLength(
-    2,
-  );
+  expect(
+    (await t.relay(timerFor(key, 'check', now), timerFor(key, 'check', now + 5000))).batchItemFailures,
+  ).toHaveLength(2);
 });

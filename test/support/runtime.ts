@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { onTestFinished } from 'vitest';
 import { groupIdOf } from '../../lib/api/key.ts';
-import { wakeOf } from '../../lib/queue/message.ts';
+import { requestFor } from '../../lib/queue/message.ts';
 import { deadlineIn } from '../../lib/runtime/deadline.ts';
 import { environmentOf } from '../../lib/runtime/environment.ts';
 import { reconcileBatch } from '../../lib/runtime/reconcile/batch.ts';
@@ -36,7 +36,7 @@ export async function startRuntime(reconciler, clusters, settings = {}) {
     invoke,
     handle,
     deliver: (...messages) => handle(messages.map((message) => recordOf(message))),
-    wakeFor: ({ metadata }) => wakeOf({ ...metadata, reconciler: reconciler.name, cluster: 'hub' }, 'change'),
+    wakeFor: ({ metadata }) => requestFor({ ...metadata, reconciler: reconciler.name, cluster: 'hub' }, 'change'),
     timers: () => queues.sent.filter(({ queue }) => queue === 'test-timers'),
     letters: () => queues.sent.filter(({ queue }) => queue.includes('_dead')),
   };

@@ -2,7 +2,7 @@
 // notation and its admission webhooks make no difference of their own.
 import { type ApiError, isStatus } from '../../api/errors.ts';
 import type { Draft, Kind, Live } from '../../api/object.ts';
-import { managerOf, type Site } from '../context.ts';
+import { type ApplyContext, managerOf } from '../context.ts';
 import { sparedIn } from '../manifests/annotations.ts';
 import { type Identifier, isBuiltIn } from '../manifests/identity.ts';
 import { BOOKKEEPING } from '../manifests/server-fields.ts';
@@ -16,7 +16,7 @@ import { isTextMap } from './equivalence.ts';
 import { ownersOf } from './field-owners.ts';
 import { isWithin, type Path, pathOf, pointerOf, withValue } from './paths.ts';
 
-export interface Pair {
+export interface DesiredAndLive {
   identifier: Identifier;
   kind: Kind;
   draft: Draft;
@@ -52,7 +52,7 @@ const SYSTEM_MANAGERS =
 const HELM_RECORDS =
   /^\/metadata\/(annotations\/meta\.helm\.sh~1release-name(space)?=.*|labels\/app\.kubernetes\.io~1managed-by=Helm)$/;
 
-export async function compare(site: Site, pair: Pair, full: boolean): Promise<Comparison> {
+export async function compare(site: ApplyContext, pair: DesiredAndLive, full: boolean): Promise<Comparison> {
   const { draft, live, ours } = pair;
   const { result: wouldBe, refusal } = await orRefusal(dryRun(site, pair));
   const isSetByUs = (object: Live, path: Path): boolean =>
@@ -72,7 +72,7 @@ export async function compare(site: Site, pair: Pair, full: boolean): Promise<Co
   return { changes, additions, direct, isInvalid, wanted: wouldBe ?? draft };
 }
 
-async function dryRun(site: Site, pair: Pair): Promise<Live> {
+async function dryRun(site: ApplyContext, pair: DesiredAndLive): Promise<Live> {
   const { kind, draft, live, ours } = pair;
   try {
     return await site.target.asAccount.apply(kind, draft, { dryRun: true });
@@ -83,7 +83,11 @@ async function dryRun(site: Site, pair: Pair): Promise<Live> {
 }
 
 /** For an object that has this very manifest: takes out of the changes those that are not to be corrected. */
-export function sortOut(site: Site, { identifier, draft, live }: Pair, comparison: Comparison): Comparison {
+export function sortOut(
+  site: ApplyContext,
+  { identifier, draft, live }: DesiredAndLive,
+  comparison: Comparison,
+): Comparison {
   const manager = managerOf(site);
   const spared = sparedIn(live.metadata) ?? sparedIn(draft.metadata);
   // The first release did not note what it spared, and undid what admission did wherever the server allowed that.
@@ -107,12 +111,12 @@ export function sortOut(site: Site, { identifier, draft, live }: Pair, compariso
 }
 
 /** The manifest as written against the live object, with no help from the server. */
-export function directChanges(pair: Pair): Change[] {
+export function directChanges(pair: DesiredAndLive): Change[] {
   return changesIn(pair, pair.draft, { raw: true, additions: false });
 }
 
 /** What another manager has set, and the manifest alone would not have led to. */
-export async function additionsTo(site: Site, pair: Pair, askServer: boolean): Promise<Change[]> {
+export async function additionsTo(site: ApplyContext, pair: DesiredAndLive, askServer: boolean): Promise<Change[]> {
   const { kind, draft, live } = pair;
   const { labels, annotations } = draft.metadata;
   const alone = {
@@ -141,7 +145,7 @@ export async function additionsTo(site: Site, pair: Pair, askServer: boolean): P
 }
 
 function changesIn(
-  { identifier, live, ignored }: Pair,
+  { identifier, live, ignored }: DesiredAndLive,
   wanted: object,
   mode: Pick<Rules, 'raw' | 'additions'>,
 ): Change[] {

@@ -35,7 +35,7 @@ export function definedBy(object: Draft & { apiVersion: string }): string | unde
   return `${valueAt(object, ['spec', 'names', 'kind'])}.${valueAt(object, ['spec', 'group'])}`;
 }
 
-export function describe(identifier: Identifier): string {
+export function describeIdentifier(identifier: Identifier): string {
   return titleOf(identifier.kind, identifier);
 }
 

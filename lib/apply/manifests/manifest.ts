@@ -53,7 +53,7 @@ export function readManifests(
 ): Manifest[] {
   return raw.flatMap((entry, index) => {
     const manifest = isFields(entry) ? entry : {};
-    const items = itemsOf(manifest);
+    const items = itemsOfList(manifest);
     return items ? readManifests(items, (item) => `${placeOf(index)}.items[${item}]`) : read(manifest, placeOf(index));
   });
 }
@@ -61,13 +61,13 @@ export function readManifests(
 /** The objects that these manifests name, broken or not. */
 export function identifiersIn(raw: readonly unknown[]): Identifier[] {
   return raw.filter(isFields).flatMap((manifest) => {
-    const items = itemsOf(manifest);
+    const items = itemsOfList(manifest);
     return items ? identifiersIn(items) : identify(manifest);
   });
 }
 
 /** A `ConfigMapList` from the API leaves its items' kind out. A custom kind that ends in List has a name. */
-export function itemsOf(manifest: Fields): unknown[] | undefined {
+export function itemsOfList(manifest: Fields): unknown[] | undefined {
   const { apiVersion, items = null } = manifest;
   const { kind, name } = identify(manifest);
   if (kind === 'List' && items === null) return [];

@@ -3,7 +3,7 @@ import { PermanentError } from '../../api/errors.ts';
 import { digest } from '../../api/key.ts';
 import type { Draft, Kind } from '../../api/object.ts';
 import { toJson } from '../../api/values/json.ts';
-import { type Site, throwIfGeneral } from '../context.ts';
+import { type ApplyContext, throwIfGeneral } from '../context.ts';
 import { valueAt } from '../diff/paths.ts';
 import { definedBy, groupKindOf, type Identifier, identityOf } from './identity.ts';
 import { inOrder } from './order.ts';
@@ -47,7 +47,7 @@ export function scales(object: unknown, { kind, name }: Identifier): boolean {
   return target('name') === name && (target('kind') ?? 'Deployment') === kind;
 }
 
-export async function planOf(site: Site, sources: readonly Source[]): Promise<Item[]> {
+export async function planOf(site: ApplyContext, sources: readonly Source[]): Promise<Item[]> {
   const scopes = new Map(sources.map(({ draft }) => [draft && definedBy(draft), valueAt(draft, ['spec', 'scope'])]));
   const kinds = new Map<string, Promise<Kind | undefined>>();
   const places = new Map<string, string>();

@@ -2,7 +2,7 @@
 import { isStatus } from '../../api/errors.ts';
 import { CustomResourceDefinition, Pod } from '../../api/kinds.ts';
 import { controllerOf, type Kind, type Live, titleOf } from '../../api/object.ts';
-import type { Site } from '../context.ts';
+import type { ApplyContext } from '../context.ts';
 import { isFields, valueAt } from '../diff/paths.ts';
 import { groupKindOf, type Identifier } from '../manifests/identity.ts';
 import type { Neighbours } from './listings.ts';
@@ -16,7 +16,7 @@ export function operatorFinalizersOf({ metadata }: Live): string[] {
 
 /** Names an object of one of these CRDs that has a finalizer, whoever made it. Without its operator it could never go. */
 export async function findFinalizedObject(
-  site: Site,
+  site: ApplyContext,
   definitions: readonly Identifier[],
   neighbours: Neighbours,
 ): Promise<string | undefined> {
@@ -33,7 +33,7 @@ export async function findFinalizedObject(
 }
 
 /** An account that may not list the kind is asked for those that the other Works list. */
-async function objectsOf({ target }: Site, kind: Kind, group: string, neighbours: Neighbours): Promise<Live[]> {
+async function objectsOf({ target }: ApplyContext, kind: Kind, group: string, neighbours: Neighbours): Promise<Live[]> {
   const all = await unlessForbidden(target.asAccount.list(kind));
   if (all) return all;
   const found: Live[] = [];
@@ -87,7 +87,7 @@ function isPodOf({ kind, name }: Identifier, { metadata }: Live): boolean {
 }
 
 /** As the controller, or as the account while the controller's role is that of an earlier release. */
-export async function listPods({ target }: Site, namespace: string): Promise<Live[]> {
+export async function listPods({ target }: ApplyContext, namespace: string): Promise<Live[]> {
   const pods =
     (await unlessForbidden(target.asController.list(Pod, { namespace }))) ??
     (await unlessForbidden(target.asAccount.list(Pod, { namespace })));

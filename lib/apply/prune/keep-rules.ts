@@ -9,10 +9,10 @@ interface Binding {
 }
 
 /** Says why an object that is no longer wanted must stay, if it must. Ask it about bindings before their roles. */
-export type Keeper = (identifier: Identifier, live: Live) => string | undefined;
+export type KeepRule = (identifier: Identifier, live: Live) => string | undefined;
 
 /** `wanted` is what stays applied, and must not go down with its namespace or its CRD. */
-export function keeperOf(account: Account, wanted: readonly Identifier[]): Keeper {
+export function keeperOf(account: Account, wanted: readonly Identifier[]): KeepRule {
   const ownRoles = new Set<string>();
   return (identifier, live) => {
     const { roleRef, subjects } = identifier.group === 'rbac.authorization.k8s.io' ? (live as Binding) : {};

@@ -3,7 +3,7 @@ import { isStatus } from '../../api/errors.ts';
 import { isOwnedBy, MANAGED_LABEL, OWNER_ANNOTATION } from '../../api/key.ts';
 import { Namespace } from '../../api/kinds.ts';
 import type { Kind, Live } from '../../api/object.ts';
-import { namespaceState, type Site, throwIfGeneral } from '../context.ts';
+import { type ApplyContext, namespaceState, throwIfGeneral } from '../context.ts';
 import {
   DELETION_POLICY,
   HASH_ANNOTATION,
@@ -13,11 +13,11 @@ import {
   RELEASED,
   SPARED,
 } from '../manifests/annotations.ts';
-import { describe, groupKindOf, type Identifier, isDefinition } from '../manifests/identity.ts';
+import { describeIdentifier, groupKindOf, type Identifier, isDefinition } from '../manifests/identity.ts';
 import type { Manifest } from '../manifests/manifest.ts';
 import { isWorkload } from '../manifests/order.ts';
 import { findPodUsing, listPods } from './in-use.ts';
-import { holds, type Keeper, keeperOf } from './keep-rules.ts';
+import { holds, type KeepRule, keeperOf } from './keep-rules.ts';
 import { type Listing, type Neighbours, standsFor } from './listings.ts';
 
 export interface RemovalOptions {
@@ -42,13 +42,13 @@ export interface Found {
 }
 
 export class Remover {
-  readonly #site: Site;
+  readonly #site: ApplyContext;
   readonly #options: RemovalOptions;
-  readonly #keeper: Keeper;
+  readonly #keeper: KeepRule;
   readonly #kept: readonly Identifier[];
   readonly #answers = new Map<string, Promise<unknown>>();
 
-  constructor(site: Site, options: RemovalOptions, kept: readonly Identifier[]) {
+  constructor(site: ApplyContext, options: RemovalOptions, kept: readonly Identifier[]) {
     this.#site = site;
     this.#options = options;
     this.#keeper = keeperOf(site.target.account, options.wanted ?? []);
@@ -120,7 +120,7 @@ export class Remover {
       await target.asAccount.patch(kind, identifier, {
         metadata: { resourceVersion, labels: { [MANAGED_LABEL]: null }, annotations },
       });
-      if (reason) event({ reason: 'Kept', message: `${describe(identifier)} was kept: ${reason}` });
+      if (reason) event({ reason: 'Kept', message: `${describeIdentifier(identifier)} was kept: ${reason}` });
       return 'kept';
     }
     const propagationPolicy = propagationOf(live.metadata, this.#options.propagationPolicy);
@@ -178,7 +178,7 @@ export class Remover {
     for (const inside of this.#kept.filter((each) => holds(container, live, each))) {
       const kind = await this.#kindOf(inside);
       if (kind && (await this.#site.target.asAccount.get(kind, inside)))
-        return `${describe(inside)}, which is kept, would go with it.`;
+        return `${describeIdentifier(inside)}, which is kept, would go with it.`;
     }
     return undefined;
   }

@@ -2,7 +2,7 @@
 import { messageOf } from '../../api/errors.ts';
 import type { Live } from '../../api/object.ts';
 import { reasonOf } from '../../api/outcome.ts';
-import { type Site, throwIfGeneral } from '../context.ts';
+import { type ApplyContext, throwIfGeneral } from '../context.ts';
 import { valueAt } from '../diff/paths.ts';
 import { isDeletable } from '../manifests/annotations.ts';
 import { groupKindOf, type Identifier, inventoryOf, isDefinition } from '../manifests/identity.ts';
@@ -37,7 +37,7 @@ export interface TeardownOptions extends RemovalOptions {
  * the owner's mark is touched, and only that very object, by its uid.
  */
 export async function tearDown(
-  given: Site,
+  given: ApplyContext,
   inventory: readonly InventoryEntry[],
   options: TeardownOptions,
 ): Promise<Teardown> {
@@ -94,7 +94,7 @@ const NEVER_EARLY = /^(Namespace|PersistentVolume(Claim)?)$|\.rbac\.authorizatio
  * objects with it. One that cannot be read now fails in its own turn.
  */
 async function findAwaitingOperator(
-  site: Site,
+  site: ApplyContext,
   remover: Remover,
   due: readonly Identifier[],
 ): Promise<Set<Identifier>> {
@@ -119,7 +119,7 @@ async function findAwaitingOperator(
  * workloads, the operator has more likely been renamed.
  */
 async function findNeededOperator(
-  site: Site,
+  site: ApplyContext,
   remover: Remover,
   operators: readonly Identifier[],
   inventory: readonly Identifier[],

@@ -1,7 +1,7 @@
 // From the objects' entries to what a Work says of them all.
 import { type Condition, type ConditionUpdate, findCondition } from '../../api/conditions.ts';
 import { counted, firstOf } from '../../api/values/text.ts';
-import { describe, type Identifier } from '../manifests/identity.ts';
+import { describeIdentifier, type Identifier } from '../manifests/identity.ts';
 import { PENDING_CHANGE } from '../sync/pending.ts';
 import { NOT_JUDGED } from './finding.ts';
 import type { ManifestCondition, Totals } from './schema.ts';
@@ -43,7 +43,7 @@ export function isPermanent(failures: readonly Remark[]): boolean {
 /** The first one's reason, and the first few messages. */
 export function inShort(remarks: readonly Remark[]): { reason: string; message: string } {
   const sentences = remarks.map(({ identifier, message }) =>
-    identifier.kind && identifier.name ? `${describe(identifier)}: ${message}` : message,
+    identifier.kind && identifier.name ? `${describeIdentifier(identifier)}: ${message}` : message,
   );
   return { reason: remarks[0]?.reason ?? '', message: firstOf(sentences) };
 }
@@ -92,7 +92,7 @@ export function reportOf(entries: readonly ManifestCondition[], onlyCompared: bo
   const unseen = { status: 'Unknown', reason: 'NotApplied' } as const;
   const allSeen = entries.length > 0 && where('Available', 'Unknown').length === 0;
   const warnings = entries.flatMap(({ identifier, warnings = [] }) =>
-    warnings.map((warning) => `Warning for ${describe(identifier)}: ${warning}`),
+    warnings.map((warning) => `Warning for ${describeIdentifier(identifier)}: ${warning}`),
   );
   const unjudged = where('Available', 'True').filter(({ reason }) => reason === NOT_JUDGED);
   const available = { status: true, reason: 'Available', message: inShort(unjudged).message };

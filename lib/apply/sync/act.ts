@@ -2,25 +2,30 @@
 import { type ApiError, isStatus, PermanentError } from '../../api/errors.ts';
 import { isOwnedBy, MANAGED_LABEL, OWNER_ANNOTATION, ownerOf } from '../../api/key.ts';
 import type { Draft, Kind, Live } from '../../api/object.ts';
-import { guestManagerOf, type Policy, type Site } from '../context.ts';
-import { additionsTo, type Pair } from '../diff/compare.ts';
+import { type ApplyContext, guestManagerOf, type Policy } from '../context.ts';
+import { additionsTo, type DesiredAndLive } from '../diff/compare.ts';
 import { pointerOf, valueAt, withValue } from '../diff/paths.ts';
 import { HASH_ANNOTATION, RECREATE, RELEASED, SPARED } from '../manifests/annotations.ts';
-import { describe, isBuiltIn } from '../manifests/identity.ts';
+import { describeIdentifier, isBuiltIn } from '../manifests/identity.ts';
 import { filledAtCreation } from '../manifests/placeholders.ts';
 import type { Finding } from '../status/finding.ts';
 import { differencesOf, undoingOf } from '../status/wording.ts';
 import { oneMore, UNKNOWN_MANAGER } from './conflict-backoff.ts';
-import { type Decision, GOING, type Means } from './examine.ts';
+import { type Decision, GOING, type WriteInputs } from './examine.ts';
 import { TTL } from './job.ts';
 import { pendingChangeError } from './pending.ts';
-import { type Memory, revisionOf } from './standing.ts';
+import { type PreviousState, revisionOf } from './standing.ts';
 import { takeFields } from './write/claims.ts';
 import { createObject, wasReplaced } from './write/fallback.ts';
 import { isFreeze, isImmutable, makeWayFor, whatCannotChange } from './write/immutable.ts';
 import { undoOnly, update } from './write/update.ts';
 
-export async function act(site: Site, policy: Policy, decision: Decision, memory: Memory): Promise<Finding> {
+export async function act(
+  site: ApplyContext,
+  policy: Policy,
+  decision: Decision,
+  memory: PreviousState,
+): Promise<Finding> {
   const { step, finding, means } = decision;
   const { identifier } = finding;
   if (step === 'leave' || !means) return finding;
@@ -33,7 +38,7 @@ export async function act(site: Site, policy: Policy, decision: Decision, memory
   const live = pair ? await writeOver(site, policy, decision, pair, means, memory) : await create(site, kind, fresh);
   const former = pair && !isOwnedBy(pair.live.metadata, site.owner) && ownerOf(pair.live.metadata);
   if (step === 'takeOver' || former) {
-    const message = `${describe(identifier)} was taken over${former ? ` from ${former.name}` : ''}.`;
+    const message = `${describeIdentifier(identifier)} was taken over${former ? ` from ${former.name}` : ''}.`;
     site.event({ reason: 'TookOver', message });
   }
   if (step === 'mark') return finding;
@@ -46,7 +51,8 @@ export async function act(site: Site, policy: Policy, decision: Decision, memory
     undone = 'had been deleted, and was created again';
   if (comparison && live.metadata.resourceVersion !== pair?.live.metadata.resourceVersion)
     undone = `was changed by ${culprit}, and was put right: ${undoingOf(differencesOf(identifier, comparison.changes))}`;
-  if (undone) site.event({ type: 'Warning', reason: 'DriftCorrected', message: `${describe(identifier)} ${undone}.` });
+  if (undone)
+    site.event({ type: 'Warning', reason: 'DriftCorrected', message: `${describeIdentifier(identifier)} ${undone}.` });
 
   const full = pair && policy.applyStrategy.comparisonOption === 'FullComparison';
   const additions = full ? await additionsTo(site, means.pairWith(live), true) : [];
@@ -60,7 +66,7 @@ export async function act(site: Site, policy: Policy, decision: Decision, memory
 }
 
 /** What a webhook has put in a placeholder counts as ours, so it is noted now, or the next change would wipe it. */
-async function create(site: Site, kind: Kind, fresh: Draft): Promise<Live> {
+async function create(site: ApplyContext, kind: Kind, fresh: Draft): Promise<Live> {
   const created = await createObject(site, kind, fresh);
   const filled = filledAtCreation(fresh, created);
   if (filled.length === 0) return created;
@@ -69,12 +75,12 @@ async function create(site: Site, kind: Kind, fresh: Draft): Promise<Live> {
 }
 
 async function writeOver(
-  site: Site,
+  site: ApplyContext,
   { applyStrategy, propagationPolicy }: Policy,
   { step, finished }: Decision,
-  examined: Pair,
-  means: Means,
-  memory: Memory,
+  examined: DesiredAndLive,
+  means: WriteInputs,
+  memory: PreviousState,
 ): Promise<Live> {
   if (step === 'mark') return mark(site, examined, Boolean(finished));
   if (step === 'correct') return correct(site, examined, means);
@@ -93,7 +99,7 @@ async function writeOver(
 }
 
 /** A patch, since an apply would also undo what admission did to the object, or what is left as drift. */
-function mark({ target }: Site, { kind, draft, live }: Pair, isFinishedJob: boolean): Promise<Live> {
+function mark({ target }: ApplyContext, { kind, draft, live }: DesiredAndLive, isFinishedJob: boolean): Promise<Live> {
   const { labels = {}, annotations = {} } = draft.metadata;
   const metadata = {
     resourceVersion: live.metadata.resourceVersion,
@@ -110,7 +116,7 @@ function mark({ target }: Site, { kind, draft, live }: Pair, isFinishedJob: bool
 }
 
 /** The manifest has not changed, so the object is never created again, however it is annotated. */
-async function correct(site: Site, pair: Pair, { comparison, culprit }: Means): Promise<Live> {
+async function correct(site: ApplyContext, pair: DesiredAndLive, { comparison, culprit }: WriteInputs): Promise<Live> {
   try {
     const isPartial = comparison?.admitted || comparison?.tolerated;
     return await (isPartial ? undoOnly(site, pair, comparison.changes) : update(site, pair, { changed: false }));

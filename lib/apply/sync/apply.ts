@@ -1,7 +1,7 @@
 // One pass over a Work's objects. One that fails does not stop the others.
 
 import { ApiError } from '../../api/errors.ts';
-import type { Policy, Site } from '../context.ts';
+import type { ApplyContext, Policy } from '../context.ts';
 import { identityOf } from '../manifests/identity.ts';
 import { isFoundation } from '../manifests/order.ts';
 import type { Item } from '../manifests/plan.ts';
@@ -37,7 +37,7 @@ export interface Progress {
  * account may not even read, since that could then never be proved gone.
  */
 export async function applyAll(
-  site: Site,
+  site: ApplyContext,
   policy: Policy,
   items: readonly Item[],
   history: History,

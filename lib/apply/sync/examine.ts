@@ -1,8 +1,8 @@
 // Looks at one object, and decides what to do about it. Nothing here writes.
 import { isOwnedBy, MANAGED_LABEL, ownerOf } from '../../api/key.ts';
 import type { Draft, Kind, Live } from '../../api/object.ts';
-import { isPassive, managerOf, type Policy, type Site, terminatingError } from '../context.ts';
-import { type Comparison, compare, type Pair, sortOut } from '../diff/compare.ts';
+import { type ApplyContext, isPassive, managerOf, type Policy, terminatingError } from '../context.ts';
+import { type Comparison, compare, type DesiredAndLive, sortOut } from '../diff/compare.ts';
 import { ownersOf } from '../diff/field-owners.ts';
 import { HASH_ANNOTATION, RELEASED } from '../manifests/annotations.ts';
 import { groupKindOf } from '../manifests/identity.ts';
@@ -12,7 +12,7 @@ import { differencesOf, MISSING } from '../status/wording.ts';
 import { pauseEnd, UNKNOWN_MANAGER } from './conflict-backoff.ts';
 import type { Finished } from './job.ts';
 import { visitAsGuest } from './shared-namespace.ts';
-import { type Memory, pairOf, revisionOf, standingOf, suffixOf, withMarks } from './standing.ts';
+import { type PreviousState, pairOf, revisionOf, standingOf, suffixOf, withMarks } from './standing.ts';
 import { refusalToTake } from './takeover.ts';
 
 export interface Decision {
@@ -24,19 +24,19 @@ export interface Decision {
   claimed: boolean;
   finished?: Finished | undefined;
   /** Set for every step but `leave`. */
-  means?: Means;
+  means?: WriteInputs;
 }
 
-export interface Means {
+export interface WriteInputs {
   kind: Kind;
   /** The hash by which the manifest is known on this object. */
   hash: string;
   /** The manifest for a new object, or what a guest adds to a Namespace. */
   fresh: Draft;
   /** Undefined if there is no object yet. */
-  pair: Pair | undefined;
+  pair: DesiredAndLive | undefined;
   /** The manifest for that object, as it may stand after a write. */
-  pairWith(live: Live): Pair;
+  pairWith(live: Live): DesiredAndLive;
   comparison?: Comparison;
   /** Who made the drift. */
   culprit?: string;
@@ -51,11 +51,11 @@ export function absent({ identifier }: Wanted): Decision {
 }
 
 export async function examine(
-  site: Site,
+  site: ApplyContext,
   policy: Policy,
   wanted: Wanted,
   kind: Kind,
-  memory: Memory,
+  memory: PreviousState,
 ): Promise<Decision> {
   const { identifier } = wanted;
   const { type, comparisonOption, whenToTakeOver } = policy.applyStrategy;
@@ -65,10 +65,15 @@ export async function examine(
   if (wanted.refusal && !unchanged && !finished) throw wanted.refusal;
 
   const pair = live && pairOf(site, policy, wanted, kind, standing, live);
-  const pairWith = (object: Live): Pair => pairOf(site, policy, wanted, kind, standing, object, pair?.ignored);
+  const pairWith = (object: Live): DesiredAndLive =>
+    pairOf(site, policy, wanted, kind, standing, object, pair?.ignored);
   const fresh = withMarks(site, standing.manifest, stamp, []);
-  const means: Means = { kind, hash, fresh, pair, pairWith };
-  const decided = (step: Decision['step'], finding: Omit<Finding, 'identifier'>, more?: Partial<Means>): Decision => ({
+  const means: WriteInputs = { kind, hash, fresh, pair, pairWith };
+  const decided = (
+    step: Decision['step'],
+    finding: Omit<Finding, 'identifier'>,
+    more?: Partial<WriteInputs>,
+  ): Decision => ({
     step,
     finished,
     claimed: ours || (step !== 'leave' && step !== 'join') || Boolean(finished),
@@ -141,7 +146,7 @@ export async function examine(
 }
 
 /** Whoever changes a field becomes its owner. */
-function culpritOf(site: Site, live: Live, { changes }: Comparison): string {
+function culpritOf(site: ApplyContext, live: Live, { changes }: Comparison): string {
   const owners = changes.flatMap(({ path, actual }) => (actual === undefined ? [] : ownersOf(live, path)));
   const managers = new Set(owners.map(({ manager }) => manager).filter((manager) => manager !== managerOf(site)));
   return [...managers].sort().slice(0, 3).join(', ') || UNKNOWN_MANAGER;

@@ -1,6 +1,6 @@
 // How a long list of objects is worked through: a few at a time, and never into the deadline.
 import type { CallOptions, Kube } from '../../api/kube.ts';
-import type { Site } from '../context.ts';
+import type { ApplyContext } from '../context.ts';
 import type { Identifier } from '../manifests/identity.ts';
 import { rankOf } from '../manifests/order.ts';
 
@@ -29,7 +29,7 @@ export async function byRank<T extends { identifier: Identifier }, Result>(
 }
 
 /** A test that holds until that share of the time which is left now has been used. */
-export function forShareOfTime(site: Site, share: number): () => boolean {
+export function forShareOfTime(site: ApplyContext, share: number): () => boolean {
   const until = site.remainingMs() * (1 - share);
   return () => site.remainingMs() >= until;
 }
@@ -40,14 +40,14 @@ export class CutShort extends Error {
 }
 
 /** Aborts a little before the deadline, so that a slow admission webhook cannot take the pass's results with it. */
-export function cutOffFor(site: Site): { signal: AbortSignal } & Disposable {
+export function cutOffFor(site: ApplyContext): { signal: AbortSignal } & Disposable {
   const controller = new AbortController();
   const timer = setTimeout(() => controller.abort(new CutShort()), site.remainingMs() * 0.9);
   return { signal: controller.signal, [Symbol.dispose]: () => clearTimeout(timer) };
 }
 
 /** The site, with these options on each of the account's writes. */
-export function withCallOptions(site: Site, call: CallOptions): Site {
+export function withCallOptions(site: ApplyContext, call: CallOptions): ApplyContext {
   const kube = site.target.asAccount;
   const asAccount: Kube = {
     get: (kind, ref) => kube.get(kind, ref),
@@ -67,7 +67,7 @@ export function withCallOptions(site: Site, call: CallOptions): Site {
  * Yields each group in chunks that should take half the time left, and stops when not even a small one would fit. The
  * first always comes. A fifth of the time is left to whatever follows.
  */
-export function* whileThereIsTime<T>(site: Site, groups: readonly (readonly T[])[]): Generator<T[]> {
+export function* whileThereIsTime<T>(site: ApplyContext, groups: readonly (readonly T[])[]): Generator<T[]> {
   const reserve = site.remainingMs() / 5;
   let msEach = 0;
   for (const group of groups) {

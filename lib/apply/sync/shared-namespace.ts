@@ -3,8 +3,8 @@
 import { ApiError } from '../../api/errors.ts';
 import { ownerOf } from '../../api/key.ts';
 import type { Draft } from '../../api/object.ts';
-import { guestManagerOf, type Site } from '../context.ts';
-import { directChanges, type Pair } from '../diff/compare.ts';
+import { type ApplyContext, guestManagerOf } from '../context.ts';
+import { type DesiredAndLive, directChanges } from '../diff/compare.ts';
 import { droppedPlaces } from '../diff/dropped.ts';
 import { ownersOf, splitClaims } from '../diff/field-owners.ts';
 import { subsetAt } from '../diff/field-sets.ts';
@@ -21,7 +21,7 @@ export interface Visit {
 }
 
 /** A guest of the owner's own tenant may add labels and annotations. No guest changes a value that is not its own. */
-export function visitAsGuest(site: Site, pair: Pair): Visit {
+export function visitAsGuest(site: ApplyContext, pair: DesiredAndLive): Visit {
   const { identifier, live } = pair;
   const manager = guestManagerOf(site);
   const { labels, annotations } = pair.draft.metadata;

@@ -1,8 +1,8 @@
 // The marks that we leave on an object, and what they and our status say of it later. Pure.
 import { isOwnedBy, marked, ownerOf } from '../../api/key.ts';
 import type { Draft, Kind, Live } from '../../api/object.ts';
-import { isPassive, managerOf, type Policy, type Site } from '../context.ts';
-import type { Pair } from '../diff/compare.ts';
+import { type ApplyContext, isPassive, managerOf, type Policy } from '../context.ts';
+import type { DesiredAndLive } from '../diff/compare.ts';
 import { ownersOf } from '../diff/field-owners.ts';
 import { ignoredIn, sparing } from '../diff/ignore.ts';
 import { type Path, pointerOf, withValue } from '../diff/paths.ts';
@@ -17,7 +17,7 @@ const HASH_PATH = ['metadata', 'annotations', HASH_ANNOTATION];
 const SPARED_PATH = ['metadata', 'annotations', SPARED];
 
 /** What earlier passes have left in status about one object. */
-export interface Memory {
+export interface PreviousState {
   rollout?: Rollout | undefined;
   corrections?: Corrections | undefined;
   finished?: Finished | undefined;
@@ -40,11 +40,11 @@ export interface Standing {
 }
 
 export function standingOf(
-  site: Site,
+  site: ApplyContext,
   policy: Policy,
   wanted: Wanted,
   live: Live | undefined,
-  memory: Memory,
+  memory: PreviousState,
 ): Standing {
   const { identifier, draft, roundedHash } = wanted;
   const written = live?.metadata.annotations?.[HASH_ANNOTATION];
@@ -78,14 +78,14 @@ export function standingOf(
 
 /** `manifest` with our marks, and changed so that applying it leaves alone what is ignored, or filled in by others. */
 export function pairOf(
-  site: Site,
+  site: ApplyContext,
   policy: Policy,
   wanted: Wanted,
   kind: Kind,
   standing: Standing,
   live: Live,
   alsoSpared: readonly Path[] = [],
-): Pair {
+): DesiredAndLive {
   const { identifier, autoscaled } = wanted;
   const { manifest, stamp, ours, unchanged } = standing;
   const before = sparedIn(live.metadata);
@@ -102,7 +102,12 @@ export function pairOf(
   return { identifier, kind, draft, live, ignored, ours, autoscaled };
 }
 
-export function withMarks({ owner }: Site, draft: Draft, stamp: string, spared: readonly Path[] | undefined): Draft {
+export function withMarks(
+  { owner }: ApplyContext,
+  draft: Draft,
+  stamp: string,
+  spared: readonly Path[] | undefined,
+): Draft {
   const stamped = withValue({ ...draft, metadata: marked(draft.metadata, owner) }, HASH_PATH, stamp);
   return withValue(stamped, SPARED_PATH, spared && JSON.stringify(spared.map(pointerOf)));
 }

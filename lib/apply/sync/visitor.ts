@@ -1,13 +1,20 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { ApiError, isStatus, messageOf, PermanentError } from '../../api/errors.ts';
-import { isPassive, namespaceState, type Policy, type Site, terminatingError, throwIfGeneral } from '../context.ts';
-import { definedBy, describe, groupKindOf, type Identifier, isBuiltIn } from '../manifests/identity.ts';
+import {
+  type ApplyContext,
+  isPassive,
+  namespaceState,
+  type Policy,
+  terminatingError,
+  throwIfGeneral,
+} from '../context.ts';
+import { definedBy, describeIdentifier, groupKindOf, type Identifier, isBuiltIn } from '../manifests/identity.ts';
 import type { Item, Wanted } from '../manifests/plan.ts';
 import type { Finding } from '../status/finding.ts';
 import { act } from './act.ts';
 import { absent, type Decision, examine } from './examine.ts';
 import { withCallOptions } from './pace.ts';
-import type { Memory } from './standing.ts';
+import type { PreviousState } from './standing.ts';
 import { wasReplaced } from './write/fallback.ts';
 
 /** For a CRD to be served, and for a change of schema or of rights to take effect. */
@@ -19,7 +26,7 @@ const RACE_PAUSE_MS = 50;
 
 /** Examines and writes single objects, and turns whatever goes wrong with one into its finding. */
 export class Visitor {
-  readonly #site: Site;
+  readonly #site: ApplyContext;
   readonly #policy: Policy;
   readonly #cutOff: AbortSignal;
   /** When this pass wrote the CRD of a kind, or under `rights` a role or binding. */
@@ -27,13 +34,13 @@ export class Visitor {
   readonly #warnings = new Map<Item, Set<string>>();
 
   /** A write that `cutOff` ends gives a finding whose error is `CutShort`. */
-  constructor(site: Site, policy: Policy, cutOff: AbortSignal) {
+  constructor(site: ApplyContext, policy: Policy, cutOff: AbortSignal) {
     this.#site = site;
     this.#policy = policy;
     this.#cutOff = cutOff;
   }
 
-  async decide(item: Item, memory: Memory): Promise<Decision> {
+  async decide(item: Item, memory: PreviousState): Promise<Decision> {
     const { identifier } = item;
     if (item.error !== undefined) return { step: 'leave', claimed: false, finding: { identifier, error: item.error } };
     for (let races = 0; ; races++) {
@@ -50,7 +57,7 @@ export class Visitor {
     }
   }
 
-  async carryOut(item: Item, memory: Memory, first: Decision): Promise<Finding> {
+  async carryOut(item: Item, memory: PreviousState, first: Decision): Promise<Finding> {
     if (item.error !== undefined) return first.finding;
     const { identifier } = item;
     let decision = first;
@@ -64,7 +71,7 @@ export class Visitor {
         if (decision.step !== 'leave') {
           const enabled = identifier.group === 'rbac.authorization.k8s.io' ? 'rights' : definedBy(item.draft);
           if (enabled) this.#written.set(enabled, performance.now());
-          const message = `${describe(identifier)}: ${warnings.join('; ')}`;
+          const message = `${describeIdentifier(identifier)}: ${warnings.join('; ')}`;
           if (warnings.length > 0) this.#site.event({ type: 'Warning', reason: 'ServerWarning', message });
         }
         if (item.refusal && finding.error === undefined)
@@ -85,13 +92,13 @@ export class Visitor {
     return true;
   }
 
-  #siteFor(item: Item): Site {
+  #siteFor(item: Item): ApplyContext {
     const warnings = this.#warnings.get(item) ?? new Set();
     this.#warnings.set(item, warnings);
     return withCallOptions(this.#site, { signal: this.#cutOff, onWarning: (text) => warnings.add(text) });
   }
 
-  async #examine(wanted: Wanted, memory: Memory): Promise<Decision> {
+  async #examine(wanted: Wanted, memory: PreviousState): Promise<Decision> {
     const { identifier, draft } = wanted;
     const { asController, cluster } = this.#site.target;
     const coming = this.#written.has(groupKindOf(identifier));
@@ -122,7 +129,7 @@ export class Visitor {
 }
 
 /** A refusal in a namespace is often the namespace's fault, and an invalid manifest is not worth a retry. */
-async function explained(site: Site, identifier: Identifier, error: unknown): Promise<unknown> {
+async function explained(site: ApplyContext, identifier: Identifier, error: unknown): Promise<unknown> {
   throwIfGeneral(site, error);
   const { namespace } = identifier;
   if (isStatus(error, 400, 413, 422)) {

@@ -1,7 +1,7 @@
 import { findCondition } from '../../api/conditions.ts';
 import { ConfigMap, Deployment } from '../../api/kinds.ts';
 import { counted } from '../../api/values/text.ts';
-import { workLane } from '../../queue/names.ts';
+import { workQueues } from '../../queue/names.ts';
 import { ResourceBinding } from '../../reconcilers/resource-binding/resource.ts';
 import { Work } from '../../reconcilers/work/resource.ts';
 import { APP, bindingOf, REPLICAS, rightsOf } from './app.ts';
@@ -30,7 +30,7 @@ export async function tour(stage: Stage): Promise<void> {
   const runs = async (cluster: string, replicas: number): Promise<boolean> =>
     (await stage.kube(cluster).get(Deployment, app))?.status?.availableReplicas === replicas;
   const letters = async (): Promise<number> =>
-    (await stack.sqs.state(workLane(stack.settings.name, 'work').deadLetters)).visible;
+    (await stack.sqs.state(workQueues(stack.settings.name, 'work').deadLetters)).visible;
   const showStatus = (): Promise<string> => stage.run(`outrigger status -n ${namespace}`);
 
   stage.step(`1. Place: one ResourceBinding rolls an app out to ${counted(clusters.length, 'cluster')}`);

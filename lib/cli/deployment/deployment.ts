@@ -16,7 +16,7 @@ export interface DeploymentOptions {
 /** What every AWS client of a command is made with. */
 export type AwsChoice = Pick<DeploymentOptions, 'profile' | 'region'>;
 
-export interface Deployment {
+export interface OpenDeployment {
   /** Names it to a person, so that nobody acts on the wrong one unawares. */
   title: string;
   settings: Settings;
@@ -29,7 +29,7 @@ export interface Deployment {
 }
 
 /** By `--stack`, else by the file in `OUTRIGGER_SETTINGS`, else by `OUTRIGGER_STACK`. */
-export async function openDeployment({ stack, profile, region }: DeploymentOptions): Promise<Deployment> {
+export async function openDeployment({ stack, profile, region }: DeploymentOptions): Promise<OpenDeployment> {
   const { OUTRIGGER_SETTINGS: file, OUTRIGGER_STACK } = process.env;
   const stackName = stack ?? (file ? undefined : OUTRIGGER_STACK);
   const aws = { profile, region };

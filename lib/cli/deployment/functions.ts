@@ -1,12 +1,12 @@
 import { InvokeCommand, LambdaClient } from '@aws-sdk/client-lambda';
 import { partName } from '../../deploy/names.ts';
-import type { Functions } from '../../doctor/findings.ts';
-import type { Deployment } from './deployment.ts';
+import type { FunctionClient } from '../../doctor/findings.ts';
+import type { OpenDeployment } from './deployment.ts';
 
 /** A function's own time-out, by default, and a cold start. */
 const TIMEOUT_MS = 75_000;
 
-export function functionsOf({ settings, aws }: Deployment, timeoutMs: number = TIMEOUT_MS): Functions {
+export function functionsOf({ settings, aws }: OpenDeployment, timeoutMs: number = TIMEOUT_MS): FunctionClient {
   const client = new LambdaClient({ ...aws });
   const nameOf = (part: string): string => partName(settings.name, part);
   return {

@@ -1,15 +1,15 @@
 // The names that a person types, held against what the deployment has.
 import { DNS_SUBDOMAIN, groupOf } from '../../api/object.ts';
-import type { Outline } from '../../api/reconciler.ts';
+import type { ReconcilerOutline } from '../../api/reconciler.ts';
 import type { Settings } from '../../core/settings.ts';
 import { UsageError } from '../arguments.ts';
 
 /** Reads `KIND/NAME`. KIND is spelt as for `kubectl`, or is a reconciler's name. */
-export function objectNamed({ reconcilers }: Settings, text: string): { outline: Outline; name: string } {
+export function objectNamed({ reconcilers }: Settings, text: string): { outline: ReconcilerOutline; name: string } {
   const [kind = '', name = '', ...rest] = text.split('/');
   if (rest.length > 0 || name.length > 253 || !DNS_SUBDOMAIN.test(name))
     throw new UsageError(`"${text}" is not KIND/NAME. Write it like work/shop, and give the namespace with -n.`);
-  const spellings = ({ name: reconciler, resource }: Outline): string[] => [
+  const spellings = ({ name: reconciler, resource }: ReconcilerOutline): string[] => [
     reconciler,
     ...[resource.kind.toLowerCase(), resource.plural].flatMap((word) => [word, `${word}.${groupOf(resource)}`]),
   ];

@@ -3,8 +3,8 @@ import { basename, dirname } from 'node:path';
 import { ConfigError } from '../../api/errors.ts';
 import { API_VERSION } from '../../api/object.ts';
 import { shellWord } from '../../api/values/text.ts';
-import { itemsOf } from '../../apply/manifests/manifest.ts';
-import { isFields, type Located, readDocuments, type Warn } from '../../kube/yaml/read.ts';
+import { itemsOfList } from '../../apply/manifests/manifest.ts';
+import { isMapping, type Located, readDocuments, type Warn } from '../../kube/yaml/read.ts';
 import type { InputFile } from './files.ts';
 
 const KIND = /^[A-Za-z][A-Za-z0-9-]*$/;
@@ -49,7 +49,7 @@ function* opened({ value, where }: Located): Generator<Located<FileObject>> {
     }
     return;
   }
-  if (!isFields(value)) {
+  if (!isMapping(value)) {
     throw new ConfigError(`${where}: this is not a Kubernetes object. Remove it, or make it a comment with #.`);
   }
   const missing = ['apiVersion', 'kind'].filter((field) => typeof value[field] !== 'string' || !value[field]);
@@ -66,12 +66,12 @@ function* opened({ value, where }: Located): Generator<Located<FileObject>> {
   if (object.kind === 'List' && object.items && !Array.isArray(object.items)) {
     throw new ConfigError(`${where}: items must be a list. Begin each with a dash.`);
   }
-  const items = itemsOf(object);
+  const items = itemsOfList(object);
   if (items) yield* opened({ value: items, where });
   else yield { value: object, where };
 }
 
 /** Helm may print this ahead of the manifests, when it has fetched the chart from a registry. */
 function isPullNotice(value: unknown): boolean {
-  return isFields(value) && Object.keys(value).join() === 'Pulled,Digest';
+  return isMapping(value) && Object.keys(value).join() === 'Pulled,Digest';
 }

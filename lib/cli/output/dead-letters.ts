@@ -1,7 +1,7 @@
 // Dead letters as a person reads them. Not a table: the error is what people came for, and it may be several lines with
 // a command to copy.
 import { bounded, counted, oneLine } from '../../api/values/text.ts';
-import { byCause, type DeadLetterRow, type Letter } from '../../queue/dead-letters/summary.ts';
+import { byCause, type DeadLetterMessage, type DeadLetterRow } from '../../queue/dead-letters/summary.ts';
 
 /** Any more, and one common cause would push the rare ones off the screen. */
 const OBJECTS_PER_CAUSE = 10;
@@ -24,7 +24,7 @@ function describeCause(rows: DeadLetterRow[]): string {
   ].join('\n');
 }
 
-export function describeObject({ row, letters }: { row: DeadLetterRow; letters: Letter[] }): string {
+export function describeObject({ row, letters }: { row: DeadLetterRow; letters: DeadLetterMessage[] }): string {
   const messages = letters
     .map(messageIn)
     .map(
@@ -33,7 +33,11 @@ export function describeObject({ row, letters }: { row: DeadLetterRow; letters: 
   return [headingOf(row), indented(bounded(row.error, 10_000)), ...messages].join('\n');
 }
 
-export function messageIn({ message, queue, sentAt }: Letter): Record<'id' | 'queue' | 'sentAt' | 'body', string> {
+export function messageIn({
+  message,
+  queue,
+  sentAt,
+}: DeadLetterMessage): Record<'id' | 'queue' | 'sentAt' | 'body', string> {
   return { id: message.MessageId ?? '', queue, sentAt: new Date(sentAt).toISOString(), body: message.Body ?? '' };
 }
 

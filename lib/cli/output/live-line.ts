@@ -4,9 +4,9 @@ import { oneLine } from '../../api/values/text.ts';
 import { thrownAt } from '../../local/thrown-at.ts';
 import { THREW } from '../../runtime/reconcile/attempt.ts';
 import { RECONCILED } from '../../runtime/reconcile/batch.ts';
-import type { Report } from '../../runtime/reconcile/reconcile-key.ts';
+import type { ReconcileReport } from '../../runtime/reconcile/reconcile-key.ts';
 
-type LogLine = Partial<Key & Report> & {
+type LogLine = Partial<Key & ReconcileReport> & {
   message?: string;
   level?: string;
   causes?: string[];
@@ -15,7 +15,7 @@ type LogLine = Partial<Key & Report> & {
   error?: { name?: string; message?: string; stack?: string };
 };
 
-const LOOKS: Record<Report['outcome'], [word: string, colour: Parameters<typeof styleText>[0]]> = {
+const LOOKS: Record<ReconcileReport['outcome'], [word: string, colour: Parameters<typeof styleText>[0]]> = {
   ready: ['ready', 'green'],
   waiting: ['waiting', 'cyan'],
   failed: ['failed', 'yellow'],

@@ -3,7 +3,7 @@ import { Lease } from '../../api/kinds.ts';
 import { type Draft, type Kind, resourceName, splitApiVersion } from '../../api/object.ts';
 import { ADMISSION_PROBE, type Settings, SYSTEM_NAMESPACE } from '../../core/settings.ts';
 import { VERSION } from '../../core/version.ts';
-import { type Source, sourcesOf } from '../../events/rules.ts';
+import { type EventSource, eventSourcesOf } from '../../events/rules.ts';
 import { isAdmitted, PROBE_ANNOTATIONS } from '../../events/webhook/admission.ts';
 import { routeOf } from '../../events/webhook/sender.ts';
 import { manifest } from './objects.ts';
@@ -28,12 +28,12 @@ const TIMEOUT_SECONDS = 2;
 
 type Watched = Pick<Settings, 'reconcilers' | 'hub'>;
 
-function sourcesIn({ reconcilers, hub }: Watched): Source[] {
+function sourcesIn({ reconcilers, hub }: Watched): EventSource[] {
   // Which kinds are followed does not depend on the cluster.
-  return sourcesOf(reconcilers, { cluster: hub, hub });
+  return eventSourcesOf(reconcilers, { cluster: hub, hub });
 }
 
-function namesOf(sources: readonly Source[]): string[] {
+function namesOf(sources: readonly EventSource[]): string[] {
   return [...new Set(sources.map(({ kind }) => resourceName(kind)))];
 }
 

@@ -2,7 +2,7 @@
 import { ClusterRole, Secret, ServiceAccount } from '../../api/kinds.ts';
 import { type Draft, groupOf, resourceName } from '../../api/object.ts';
 import type { Reconciler, Rule } from '../../api/reconciler.ts';
-import { partsOf, rbacOf, type Subject } from '../../core/rbac.ts';
+import { partsOf, type RoleSubject, rbacOf } from '../../core/rbac.ts';
 import { type Settings, SYSTEM_NAMESPACE } from '../../core/settings.ts';
 import { Operation, WORKER_RULES } from '../../reconcilers/operation/resource.ts';
 import type { Deployer } from '../config/schema.ts';
@@ -14,7 +14,7 @@ export const FUNCTIONS_ACCOUNT = { namespace: SYSTEM_NAMESPACE, name: 'outrigger
 
 /** On EKS each function is in a group of its own. Elsewhere they share the one identity that a kubeconfig holds. */
 export function functionRoles(reconcilers: readonly Reconciler[], settings: Settings, isEks: boolean): Draft[] {
-  const subjectOf = (part: string): Subject =>
+  const subjectOf = (part: string): RoleSubject =>
     isEks ? { kind: 'Group', name: partName(settings.name, part) } : { kind: 'ServiceAccount', ...FUNCTIONS_ACCOUNT };
   const roles = partsOf(reconcilers)
     .filter(({ name }) => name !== 'forwarder')
@@ -42,7 +42,7 @@ export function deployerRoles(deployers: readonly Deployer[]): Draft[] {
   const accounts = Map.groupBy(deployers, ({ namespace, serviceAccount }) => `${namespace}:${serviceAccount}`);
   return [...accounts].flatMap(([account, entries]) => {
     const [namespace = '', name = ''] = account.split(':');
-    const subject: Subject = { kind: 'ServiceAccount', namespace, name };
+    const subject: RoleSubject = { kind: 'ServiceAccount', namespace, name };
     const rules = entries.flatMap((entry) => entry.rules ?? []);
     // A binding's role cannot be changed, so the role is part of its name.
     const bindings = [...new Set(entries.flatMap(({ clusterRole }) => clusterRole ?? []))].map((role) => {

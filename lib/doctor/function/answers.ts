@@ -5,10 +5,10 @@ import type { Reconciler } from '../../api/reconciler.ts';
 import type { Instance } from '../../api/resource.ts';
 import { PAUSED_ANNOTATION } from '../../core/status.ts';
 import { VERSION } from '../../core/version.ts';
-import { metadataPages } from '../../kube/client/pages.ts';
+import { listMetadataPages } from '../../kube/client/pages.ts';
 import { type Cluster, clustersOf } from '../../kube/cluster.ts';
-import { wakeOf } from '../../queue/message.ts';
-import { accepted, SendError } from '../../queue/outbox.ts';
+import { requestFor } from '../../queue/message.ts';
+import { requireAccepted, SendError } from '../../queue/outbox.ts';
 import type { Environment } from '../../runtime/environment.ts';
 import { type Examination, examine } from './examination.ts';
 import { launchProbe, type Route, readProbe } from './probe.ts';
@@ -49,7 +49,10 @@ type Clusters = { clusters: string[] };
 const ROUSE_LIMIT = 500;
 
 const ANSWERS = {
-  async describe(_: object, { environment: { settings, brake }, reconciler, signal }: Asked): Promise<Description> {
+  async describe(
+    _: object,
+    { environment: { settings, fleetPause: brake }, reconciler, signal }: Asked,
+  ): Promise<Description> {
     return {
       version: VERSION,
       clusters: settings.clusters.map(({ name }) => name),
@@ -97,13 +100,13 @@ const ANSWERS = {
     let room = ROUSE_LIMIT;
     return inEach(clusters, environment.clusters, async (cluster) => {
       for (const { name: reconciler, resource } of environment.settings.reconcilers) {
-        for await (const { items } of metadataPages(cluster.connection, resource, {}, signal)) {
+        for await (const { items } of listMetadataPages(cluster.connection, resource, {}, signal)) {
           const chosen = items.slice(0, room);
           room -= chosen.length;
           const wakes = chosen.map(({ metadata: { namespace = '', name } }) =>
-            wakeOf({ reconciler, cluster: cluster.name, namespace, name }, 'manual'),
+            requestFor({ reconciler, cluster: cluster.name, namespace, name }, 'manual'),
           );
-          await accepted(environment.outbox.wake(wakes, signal));
+          await requireAccepted(environment.outbox.enqueue(wakes, signal));
           if (chosen.length < items.length) return false;
         }
       }

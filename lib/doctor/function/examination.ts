@@ -2,7 +2,7 @@
 import { crdOf } from '../../api/crd.ts';
 import { messageOf } from '../../api/errors.ts';
 import { type Kind, resourceName } from '../../api/object.ts';
-import type { Outline, Reconciler } from '../../api/reconciler.ts';
+import type { Reconciler, ReconcilerOutline } from '../../api/reconciler.ts';
 import type { Resource } from '../../api/resource.ts';
 import type { Cluster } from '../../kube/cluster.ts';
 import type { Environment } from '../../runtime/environment.ts';
@@ -81,6 +81,6 @@ async function examineHeartbeat(
   return { ageMs: now() - heartbeat.at, version: heartbeat.version, unwatched: [...unwatched] };
 }
 
-function kindsOf({ resource, children, watches }: Outline): Kind[] {
+function kindsOf({ resource, children, watches }: ReconcilerOutline): Kind[] {
   return [resource, ...children, ...watches.map(({ kind }) => kind)];
 }

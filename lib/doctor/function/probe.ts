@@ -5,8 +5,8 @@ import { type Key, marked } from '../../api/key.ts';
 import { ConfigMap } from '../../api/kinds.ts';
 import { PROBE } from '../../core/settings.ts';
 import type { Cluster } from '../../kube/cluster.ts';
-import { timerOf, type Wake } from '../../queue/message.ts';
-import { accepted } from '../../queue/outbox.ts';
+import { type ReconcileRequest, timerFor } from '../../queue/message.ts';
+import { requireAccepted } from '../../queue/outbox.ts';
 import type { Environment } from '../../runtime/environment.ts';
 
 /** Straight to a work queue, by way of the timer queue and the relay, or as a change in the cluster. */
@@ -37,7 +37,7 @@ export async function launchProbe(
   const kube = cluster.client({ signal, fieldManager: 'outrigger:doctor' });
   await kube.apply(ConfigMap, { metadata: marked(PROBE, key), data: { launched: token } });
   if (route === 'timer')
-    await accepted(outbox.delay([{ ...timerOf(key, 'manual', now()), probe: token }], now(), signal));
+    await requireAccepted(outbox.delay([{ ...timerFor(key, 'manual', now()), probe: token }], now(), signal));
   return token;
 }
 
@@ -45,7 +45,7 @@ export async function launchProbe(
 export async function stampProbe(
   { telemetry }: Environment,
   cluster: Cluster,
-  wake: Wake,
+  wake: ReconcileRequest,
   signal: AbortSignal,
 ): Promise<void> {
   const kube = cluster.client({ signal });

@@ -1,22 +1,22 @@
 import type { Log } from '../../api/context.ts';
 import { resourceName } from '../../api/object.ts';
-import type { Outline } from '../../api/reconciler.ts';
+import type { ReconcilerOutline } from '../../api/reconciler.ts';
 import { VERSION } from '../../core/version.ts';
 import type { Cluster } from '../../kube/cluster.ts';
-import { pause } from '../../kube/sleep.ts';
+import { sleepUnlessAborted } from '../../kube/sleep.ts';
 import { MetadataWatch, type WatchState } from '../../kube/watch.ts';
 import { FORMAT_VERSION } from '../../queue/message.ts';
 import type { Outbox } from '../../queue/outbox.ts';
 import { References } from '../references.ts';
-import { type Sighting, type Source, sourcesOf, wokenBy } from '../rules.ts';
+import { type EventSource, eventSourcesOf, keysToReconcile, type Observation } from '../rules.ts';
 import { Pacer } from './pacer.ts';
 
 export interface ForwarderOptions {
   cluster: Cluster;
   hub: string;
-  reconcilers: readonly Outline[];
+  reconcilers: readonly ReconcilerOutline[];
   /** SQS itself, or anything that answers for it. */
-  outbox: Pick<Outbox, 'wake' | 'heartbeat'>;
+  outbox: Pick<Outbox, 'enqueue' | 'heartbeat'>;
   log: Log;
   /** @default 60_000 */
   heartbeatEveryMs?: number;
@@ -24,7 +24,7 @@ export interface ForwarderOptions {
   renewSeconds?: number;
 }
 
-export interface Health {
+export interface ForwarderHealth {
   /** Every watch is open or its kind is not served, and SQS took the latest send. */
   ready: boolean;
   watches: ({ resource: string } & WatchState)[];
@@ -42,29 +42,29 @@ const DRAIN_MS = 10_000;
 export class Forwarder {
   readonly #options: ForwarderOptions;
   readonly #pacer: Pacer;
-  readonly #watches: { source: Source; watch: MetadataWatch<Sighting>; tried: Promise<void> }[];
+  readonly #watches: { source: EventSource; watch: MetadataWatch<Observation>; tried: Promise<void> }[];
   #heartbeatError: string | undefined;
 
   constructor(options: ForwarderOptions) {
     const { cluster, hub, reconcilers, log, renewSeconds } = options;
     this.#options = options;
     this.#pacer = new Pacer(async (wakes) => {
-      const refusals = await options.outbox.wake(wakes);
+      const refusals = await options.outbox.enqueue(wakes);
       const refusal = refusals.find(Boolean);
       if (refusal && refusal !== this.#pacer.refusal)
         log.warn('Keys stay pending until SQS accepts them', { detail: refusal });
       return refusals;
     });
     const references = new References();
-    this.#watches = sourcesOf(reconcilers, { cluster: cluster.name, hub }).map((source) => {
+    this.#watches = eventSourcesOf(reconcilers, { cluster: cluster.name, hub }).map((source) => {
       const tried = Promise.withResolvers<void>();
       const watch = new MetadataWatch(cluster, {
         kind: source.kind,
         selector: { labelSelector: source.labelSelector },
         renewSeconds,
-        summarize: source.sight,
+        summarize: source.observe,
         observe: (before, after) => {
-          for (const key of [...wokenBy(before, after), ...references.observe(before, after)])
+          for (const key of [...keysToReconcile(before, after), ...references.observe(before, after)])
             this.#pacer.touch(key, source.cause);
         },
         onState: (state) => {
@@ -78,7 +78,7 @@ export class Forwarder {
     });
   }
 
-  health(): Health {
+  health(): ForwarderHealth {
     const sendError = this.#pacer.refusal ?? this.#heartbeatError;
     const watches = this.#watches.map(({ source, watch }) => ({ resource: resourceName(source.kind), ...watch.state }));
     return { ready: this.#isWatching() && !sendError, watches, pending: this.#pacer.pending, sendError };
@@ -86,7 +86,7 @@ export class Forwarder {
 
   /** Runs until `signal` aborts, then sends what is pending. Resolves to the number of keys that it could not send. */
   async run(signal: AbortSignal): Promise<number> {
-    const start = (cause: Source['cause']): { running: Promise<void>; tried: Promise<void> }[] =>
+    const start = (cause: EventSource['cause']): { running: Promise<void>; tried: Promise<void> }[] =>
       this.#watches
         .filter(({ source }) => source.cause === cause)
         .map(({ watch, tried }) => ({ running: watch.run(signal), tried }));
@@ -119,7 +119,7 @@ export class Forwarder {
         [this.#heartbeatError] = await outbox.heartbeat(reconcilers[0].name, heartbeat, signal);
         sent = !this.#heartbeatError;
       }
-      await pause(sent ? heartbeatEveryMs : Math.min(heartbeatEveryMs, 1000), signal);
+      await sleepUnlessAborted(sent ? heartbeatEveryMs : Math.min(heartbeatEveryMs, 1000), signal);
     }
   }
 }

@@ -1,13 +1,13 @@
 import { once } from 'node:events';
 import { createServer, type Server } from 'node:http';
 import { ConfigError, messageOf } from '../../api/errors.ts';
-import type { Health } from './forwarder.ts';
+import type { ForwarderHealth } from './forwarder.ts';
 
 /**
  * `/healthz` answers 200 as long as the process does: a restart mends neither a cluster nor SQS, and would drop the
  * pending keys. `/readyz` answers 200 or 503. Both bodies say how each watch is doing.
  */
-export async function serveHealth(health: () => Health, host: string, port: number): Promise<Server> {
+export async function serveHealth(health: () => ForwarderHealth, host: string, port: number): Promise<Server> {
   const server = createServer((request, response) => {
     const [path] = (request.url ?? '').split('?');
     if (path !== '/healthz' && path !== '/readyz') {

@@ -1,5 +1,5 @@
 import { type Key, keyText } from '../../api/key.ts';
-import { type Wake, wakeOf } from '../../queue/message.ts';
+import { type ReconcileRequest, requestFor } from '../../queue/message.ts';
 import type { Refusals } from '../../queue/outbox.ts';
 import { BATCH_LIMIT } from '../../queue/sqs.ts';
 
@@ -31,7 +31,7 @@ const MAX_PAUSE_MS = 5000;
  * after it and that SQS accepts, so the last is never lost. Memory is one entry per key, however long SQS is away.
  */
 export class Pacer {
-  readonly #send: (wakes: Wake[]) => Promise<Refusals>;
+  readonly #send: (wakes: ReconcileRequest[]) => Promise<Refusals>;
   readonly #entries = new Map<string, Entry>();
   readonly #ready = new Set<Entry>();
   #inFlight = 0;
@@ -42,7 +42,7 @@ export class Pacer {
   #refusal: string | undefined;
 
   /** `send` must not reject. */
-  constructor(send: (wakes: Wake[]) => Promise<Refusals>) {
+  constructor(send: (wakes: ReconcileRequest[]) => Promise<Refusals>) {
     this.#send = send;
   }
 
@@ -126,7 +126,7 @@ export class Pacer {
       entry.sending = true;
     }
     this.#inFlight++;
-    const refusals = await this.#send(batch.map(({ key }, index) => wakeOf(key, causes[index] ?? 'change')));
+    const refusals = await this.#send(batch.map(({ key }, index) => requestFor(key, causes[index] ?? 'change')));
     this.#inFlight--;
 
     this.#refusal = refusals.find(Boolean);

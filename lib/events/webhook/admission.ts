@@ -7,8 +7,8 @@ import { groupOf, type Kind, resourceName } from '../../api/object.ts';
 import { fieldManagerOf } from '../../api/reconciler.ts';
 import { FALLBACK_PERIOD_MS, nextSlot } from '../../core/schedule.ts';
 import { ADMISSION_PROBE } from '../../core/settings.ts';
-import { type Heartbeat, type Timer, timerOf } from '../../queue/message.ts';
-import { type Sighting, type Source, wokenBy } from '../rules.ts';
+import { type Heartbeat, type Timer, timerFor } from '../../queue/message.ts';
+import { type EventSource, keysToReconcile, type Observation } from '../rules.ts';
 import { heartbeatOf, reportSchema } from './batch.ts';
 import { decodeBody } from './request.ts';
 
@@ -58,7 +58,7 @@ export function allowed({ uid }: Review, warnings: string[] = []): object {
 }
 
 /** A review carries whole objects out of the cluster: so only our own kinds and labelled objects, and no Secret. */
-export function isAdmitted({ kind, cause, labelSelector }: Source): boolean {
+export function isAdmitted({ kind, cause, labelSelector }: EventSource): boolean {
   return resourceName(kind) !== resourceName(Secret) && (cause === 'change' || labelSelector !== undefined);
 }
 
@@ -66,18 +66,18 @@ export function isAdmitted({ kind, cause, labelSelector }: Source): boolean {
  * Two timers for each key, since the write is not yet stored: one in a second or two, and one for when it must be.
  * Both are on the object's own grid, so that the timers of a burst of writes merge.
  */
-export function timersFor(review: Review, sources: readonly Source[], now: number): Timer[] {
+export function timersFor(review: Review, sources: readonly EventSource[], now: number): Timer[] {
   if (review.dryRun || changesNothing(review)) return [];
   const woken = sources
     .filter((source) => isAdmitted(source) && isAbout(review, source.kind))
     .flatMap((source) =>
-      wokenBy(sightOf(source, review.oldObject, 'before'), sightOf(source, review.object, 'after'))
+      keysToReconcile(sightOf(source, review.oldObject, 'before'), sightOf(source, review.object, 'after'))
         .filter((key) => parseKey(keyText(key)) && !(source.cause === 'child' && isOwnersWrite(review, key)))
         .map((key) => [keyText(key), { key, cause: source.cause }] as const),
     );
   return [...new Map(woken).values()].flatMap(({ key, cause }) => [
-    timerOf(key, cause, nextSlot(key, 1000, now)),
-    timerOf(key, cause, nextSlot(key, FALLBACK_PERIOD_MS, now + COMMITTED_AFTER_MS)),
+    timerFor(key, cause, nextSlot(key, 1000, now)),
+    timerFor(key, cause, nextSlot(key, FALLBACK_PERIOD_MS, now + COMMITTED_AFTER_MS)),
   ]);
 }
 
@@ -98,10 +98,14 @@ function isAbout({ resource }: Review, kind: Kind<unknown>): boolean {
 }
 
 /** The new object has no `resourceVersion` of its own yet, so each side is given one. */
-function sightOf(source: Source, object: Reviewed | null | undefined, resourceVersion: string): Sighting | undefined {
+function sightOf(
+  source: EventSource,
+  object: Reviewed | null | undefined,
+  resourceVersion: string,
+): Observation | undefined {
   if (!object || (source.labelSelector && object.metadata.labels?.[source.labelSelector] === undefined))
     return undefined;
-  return source.sight({ ...object.metadata, resourceVersion });
+  return source.observe({ ...object.metadata, resourceVersion });
 }
 
 /** Such a write is reviewed but never stored. To wake for it would make a loop of every reconcile that repeats one. */

@@ -8,8 +8,8 @@ import {
   SIGNATURE_HEADER,
   signatureOf,
   TOLERANCE_SECONDS,
+  type TokenPurpose,
   tokenOf,
-  type Use,
 } from './token.ts';
 
 export interface Gate {
@@ -18,7 +18,7 @@ export interface Gate {
   now(): number;
 }
 
-export async function byToken(gate: Gate, token: string, use: Use): Promise<string> {
+export async function byToken(gate: Gate, token: string, use: TokenPurpose): Promise<string> {
   const cluster = clusterOfToken(token);
   if (cluster && (await accepts(gate, cluster, use, (expected) => isSame(expected, token)))) return cluster;
   const command = use === 'wake' ? 'token' : 'manifests';
@@ -43,7 +43,12 @@ export async function bySignature(gate: Gate, { headers, body }: WebhookRequest)
 }
 
 /** A cluster that the deployment does not have gets the same answer as a wrong token, and costs no look-up. */
-async function accepts(gate: Gate, cluster: string, use: Use, fits: (token: string) => boolean): Promise<boolean> {
+async function accepts(
+  gate: Gate,
+  cluster: string,
+  use: TokenPurpose,
+  fits: (token: string) => boolean,
+): Promise<boolean> {
   if (!gate.settings.clusters.some(({ name }) => name === cluster)) return false;
   return gate.keyring.accepts(cluster, (secret) => fits(tokenOf(secret, cluster, use)));
 }

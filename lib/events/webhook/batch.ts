@@ -1,8 +1,8 @@
 // What a forwarder posts. Each message is built anew, so that no field of a timer or a dead letter can ride along.
 import * as z from 'zod';
 import { type Key, keyText, marked, parseKey } from '../../api/key.ts';
-import { FORMAT_VERSION, type Heartbeat, type Wake, wakeOf } from '../../queue/message.ts';
-import { type Source, wokenBy } from '../rules.ts';
+import { FORMAT_VERSION, type Heartbeat, type ReconcileRequest, requestFor } from '../../queue/message.ts';
+import { type EventSource, keysToReconcile } from '../rules.ts';
 import { decodeBody } from './request.ts';
 
 const MAX_MESSAGES = 100;
@@ -38,16 +38,16 @@ export function heartbeatOf(cluster: string, { version, watching }: z.output<typ
 }
 
 /** A heartbeat is `cluster`'s, whatever it says. Throws a 400. */
-export function decodeBatch(body: Uint8Array, cluster: string): (Wake | Heartbeat)[] {
+export function decodeBatch(body: Uint8Array, cluster: string): (ReconcileRequest | Heartbeat)[] {
   return decodeBody(body, batchSchema, 'a batch of messages').messages.map((message) =>
-    message.type === 'wake' ? wakeOf(message, message.cause) : heartbeatOf(cluster, message),
+    message.type === 'wake' ? requestFor(message, message.cause) : heartbeatOf(cluster, message),
   );
 }
 
 /** Whether a forwarder with these sources could wake the key. It shows them an object of that name, with that mark. */
-export function couldWake(sources: readonly Source[], key: Key): boolean {
+export function couldWake(sources: readonly EventSource[], key: Key): boolean {
   const metadata = marked({ namespace: key.namespace, name: key.name, uid: '', resourceVersion: '' }, key);
   return sources.some((source) =>
-    wokenBy(undefined, source.sight(metadata)).some((woken) => keyText(woken) === keyText(key)),
+    keysToReconcile(undefined, source.observe(metadata)).some((woken) => keyText(woken) === keyText(key)),
   );
 }

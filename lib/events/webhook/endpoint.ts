@@ -3,9 +3,9 @@ import type { Log } from '../../api/context.ts';
 import { messageOf } from '../../api/errors.ts';
 import { keyText } from '../../api/key.ts';
 import type { Settings } from '../../core/settings.ts';
-import { type Heartbeat, type Wake, wakeOf } from '../../queue/message.ts';
+import { type Heartbeat, type ReconcileRequest, requestFor } from '../../queue/message.ts';
 import type { Outbox, Refusals } from '../../queue/outbox.ts';
-import { type Source, sourcesOf } from '../rules.ts';
+import { type EventSource, eventSourcesOf } from '../rules.ts';
 import { allowed, decodeReview, heartbeatIn, timersFor } from './admission.ts';
 import { bySignature, byToken, type Gate } from './authenticate.ts';
 import { couldWake, decodeBatch } from './batch.ts';
@@ -85,10 +85,12 @@ export async function answer(webhook: Webhook, request: WebhookRequest, signal?:
 async function serveBatch(webhook: Webhook, { cluster, body, signal }: Call): Promise<Answer> {
   const messages = decodeBatch(body, cluster);
   const sources = sourcesIn(webhook, cluster);
-  const wakes = messages.filter((message): message is Wake => message.type === 'wake' && couldWake(sources, message));
+  const wakes = messages.filter(
+    (message): message is ReconcileRequest => message.type === 'wake' && couldWake(sources, message),
+  );
   const heartbeats = messages.filter((message) => message.type === 'heartbeat');
   const refusals = await Promise.all([
-    webhook.outbox.wake(wakes, signal),
+    webhook.outbox.enqueue(wakes, signal),
     ...heartbeats.map((heartbeat) => sendHeartbeat(webhook, heartbeat, signal)),
   ]).then((answers) => answers.flat());
 
@@ -118,12 +120,12 @@ async function serveReview(webhook: Webhook, { cluster, body, signal }: Call): P
 
 async function serveWake({ settings, outbox }: Webhook, { cluster, segments, signal }: Call): Promise<Answer> {
   const key = keyAt(segments, cluster, settings.reconcilers);
-  const [trouble] = await outbox.wake([wakeOf(key, 'manual')], signal);
+  const [trouble] = await outbox.enqueue([requestFor(key, 'manual')], signal);
   return trouble ? { status: 503, body: { error: NOT_QUEUED }, trouble } : { status: 200, body: { queued: key } };
 }
 
-function sourcesIn({ settings }: Webhook, cluster: string): Source[] {
-  return sourcesOf(settings.reconcilers, { cluster, hub: settings.hub });
+function sourcesIn({ settings }: Webhook, cluster: string): EventSource[] {
+  return eventSourcesOf(settings.reconcilers, { cluster, hub: settings.hub });
 }
 
 function sendHeartbeat({ settings, outbox }: Webhook, heartbeat: Heartbeat, signal?: AbortSignal): Promise<Refusals> {

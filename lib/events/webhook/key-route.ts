@@ -1,10 +1,10 @@
 import { type Key, parseKey } from '../../api/key.ts';
 import { resourceName } from '../../api/object.ts';
-import type { Outline } from '../../api/reconciler.ts';
+import type { ReconcilerOutline } from '../../api/reconciler.ts';
 import { Refusal } from './request.ts';
 
 /** The object of `cluster` that `KIND/NAMESPACE/NAME` names. It is in the path, since a Git host sends its own body. */
-export function keyAt(segments: readonly string[], cluster: string, outlines: readonly Outline[]): Key {
+export function keyAt(segments: readonly string[], cluster: string, outlines: readonly ReconcilerOutline[]): Key {
   const [kind = '', namespace, name] = segments;
   if (segments.length !== 3) throw new Refusal(400, 'Name the object in the path: /wake/KIND/NAMESPACE/NAME.');
   const outline = outlines.find(({ name, resource }) =>

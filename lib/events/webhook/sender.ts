@@ -1,6 +1,6 @@
 import { ConfigError, messageOf } from '../../api/errors.ts';
 import { oneLine } from '../../api/values/text.ts';
-import type { Heartbeat, Message, Wake } from '../../queue/message.ts';
+import type { Heartbeat, Message, ReconcileRequest } from '../../queue/message.ts';
 import type { Refusals } from '../../queue/outbox.ts';
 import { SIGNATURE_HEADER, signatureOf } from './token.ts';
 
@@ -26,7 +26,7 @@ export class WebhookSender {
     this.#token = token;
   }
 
-  wake(wakes: readonly Wake[], signal?: AbortSignal): Promise<Refusals> {
+  enqueue(wakes: readonly ReconcileRequest[], signal?: AbortSignal): Promise<Refusals> {
     return this.#post(wakes, signal);
   }
 

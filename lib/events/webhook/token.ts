@@ -3,7 +3,7 @@
 import { createHash, createHmac, timingSafeEqual } from 'node:crypto';
 import { ConfigError } from '../../api/errors.ts';
 
-export type Use = 'forwarder' | 'admission' | 'wake';
+export type TokenPurpose = 'forwarder' | 'admission' | 'wake';
 
 export const SIGNATURE_HEADER = 'outrigger-signature';
 
@@ -21,7 +21,7 @@ export function usableSecret(id: string, stored: string): string {
   throw new ConfigError(`The secret ${id} is too short. Store at least ${MIN_SECRET_LENGTH} random characters in it.`);
 }
 
-export function tokenOf(secret: string, cluster: string, use: Use): string {
+export function tokenOf(secret: string, cluster: string, use: TokenPurpose): string {
   return `${cluster}.${createHmac('sha256', secret).update(`${use}:${cluster}`).digest('hex')}`;
 }
 

@@ -5,13 +5,13 @@ import type { HealthRule } from '../../api/health-rule.ts';
 import { groupKindOf, splitApiVersion } from '../../api/object.ts';
 import {
   countOf,
-  type Facts,
   failed,
   fieldsOf,
   type Health,
+  type HealthInputs,
   isStale,
+  type KindRule,
   progressing,
-  type Rule,
   ready,
   textOf,
   UNSEEN,
@@ -26,7 +26,7 @@ const SLOW_MS = 20;
 const SLOW_ALLOWANCE_MS = 3000;
 
 /** Gives the rule for an object, if there is one. Of several for its group and kind, the first wins. */
-export function userRules(rules: readonly HealthRule[]): (object: object) => Promise<Rule | undefined> {
+export function userRules(rules: readonly HealthRule[]): (object: object) => Promise<KindRule | undefined> {
   const slowMs = new Map<HealthRule, number>();
   return async (object) => {
     const { apiVersion, kind } = fieldsOf(object);
@@ -71,7 +71,7 @@ function keyOf({ group = '', kind }: Pick<HealthRule, 'group' | 'kind'>): string
   return groupKindOf({ group: ['core', 'v1'].includes(name) ? '' : name, kind: kind.trim().toLowerCase() });
 }
 
-function verdictOf(rule: HealthRule, facts: Facts, evaluate: (expression: string) => Result): Health {
+function verdictOf(rule: HealthRule, facts: HealthInputs, evaluate: (expression: string) => Result): Health {
   const failure = rule.failed === undefined ? undefined : evaluate(rule.failed);
   const readiness = evaluate(rule.ready);
   if (readiness.type === 'broken') return failed(`"ready" of its health rule is broken: ${readiness.cause}`);
@@ -84,7 +84,7 @@ function verdictOf(rule: HealthRule, facts: Facts, evaluate: (expression: string
 }
 
 /** Where status as a whole names no generation, the most recent of its conditions speaks for it. */
-function speaksOfEarlierSpec(facts: Facts): boolean {
+function speaksOfEarlierSpec(facts: HealthInputs): boolean {
   if (countOf(facts.status.observedGeneration) !== undefined) return isStale(facts);
   const dated = facts.conditions.filter(({ observedGeneration }) => observedGeneration);
   return dated.length > 0 && dated.every((condition) => isStale(facts, condition));

@@ -3,10 +3,10 @@ import {
   because,
   conditionOf,
   countOf,
-  type Facts,
   failed,
   failedIfLasting,
   type Health,
+  type HealthInputs,
   isStale,
   progressing,
   type Reported,
@@ -32,7 +32,7 @@ const INFORMATIVE = /\b(active|enabled|(updates?|upgrades?|version) available)$|
 /** A part that is switched off is not ready, and need not be. */
 const NOT_WANTED = /disabled|not(required|needed|applicable|configured|enabled)/i;
 
-export function readConditions(facts: Facts): Health[] {
+export function readConditions(facts: HealthInputs): Health[] {
   const latest = new Map(facts.conditions.map((condition) => [condition.type.toLowerCase(), condition]));
   // Each condition is held against others, so a long history is cut down to the latest of each type first.
   const present = { ...facts, conditions: [...latest.values()].slice(-200) };
@@ -45,12 +45,12 @@ export function readConditions(facts: Facts): Health[] {
   });
 }
 
-export function trueSummaryOf(facts: Facts): Reported | undefined {
+export function trueSummaryOf(facts: HealthInputs): Reported | undefined {
   return SUMMARIES.map((type) => conditionOf(facts, type, 'True')).find(Boolean);
 }
 
 /** For a condition that should be true, and is not. Many errors pass, so only one that lasts is a failure. */
-export function unmet(facts: Facts, condition: Reported): Health {
+export function unmet(facts: HealthInputs, condition: Reported): Health {
   const type = condition.type.toLowerCase();
   const summary = type === 'ready' ? 'it is not ready' : `${condition.type} is not True`;
   const sense = senseOf(condition.reason);
@@ -62,13 +62,13 @@ export function unmet(facts: Facts, condition: Reported): Health {
   return sense === 'bad' ? failedIfLasting(facts, summary, condition) : progressing(because(summary, condition));
 }
 
-function readRequired(facts: Facts, condition: Reported): Health {
+function readRequired(facts: HealthInputs, condition: Reported): Health {
   const scaledToZero = condition.type === 'Available' && facts.spec.replicas === 0;
   // Some controllers write no status, and list a condition only while it holds.
   return ['True', ''].includes(condition.status) || scaledToZero ? ready() : unmet(facts, condition);
 }
 
-function readDetail(facts: Facts, condition: Reported, summary: Reported | undefined): Health | undefined {
+function readDetail(facts: HealthInputs, condition: Reported, summary: Reported | undefined): Health | undefined {
   const { type, status, reason, message } = condition;
   const words = wordsOf(type);
   if (INFORMATIVE.test(words.join(' '))) return undefined;
@@ -91,7 +91,7 @@ function namesSuccess(words: readonly string[]): boolean {
 }
 
 /** A condition that is true, and whose type may name trouble, a pause or a change. */
-function readTrouble(facts: Facts, condition: Reported, summary: Reported | undefined): Health | undefined {
+function readTrouble(facts: HealthInputs, condition: Reported, summary: Reported | undefined): Health | undefined {
   const type = condition.type.toLowerCase();
   if (type === 'stalled') return failed(because('it is stalled', condition));
   if (type === 'reconciling') return progressing(because('it is being reconciled', condition));
@@ -132,7 +132,7 @@ function readProgress(condition: Reported): Health | undefined {
 }
 
 /** Whether the controller has reported on the latest spec, and saw no need to touch this condition. */
-function isLeftBehind(facts: Facts, condition: Reported, required: boolean): boolean {
+function isLeftBehind(facts: HealthInputs, condition: Reported, required: boolean): boolean {
   const generation = countOf(facts.metadata.generation);
   const readiness = conditionOf(facts, 'Ready');
   if (readiness && readiness !== condition && !isStale(facts, readiness)) return true;

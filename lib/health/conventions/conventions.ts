@@ -2,11 +2,11 @@
 // verdict for every sign of it that it finds. The gravest verdict counts: an object is ready only if nothing in its
 // status says otherwise. `words.ts` holds the vocabulary that the readers have in common.
 import {
-  type Facts,
   type Fields,
   fieldsOf,
   gravestOf,
   type Health,
+  type HealthInputs,
   isStale,
   isTrue,
   itemsOf,
@@ -22,7 +22,7 @@ import { readErrors, readFlags, readParts, readPhases, readReplicas } from './fi
 const ANSWER_LISTS = ['parents', 'ancestors', 'listeners', 'ingress'];
 
 /** Undefined if nothing in its status follows a convention. */
-export function conventionalHealth(facts: Facts): Health | undefined {
+export function conventionalHealth(facts: HealthInputs): Health | undefined {
   const verdict = isStale(facts) ? UNSEEN : gravestOf(readStatus(facts));
   // A paused controller reports nothing, and that is no sign that all is well.
   if (!verdict) return isTrue(facts.spec.paused) && !isBlank(facts.status) ? suspended('it is paused') : undefined;
@@ -30,7 +30,7 @@ export function conventionalHealth(facts: Facts): Health | undefined {
 }
 
 /** A controller that is told to stand still may never report on the spec that told it so. */
-export function unlessHalted({ spec }: Facts, verdict: Health): Health {
+export function unlessHalted({ spec }: HealthInputs, verdict: Health): Health {
   const halted = [spec.suspend, spec.suspended, spec.paused, spec.pause].some(isTrue);
   return halted && verdict.health === 'Progressing' ? suspended(`it is suspended, and ${verdict.message}`) : verdict;
 }
@@ -42,7 +42,7 @@ export function isBlank(status: Fields, depth = 0): boolean {
   );
 }
 
-function readStatus(facts: Facts): Health[] {
+function readStatus(facts: HealthInputs): Health[] {
   const conditions = readConditions(facts);
   // Part of the status may still speak of an earlier spec, so none of it is evidence of failure.
   if (conditions.includes(UNSEEN)) return [UNSEEN];
@@ -55,7 +55,7 @@ function readStatus(facts: Facts): Health[] {
 }
 
 /** The verdicts on the conditions that are given for each parent, listener or router. */
-export function readAnswers(facts: Facts): Health[] {
+export function readAnswers(facts: HealthInputs): Health[] {
   return ANSWER_LISTS.flatMap((list) => itemsOf(facts.status[list])).flatMap((answer) => {
     const name = textOf(fieldsOf(answer.parentRef ?? answer.ancestorRef).name ?? answer.name ?? answer.routerName);
     return readConditions({ ...facts, conditions: reportsOf(answer.conditions) }).map((verdict) =>

@@ -2,11 +2,11 @@
 import {
   because,
   countOf,
-  type Facts,
   type Fields,
   failed,
   fieldsOf,
   type Health,
+  type HealthInputs,
   itemsOf,
   progressing,
   ready,
@@ -27,7 +27,7 @@ const TASK =
 const VERDICTS = { bad: failed, paused: suspended, busy: progressing, good: (): Health => ready() };
 
 /** `phase`, `state`, `status` and `health`, also nested as in `health.status`. */
-export function readPhases(facts: Facts, summarised: boolean): Health[] {
+export function readPhases(facts: HealthInputs, summarised: boolean): Health[] {
   const own = phasesIn(facts, facts.status, '');
   if (summarised || own.length > 0) return own;
   // Without any of those, a name such as `clusterStatus` or `provisioningState` is taken to speak for the object.
@@ -40,7 +40,7 @@ export function readPhases(facts: Facts, summarised: boolean): Health[] {
  * The phases of its parts, as in `statuses.east.state`, `componentStatus[].phase` and `storage.health`. Beside a phase
  * of its own, only a part's health counts: the controller has already weighed the rest.
  */
-export function readParts(facts: Facts): Health[] {
+export function readParts(facts: HealthInputs): Health[] {
   const hasPhase = phasesIn(facts, facts.status, '').length > 0;
   return Object.entries(facts.status).flatMap(([name, value]) => {
     if (OTHER_TIME.test(name) || PHASE_NAMES.includes(name)) return [];
@@ -56,14 +56,14 @@ function withoutUnknown(part: Fields): Fields {
   return Object.fromEntries(Object.entries(part).filter(([, value]) => textOf(value).toLowerCase() !== 'unknown'));
 }
 
-function phasesIn(facts: Facts, holder: Fields, path: string): Health[] {
+function phasesIn(facts: HealthInputs, holder: Fields, path: string): Health[] {
   return PHASE_NAMES.flatMap((name) => [
     ...readPhase(facts, holder, name, path),
     ...PHASE_NAMES.flatMap((inner) => readPhase(facts, fieldsOf(holder[name]), inner, `${path}${name}.`)),
   ]);
 }
 
-function readPhase({ kind }: Facts, holder: Fields, name: string, path: string): Health[] {
+function readPhase({ kind }: HealthInputs, holder: Fields, name: string, path: string): Health[] {
   const value = holder[name];
   if (typeof value !== 'string') return [];
   const sense = /^(running|started)$/i.test(value) && TASK.test(kind) ? 'busy' : senseOf(value);
@@ -72,7 +72,7 @@ function readPhase({ kind }: Facts, holder: Fields, name: string, path: string):
 }
 
 /** `ready: false`, `ready: 1/3`, and the like. */
-export function readFlags({ status }: Facts): Health[] {
+export function readFlags({ status }: HealthInputs): Health[] {
   const flags = ['ready', 'healthy', 'available', 'readyToUse', 'synced'].flatMap((name) => {
     const value = textOf(status[name]).toLowerCase();
     const [, count, wanted] = /^(\d+)\/(\d+)$/.exec(value) ?? [];
@@ -84,7 +84,7 @@ export function readFlags({ status }: Facts): Health[] {
 }
 
 /** A field that holds text only while something is wrong. */
-export function readErrors({ status }: Facts): Health[] {
+export function readErrors({ status }: HealthInputs): Health[] {
   return ['failureMessage', 'failureReason', 'errorMessage', 'errorDescription', 'error', 'errors'].flatMap((name) => {
     const [first] = [status[name]].flat();
     const message = typeof first === 'string' ? first : textOf(fieldsOf(first).message);
@@ -93,7 +93,7 @@ export function readErrors({ status }: Facts): Health[] {
 }
 
 /** Counts named as on a Deployment or a DaemonSet. */
-export function readReplicas({ spec, status }: Facts, summarised: boolean): Health[] {
+export function readReplicas({ spec, status }: HealthInputs, summarised: boolean): Health[] {
   const wanted = [status.desiredReplicas, status.desiredNumberScheduled, spec.replicas, status.replicas]
     .map(countOf)
     .find((count) => count !== undefined);

@@ -3,10 +3,10 @@ import { conventionalHealth } from '../conventions/conventions.ts';
 import {
   because,
   conditionOf,
-  type Facts,
   failed,
   failedIfLasting,
   type Health,
+  type HealthInputs,
   isUnseen,
   ready,
   UNSEEN,
@@ -26,7 +26,7 @@ export const AWS_RULES: OperatorRules = {
 };
 
 /** ACK retries what it calls recoverable, and leaves what it calls terminal until the spec changes. */
-function ackHealth(facts: Facts): Health {
+function ackHealth(facts: HealthInputs): Health {
   const recoverable = conditionOf(facts, 'ACK.Recoverable', 'True');
   return (
     ifTrue(facts, 'ACK.Terminal', failed, 'AWS has refused it') ??
@@ -35,7 +35,7 @@ function ackHealth(facts: Facts): Health {
 }
 
 /** `Ready` speaks of the outside resource, and stays true while `Synced` says that the spec cannot be applied to it. */
-function managedHealth(facts: Facts): Health | undefined {
+function managedHealth(facts: HealthInputs): Health | undefined {
   const isManaged = facts.spec.forProvider !== undefined || facts.status.atProvider !== undefined;
   if (!isManaged) return undefined;
   const operation = conditionOf(facts, 'LastAsyncOperation', 'False');
@@ -44,7 +44,7 @@ function managedHealth(facts: Facts): Health | undefined {
 }
 
 /** `Ready` is made from the other conditions, but for those such as `Drifted` that only tell of disruption to come. */
-function karpenterHealth(facts: Facts): Health | undefined {
+function karpenterHealth(facts: HealthInputs): Health | undefined {
   // Before v1, a NodePool or a node class may have no conditions at all.
   if (!facts.apiVersion.endsWith('/v1') && facts.conditions.length === 0) return undefined;
   const invalid = conditionOf(facts, 'ValidationSucceeded', 'False');
@@ -55,6 +55,6 @@ function karpenterHealth(facts: Facts): Health | undefined {
 }
 
 /** The controller records the generation once it has registered the targets. Only its later versions add conditions. */
-function targetGroupHealth(facts: Facts): Health {
+function targetGroupHealth(facts: HealthInputs): Health {
   return conventionalHealth(facts) ?? (isUnseen(facts) ? UNSEEN : ready());
 }

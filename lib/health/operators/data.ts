@@ -3,11 +3,11 @@ import {
   because,
   conditionOf,
   countOf,
-  type Facts,
   failed,
   failedIfLasting,
   fieldsOf,
   type Health,
+  type HealthInputs,
   isStale,
   isTrue,
   itemsOf,
@@ -37,7 +37,7 @@ export const DATA_RULES: OperatorRules = {
 };
 
 /** Strimzi seldom sets `Ready` to false. It lists `NotReady` in its place. */
-function strimziHealth(facts: Facts): Health {
+function strimziHealth(facts: HealthInputs): Health {
   const paused = ifTrue(facts, 'ReconciliationPaused', suspended, 'its reconciliation is paused');
   if (paused) return paused;
   if (isStale(facts)) return UNSEEN;
@@ -51,7 +51,7 @@ function strimziHealth(facts: Facts): Health {
 }
 
 /** The phase is a sentence. A failed backup has a condition of its own, and does not stop the database. */
-function postgresHealth(facts: Facts): Health {
+function postgresHealth(facts: HealthInputs): Health {
   const { metadata, spec, status } = facts;
   if (fieldsOf(metadata.annotations)['cnpg.io/hibernation'] === 'on') return suspended('it is hibernated');
   const phase = textOf(status.phase);
@@ -65,12 +65,12 @@ function postgresHealth(facts: Facts): Health {
   return conditionOf(facts, 'Ready') ? allTrue(facts, 'Ready') : ready();
 }
 
-function rabbitHealth(facts: Facts): Health {
+function rabbitHealth(facts: HealthInputs): Health {
   const reconciled = conditionOf(facts, 'ReconcileSuccess') ? ['ReconcileSuccess'] : [];
   return allTrue(facts, ...reconciled, 'ClusterAvailable', 'AllReplicasReady');
 }
 
-function elasticsearchHealth(facts: Facts): Health {
+function elasticsearchHealth(facts: HealthInputs): Health {
   const { spec, status } = facts;
   const phase = byPhase(facts, 'phase', status.phase, { ready: ['Ready'], failed: ['Invalid', 'Stalled'] });
   if (phase.health !== 'Ready') return phase;
@@ -83,7 +83,7 @@ function elasticsearchHealth(facts: Facts): Health {
 }
 
 /** `Available` has a third value, `Degraded`, for when only some pods are ready. Older versions write no status. */
-function prometheusHealth(facts: Facts): Health | undefined {
+function prometheusHealth(facts: HealthInputs): Health | undefined {
   if (facts.conditions.length === 0) return undefined;
   const reconciled = conditionOf(facts, 'Reconciled') ? ['Reconciled'] : [];
   const verdict = allTrue(facts, ...reconciled, ...(facts.spec.replicas === 0 ? [] : ['Available']));
@@ -92,14 +92,14 @@ function prometheusHealth(facts: Facts): Health | undefined {
   return isUpdating ? progressing(`${updated} of ${count} replicas are updated`) : verdict;
 }
 
-function snapshotHealth({ status }: Facts): Health {
+function snapshotHealth({ status }: HealthInputs): Health {
   if (isTrue(status.readyToUse)) return ready();
   if (status.error) return failed(because('it cannot be taken', fieldsOf(status.error)));
   return progressing('it is not taken yet');
 }
 
 /** A streaming application never completes, so one whose executors all run is ready too. */
-function sparkHealth(facts: Facts): Health {
+function sparkHealth(facts: HealthInputs): Health {
   const { state, errorMessage } = fieldsOf(facts.status.applicationState);
   const executors = Object.values(fieldsOf(facts.status.executorState));
   const isWorking = executors.includes('RUNNING') && !executors.includes('PENDING');

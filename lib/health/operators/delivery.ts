@@ -4,10 +4,10 @@ import {
   because,
   conditionOf,
   countOf,
-  type Facts,
   failed,
   fieldsOf,
   type Health,
+  type HealthInputs,
   isStale,
   isTrue,
   progressing,
@@ -39,14 +39,14 @@ export const DELIVERY_RULES: OperatorRules = {
   'serving.knative.dev': each('Service Configuration Route Revision DomainMapping', awaiting('Ready')),
 };
 
-function fluxHealth(facts: Facts): Health {
+function fluxHealth(facts: HealthInputs): Health {
   const verdict = ifTrue(facts, 'Stalled', failed, 'it is stalled') ?? allTrue(facts, 'Ready');
   if (verdict.health !== 'Ready') return verdict;
   return ifTrue(facts, 'Reconciling', progressing, 'it is being reconciled') ?? verdict;
 }
 
 /** A repository of the type `oci` is only an address, and nothing reconciles it. */
-function helmRepositoryHealth(facts: Facts): Health {
+function helmRepositoryHealth(facts: HealthInputs): Health {
   return facts.spec.type === 'oci' && facts.conditions.length === 0 ? ready() : fluxHealth(facts);
 }
 
@@ -54,7 +54,7 @@ function helmRepositoryHealth(facts: Facts): Health {
 const GIVEN_UP = ['Failed', 'TimedOut', 'RolloutHalted'];
 
 /** Only `Ready` sums it up: a Work that merely reports drift has other conditions that look bad, and is ready. */
-function outriggerHealth(facts: Facts): Health {
+function outriggerHealth(facts: HealthInputs): Health {
   // A pause leaves the rest of status as it was, so it is read whatever generation that speaks of.
   const paused = conditionOf(facts, 'Paused', 'True');
   if (paused) return suspended(because('it is paused', paused));
@@ -67,7 +67,7 @@ function outriggerHealth(facts: Facts): Health {
   return (givenUp ? failed : progressing)(message);
 }
 
-function applicationHealth(facts: Facts): Health {
+function applicationHealth(facts: HealthInputs): Health {
   const [health, sync] = [fieldsOf(facts.status.health), fieldsOf(facts.status.sync)];
   const operation = fieldsOf(facts.status.operationState);
   // Its conditions have no status, and are listed only while they hold.
@@ -81,7 +81,7 @@ function applicationHealth(facts: Facts): Health {
   return verdict.health === 'Ready' ? byPhase(facts, 'sync status', sync.status, { ready: ['Synced'] }) : verdict;
 }
 
-function applicationSetHealth(facts: Facts): Health {
+function applicationSetHealth(facts: HealthInputs): Health {
   return (
     ifTrue(facts, 'ErrorOccurred', failed, 'its applications cannot be generated') ??
     ifTrue(facts, 'RolloutProgressing', progressing, 'its applications are being rolled out') ??
@@ -89,7 +89,7 @@ function applicationSetHealth(facts: Facts): Health {
   );
 }
 
-function rolloutHealth(facts: Facts): Health {
+function rolloutHealth(facts: HealthInputs): Health {
   const { metadata, spec, status } = facts;
   // With `workloadRef`, the pod template is a Deployment's, and has a generation of its own.
   const wanted = countOf(fieldsOf(metadata.annotations)['rollout.argoproj.io/workload-generation']);
@@ -101,7 +101,7 @@ function rolloutHealth(facts: Facts): Health {
 }
 
 /** `Active=False` only means that there is nothing to do. */
-function scalerHealth(facts: Facts): Health {
+function scalerHealth(facts: HealthInputs): Health {
   return (
     ifTrue(facts, 'Paused', suspended, 'its scaling is paused') ??
     ifTrue(facts, 'Fallback', failed, 'its triggers fail, so it holds its fallback replicas') ??

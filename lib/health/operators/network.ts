@@ -3,12 +3,12 @@ import { conventionalHealth, readAnswers } from '../conventions/conventions.ts';
 import {
   because,
   conditionOf,
-  type Facts,
   type Fields,
   failed,
   fieldsOf,
   gravestOf,
   type Health,
+  type HealthInputs,
   itemsOf,
   progressing,
   ready,
@@ -28,7 +28,7 @@ export const NETWORK_RULES: OperatorRules = {
   'install.istio.io': { IstioOperator: installationHealth },
 };
 
-function gatewayHealth(facts: Facts): Health {
+function gatewayHealth(facts: HealthInputs): Health {
   // `Programmed` was called `Ready` before v1.
   const older = !conditionOf(facts, 'Programmed') && conditionOf(facts, 'Ready');
   const own = older ? allTrue(facts, 'Ready') : allTrue(facts, 'Accepted', 'Programmed');
@@ -36,7 +36,7 @@ function gatewayHealth(facts: Facts): Health {
 }
 
 /** Each parent that the spec names must have answered. An answer from one that it no longer names does not count. */
-function routeHealth(facts: Facts): Health | undefined {
+function routeHealth(facts: HealthInputs): Health | undefined {
   const verdicts = itemsOf(facts.spec.parentRefs).flatMap((parent) => {
     const answers = itemsOf(facts.status.parents).filter(
       ({ parentRef, conditions }) => reportsOf(conditions).length > 0 && isAnswerTo(parent, fieldsOf(parentRef), facts),
@@ -49,7 +49,7 @@ function routeHealth(facts: Facts): Health | undefined {
 }
 
 /** Controllers differ in how much of a reference they repeat, so only what both sides state is compared. */
-function isAnswerTo(parent: Fields, answered: Fields, { metadata }: Facts): boolean {
+function isAnswerTo(parent: Fields, answered: Fields, { metadata }: HealthInputs): boolean {
   const wanted: Fields = { namespace: metadata.namespace, ...parent };
   return ['name', 'namespace', 'kind', 'sectionName', 'port'].every(
     (field) => wanted[field] === undefined || answered[field] === undefined || wanted[field] === answered[field],
@@ -57,7 +57,7 @@ function isAnswerTo(parent: Fields, answered: Fields, { metadata }: Facts): bool
 }
 
 /** Istio writes a status only where its analysis is switched on, so silence is no reason to wait. */
-function istioHealth(facts: Facts): Health {
+function istioHealth(facts: HealthInputs): Health {
   const error = itemsOf(facts.status.validationMessages).find(({ level }) => level === 'ERROR');
   if (!error) return conventionalHealth(facts) ?? ready();
   const { code, name } = fieldsOf(error.type);
@@ -65,7 +65,7 @@ function istioHealth(facts: Facts): Health {
 }
 
 /** Today it is only input for `istioctl`, and has a status only where the older in-cluster operator runs. */
-function installationHealth(facts: Facts): Health | undefined {
+function installationHealth(facts: HealthInputs): Health | undefined {
   const { status } = facts.status;
   if (status === undefined) return undefined;
   // Some versions write the number of the enum's value.

@@ -1,7 +1,7 @@
 // Exact rules for the custom resources of common operators, written from what their APIs mean. A rule knows which
 // conditions its controller always writes, so unlike the conventions it can wait for one that is not there yet.
 import { unlessHalted } from '../conventions/conventions.ts';
-import type { Facts, Health } from '../facts.ts';
+import type { Health, HealthInputs } from '../facts.ts';
 import { AWS_RULES } from './aws.ts';
 import { DATA_RULES } from './data.ts';
 import { DELIVERY_RULES } from './delivery.ts';
@@ -19,7 +19,7 @@ export const OPERATOR_RULES: OperatorRules = {
 };
 
 /** Undefined if there is no exact rule for its kind, or the rule leaves this object to the conventions. */
-export function operatorHealth(group: string, facts: Facts): Health | undefined {
+export function operatorHealth(group: string, facts: HealthInputs): Health | undefined {
   const rule = entriesFor(OPERATOR_RULES, group)
     .map((rules) => (Object.hasOwn(rules, facts.kind) ? rules[facts.kind] : rules['*']))
     .find(Boolean);

@@ -1,5 +1,5 @@
 // The operators for certificates, secrets and policy.
-import { because, conditionOf, type Facts, failed, type Health, isStale, progressing } from '../facts.ts';
+import { because, conditionOf, failed, type Health, type HealthInputs, isStale, progressing } from '../facts.ts';
 import { allTrue, awaiting, each, ifTrue, type OperatorRules } from './shapes.ts';
 
 export const SECURITY_RULES: OperatorRules = {
@@ -14,7 +14,7 @@ export const SECURITY_RULES: OperatorRules = {
   'kyverno.io': each('Policy ClusterPolicy', policyHealth),
 };
 
-function certificateHealth(facts: Facts): Health {
+function certificateHealth(facts: HealthInputs): Health {
   const verdict = allTrue(facts, 'Ready');
   const issuing = conditionOf(facts, 'Issuing');
   if (!issuing || isStale(facts, issuing)) return verdict;
@@ -25,7 +25,7 @@ function certificateHealth(facts: Facts): Health {
 }
 
 /** A request is never tried again. */
-function requestHealth(facts: Facts): Health {
+function requestHealth(facts: HealthInputs): Health {
   const readiness = conditionOf(facts, 'Ready', 'False');
   if (readiness?.reason === 'Failed') return failed(because('it has failed', readiness));
   return (
@@ -36,6 +36,6 @@ function requestHealth(facts: Facts): Health {
 }
 
 /** Older versions of Kyverno have only the flag `ready`, which the conventions read. */
-function policyHealth(facts: Facts): Health | undefined {
+function policyHealth(facts: HealthInputs): Health | undefined {
   return facts.conditions.length === 0 && facts.status.ready !== undefined ? undefined : allTrue(facts, 'Ready');
 }

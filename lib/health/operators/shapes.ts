@@ -3,10 +3,10 @@ import { unmet } from '../conventions/conditions.ts';
 import {
   because,
   conditionOf,
-  type Facts,
   failed,
   gravestOf,
   type Health,
+  type HealthInputs,
   isStale,
   progressing,
   ready,
@@ -16,13 +16,13 @@ import {
 } from '../facts.ts';
 
 /** Undefined leaves the object to the conventions, and so to the bounded wait for a first status. */
-export type OperatorRule = (facts: Facts) => Health | undefined;
+export type OperatorRule = (facts: HealthInputs) => Health | undefined;
 
 /** By API group, then by kind. A group `*.example.com` stands for all below it, and the kind `*` for all others. */
 export type OperatorRules = Readonly<Record<string, Readonly<Record<string, OperatorRule>>>>;
 
 /** Each of these conditions must be there, and true for the latest spec. */
-export function allTrue(facts: Facts, ...types: string[]): Health {
+export function allTrue(facts: HealthInputs, ...types: string[]): Health {
   const conditions = types.map((type) => conditionOf(facts, type));
   if (conditions.some((condition) => isStale(facts, condition))) return UNSEEN;
   const verdicts = conditions.map((condition, index) => {
@@ -38,7 +38,7 @@ export function awaiting(...types: string[]): OperatorRule {
 
 /** The verdict, if the condition is true for the latest spec. */
 export function ifTrue(
-  facts: Facts,
+  facts: HealthInputs,
   type: string,
   verdict: (message: string) => Health,
   summary: string,
@@ -54,7 +54,7 @@ export interface Phases {
 }
 
 /** For a field with a fixed set of values. Any that is not listed is on the way to one that is. */
-export function byPhase(facts: Facts, name: string, value: unknown, phases: Phases, detail?: unknown): Health {
+export function byPhase(facts: HealthInputs, name: string, value: unknown, phases: Phases, detail?: unknown): Health {
   const phase = textOf(value);
   if (!phase || isStale(facts)) return UNSEEN;
   if (phases.ready.includes(phase)) return ready();

@@ -6,7 +6,7 @@ import { type Draft, groupOf, type Kind, type Live, type Ref } from '../../api/o
 import { toApplyYaml } from './apply-yaml.ts';
 import type { Connection, Request } from './connection.ts';
 import type { Discovery } from './discovery.ts';
-import { type Page, pages } from './pages.ts';
+import { listPages, type Page } from './pages.ts';
 import { collectionPath, objectPath } from './paths.ts';
 import { type Refused, withRbacAdvice } from './rbac-advice.ts';
 import { userNameOf, withoutSecretValues, withTrueReason } from './refusals.ts';
@@ -66,7 +66,7 @@ export class KubeClient implements Kube {
   async list<Body>(kind: Kind<Body>, selector: Selector = {}): Promise<Live<Body>[]> {
     const found: Live<Body>[] = [];
     const fetchPage = (request: Request): Promise<Page<Live<Body>>> => this.#send(kind, request);
-    for await (const { items } of pages(fetchPage, kind, selector)) {
+    for await (const { items } of listPages(fetchPage, kind, selector)) {
       // The items of a built-in kind's list do not say what they are.
       found.push(...items.map((item) => ({ ...item, apiVersion: kind.apiVersion, kind: kind.kind })));
     }

@@ -11,7 +11,7 @@ export interface Page<Item> {
 const PAGE_SIZE = 500;
 
 /** One consistent list, a page at a time. If the server has compacted the list away meanwhile, it throws a 410. */
-export async function* pages<Item>(
+export async function* listPages<Item>(
   fetchPage: (request: Request) => Promise<Page<Item>>,
   kind: Kind<unknown>,
   { namespace, labelSelector }: Selector,
@@ -29,12 +29,12 @@ export async function* pages<Item>(
 }
 
 /** Lists metadata alone, so that no spec and no data leaves the server. */
-export function metadataPages(
+export function listMetadataPages(
   connection: Connection,
   kind: Kind<unknown>,
   selector: Selector,
   signal: AbortSignal,
 ): AsyncGenerator<Page<{ metadata: LiveMetadata }>> {
   const headers = { accept: 'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1' };
-  return pages((request) => connection.json({ ...request, headers, signal }), kind, selector);
+  return listPages((request) => connection.json({ ...request, headers, signal }), kind, selector);
 }

@@ -1,10 +1,10 @@
 // JSON is YAML, but the engine's parser is many times as fast, and kubectl also takes values back to back, as `jq` prints them.
 import { fromJson } from '../../api/values/json.ts';
 import { isRounded } from './scalars.ts';
-import { MAX_DEPTH, type Parsed, type Source, TOO_DEEP } from './source.ts';
+import { MAX_DEPTH, type Parsed, type SourceText, TOO_DEEP } from './source.ts';
 
 /** The values of a file that is all JSON objects or arrays. Anything else is left to the YAML parser, errors included. */
-export function parseJson(source: Source): Parsed[] | undefined {
+export function parseJson(source: SourceText): Parsed[] | undefined {
   const { text } = source;
   if (!/^\s*[{[]/.test(text) || source.isDamaged) return undefined;
   const values: Parsed[] = [];

@@ -1,9 +1,9 @@
 import { parseJson } from './json.ts';
-import { Source, type Warn } from './source.ts';
+import { SourceText, type Warn } from './source.ts';
 import { treesOf } from './syntax.ts';
 import { ValueReader } from './values.ts';
 
-export { isFields } from './values.ts';
+export { isMapping } from './values.ts';
 export type { Warn };
 
 export interface Located<Value = unknown> {
@@ -18,7 +18,7 @@ export interface Located<Value = unknown> {
  * A fault throws a `ConfigError` that names the file and the line, and never quotes a value.
  */
 export function* readDocuments(name: string, content: string | Uint8Array, warn: Warn = () => {}): Generator<Located> {
-  const source = new Source(name, content, warn);
+  const source = new SourceText(name, content, warn);
   const json = parseJson(source);
   if (json) {
     for (const { value, offset } of json) yield { value, where: source.where(offset) };

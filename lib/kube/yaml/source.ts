@@ -6,7 +6,7 @@ export type Warn = (message: string) => void;
 const MAX_WARNINGS = 20;
 
 /** One file's text, and the way to speak of a place in it. No message quotes a value: it may be a secret. */
-export class Source {
+export class SourceText {
   readonly name: string;
   readonly text: string;
   /** Whether some bytes were not text, and so stand as U+FFFD. */

@@ -1,6 +1,6 @@
 // From text to the syntax trees of its documents.
 import { Composer, type Document, type ErrorCode, isScalar, Lexer, Parser, visit } from 'yaml';
-import { type Source, TOO_DEEP } from './source.ts';
+import { type SourceText, TOO_DEEP } from './source.ts';
 
 /** Every scalar stays text, for `meaningOf` to read. */
 const OPTIONS = { schema: 'failsafe', uniqueKeys: false, merge: false, resolveKnownTags: false } as const;
@@ -27,7 +27,7 @@ const SIGNS: [RegExp, string][] = [
 ];
 
 /** Parses a document only when it is asked for, so that a caller who has had too much can stop early. */
-export function* treesOf(source: Source): Generator<{ tree: Document.Parsed; start: number }> {
+export function* treesOf(source: SourceText): Generator<{ tree: Document.Parsed; start: number }> {
   const { text } = source;
   // biome-ignore lint/suspicious/noControlCharactersInRegex: they are what it looks for
   const control = text.search(/[\0-\x08\x0b-\x1f]/);
@@ -50,7 +50,7 @@ export function* treesOf(source: Source): Generator<{ tree: Document.Parsed; sta
   }
 }
 
-function parse(source: Source, part: string, start: number): Document.Parsed[] {
+function parse(source: SourceText, part: string, start: number): Document.Parsed[] {
   const strict = compose(part, new Lexer());
   const problem = problemOf(strict);
   if (!problem) return strict;
@@ -83,7 +83,7 @@ function openingBefore(trees: Document.Parsed[], end: number): number | undefine
 }
 
 /** For a faulty line that shows where it came from. */
-export function adviceOnLine({ text }: Source, offset: number): string | undefined {
+export function adviceOnLine({ text }: SourceText, offset: number): string | undefined {
   const [line = ''] = text.slice(text.slice(0, offset).lastIndexOf('\n') + 1).split('\n', 1);
   return SIGNS.find(([sign]) => sign.test(line))?.[1];
 }

@@ -2,7 +2,7 @@
 import { type Alias, isAlias, isMap, isScalar, type ParsedNode, type Scalar, type YAMLMap } from 'yaml';
 import { isInt64 } from '../../api/values/json.ts';
 import { isRounded, meaningOf } from './scalars.ts';
-import { MAX_DEPTH, type Source, TOO_DEEP } from './source.ts';
+import { MAX_DEPTH, type SourceText, TOO_DEEP } from './source.ts';
 import { adviceOnLine } from './syntax.ts';
 
 const TYPED = /^tag:yaml\.org,2002:(?:int|float|bool|null)$/;
@@ -11,14 +11,14 @@ const MAX_ALIASED = 4 * 1024 * 1024;
 
 /** Reads the documents of one file. Values that aliases repeat are shared, not copied. */
 export class ValueReader {
-  readonly #source: Source;
+  readonly #source: SourceText;
   readonly #anchors = new Map<string, { value: unknown; size: number }>();
   #start = 0;
   /** Roughly the characters that all values so far would take, and how many of those came by alias. */
   #size = 0;
   #aliased = 0;
 
-  constructor(source: Source) {
+  constructor(source: SourceText) {
     this.#source = source;
   }
 
@@ -77,7 +77,7 @@ export class ValueReader {
     for (const { key, value } of node.items) {
       if (isScalar(key) && key.type === 'PLAIN' && key.source === '<<') {
         for (const merged of [this.#value(value, depth + 1)].flat().toReversed()) {
-          if (!isFields(merged)) throw this.#error(key, '<< takes a mapping, or a list of them, like <<: *defaults.');
+          if (!isMapping(merged)) throw this.#error(key, '<< takes a mapping, or a list of them, like <<: *defaults.');
           for (const [name, each] of Object.entries(merged)) fields.set(name, each);
         }
         continue;
@@ -111,6 +111,6 @@ export class ValueReader {
   }
 }
 
-export function isFields(value: unknown): value is Record<string, unknown> {
+export function isMapping(value: unknown): value is Record<string, unknown> {
   return typeof value === 'object' && value !== null && !Array.isArray(value);
 }

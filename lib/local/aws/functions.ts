@@ -19,7 +19,7 @@ interface Listeners {
 }
 
 /** An embedded stack's functions, with their queues and triggers. */
-export class Functions implements AsyncDisposable {
+export class LocalFunctions implements AsyncDisposable {
   readonly byName = new Map<string, LocalFunction>();
   readonly #sqs: Sqs;
   readonly #listeners: Listeners;

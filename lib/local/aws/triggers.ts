@@ -2,7 +2,7 @@
 
 import { DeleteMessageBatchCommand, type Message } from '@aws-sdk/client-sqs';
 import type { SQSBatchResponse, SQSRecord } from 'aws-lambda';
-import { pause } from '../../kube/sleep.ts';
+import { sleepUnlessAborted } from '../../kube/sleep.ts';
 import type { Sqs } from '../../queue/sqs.ts';
 import { until } from '../until.ts';
 import type { LocalFunction } from './lambda.ts';
@@ -24,7 +24,7 @@ export async function runTrigger(
 
   if (trigger.type === 'schedule') {
     while (trigger.everyMs !== undefined && !signal.aborted) {
-      await pause(trigger.everyMs, signal);
+      await sleepUnlessAborted(trigger.everyMs, signal);
       if (!signal.aborted)
         fn.invoke({ source: 'aws.events', 'detail-type': 'Scheduled Event', detail: {} }).catch(report);
     }
@@ -43,7 +43,7 @@ export async function runTrigger(
       running.add(invocation);
       if (running.size >= trigger.maxConcurrency) await Promise.race(running);
     } catch {
-      await pause(250, signal);
+      await sleepUnlessAborted(250, signal);
     }
   }
 }

@@ -8,7 +8,7 @@ import { freePort, LOOPBACK } from '../process/ports.ts';
 import type { Processes, Running } from '../process/processes.ts';
 import { until } from '../until.ts';
 import { EgressGuard } from './egress.ts';
-import { type Access, writeKubeconfig } from './kubeconfig-file.ts';
+import { type KubeconfigEntry, writeKubeconfig } from './kubeconfig-file.ts';
 
 export interface ControlPlaneOptions {
   name: string;
@@ -24,11 +24,11 @@ export interface ControlPlaneOptions {
 }
 
 export interface ControlPlane {
-  admin: Access;
+  admin: KubeconfigEntry;
   egress: EgressGuard;
   stopApiServer(): Promise<void>;
   /** On another port, only the returned access reaches it. */
-  startApiServer(port?: number): Promise<Access>;
+  startApiServer(port?: number): Promise<KubeconfigEntry>;
 }
 
 /**
@@ -78,7 +78,7 @@ export async function startControlPlane(options: ControlPlaneOptions): Promise<C
 
   const homePort = await freePort();
   let apiServer: Running | undefined;
-  const startApiServer = async (port: number = homePort): Promise<Access> => {
+  const startApiServer = async (port: number = homePort): Promise<KubeconfigEntry> => {
     const running = start(programs.apiServer, 'kube-apiserver', [
       `--etcd-servers=${etcdUrl}`,
       `--bind-address=${LOOPBACK}`,

@@ -1,7 +1,7 @@
 // The clusters of an embedded stack: started here or the user's own, with the CRDs and each part's credentials.
 import { join } from 'node:path';
 import type { Reconciler } from '../../api/reconciler.ts';
-import { type Part, partsOf } from '../../core/rbac.ts';
+import { type PartRules, partsOf } from '../../core/rbac.ts';
 import { fromKubeconfig } from '../../kube/auth/credentials.ts';
 import { selectContext } from '../../kube/auth/kubeconfig.ts';
 import { Cluster } from '../../kube/cluster.ts';
@@ -9,7 +9,7 @@ import type { Processes } from '../process/processes.ts';
 import type { Workspace } from '../workspace.ts';
 import { type ControlPlane, controlPlanePrograms, startControlPlane } from './control-plane.ts';
 import { Installation } from './installation.ts';
-import { type Access, writeKubeconfig } from './kubeconfig-file.ts';
+import { type KubeconfigEntry, writeKubeconfig } from './kubeconfig-file.ts';
 import { runStandIns } from './stand-ins/index.ts';
 
 export interface FleetOptions {
@@ -33,7 +33,7 @@ export interface Member {
   controlPlane: ControlPlane | undefined;
 }
 
-export interface Fleet {
+export interface LocalFleet {
   members: Member[];
   /** A kubeconfig with a context per cluster, for `admin` or for a part. */
   kubeconfigOf(part: string): string;
@@ -51,10 +51,10 @@ export async function startFleet(
   { clusters: names = ['hub'], own, kubelet = true, signal, onWarning = () => {} }: FleetOptions,
   reconcilers: readonly Reconciler[],
   { workspace, processes, cleanup }: { workspace: Workspace; processes: Processes; cleanup: AsyncDisposableStack },
-): Promise<Fleet> {
+): Promise<LocalFleet> {
   const kubeconfigOf = (part: string): string => join(workspace.scratch, `${part}.kubeconfig`);
   if (!own) await controlPlanePrograms();
-  const starting = names.map(async (name): Promise<{ admin: Access; controlPlane?: ControlPlane }> => {
+  const starting = names.map(async (name): Promise<{ admin: KubeconfigEntry; controlPlane?: ControlPlane }> => {
     if (own) {
       const { clusters, users } = selectContext(own);
       return { admin: { name, cluster: clusters[0].cluster, user: users[0].user } };
@@ -73,7 +73,7 @@ export async function startFleet(
 
   const stopping = new AbortController();
   cleanup.defer(() => stopping.abort());
-  const members: (Member & { admin: Access; installation: Installation })[] = [];
+  const members: (Member & { admin: KubeconfigEntry; installation: Installation })[] = [];
   for (const { admin, controlPlane } of started) {
     const cluster = new Cluster(admin.name, fromKubeconfig({ kubeconfig: kubeconfigOf('admin'), context: admin.name }));
     cleanup.defer(() => cluster.connection.close());
@@ -84,7 +84,7 @@ export async function startFleet(
     members.push({ name: admin.name, cluster, controlPlane, admin, installation });
   }
 
-  let parts: Part[] = [];
+  let parts: PartRules[] = [];
   const issueTokens = async (): Promise<void> => {
     for (const part of parts) {
       const contexts = members.map(async ({ admin, installation }) => ({

@@ -1,7 +1,7 @@
 import { ClusterRole, ClusterRoleBinding, Namespace, ServiceAccount } from '../../api/kinds.ts';
 import type { Account, Kube } from '../../api/kube.ts';
 import type { Reconciler } from '../../api/reconciler.ts';
-import { type Part, rbacOf } from '../../core/rbac.ts';
+import { type PartRules, rbacOf } from '../../core/rbac.ts';
 import { SYSTEM_NAMESPACE } from '../../core/settings.ts';
 import { objectPath } from '../../kube/client/paths.ts';
 import type { Cluster } from '../../kube/cluster.ts';
@@ -11,17 +11,17 @@ import { installCrd, refuseForeignCrd } from './crds.ts';
 export class Installation {
   readonly #cluster: Cluster;
   readonly #kube: Kube;
-  #parts: readonly Part[];
+  #parts: readonly PartRules[];
 
   /** `cluster` must be reached as an administrator. */
-  constructor(cluster: Cluster, parts: readonly Part[]) {
+  constructor(cluster: Cluster, parts: readonly PartRules[]) {
     this.#cluster = cluster;
     this.#kube = cluster.client({ fieldManager: 'outrigger-dev' });
     this.#parts = parts;
   }
 
   /** For the next `install`. A part that is not named again keeps its role until `revoke`. */
-  update(parts: readonly Part[]): void {
+  update(parts: readonly PartRules[]): void {
     this.#parts = [...new Map([...this.#parts, ...parts].map((part) => [part.name, part])).values()];
   }
 
@@ -44,7 +44,7 @@ export class Installation {
   }
 
   /** A token of that part's account, good for a day unless the cluster allows less. */
-  async token(part: Part): Promise<string> {
+  async token(part: PartRules): Promise<string> {
     const { status } = await this.#cluster.connection.json<{ status: { token: string } }>({
       method: 'POST',
       path: objectPath(ServiceAccount, accountOf(part), 'token'),
@@ -62,6 +62,6 @@ export class Installation {
 }
 
 /** Named apart from a real deployment's, which may be in the same cluster. */
-function accountOf({ name }: Part): Account {
+function accountOf({ name }: PartRules): Account {
   return { namespace: SYSTEM_NAMESPACE, name: `outrigger-dev-${name}` };
 }

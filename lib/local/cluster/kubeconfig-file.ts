@@ -1,14 +1,14 @@
 import { renameSync, writeFileSync } from 'node:fs';
 
 /** One context: the `cluster` and `user` sections of a kubeconfig, and its name. */
-export interface Access {
+export interface KubeconfigEntry {
   name: string;
   cluster: Record<string, unknown>;
   user: Record<string, unknown>;
 }
 
 /** Writes a kubeconfig that only its owner can read, whole or not at all. The first context is the current one. */
-export function writeKubeconfig(path: string, contexts: readonly Access[]): void {
+export function writeKubeconfig(path: string, contexts: readonly KubeconfigEntry[]): void {
   const config = {
     apiVersion: 'v1',
     kind: 'Config',

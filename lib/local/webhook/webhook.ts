@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import type { Settings } from '../../core/settings.ts';
 import { bundleShared } from '../../deploy/bundle/bundle.ts';
 import { WEBHOOK } from '../../deploy/topology.ts';
-import { tokenOf, type Use } from '../../events/webhook/token.ts';
+import { type TokenPurpose, tokenOf } from '../../events/webhook/token.ts';
 import { LocalFunction } from '../aws/lambda.ts';
 import { EmbeddedSecrets } from '../aws/secrets.ts';
 import { FunctionUrl } from './function-url.ts';
@@ -44,7 +44,7 @@ export class EmbeddedWebhook implements AsyncDisposable {
     };
   }
 
-  token(cluster: string, use: Use): string {
+  token(cluster: string, use: TokenPurpose): string {
     return tokenOf(this.secrets.current(`${SECRET_PREFIX}${cluster}`) ?? '', cluster, use);
   }
 

@@ -2,10 +2,10 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { messageOf } from '../../api/errors.ts';
-import { isFifo, type Lane } from '../names.ts';
+import { isFifo, type QueuePair } from '../names.ts';
 import { BATCH_LIMIT, type Entry, type Sqs } from '../sqs.ts';
 import { Hold } from './hold.ts';
-import { type Letter, letterOf } from './summary.ts';
+import { type DeadLetterMessage, parseDeadLetter } from './summary.ts';
 
 export interface VisitOptions {
   /** Ends the visit early. What is held is released all the same. */
@@ -16,11 +16,11 @@ export interface VisitOptions {
   holdSeconds?: number;
 }
 
-export interface Visit {
+export interface DeadLetterScan {
   /** Of the dead-letter queue. */
   arn: string;
   /** All that were read, chosen or not. */
-  letters: Letter[];
+  letters: DeadLetterMessage[];
   /** Letters that SQS counted but did not show: behind another of their group, or held by another reader. */
   unseen: number;
   /** Letters that could not be released, and stay hidden until their hold runs out. */
@@ -28,7 +28,7 @@ export interface Visit {
 }
 
 export interface TakeOptions extends VisitOptions {
-  wanted(letter: Letter): boolean;
+  wanted(letter: DeadLetterMessage): boolean;
   /** Whether a letter goes back to its queue, or nowhere. */
   redrive: boolean;
   /** Letters a second. @default as fast as SQS answers */
@@ -36,16 +36,16 @@ export interface TakeOptions extends VisitOptions {
   onTaken?: (count: number) => void;
 }
 
-export interface Taking extends Visit {
-  taken: Letter[];
+export interface TakeResult extends DeadLetterScan {
+  taken: DeadLetterMessage[];
   /** Why the taking stopped short. */
   refusal: string | undefined;
 }
 
-type OwnLane = Lane & { reconciler?: string };
+type OwnLane = QueuePair & { reconciler?: string };
 
 /** Reads every letter that SQS will show, and leaves them all in the queue. */
-export function listDeadLetters(sqs: Sqs, lane: OwnLane, options: VisitOptions = {}): Promise<Visit> {
+export function listDeadLetters(sqs: Sqs, lane: OwnLane, options: VisitOptions = {}): Promise<DeadLetterScan> {
   return visit(sqs, lane, options, (read) => read());
 }
 
@@ -53,14 +53,14 @@ export function listDeadLetters(sqs: Sqs, lane: OwnLane, options: VisitOptions =
  * Guarantees that only wanted letters are deleted, and in a redrive only once SQS has accepted their copy. The others
  * are never moved or rewritten, so a wanted letter behind one of them in its group stays unseen.
  */
-export async function takeDeadLetters(sqs: Sqs, lane: OwnLane, options: TakeOptions): Promise<Taking> {
+export async function takeDeadLetters(sqs: Sqs, lane: OwnLane, options: TakeOptions): Promise<TakeResult> {
   const { wanted, redrive, rate = Infinity, signal, onTaken } = options;
   const startedAt = Date.now();
-  const taken: Letter[] = [];
+  const taken: DeadLetterMessage[] = [];
   let refusal: string | undefined;
   const size = Math.min(rate, BATCH_LIMIT);
 
-  const takeAll = async (letters: Letter[], hold: Hold): Promise<void> => {
+  const takeAll = async (letters: DeadLetterMessage[], hold: Hold): Promise<void> => {
     for (let from = 0; from < letters.length && !refusal && !signal?.aborted; from += size) {
       const batch = letters.slice(from, from + size);
       const paced = sleep((batch.length / rate) * 1000, undefined, { signal }).catch(() => {});
@@ -96,16 +96,16 @@ async function visit(
   sqs: Sqs,
   lane: OwnLane,
   { signal, onRead, holdSeconds }: VisitOptions,
-  act: (read: () => Promise<Letter[]>, hold: Hold) => Promise<unknown>,
-): Promise<Visit> {
+  act: (read: () => Promise<DeadLetterMessage[]>, hold: Hold) => Promise<unknown>,
+): Promise<DeadLetterScan> {
   // The count is approximate, so it never decides when to stop reading.
   const { arn, visible, inFlight } = await sqs.state(lane.deadLetters);
-  const letters: Letter[] = [];
+  const letters: DeadLetterMessage[] = [];
   const hold = new Hold(sqs, lane.deadLetters, holdSeconds);
-  const read = async (): Promise<Letter[]> => {
+  const read = async (): Promise<DeadLetterMessage[]> => {
     const before = letters.length;
     await hold.gather((message) => {
-      letters.push(letterOf(message, lane));
+      letters.push(parseDeadLetter(message, lane));
       onRead?.();
     }, signal);
     return letters.slice(before);
@@ -120,7 +120,7 @@ async function visit(
 }
 
 /** It keeps its group, so that it cannot run beside another reconcile of its object. */
-function copyOf({ queue, message: { Body, Attributes, MessageAttributes } }: Letter): Entry {
+function copyOf({ queue, message: { Body, Attributes, MessageAttributes } }: DeadLetterMessage): Entry {
   const fifo = { MessageGroupId: Attributes?.MessageGroupId, MessageDeduplicationId: randomUUID() };
   return { MessageBody: Body, MessageAttributes, ...(isFifo(queue) && fifo) };
 }

@@ -4,7 +4,7 @@ import {
   ListMessageMoveTasksCommand,
   StartMessageMoveTaskCommand,
 } from '@aws-sdk/client-sqs';
-import type { Lane } from '../names.ts';
+import type { QueuePair } from '../names.ts';
 import type { Sqs } from '../sqs.ts';
 
 export interface Redrive {
@@ -29,7 +29,7 @@ export interface MoveTask {
 }
 
 /** Has SQS move a lane's dead letters back to its queue, where each gets one more attempt. */
-export async function redrive(sqs: Sqs, lane: Lane, rate?: number): Promise<Redrive> {
+export async function startRedrive(sqs: Sqs, lane: QueuePair, rate?: number): Promise<Redrive> {
   const [source, destination] = await Promise.all([sqs.state(lane.deadLetters), sqs.state(lane.queue)]);
   const found = { queue: lane.deadLetters, letters: source.visible };
   if (source.visible === 0) return { ...found, state: 'empty' };
@@ -44,13 +44,13 @@ export async function redrive(sqs: Sqs, lane: Lane, rate?: number): Promise<Redr
     return { ...found, state: 'started' };
   } catch (error) {
     // A queue has one move task at a time, and the refusal of a second has no error code of its own.
-    const other = await latestMove(sqs, source.arn).catch(() => undefined);
+    const other = await readLatestMove(sqs, source.arn).catch(() => undefined);
     if (other?.active) return { ...found, state: 'alreadyRunning' };
     throw error;
   }
 }
 
-export async function latestMove(sqs: Sqs, SourceArn: string): Promise<MoveTask | undefined> {
+export async function readLatestMove(sqs: Sqs, SourceArn: string): Promise<MoveTask | undefined> {
   const { Results: [task] = [] } = await sqs.client.send(new ListMessageMoveTasksCommand({ SourceArn }), sqs.limit());
   if (!task) return undefined;
   const { Status: status = '' } = task;
@@ -66,16 +66,16 @@ export async function latestMove(sqs: Sqs, SourceArn: string): Promise<MoveTask 
 }
 
 /** Resolves to about how many letters had been moved, or to undefined if no task was running. */
-export async function cancelMove(sqs: Sqs, lane: Lane): Promise<number | undefined> {
+export async function cancelMove(sqs: Sqs, lane: QueuePair): Promise<number | undefined> {
   const { arn } = await sqs.state(lane.deadLetters);
-  const TaskHandle = (await latestMove(sqs, arn))?.handle;
+  const TaskHandle = (await readLatestMove(sqs, arn))?.handle;
   if (!TaskHandle) return undefined;
   try {
     const answer = await sqs.client.send(new CancelMessageMoveTaskCommand({ TaskHandle }), sqs.limit());
     return answer.ApproximateNumberOfMessagesMoved ?? 0;
   } catch (error) {
     // It may have finished in the meantime.
-    if ((await latestMove(sqs, arn))?.status === 'RUNNING') throw error;
+    if ((await readLatestMove(sqs, arn))?.status === 'RUNNING') throw error;
     return undefined;
   }
 }

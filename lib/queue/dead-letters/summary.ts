@@ -1,7 +1,7 @@
 // What dead letters say, and how they are chosen, folded and grouped. No I/O.
 import type { Message } from '@aws-sdk/client-sqs';
 import { compareText } from '../../api/values/text.ts';
-import { decode } from '../message.ts';
+import { decodeMessage } from '../message.ts';
 
 /** The dead letters of one object. A message that names no object is a row of its own. */
 export interface DeadLetterRow {
@@ -17,7 +17,7 @@ export interface DeadLetterRow {
   since: string;
 }
 
-export interface Letter {
+export interface DeadLetterMessage {
   /** The same for all letters of one object. */
   subject: string;
   row: DeadLetterRow;
@@ -27,7 +27,7 @@ export interface Letter {
 }
 
 /** Every field that is set must match. */
-export interface Filter {
+export interface DeadLetterFilter {
   reconciler?: string | undefined;
   cluster?: string | undefined;
   namespace?: string | undefined;
@@ -39,8 +39,11 @@ export interface Filter {
 const CRASHED =
   'SQS gave up delivering this message: the function crashed, timed out or could not send. Look in its log.';
 
-export function letterOf(message: Message, lane: { deadLetters: string; reconciler?: string }): Letter {
-  const decoded = decode(message.Body ?? '');
+export function parseDeadLetter(
+  message: Message,
+  lane: { deadLetters: string; reconciler?: string },
+): DeadLetterMessage {
+  const decoded = decodeMessage(message.Body ?? '');
   const wake = decoded.type === 'wake' ? decoded : undefined;
   const { error, since } = message.MessageAttributes ?? {};
   const sentAt = Number(message.Attributes?.SentTimestamp ?? 0);
@@ -59,14 +62,16 @@ export function letterOf(message: Message, lane: { deadLetters: string; reconcil
   return { subject, row, queue: lane.deadLetters, sentAt, message };
 }
 
-export function matches({ row }: Letter, filter: Filter): boolean {
+export function matchesFilter({ row }: DeadLetterMessage, filter: DeadLetterFilter): boolean {
   const fields = ['reconciler', 'cluster', 'namespace', 'name'] as const;
   if (filter.unreadable && row.name !== null) return false;
   return fields.every((field) => filter[field] === undefined || filter[field] === row[field]);
 }
 
 /** Each object's row and its letters, oldest first. Sorted by object. */
-export function byObject(letters: readonly Letter[]): { row: DeadLetterRow; letters: Letter[] }[] {
+export function byObject(
+  letters: readonly DeadLetterMessage[],
+): { row: DeadLetterRow; letters: DeadLetterMessage[] }[] {
   const sorted = letters.toSorted((a, b) => compareText(a.subject, b.subject) || a.sentAt - b.sentAt);
   return [...Map.groupBy(sorted, ({ subject }) => subject).values()].map((own) => ({
     row: own.map(({ row }) => row).reduce(fold),
@@ -79,7 +84,7 @@ function fold(earlier: DeadLetterRow, later: DeadLetterRow): DeadLetterRow {
   return { ...later, letters: earlier.letters + 1, since };
 }
 
-export function rowsOf(letters: readonly Letter[]): DeadLetterRow[] {
+export function rowsOf(letters: readonly DeadLetterMessage[]): DeadLetterRow[] {
   return byObject(letters).map(({ row }) => row);
 }
 

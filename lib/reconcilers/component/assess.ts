@@ -2,13 +2,13 @@
 import { bounded, type ConditionUpdate, digest, parseDuration, timestamp, titleOf, toJson } from '../../api/index.ts';
 import { fieldsNamedIn, shortened } from '../owned-work/messages.ts';
 import {
-  conditionOf,
+  currentConditionOf,
   failureOf,
   isDown,
   type LiveWork,
   objectsOf,
-  standingOf,
   UNREACHABLE,
+  workStateOf,
 } from '../owned-work/standing.ts';
 import type { ComponentSpec, ComponentStatus } from './resource.ts';
 
@@ -82,7 +82,7 @@ function managed(facts: Facts): Reading {
   const { spec, earlier, work } = facts;
   if (!work) return blind(facts, 'There is no Work yet.');
   const revision = digest(toJson(facts.manifests ?? spec.manifests)).slice(0, 16);
-  const { state, reason, message: told } = standingOf(work);
+  const { state, reason, message: told } = workStateOf(work);
   if (state === 'ready' && !work.metadata.deletionTimestamp) {
     const well = { reason: 'AsExpected', message: '' };
     return {
@@ -98,7 +98,7 @@ function managed(facts: Facts): Reading {
   const message = withHint(errorsOf(work) || told, work);
   const available = { reason, message, status: availabilityOf(work) };
   // What could not be applied has to be rolled out anew, as when the namespace was deleted. A lost pod does not.
-  const undone = conditionOf(work, 'Applied')?.status === 'False' && reason !== UNREACHABLE;
+  const undone = currentConditionOf(work, 'Applied')?.status === 'False' && reason !== UNREACHABLE;
   const rolledOut = undone || work.metadata.deletionTimestamp ? undefined : earlier?.rolledOut;
   const rolling = rolledOut !== revision;
   const upgrading = rolling && available.status === true && state === 'progressing' && !work.status?.retry;
@@ -120,15 +120,15 @@ function managed(facts: Facts): Reading {
 /** An add-on is available while all of it is applied, and each workload has a pod to serve with. */
 function availabilityOf(work: LiveWork): boolean | 'Unknown' {
   if (work.metadata.deletionTimestamp) return false;
-  if (standingOf(work).reason === UNREACHABLE) return 'Unknown';
-  const applied = conditionOf(work, 'Applied')?.status;
+  if (workStateOf(work).reason === UNREACHABLE) return 'Unknown';
+  const applied = currentConditionOf(work, 'Applied')?.status;
   if (applied === 'False' || isDown(work)) return false;
   return (applied === 'True' && objectsOf(work).length > 0) || 'Unknown';
 }
 
 /** Every object's error. The more there are, the shorter each is cut, so that the last are not lost. */
 function errorsOf(work: LiveWork): string {
-  if (work.metadata.deletionTimestamp || standingOf(work).reason === UNREACHABLE) return '';
+  if (work.metadata.deletionTimestamp || workStateOf(work).reason === UNREACHABLE) return '';
   const objects = objectsOf(work);
   if (!objects.some(failureOf)) return '';
   const errors = objects.flatMap((object) => {
@@ -162,7 +162,7 @@ function unmanaged({ earlier }: Facts): Reading {
 }
 
 function removed({ earlier, work }: Facts): Reading {
-  const standing = work && standingOf(work);
+  const standing = work && workStateOf(work);
   const phase = work ? 'Removing' : 'Removed';
   const told = standing?.state === 'progressing' || standing?.state === 'failed';
   return {

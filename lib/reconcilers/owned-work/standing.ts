@@ -6,7 +6,7 @@ import type { Work } from '../work/resource.ts';
 
 export type LiveWork = Live<NonNullable<typeof Work.body>>;
 
-export interface Standing {
+export interface WorkState {
   /** `unobserved`: its status speaks of an earlier spec. `failed`: waiting is not likely to mend it. */
   state: 'unobserved' | 'progressing' | 'failed' | 'ready';
   reason: string;
@@ -22,31 +22,31 @@ const GIVEN_UP = ['Failed', 'TimedOut'];
 const LASTING_ATTEMPTS = 3;
 
 /** A Work's status, if it speaks of the Work's present spec. */
-export function reportOf({ metadata, status }: LiveWork): LiveWork['status'] {
+export function currentStatusOf({ metadata, status }: LiveWork): LiveWork['status'] {
   return status?.observedGeneration === metadata.generation ? status : undefined;
 }
 
 /** A condition that a pass left untouched may be older than the status around it. */
-export function conditionOf(work: LiveWork, type: string): Condition | undefined {
-  const condition = findCondition(reportOf(work)?.conditions, type);
+export function currentConditionOf(work: LiveWork, type: string): Condition | undefined {
+  const condition = findCondition(currentStatusOf(work)?.conditions, type);
   return condition?.observedGeneration === work.metadata.generation ? condition : undefined;
 }
 
 /** What the Work has found out about each object at its present spec. */
 export function objectsOf(work: LiveWork): ManifestCondition[] {
-  return (reportOf(work)?.manifestConditions ?? []).filter(({ conditions }) =>
+  return (currentStatusOf(work)?.manifestConditions ?? []).filter(({ conditions }) =>
     conditions.some(({ observedGeneration }) => observedGeneration === work.metadata.generation),
   );
 }
 
-export function standingOf(work: LiveWork): Standing {
-  const ready = conditionOf(work, 'Ready');
+export function workStateOf(work: LiveWork): WorkState {
+  const ready = currentConditionOf(work, 'Ready');
   if (!ready) return { state: 'unobserved', reason: 'Pending', message: 'Its Work has not reported on this spec yet.' };
   const { status, reason, message } = ready;
   if (status === 'True') return { state: 'ready', reason, message };
   const retry = work.status?.retry;
   const lasting = retry ? retry.attempts >= LASTING_ATTEMPTS : GIVEN_UP.includes(reason);
-  return { state: lasting || conditionOf(work, 'Stalled') ? 'failed' : 'progressing', reason, message };
+  return { state: lasting || currentConditionOf(work, 'Stalled') ? 'failed' : 'progressing', reason, message };
 }
 
 /** The condition that says why an object has failed. One that is only on its way has none. */

@@ -12,7 +12,7 @@ export interface Choice {
 }
 
 /** The clusters that a binding asks for. `home` is the cluster that holds it. */
-export function choiceOf(
+export function chooseClusters(
   { clusters: listed = [], clusterSelector }: Pick<BindingSpec, 'clusters' | 'clusterSelector'>,
   { hub, clusters }: Fleet,
   home: string,

@@ -6,7 +6,7 @@
 // anyway. If the note is lost, the Work says it again for as long as it is ready. Where nothing is known, as of a Work
 // from the first release, a cluster waits for its turn.
 import { compareText, digest, toJson } from '../../api/index.ts';
-import { conditionOf, isDown, type LiveWork, standingOf } from '../owned-work/standing.ts';
+import { currentConditionOf, isDown, type LiveWork, workStateOf } from '../owned-work/standing.ts';
 import type { WorkSpec, WorkTemplate } from '../work/resource.ts';
 
 export const LAST_READY = 'outrigger.dev/last-ready';
@@ -42,7 +42,7 @@ export function specIdOf({ metadata }: LiveWork): string {
 /** A Work that writes nothing can be ready with content that its cluster has never had, so it proves nothing. */
 export function hasBeenReady(work: LiveWork, seenReady: ReadonlySet<string>): boolean {
   if (isPassive(work.spec) || work.metadata.deletionTimestamp) return false;
-  return standingOf(work).state === 'ready' || seenReady.has(specIdOf(work));
+  return workStateOf(work).state === 'ready' || seenReady.has(specIdOf(work));
 }
 
 /** The last two contents at which the cluster was ready, the latest first. */
@@ -59,14 +59,14 @@ export function recordOf(history: readonly string[]): Record<string, string> {
 /** Whether this spec takes the cluster from content at which it is not ready to the last at which it was. */
 export function isWayBack(tracked: Tracked, spec: WorkSpec): boolean {
   const { work } = tracked;
-  const { state } = standingOf(work);
+  const { state } = workStateOf(work);
   // To resume a Work would undo what was done by hand while it was held, so that always goes in steps.
   if (state === 'ready' || isPassive(work.spec)) return false;
   const [latest, before] = historyOf(tracked);
   if (latest !== contentOf(work.spec)) return latest === contentOf(spec);
   // It has been ready at its present content. A workload that has since failed may be that content's fault, as with a
   // container that crashes after its start. A lost pod, a missing Secret or a silent cluster is not.
-  const hasFailed = conditionOf(work, 'Available')?.status === 'False' && (isDown(work) || state === 'failed');
+  const hasFailed = currentConditionOf(work, 'Available')?.status === 'False' && (isDown(work) || state === 'failed');
   return hasFailed && before === contentOf(spec);
 }
 

@@ -1,6 +1,6 @@
 // Where each cluster stands in a rollout. It is worked out afresh from the Works on every pass.
 import { compareText, type FleetCluster, PermanentError } from '../../api/index.ts';
-import { type LiveWork, standingOf } from '../owned-work/standing.ts';
+import { type LiveWork, workStateOf } from '../owned-work/standing.ts';
 import { hasSpec } from '../owned-work/write.ts';
 import type { WorkSpec, WorkTemplate } from '../work/resource.ts';
 import { hasBeenReady } from './history.ts';
@@ -92,7 +92,7 @@ export function placementsOf(
 function positionOf(spec: WorkSpec, work: LiveWork | undefined): Position {
   if (work?.metadata.deletionTimestamp) return 'changing';
   if (!work || !hasSpec(work, spec)) return 'due';
-  return standingOf(work).state === 'ready' ? 'done' : 'changing';
+  return workStateOf(work).state === 'ready' ? 'done' : 'changing';
 }
 
 export function isChosen({ position }: Pick<Placement, 'position'>): boolean {
@@ -101,7 +101,7 @@ export function isChosen({ position }: Pick<Placement, 'position'>): boolean {
 
 /** Whether the rollout has come to it, and it has failed. */
 export function hasFailed({ position, work }: Placement): boolean {
-  return (position === 'changing' || position === 'removing') && !!work && standingOf(work).state === 'failed';
+  return (position === 'changing' || position === 'removing') && !!work && workStateOf(work).state === 'failed';
 }
 
 /**

@@ -14,7 +14,7 @@ import { ownCrdRule, worksToRemove } from '../owned-work/release.ts';
 import { decideRounding } from '../owned-work/rounding.ts';
 import { Work } from '../work/resource.ts';
 import { type Advance, advance } from './advance.ts';
-import { choiceOf } from './choose.ts';
+import { chooseClusters } from './choose.ts';
 import { mistakeIn, type Problem, type Wish, wishFor } from './placement.ts';
 import { type BindingStatus, ResourceBinding } from './resource.ts';
 import { rollUp, stateOf } from './roll-up.ts';
@@ -30,7 +30,7 @@ export default defineReconciler(ResourceBinding, {
   async reconcile(binding, context) {
     const { spec, status } = binding;
     const { template, rollout } = spec;
-    const choice = choiceOf(spec, context.fleet, context.key.cluster);
+    const choice = chooseClusters(spec, context.fleet, context.key.cluster);
     const works = await claimWorks(
       binding,
       choice.chosen.map(({ name }) => name),

@@ -3,7 +3,7 @@
 import { bounded, compareText } from '../../api/index.ts';
 import { identityOf, type ManifestCondition } from '../../apply/index.ts';
 import { shortened } from '../owned-work/messages.ts';
-import { failureOf, objectsOf, reportOf, standingOf, UNREACHABLE } from '../owned-work/standing.ts';
+import { currentStatusOf, failureOf, objectsOf, UNREACHABLE, workStateOf } from '../owned-work/standing.ts';
 import { specIdOf } from './history.ts';
 import { isChosen, type Placement, type Problem } from './placement.ts';
 import { type BindingStatus, CLUSTER_LIMIT } from './resource.ts';
@@ -66,7 +66,7 @@ export function rollUp(placements: readonly Placement[]): BindingStatus {
 /** Why a cluster is where it is. */
 export function stateOf({ position, work, problem }: Placement): Problem {
   if (problem) return problem;
-  const standing = work && standingOf(work);
+  const standing = work && workStateOf(work);
   if (standing?.reason === UNREACHABLE) return standing;
   if (position === 'leaving') return { reason: 'AwaitingRemoval', message: '' };
   if (!standing || position === 'due') {
@@ -97,8 +97,8 @@ function findingsOf({ cluster, work }: Placement): Findings {
       return details ? [{ cluster, ...object.identifier, ...details }] : [];
     });
   // Every object of a silent cluster fails alike, and would crowd the other clusters out of the list.
-  const silent = standingOf(work).reason === UNREACHABLE;
-  const totals = objects.length > 0 ? reportOf(work)?.totals : undefined;
+  const silent = workStateOf(work).reason === UNREACHABLE;
+  const totals = objects.length > 0 ? currentStatusOf(work)?.totals : undefined;
   return {
     failed: each((object) => {
       const condition = silent ? undefined : failureOf(object);

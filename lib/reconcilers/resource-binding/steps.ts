@@ -3,7 +3,7 @@
 // The chosen clusters fall into fixed groups by their order. A group has its turn when every cluster before it is
 // ready at the present template, so a pass that is cut short is finished by the next, with the same clusters.
 // Out of turn, a cluster only goes back: from content at which it is not ready, to the last at which it was.
-import { standingOf, UNREACHABLE } from '../owned-work/standing.ts';
+import { UNREACHABLE, workStateOf } from '../owned-work/standing.ts';
 import type { WorkTemplate } from '../work/resource.ts';
 import { contentOf, historyOf, isOnTrial, isPassive, isWayBack } from './history.ts';
 import { hasFailed, isChosen, type Placement, type Position } from './placement.ts';
@@ -75,13 +75,13 @@ function goesBack({ work, wasReady, spec }: Placement): boolean {
 /** Silence says nothing against the template, so moving a silent cluster to the end lets the rest go on. */
 function isTrying({ position, work, wasReady }: Placement): boolean {
   if (position !== 'changing' || !work || work.metadata.deletionTimestamp) return false;
-  return standingOf(work).reason !== UNREACHABLE && isOnTrial({ work, wasReady });
+  return workStateOf(work).reason !== UNREACHABLE && isOnTrial({ work, wasReady });
 }
 
 /** A later cluster never keeps the template from one that is in trouble, or that has been ready at this content. */
 function needsNoCanary({ work, wasReady, spec }: Placement): boolean {
   if (!work || !spec) return false;
-  const troubled = !isPassive(work.spec) && ['progressing', 'failed'].includes(standingOf(work).state);
+  const troubled = !isPassive(work.spec) && ['progressing', 'failed'].includes(workStateOf(work).state);
   return troubled || historyOf({ work, wasReady }).includes(contentOf(spec));
 }
 

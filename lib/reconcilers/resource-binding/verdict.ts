@@ -1,7 +1,7 @@
 // What the clusters' positions come to: the binding's conditions, and one sentence on the rollout.
 import { type ConditionUpdate, counted, firstOf } from '../../api/index.ts';
 import { fieldsNamedIn, shortened } from '../owned-work/messages.ts';
-import { conditionOf } from '../owned-work/standing.ts';
+import { currentConditionOf } from '../owned-work/standing.ts';
 import type { WorkTemplate } from '../work/resource.ts';
 import { hasFailed, isChosen, type Placement, type Problem } from './placement.ts';
 import { stateOf } from './roll-up.ts';
@@ -71,7 +71,7 @@ export function conditionsOf(placements: readonly Placement[], { applyStrategy }
 function inAll(type: string, chosen: readonly Placement[]): ConditionUpdate {
   if (chosen.length === 0) return { type, status: 'Unknown', reason: 'NoClusters' };
   const said = (placement: Placement): ConditionUpdate =>
-    (placement.work && hasTemplate(placement) && conditionOf(placement.work, type)) || {
+    (placement.work && hasTemplate(placement) && currentConditionOf(placement.work, type)) || {
       type,
       status: placement.problem && type === 'Applied' ? 'False' : 'Unknown',
       reason: placement.problem?.reason ?? (hasTemplate(placement) ? 'Pending' : 'AwaitingRollout'),
@@ -87,7 +87,7 @@ function inAll(type: string, chosen: readonly Placement[]): ConditionUpdate {
 function driftIn(placements: readonly Placement[]): ConditionUpdate {
   const type = 'Drifted';
   const said = ({ work }: Placement): ConditionUpdate =>
-    (work && conditionOf(work, type)) ?? { type, status: 'Unknown', reason: 'Pending' };
+    (work && currentConditionOf(work, type)) ?? { type, status: 'Unknown', reason: 'Pending' };
   const placed = placements.filter(({ work }) => work && !work.metadata.deletionTimestamp);
   for (const status of ['True', 'Unknown'] as const) {
     const those = placed.filter((placement) => said(placement).status === status);

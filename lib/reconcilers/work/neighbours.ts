@@ -3,7 +3,7 @@
 import { type Context, type FleetCluster, isStatus, type Live, PermanentError, timestamp } from '../../api/index.ts';
 import { identifiersIn, type Listing, type Neighbours } from '../../apply/index.ts';
 import type { LiveWork } from '../owned-work/standing.ts';
-import { choiceOf } from '../resource-binding/choose.ts';
+import { chooseClusters } from '../resource-binding/choose.ts';
 import { type BindingSpec, ResourceBinding } from '../resource-binding/resource.ts';
 import { substitute } from '../resource-binding/substitute.ts';
 import { BINDING_LABEL, bindingLabelOf, workFor } from '../resource-binding/works.ts';
@@ -30,7 +30,7 @@ export function neighboursOf(work: WorkObject, context: Context): Neighbours {
     listings: once(async () => {
       const { bindings, works } = await find();
       const planned = bindings.flatMap((binding) => {
-        const cluster = choiceOf(binding.spec, fleet, key.cluster).chosen.find(({ name }) => name === target);
+        const cluster = chooseClusters(binding.spec, fleet, key.cluster).chosen.find(({ name }) => name === target);
         return cluster ? plannedWork(binding, cluster) : [];
       });
       const applying = [...works, ...planned].filter(({ spec }) => spec.applyStrategy.type === 'Apply');

@@ -2,6 +2,7 @@
 
 import { findCondition } from '../../api/index.ts';
 import {
+  type ApplyContext,
   findHoldersOfAllocation,
   type Identifier,
   type InventoryEntry,
@@ -11,7 +12,6 @@ import {
   type ManifestCondition,
   type Neighbours,
   type Report,
-  type Site,
   type Teardown,
   tearDown,
 } from '../../apply/index.ts';
@@ -32,7 +32,7 @@ export interface Outset {
 }
 
 export async function prune(
-  site: Site,
+  site: ApplyContext,
   dropped: InventoryEntry[],
   { spec, isEmpty, items, entries, report }: Outset,
   neighbours: Neighbours,

@@ -1,7 +1,7 @@
 // Secrets that are copied from beside the Work, so that their values stand in no spec.
 
 import { ApiError, type Context, PermanentError, Secret } from '../../api/index.ts';
-import { RECREATE, type Site, type Source, throwIfGeneral } from '../../apply/index.ts';
+import { type ApplyContext, RECREATE, type Source, throwIfGeneral } from '../../apply/index.ts';
 import type { WorkSpec } from './resource.ts';
 
 /** With that type, the target's token controller would delete the copy. */
@@ -9,7 +9,7 @@ const TOKEN = 'kubernetes.io/service-account-token';
 
 export async function copiesOf(
   { secretsFrom, serviceAccountName }: WorkSpec,
-  site: Site,
+  site: ApplyContext,
   context: Context,
 ): Promise<Source[]> {
   const { namespace, cluster } = site.owner;

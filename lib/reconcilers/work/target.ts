@@ -1,7 +1,7 @@
 // The cluster in which a Work acts, and the proof that it is still the same one.
 
 import { type Context, Namespace, PermanentError, parseDuration } from '../../api/index.ts';
-import type { Site } from '../../apply/index.ts';
+import type { ApplyContext } from '../../apply/index.ts';
 import { createJudge } from '../../health/judge.ts';
 import type { WorkObject } from './resource.ts';
 
@@ -11,7 +11,7 @@ export const ACCEPT_CLUSTER = 'outrigger.dev/cluster-uid';
 /** Each Event is a request. Those beyond this many in one pass go to the log. */
 const EVENT_LIMIT = 20;
 
-export function siteOf({ spec }: WorkObject, context: Context): Site {
+export function siteOf({ spec }: WorkObject, context: Context): ApplyContext {
   const { key: owner, signal, now, remainingMs } = context;
   let events = 0;
   const target = context.target(spec);
@@ -39,7 +39,7 @@ export function siteOf({ spec }: WorkObject, context: Context): Site {
  */
 export async function clusterUidOf(
   { metadata, status }: WorkObject,
-  { target, owner }: Site,
+  { target, owner }: ApplyContext,
 ): Promise<string | undefined> {
   if (target.cluster === owner.cluster) return undefined;
   const uid = (await target.asController.get(Namespace, { name: 'kube-system' }))?.metadata.uid;

@@ -12,7 +12,7 @@ import {
   waiting,
 } from '../../api/index.ts';
 import {
-  describe,
+  describeIdentifier,
   GIVEN_UP,
   type Identifier,
   inShort,
@@ -108,10 +108,10 @@ export function verdictOf({ spec, entries, report, pruning, now }: Facts): Outco
 function heldBack(remaining: readonly Identifier[], { failures, unready }: Report): string {
   const kinds = new Set([...failures, ...unready].map(({ identifier }) => identifier.kind));
   const { rivals = [], others = [] } = Object.groupBy(remaining, ({ kind }) => (kinds.has(kind) ? 'rivals' : 'others'));
-  const names = [...rivals, ...others].slice(0, 5).map(describe).join(', ');
+  const names = [...rivals, ...others].slice(0, 5).map(describeIdentifier).join(', ');
   const more = remaining.length > 5 ? ` and ${remaining.length - 5} more` : '';
   const advice = rivals[0]
-    ? ` Only if ${describe(rivals[0])} is itself in the way, and can be spared until then, delete it with kubectl.`
+    ? ` Only if ${describeIdentifier(rivals[0])} is itself in the way, and can be spared until then, delete it with kubectl.`
     : '';
   return `To be pruned once the rest is applied and available: ${names}${more}.${advice}`;
 }

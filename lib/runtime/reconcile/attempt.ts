@@ -12,7 +12,7 @@ import { fleetOf } from '../../core/settings.ts';
 import { retryAt, withFields } from '../../core/status.ts';
 import { FINALIZED } from '../../core/trouble.ts';
 import { childrenOf } from './children.ts';
-import type { Subject } from './object-writer.ts';
+import type { ObjectWriter } from './object-writer.ts';
 import { type Pass, scopeOf, timeOf } from './pass.ts';
 import { targetOf } from './target.ts';
 
@@ -40,7 +40,7 @@ interface Progress {
  * Resolves to the outcome to record, or to `finalized` once the object is let go.
  * Throws only `Superseded`, `Contended` and `Braked`.
  */
-export async function attempt(pass: Pass, subject: Subject): Promise<Outcome | 'finalized'> {
+export async function attempt(pass: Pass, subject: ObjectWriter): Promise<Outcome | 'finalized'> {
   const signal = pass.deadline.work;
   const deleting = Boolean(subject.object.metadata.deletionTimestamp);
   const progress: Progress = { saved: false };
@@ -71,7 +71,7 @@ export async function attempt(pass: Pass, subject: Subject): Promise<Outcome | '
     : outcome;
 }
 
-async function reconcile(subject: Subject, { reconciler }: Pass, context: Context): Promise<Outcome> {
+async function reconcile(subject: ObjectWriter, { reconciler }: Pass, context: Context): Promise<Outcome> {
   const object = instanceOf(subject.object, reconciler);
   if (reconciler.watches.some((watch) => 'reference' in watch)) {
     await subject.setAnnotation(context.kube, REFERENCES_ANNOTATION, referencesOf(object, reconciler.watches));
@@ -81,7 +81,7 @@ async function reconcile(subject: Subject, { reconciler }: Pass, context: Contex
 }
 
 async function finalize(
-  subject: Subject,
+  subject: ObjectWriter,
   { reconciler }: Pass,
   context: Context,
   progress: Progress,
@@ -125,7 +125,7 @@ function outOfTime({ status, metadata: { generation } }: Instance, saved: boolea
   return failed(message, { reason: 'OutOfTime' });
 }
 
-function contextOf(pass: Pass, subject: Subject, progress: Progress): Context {
+function contextOf(pass: Pass, subject: ObjectWriter, progress: Progress): Context {
   const { environment, reconciler, cluster, key, log, events, deadline } = pass;
   const { status, metadata } = subject.object;
   const scope = scopeOf(pass, deadline.work);

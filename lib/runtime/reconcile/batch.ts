@@ -7,8 +7,8 @@ import { bounded } from '../../api/values/text.ts';
 import { isProbe, stampProbe } from '../../doctor/function/probe.ts';
 import type { Cluster } from '../../kube/cluster.ts';
 import { isPaused } from '../../queue/fleet-pause.ts';
-import { decode, type Wake } from '../../queue/message.ts';
-import { workLane } from '../../queue/names.ts';
+import { decodeMessage, type ReconcileRequest } from '../../queue/message.ts';
+import { workQueues } from '../../queue/names.ts';
 import { answerFor, reject, type Unit } from '../batch-response.ts';
 import type { Deadline } from '../deadline.ts';
 import type { Environment } from '../environment.ts';
@@ -29,13 +29,13 @@ export async function reconcileBatch(
   const { settings, clusters, telemetry } = environment;
   const braked = await brakeOf(environment, deadline);
   const units: Unit[] = [];
-  const groups = new Map<string, { key: Key; cluster: Cluster; wakes: Wake[]; records: SQSRecord[] }>();
+  const groups = new Map<string, { key: Key; cluster: Cluster; wakes: ReconcileRequest[]; records: SQSRecord[] }>();
 
   for (const record of event.Records) {
     const setAside = (error: string): void => {
-      units.push(reject(environment, workLane(settings.name, reconciler.name), record, error, deadline.send));
+      units.push(reject(environment, workQueues(settings.name, reconciler.name), record, error, deadline.send));
     };
-    const message = decode(record.body);
+    const message = decodeMessage(record.body);
     if (message.type === 'unreadable') {
       setAside(message.error);
       continue;
@@ -78,7 +78,7 @@ export async function reconcileBatch(
 }
 
 /** A brake that cannot be read counts as on. */
-async function brakeOf({ brake, telemetry }: Environment, deadline: Deadline): Promise<Pass['isPaused']> {
+async function brakeOf({ fleetPause: brake, telemetry }: Environment, deadline: Deadline): Promise<Pass['isPaused']> {
   try {
     const pauses = await brake.recent(deadline.work);
     return (cluster) => isPaused(pauses, cluster);

@@ -25,7 +25,7 @@ const LENIENT = { fieldValidation: 'Warn' } as const;
  * The object being reconciled. Every write is guarded by `resourceVersion`, which is the only guard that `/status`
  * honours, and lands on the same uid and generation that were reconciled or not at all.
  */
-export class Subject {
+export class ObjectWriter {
   readonly #resource: Resource;
   readonly #sharesStatus: boolean;
   readonly #exactIntegers: boolean;

@@ -5,7 +5,7 @@ import { fieldManagerOf, type Reconciler } from '../../api/reconciler.ts';
 import { bounded } from '../../api/values/text.ts';
 import type { Scope, Tally } from '../../kube/client/client.ts';
 import type { Cluster } from '../../kube/cluster.ts';
-import type { Wake } from '../../queue/message.ts';
+import type { ReconcileRequest } from '../../queue/message.ts';
 import type { Deadline } from '../deadline.ts';
 import type { Environment } from '../environment.ts';
 
@@ -16,7 +16,7 @@ export interface Pass {
   cluster: Cluster;
   key: Key;
   /** Every message of the batch for this key. */
-  wakes: readonly Wake[];
+  wakes: readonly ReconcileRequest[];
   deadline: Deadline;
   log: Log;
   /** Whether the brake is on for a cluster. */

@@ -7,17 +7,17 @@ import { FALLBACK_PERIOD_MS, nextSlot } from '../../core/schedule.ts';
 import { PAUSED_ANNOTATION, statusWhilePaused } from '../../core/status.ts';
 import { type Trouble, troubleOf, watchful } from '../../core/trouble.ts';
 import { isSlowOrStoppedByWebhook } from '../../kube/client/refusals.ts';
-import { timerOf } from '../../queue/message.ts';
-import { accepted, SendError } from '../../queue/outbox.ts';
+import { timerFor } from '../../queue/message.ts';
+import { requireAccepted, SendError } from '../../queue/outbox.ts';
 import type { OUTCOMES } from '../metrics.ts';
 import { attempt, Braked } from './attempt.ts';
 import { recordEvent } from './kubernetes-events.ts';
-import { Contended, MAX_REPEATS, Subject, Superseded } from './object-writer.ts';
+import { Contended, MAX_REPEATS, ObjectWriter, Superseded } from './object-writer.ts';
 import { type Pass, scopeOf, timeOf } from './pass.ts';
 import { record } from './settle.ts';
 
 /** How a pass ended, for its log line and its metric. */
-export interface Report {
+export interface ReconcileReport {
   outcome: (typeof OUTCOMES)[number];
   reason?: string;
   detail?: string;
@@ -31,15 +31,15 @@ export interface Report {
  * Reconciles one object. When this resolves, its wakes may be acknowledged: the object has settled, or something is on
  * its way that will wake it again. It rejects only with `SendError`, when that could not be arranged.
  */
-export async function reconcileKey(pass: Pass): Promise<Report> {
+export async function reconcileKey(pass: Pass): Promise<ReconcileReport> {
   const { reconciler, cluster, key, deadline } = pass;
   for (let repeats = 0; ; repeats++) {
-    let subject: Subject | undefined;
+    let subject: ObjectWriter | undefined;
     try {
       if (pass.isPaused(key.cluster)) throw new Braked(key.cluster);
       const object = await cluster.client(scopeOf(pass, deadline.work)).get(reconciler.resource, key);
       if (!object) return { outcome: 'gone' };
-      subject = new Subject(reconciler, object as Instance);
+      subject = new ObjectWriter(reconciler, object as Instance);
       return await reconcileSubject(pass, subject);
     } catch (error) {
       if (error instanceof SendError) throw error;
@@ -60,7 +60,7 @@ export async function reconcileKey(pass: Pass): Promise<Report> {
   }
 }
 
-async function reconcileSubject(pass: Pass, subject: Subject): Promise<Report> {
+async function reconcileSubject(pass: Pass, subject: ObjectWriter): Promise<ReconcileReport> {
   const { annotations, generation } = subject.object.metadata;
   if (annotations?.[PAUSED_ANNOTATION] === 'true') {
     const kube = pass.cluster.client(scopeOf(pass, pass.deadline.record));
@@ -89,17 +89,17 @@ async function reconcileSubject(pass: Pass, subject: Subject): Promise<Report> {
  * Nothing could be recorded, so no attempt is spent. Leaving the message to SQS's own retry would hold up fresh edits
  * behind it, and would dead-letter objects that are only waiting for their cluster.
  */
-async function postpone(pass: Pass, error: unknown, seen: string | undefined): Promise<Report> {
+async function postpone(pass: Pass, error: unknown, seen: string | undefined): Promise<ReconcileReport> {
   const { environment, key, wakes, deadline } = pass;
   const { outbox } = environment;
   const now = timeOf(pass);
-  const timer = { ...timerOf(key, 'check', nextSlot(key, FALLBACK_PERIOD_MS, now)), seen };
+  const timer = { ...timerFor(key, 'check', nextSlot(key, FALLBACK_PERIOD_MS, now)), seen };
   // The timer goes first, since a repeat of it merges and a repeat of a letter does not.
-  await accepted(outbox.delay([timer], now, deadline.send));
+  await requireAccepted(outbox.delay([timer], now, deadline.send));
   // A letter that is known never to have been recorded is not put back, or each redrive would add to the pile.
   const live = wakes.filter((wake) => wake.failure && (seen === undefined || wake.seen !== seen));
   const letters = new Map(live.map((letter) => [letter.nextAt, letter]));
-  for (const letter of letters.values()) await accepted(outbox.deadLetter(letter, deadline.send));
+  for (const letter of letters.values()) await requireAccepted(outbox.deadLetter(letter, deadline.send));
   const answered = error instanceof Braked || error instanceof Contended || isStatus(error, 409);
   // A cluster that gave us the object, and then held a write until our own time ran out, is slow and not silent.
   const ranOut = seen !== undefined && error === deadline.record.reason && !pass.tally.unreachable.has(key.cluster);

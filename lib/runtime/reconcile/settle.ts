@@ -4,21 +4,21 @@ import type { KubeEvent } from '../../api/context.ts';
 import { isStatus, messageOf } from '../../api/errors.ts';
 import { failed, type Outcome } from '../../api/outcome.ts';
 import type { RuntimeStatus } from '../../api/runtime-status.ts';
-import { type Decision, decide } from '../../core/retry.ts';
+import { decideRetry, type RetryDecision } from '../../core/retry.ts';
 import { retryPolicyOf } from '../../core/settings.ts';
 import { retryAt, statusAfter } from '../../core/status.ts';
-import { timerOf, wakeOf } from '../../queue/message.ts';
-import { accepted } from '../../queue/outbox.ts';
-import type { Subject } from './object-writer.ts';
+import { requestFor, timerFor } from '../../queue/message.ts';
+import { requireAccepted } from '../../queue/outbox.ts';
+import type { ObjectWriter } from './object-writer.ts';
 import { type Pass, scopeOf, timeOf } from './pass.ts';
 
 export interface Recorded {
   outcome: Outcome;
-  decision: Decision;
+  decision: RetryDecision;
 }
 
 /** Throws `SendError` with nothing written, `Superseded`, or whatever kept status from being written. */
-export async function record(pass: Pass, subject: Subject, wanted: Outcome): Promise<Recorded> {
+export async function record(pass: Pass, subject: ObjectWriter, wanted: Outcome): Promise<Recorded> {
   const { environment, cluster, key, wakes, deadline } = pass;
   const { status: earlier, metadata } = subject.object;
   const kube = cluster.client(scopeOf(pass, deadline.record));
@@ -31,10 +31,10 @@ export async function record(pass: Pass, subject: Subject, wanted: Outcome): Pro
     tokens: wakes.flatMap(({ nextAt }) => nextAt ?? []),
     unwritable: wakes.some(({ seen }) => seen === metadata.resourceVersion),
   };
-  let sent: Decision | undefined;
+  let sent: RetryDecision | undefined;
 
   const write = async (outcome: Outcome): Promise<Recorded> => {
-    const decision = decide({ ...situation, outcome }, retryPolicyOf(environment.settings));
+    const decision = decideRetry({ ...situation, outcome }, retryPolicyOf(environment.settings));
     const next = (status: RuntimeStatus | undefined): RuntimeStatus =>
       statusAfter(status, metadata.generation, outcome, decision, now);
     // Send first: if we crash after the status write, the message that carries its token must be on its way.
@@ -76,21 +76,23 @@ function isRefusalOfContent(error: unknown): boolean {
 
 async function send(
   { environment, key, deadline }: Pass,
-  decision: Decision,
+  decision: RetryDecision,
   { status, seen, now }: { status: RuntimeStatus; seen: string; now: number },
 ): Promise<void> {
   const { outbox, telemetry } = environment;
   if (decision.send === 'check') {
-    await accepted(outbox.delay([timerOf(key, 'check', decision.dueAt)], now, deadline.send));
+    await requireAccepted(outbox.delay([timerFor(key, 'check', decision.dueAt)], now, deadline.send));
   } else if (decision.send === 'retry') {
     const { nextAt } = decision.retry;
-    await accepted(outbox.delay([{ ...timerOf(key, 'retry', Date.parse(nextAt)), nextAt, seen }], now, deadline.send));
+    await requireAccepted(
+      outbox.delay([{ ...timerFor(key, 'retry', Date.parse(nextAt)), nextAt, seen }], now, deadline.send),
+    );
   } else if (decision.send === 'deadLetter') {
     const { nextAt, attempts, lastError: error } = decision.retry;
     const since = findCondition(status.conditions, 'Stalled')?.lastTransitionTime ?? timestamp(now);
-    await accepted(
+    await requireAccepted(
       outbox.deadLetter(
-        { ...wakeOf(key, 'redrive'), nextAt, seen, failure: { error, attempts, since } },
+        { ...requestFor(key, 'redrive'), nextAt, seen, failure: { error, attempts, since } },
         deadline.send,
       ),
     );
@@ -103,7 +105,7 @@ function eventsFor(
   earlier: RuntimeStatus | undefined,
   generation: number,
   outcome: Outcome,
-  { send }: Decision,
+  { send }: RetryDecision,
 ): KubeEvent[] {
   const { type, reason, message } = outcome;
   const stalled = findCondition(earlier?.conditions, 'Stalled');

@@ -9,8 +9,8 @@ const { settings, outbox, telemetry } = environmentOf(loadSettings());
 const cluster = new Cluster(settings.hub, fromKubeconfig({}));
 const telling = {
   heartbeat: outbox.heartbeat.bind(outbox),
-  async wake(wakes) {
-    const refusals = await outbox.wake(wakes);
+  async enqueue(wakes) {
+    const refusals = await outbox.enqueue(wakes);
     for (const [index, { name }] of wakes.entries()) if (refusals[index]) console.log(`Refused: ${name}`);
     return refusals;
   },

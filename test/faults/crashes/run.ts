@@ -4,7 +4,7 @@ import { ChangeMessageVisibilityCommand, DeleteMessageCommand } from '@aws-sdk/c
 import { visibilitySeconds } from '../../../lib/deploy/topology.ts';
 import { Cluster } from '../../../lib/kube/cluster.ts';
 import { recordOf } from '../../../lib/local/aws/triggers.ts';
-import { timerLane, workLane } from '../../../lib/queue/names.ts';
+import { timerQueues, workQueues } from '../../../lib/queue/names.ts';
 import { Outbox } from '../../../lib/queue/outbox.ts';
 import { Sqs } from '../../../lib/queue/sqs.ts';
 import { environmentOf } from '../../../lib/runtime/environment.ts';
@@ -17,7 +17,7 @@ import { Tripwire } from './tripwire.ts';
 
 /** All three are the one API server. */
 const CLUSTERS = ['hub', 'edge-1', 'edge-2'];
-const TIMERS = timerLane('test').queue;
+const TIMERS = timerQueues('test').queue;
 const REDELIVERY_MS = visibilitySeconds({ timeoutSeconds: 60 }) * 1000;
 /** A longer timer is a periodic check, which would hide a wake that the crash has lost. */
 const SHORT_TIMER_MS = 5000;
@@ -93,7 +93,7 @@ class Run {
   async settle(done, { stopAtCut = false, anyTimer = false }) {
     const { scene, tripwire } = this;
     for (let round = 0; round < MAX_ROUNDS; round++) {
-      await this.outbox.wake(await scene.look());
+      await this.outbox.enqueue(await scene.look());
       if (stopAtCut && tripwire.tripped) return;
       if (await this.#deliverWork()) continue;
       if (done(scene.objects)) return;
@@ -106,7 +106,7 @@ class Run {
 
   async #deliverWork() {
     for (const reconciler of this.life.reconcilers) {
-      const { queue } = workLane('test', reconciler.name);
+      const { queue } = workQueues('test', reconciler.name);
       const messages = await this.#receive(queue);
       const nameIn = ({ Body }) => JSON.parse(Body).name;
       for (const message of messages.sort((a, b) => nameIn(a).localeCompare(nameIn(b)))) {
@@ -161,8 +161,8 @@ class Run {
   }
 
   async #redrive() {
-    const { deadLetters } = workLane('test', this.life.reconcilers[0].name);
-    await this.outbox.wake((await this.#receive(deadLetters)).map(({ Body }) => JSON.parse(Body)));
+    const { deadLetters } = workQueues('test', this.life.reconcilers[0].name);
+    await this.outbox.enqueue((await this.#receive(deadLetters)).map(({ Body }) => JSON.parse(Body)));
   }
 
   #receive(queue) {

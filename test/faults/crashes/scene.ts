@@ -1,9 +1,9 @@
 // One namespace as a run sees it: whether Kubernetes has finished reacting, whom that wakes, and what is there.
 import { outlineOf } from '../../../lib/api/reconciler.ts';
 import { References } from '../../../lib/events/references.ts';
-import { sourcesOf, wokenBy } from '../../../lib/events/rules.ts';
+import { eventSourcesOf, keysToReconcile } from '../../../lib/events/rules.ts';
 import { until } from '../../../lib/local/until.ts';
-import { wakeOf } from '../../../lib/queue/message.ts';
+import { requestFor } from '../../../lib/queue/message.ts';
 
 /** By kind: whether its controller and the stand-in kubelet have nothing more to do. */
 const AT_REST = {
@@ -34,7 +34,7 @@ export class Scene {
     this.#kube = kube;
     this.#namespace = namespace;
     this.#kinds = [...reconcilers.map(({ resource }) => resource), ...kinds];
-    const sources = sourcesOf(reconcilers.map(outlineOf), { cluster: 'hub', hub: 'hub' });
+    const sources = eventSourcesOf(reconcilers.map(outlineOf), { cluster: 'hub', hub: 'hub' });
     this.#seen = new Map(sources.map((source) => [source, {}]));
   }
 
@@ -54,14 +54,14 @@ export class Scene {
 
     const wakes = [...this.#seen].flatMap(([source, before]) => {
       const own = objects.filter(({ kind }) => kind === source.kind.kind);
-      const after = Object.fromEntries(own.map(({ metadata }) => [metadata.name, source.sight(metadata)]));
+      const after = Object.fromEntries(own.map(({ metadata }) => [metadata.name, source.observe(metadata)]));
       this.#seen.set(source, after);
       return Object.keys({ ...before, ...after })
         .flatMap((name) => [
-          ...wokenBy(before[name], after[name]),
+          ...keysToReconcile(before[name], after[name]),
           ...this.#references.observe(before[name], after[name]),
         ])
-        .map((key) => wakeOf(key, source.cause));
+        .map((key) => requestFor(key, source.cause));
     });
     return [...new Map(wakes.map((wake) => [`${wake.reconciler}/${wake.name}`, wake])).values()];
   }

@@ -5,9 +5,9 @@ import { ApiError } from '../../../lib/api/errors.ts';
 import { outlineOf } from '../../../lib/api/reconciler.ts';
 import { periodMs, settingsSchema } from '../../../lib/core/settings.ts';
 import { functionsOf, queuesOf } from '../../../lib/deploy/topology.ts';
-import { sourcesOf, wokenBy } from '../../../lib/events/rules.ts';
-import { wakeOf } from '../../../lib/queue/message.ts';
-import { timerLane, workLane } from '../../../lib/queue/names.ts';
+import { eventSourcesOf, keysToReconcile } from '../../../lib/events/rules.ts';
+import { requestFor } from '../../../lib/queue/message.ts';
+import { timerQueues, workQueues } from '../../../lib/queue/names.ts';
 import { Outbox } from '../../../lib/queue/outbox.ts';
 import { reconcileBatch } from '../../../lib/runtime/reconcile/batch.ts';
 import { relayBatch } from '../../../lib/runtime/relay.ts';
@@ -19,8 +19,8 @@ import { ModelStore } from './store.ts';
 import { keyFor, widgetReconciler } from './widget.ts';
 
 export const START = Date.UTC(2030, 0, 1);
-export const WORK = workLane('test', 'widget');
-export const TIMERS = timerLane('test');
+export const WORK = workQueues('test', 'widget');
+export const TIMERS = timerQueues('test');
 const FUNCTION_TIMEOUT_MS = 60_000;
 
 /** Which calls each outage refuses. With the brake on, all are served. */
@@ -47,13 +47,13 @@ export class World {
   /** `count` is told of each thing worth counting. */
   constructor(setup, count) {
     const outline = outlineOf(widgetReconciler(setup));
-    const [source] = sourcesOf([outline], { cluster: 'hub', hub: 'hub' });
+    const [source] = eventSourcesOf([outline], { cluster: 'hub', hub: 'hub' });
     const base = { version: 1, name: 'test', hub: 'hub', queueBaseUrl: 'memory://queues', clusters: [] };
     this.settings = settingsSchema.parse({ ...base, ...setup, reconcilers: [outline] });
     Object.assign(this, { setup, count, promises: new Promises(this, WORK, TIMERS) });
     this.queues = new ModelQueues(queuesOf(functionsOf(this.settings)), () => this.now);
     this.store = new ModelStore((before, after) => {
-      for (const { name } of wokenBy(...[before, after].map((each) => each && source.sight(each.metadata)))) {
+      for (const { name } of keysToReconcile(...[before, after].map((each) => each && source.observe(each.metadata)))) {
         promise('quiet', !this.writer || !after, 'a write of our own woke the object');
         this.unsent.add(name);
       }
@@ -89,7 +89,7 @@ export class World {
   }
 
   async wake(...names) {
-    await this.outbox.wake(names.map((name) => wakeOf(keyFor(name), 'change')));
+    await this.outbox.enqueue(names.map((name) => requestFor(keyFor(name), 'change')));
   }
 
   async forward() {

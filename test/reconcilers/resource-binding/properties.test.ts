@@ -3,7 +3,7 @@ import assert from 'node:assert';
 import { isDeepStrictEqual } from 'node:util';
 import * as fc from 'fast-check';
 import { expect, it } from 'vitest';
-import { standingOf } from '../../../lib/reconcilers/owned-work/standing.ts';
+import { workStateOf } from '../../../lib/reconcilers/owned-work/standing.ts';
 import { nextStep, stepSize } from '../../../lib/reconcilers/resource-binding/steps.ts';
 import { contentIn, Fleet, writes } from '../../support/reconcilers/rollout-model.ts';
 
@@ -146,7 +146,7 @@ const propertyOf = (decide) => fc.property(story, (each) => play(decide, each));
 
 it('keeps a rollout in order, and brings it to an end', () => fc.assert(propertyOf(nextStep), RUNS));
 
-const isUnready = ({ work }) => work && standingOf(work).state !== 'ready';
+const isUnready = ({ work }) => work && workStateOf(work).state !== 'ready';
 const due = (placements) => placements.filter(({ position }) => position === 'due');
 const withChange = (alter) => (placements, pace) => {
   const step = nextStep(placements, pace);

@@ -1,7 +1,7 @@
 // biome-ignore-all lint/suspicious/noTemplateCurlyInString: these are the placeholders under test
 import { describe, expect, it } from 'vitest';
 import { DNS_SUBDOMAIN } from '../../../lib/api/index.ts';
-import { choiceOf } from '../../../lib/reconcilers/resource-binding/choose.ts';
+import { chooseClusters } from '../../../lib/reconcilers/resource-binding/choose.ts';
 import { contentOf, recordOf } from '../../../lib/reconcilers/resource-binding/history.ts';
 import { mistakeIn, placementsOf } from '../../../lib/reconcilers/resource-binding/placement.ts';
 import { nextStep, stepSize } from '../../../lib/reconcilers/resource-binding/steps.ts';
@@ -169,7 +169,7 @@ describe('the choice of clusters', () => {
     [{ clusters: ['east', 'wets'] }, 'east', 'UnknownCluster'],
     [{ clusters: ['east', 'west'] }, 'east', 'ClusterNotAllowed', 'east'],
   ])('takes %j for "%s"', (spec, names, reason = undefined, home = 'hub') => {
-    const { chosen, mistake } = choiceOf(spec, fleet, home);
+    const { chosen, mistake } = chooseClusters(spec, fleet, home);
     expect([chosen.map(({ name }) => name).join(' '), mistake?.reason]).toEqual([names, reason]);
   });
 });

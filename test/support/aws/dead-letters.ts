@@ -3,18 +3,18 @@ import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { groupIdOf } from '../../../lib/api/key.ts';
-import { wakeOf } from '../../../lib/queue/message.ts';
-import { workLane } from '../../../lib/queue/names.ts';
+import { requestFor } from '../../../lib/queue/message.ts';
+import { workQueues } from '../../../lib/queue/names.ts';
 import probe from '../../fixtures/probe.ts';
 import { root, run } from '../commands.ts';
 import { startQueues } from './queues.ts';
 import { startSqsStandIn } from './sqs-stand-in.ts';
 
 export const MAIN = join(root, 'lib/cli/main.ts');
-export const lane = { ...workLane('test', 'probe'), reconciler: 'probe' };
+export const lane = { ...workQueues('test', 'probe'), reconciler: 'probe' };
 
 export const letter = (name, { error = 'boom', since = '2030-01-01T00:00:00Z', ...key } = {}) => ({
-  ...wakeOf({ reconciler: 'probe', cluster: 'hub', namespace: 'n', name, ...key }, 'change'),
+  ...requestFor({ reconciler: 'probe', cluster: 'hub', namespace: 'n', name, ...key }, 'change'),
   failure: { error, attempts: 3, since },
 });
 

@@ -2,7 +2,7 @@
 
 import { OWNER_ANNOTATION } from '../../../api/key.ts';
 import type { Kind, Live, ManagedFields } from '../../../api/object.ts';
-import { guestManagerOf, managerOf, type Site } from '../../context.ts';
+import { type ApplyContext, guestManagerOf, managerOf } from '../../context.ts';
 import { TOOLS } from '../../diff/field-owners.ts';
 import { type FieldSet, fieldsOfAll, membersOf, withoutPlace } from '../../diff/field-sets.ts';
 import { type Path, pointerOf, withValue } from '../../diff/paths.ts';
@@ -15,7 +15,7 @@ const OUR_MARK = { 'f:metadata': { 'f:annotations': { [`f:${OWNER_ANNOTATION}`]:
  * removes those that the manifest lacks; without, those stay. It comes before the apply that sets our mark, so that a
  * crash between the two repeats both.
  */
-export function takeFields(site: Site, kind: Kind, live: Live, inherit: boolean): Promise<Live> {
+export function takeFields(site: ApplyContext, kind: Kind, live: Live, inherit: boolean): Promise<Live> {
   const own = [managerOf(site), guestManagerOf(site)];
   const isFormer = ({ manager = '', subresource }: ManagedFields): boolean =>
     !subresource && (TOOLS.test(manager) || own.includes(manager));
@@ -43,7 +43,7 @@ export interface Removals {
  * An apply removes a field only if our entry for applies has it, and no other entry does. That other entry may be our
  * own, since the server books our patches apart from our applies. Nothing is written if the entries are right already.
  */
-export async function prepareRemovals(site: Site, kind: Kind, live: Live, removals: Removals): Promise<Live> {
+export async function prepareRemovals(site: ApplyContext, kind: Kind, live: Live, removals: Removals): Promise<Live> {
   const { dropped, unowned, handedOver } = removals;
   const { ours = [], theirs = [] } = Object.groupBy(live.metadata.managedFields ?? [], (entry) =>
     entry.manager === managerOf(site) && !entry.subresource ? 'ours' : 'theirs',
@@ -74,13 +74,13 @@ export async function prepareRemovals(site: Site, kind: Kind, live: Live, remova
 }
 
 /** It is never empty: the server takes an object without managers for one that has never been applied to. */
-export function appliedEntry(site: Site, apiVersion: string, set: FieldSet): ManagedFields {
+export function appliedEntry(site: ApplyContext, apiVersion: string, set: FieldSet): ManagedFields {
   const fieldsV1 = fieldsOfAll([{ fieldsV1: OUR_MARK }, { fieldsV1: set }]);
   return { manager: managerOf(site), operation: 'Apply', apiVersion, fieldsType: 'FieldsV1', fieldsV1 };
 }
 
 export function rewriteClaims(
-  site: Site,
+  site: ApplyContext,
   kind: Kind,
   live: Live,
   entries: ManagedFields[],

@@ -4,8 +4,8 @@
 import { type ApiError, isStatus } from '../../../api/errors.ts';
 import type { WriteOptions } from '../../../api/kube.ts';
 import { type Draft, groupOf, type Kind, type Live, type ManagedFields } from '../../../api/object.ts';
-import { managerOf, type Site } from '../../context.ts';
-import type { Pair } from '../../diff/compare.ts';
+import { type ApplyContext, managerOf } from '../../context.ts';
+import type { DesiredAndLive } from '../../diff/compare.ts';
 import { claimsOn } from '../../diff/field-owners.ts';
 import { fieldSetOf, fieldsOfAll } from '../../diff/field-sets.ts';
 import { type Path, withoutPlaces } from '../../diff/paths.ts';
@@ -19,7 +19,7 @@ const STRICT = { fieldValidation: 'Strict' } as const;
 const CLAIM_TRIES = 5;
 
 /** Whether the refusal may be the apply's own. One by RBAC, admission or storage would meet any other write too. */
-export function mayBeOfApplyAlone(error: unknown, pair?: Pair): error is ApiError {
+export function mayBeOfApplyAlone(error: unknown, pair?: DesiredAndLive): error is ApiError {
   if (!isStatus(error, 422, 500) || error.reason === 'AdmissionDenied' || wasReplaced(error)) return false;
   return error.status === 500 ? !/webhook|etcdserver/.test(error.message) : !(pair && isImmutable(error, pair));
 }
@@ -31,7 +31,7 @@ export function wasReplaced(error: unknown): boolean {
 }
 
 /** Fails with a 409 if the object exists. */
-export async function createObject(site: Site, kind: Kind, fresh: Draft): Promise<Live> {
+export async function createObject(site: ApplyContext, kind: Kind, fresh: Draft): Promise<Live> {
   const { asAccount } = site.target;
   let live: Live | undefined;
   try {
@@ -56,8 +56,8 @@ export async function createObject(site: Site, kind: Kind, fresh: Draft): Promis
 
 /** Stores what the refused apply should have. */
 export function patchInstead(
-  site: Site,
-  { identifier, kind, draft, live }: Pair,
+  site: ApplyContext,
+  { identifier, kind, draft, live }: DesiredAndLive,
   dropped: readonly Path[],
   refusal: ApiError,
   options?: WriteOptions,
@@ -71,7 +71,7 @@ export function patchInstead(
  * The manifest's fields as ours, and every manager at the manifest's version. With these a later apply can pass, and
  * knows what to remove.
  */
-function claimsAfterApply(site: Site, live: Live, draft: Draft): ManagedFields[] {
+function claimsAfterApply(site: ApplyContext, live: Live, draft: Draft): ManagedFields[] {
   const { apiVersion, metadata } = live;
   const identity = [['apiVersion'], ['kind'], ['metadata', 'name'], ['metadata', 'namespace']];
   const builtIn = isBuiltIn({ group: groupOf(live) });
@@ -81,7 +81,12 @@ function claimsAfterApply(site: Site, live: Live, draft: Draft): ManagedFields[]
 }
 
 /** A patch, since an account need not have the right to update. Its `resourceVersion` guards it. */
-export function replaceObject({ target }: Site, kind: Kind, object: Draft, options?: WriteOptions): Promise<Live> {
+export function replaceObject(
+  { target }: ApplyContext,
+  kind: Kind,
+  object: Draft,
+  options?: WriteOptions,
+): Promise<Live> {
   const replacing = [{ op: 'replace', path: '', value: object }];
   return target.asAccount.patch(kind, object.metadata, replacing, undefined, options);
 }

@@ -1,8 +1,8 @@
 // A change that the existing object cannot take, and the one way past it: deleting the object and creating it again.
 import { ApiError, isStatus, PermanentError } from '../../../api/errors.ts';
 import type { Draft, Live } from '../../../api/object.ts';
-import type { Site } from '../../context.ts';
-import type { Pair } from '../../diff/compare.ts';
+import type { ApplyContext } from '../../context.ts';
+import type { DesiredAndLive } from '../../diff/compare.ts';
 import { valueAt, withoutPlaces } from '../../diff/paths.ts';
 import {
   DELETION_POLICY,
@@ -12,7 +12,7 @@ import {
   propagationOf,
   RECREATE,
 } from '../../manifests/annotations.ts';
-import { describe, groupKindOf, isSecret } from '../../manifests/identity.ts';
+import { describeIdentifier, groupKindOf, isSecret } from '../../manifests/identity.ts';
 import { sharedAllocations } from './allocation.ts';
 
 /** How the API server, a CRD's rules and admission webhooks say it beyond doubt. */
@@ -29,7 +29,7 @@ const UNCHANGEABLE = new RegExp(
 const saysImmutable = (text: string): boolean => IMMUTABLE.test(text) || UNCHANGEABLE.test(text);
 
 /** Whoever refuses it. */
-export function isImmutable(error: unknown, { identifier, draft, live }: Pair): error is ApiError {
+export function isImmutable(error: unknown, { identifier, draft, live }: DesiredAndLive): error is ApiError {
   if (!(error instanceof ApiError)) return false;
   if (error.reason === 'AdmissionDenied') return saysImmutable(error.message);
   if (error.status !== 422) return false;
@@ -44,7 +44,11 @@ export function isImmutable(error: unknown, { identifier, draft, live }: Pair): 
  * "Cannot be modified" is also how a change freeze speaks, and that must not be got round by a deletion. A freeze denies
  * a harmless update too.
  */
-export async function isFreeze({ target }: Site, { kind, live }: Pair, refusal: ApiError): Promise<boolean> {
+export async function isFreeze(
+  { target }: ApplyContext,
+  { kind, live }: DesiredAndLive,
+  refusal: ApiError,
+): Promise<boolean> {
   if (refusal.reason !== 'AdmissionDenied' || IMMUTABLE.test(refusal.message)) return false;
   const harmless = { metadata: { annotations: { [HASH_ANNOTATION]: 'trial' } } };
   try {
@@ -66,8 +70,8 @@ export function whatCannotChange(refusal: ApiError): string {
 
 /** Deletes the object so that `fresh` can be created, if the manifest allows that. Resolves to it while it lingers. */
 export async function makeWayFor(
-  site: Site,
-  { identifier, kind, live }: Pair,
+  site: ApplyContext,
+  { identifier, kind, live }: DesiredAndLive,
   fresh: Draft,
   usual: Propagation,
   refusal: ApiError,
@@ -98,7 +102,10 @@ export async function makeWayFor(
 
   const { uid } = live.metadata;
   await asAccount.delete(kind, identifier, { uid, propagationPolicy: propagationOf(fresh.metadata, usual) });
-  site.event({ reason: 'Recreated', message: `${describe(identifier)} was deleted to be created again: ${problem}.` });
+  site.event({
+    reason: 'Recreated',
+    message: `${describeIdentifier(identifier)} was deleted to be created again: ${problem}.`,
+  });
   const left = await asAccount.get(kind, identifier);
   return left?.metadata.uid === uid ? left : undefined;
 }

@@ -2,8 +2,8 @@
 import { ApiError, isStatus } from '../../../api/errors.ts';
 import { HorizontalPodAutoscaler } from '../../../api/kinds.ts';
 import type { Draft, Live } from '../../../api/object.ts';
-import { managerOf, type Site } from '../../context.ts';
-import type { Pair } from '../../diff/compare.ts';
+import { type ApplyContext, managerOf } from '../../context.ts';
+import type { DesiredAndLive } from '../../diff/compare.ts';
 import type { Change } from '../../diff/differences.ts';
 import { droppedPlaces, staleAliases, stalePolicyTypes } from '../../diff/dropped.ts';
 import { isWithin, type Path, pointerOf, valueAt, withoutPlaces, withValue } from '../../diff/paths.ts';
@@ -24,7 +24,11 @@ export interface UpdateOptions {
 }
 
 /** Fails with a 409 if the object has been replaced, or has changed while the draft holds some of its live values. */
-export async function update(site: Site, given: Pair, { changed, isPending }: UpdateOptions): Promise<Live> {
+export async function update(
+  site: ApplyContext,
+  given: DesiredAndLive,
+  { changed, isPending }: UpdateOptions,
+): Promise<Live> {
   const removals = changed ? await removalsFor(site, given) : NOTHING;
   const pair = { ...given, draft: withServiceDefaults(given, removals.dropped) };
   const { kind, draft, ignored } = pair;
@@ -51,7 +55,11 @@ export async function update(site: Site, given: Pair, { changed, isPending }: Up
 }
 
 /** Undoes these changes and no others, where an apply would also undo what admission did. */
-export function undoOnly(site: Site, { kind, live }: Pair, changes: readonly Change[]): Promise<Live> {
+export function undoOnly(
+  site: ApplyContext,
+  { kind, live }: DesiredAndLive,
+  changes: readonly Change[],
+): Promise<Live> {
   const outermost = changes.filter(
     (change) => !changes.some((each) => each !== change && isWithin(change.path, each.path)),
   );
@@ -78,7 +86,7 @@ export function undoOnly(site: Site, { kind, live }: Pair, changes: readonly Cha
   return replaceObject(site, kind, complete);
 }
 
-async function removalsFor(site: Site, pair: Pair): Promise<Removals> {
+async function removalsFor(site: ApplyContext, pair: DesiredAndLive): Promise<Removals> {
   const { identifier, draft, live, ignored } = pair;
   const isFree = (place: Path): boolean => !ignored.some((each) => isWithin(place, each));
   const places = droppedPlaces(live, draft, managerOf(site)).filter(isFree);
@@ -93,7 +101,7 @@ async function removalsFor(site: Site, pair: Pair): Promise<Removals> {
 }
 
 /** One that is not among the manifests. Without the right to look, the count stays: a dip is the greater harm. */
-async function mayHaveAutoscaler({ target }: Site, { identifier }: Pair): Promise<boolean> {
+async function mayHaveAutoscaler({ target }: ApplyContext, { identifier }: DesiredAndLive): Promise<boolean> {
   if (!identifier.namespace) return false;
   try {
     const autoscalers = await target.asController.list(HorizontalPodAutoscaler, { namespace: identifier.namespace });
@@ -108,7 +116,7 @@ async function mayHaveAutoscaler({ target }: Site, { identifier }: Pair): Promis
  * On an update, the server gives a Service its old value for some fields that are left out. An address or a port that
  * stays so is as good as one that the server would choose. These two are not.
  */
-function withServiceDefaults({ identifier, draft, live }: Pair, dropped: readonly Path[]): Draft {
+function withServiceDefaults({ identifier, draft, live }: DesiredAndLive, dropped: readonly Path[]): Draft {
   if (groupKindOf(identifier) !== 'Service') return draft;
   const drops = (field: string): boolean => dropped.some((place) => pointerOf(place) === `/spec/${field}`);
   const isHeadless = valueAt(live, ['spec', 'clusterIP']) === 'None';

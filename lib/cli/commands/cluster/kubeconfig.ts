@@ -5,7 +5,7 @@ import { FUNCTIONS_ACCOUNT } from '../../../deploy/manifests/roles.ts';
 import { fromKubeconfig, type KubeconfigChoice } from '../../../kube/auth/credentials.ts';
 import { selectContext } from '../../../kube/auth/kubeconfig.ts';
 import { Cluster } from '../../../kube/cluster.ts';
-import { pause } from '../../../kube/sleep.ts';
+import { sleepUnlessAborted } from '../../../kube/sleep.ts';
 
 interface KubeconfigOptions extends KubeconfigChoice {
   server?: string;
@@ -45,7 +45,7 @@ async function tokenData(cluster: Cluster): Promise<Record<string, string>> {
       );
     }
     if (secret.data?.token) return secret.data;
-    await pause(200, new AbortController().signal);
+    await sleepUnlessAborted(200, new AbortController().signal);
   }
   throw new ConfigError(`${cluster.name} has put no token in the ${title}. Check that its controller manager runs.`);
 }

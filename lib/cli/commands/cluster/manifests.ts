@@ -6,7 +6,7 @@ import { CONFIG_FILE, loadConfig } from '../../../deploy/config/file.ts';
 import type { DeployedCluster, Deployment } from '../../../deploy/deployment.ts';
 import { unseenByAdmission } from '../../../deploy/manifests/admission.ts';
 import { credentialOf, manifestsOf, yamlOf } from '../../../deploy/manifests/manifests.ts';
-import { sourcesOf } from '../../../events/rules.ts';
+import { eventSourcesOf } from '../../../events/rules.ts';
 import { routeOf } from '../../../events/webhook/sender.ts';
 import { loadSettings } from '../../../runtime/settings.ts';
 import { UsageError } from '../../arguments.ts';
@@ -54,7 +54,7 @@ function* caveatsOf({ settings }: Deployment, configured: DeployedCluster, event
       yield `With the events "${events}" only the sweep finds a missed change, and it is off. Set sweepEvery.`;
     return;
   }
-  const sources = sourcesOf(settings.reconcilers, { cluster, hub: settings.hub });
+  const sources = eventSourcesOf(settings.reconcilers, { cluster, hub: settings.hub });
   if (sources.some(({ kind }) => resourceName(kind) === resourceName(Secret)))
     yield "A reconciler follows Secrets, so the forwarder's account may read every Secret in the cluster.";
 }

@@ -1,6 +1,6 @@
 import { ConfigError } from '../../../api/errors.ts';
 import type { Settings } from '../../../core/settings.ts';
-import { tokenOf, type Use, usableSecret } from '../../../events/webhook/token.ts';
+import { type TokenPurpose, tokenOf, usableSecret } from '../../../events/webhook/token.ts';
 import { awsError } from '../../../queue/aws-errors.ts';
 import { Secrets } from '../../../secrets/secrets.ts';
 import { type AwsChoice, type DeploymentOptions, openDeployment } from '../../deployment/deployment.ts';
@@ -8,7 +8,7 @@ import { clusterNamed } from '../../deployment/names.ts';
 
 interface TokenOptions extends DeploymentOptions {
   cluster: string;
-  for: Use;
+  for: TokenPurpose;
   json?: boolean;
 }
 
@@ -24,7 +24,12 @@ export function webhookOf({ name, webhook }: Settings): NonNullable<Settings['we
   throw new ConfigError(`${name} has no webhook function. Add webhook: {} to its stage in the config, and deploy.`);
 }
 
-export async function currentToken(settings: Settings, aws: AwsChoice, cluster: string, use: Use): Promise<string> {
+export async function currentToken(
+  settings: Settings,
+  aws: AwsChoice,
+  cluster: string,
+  use: TokenPurpose,
+): Promise<string> {
   const id = `${webhookOf(settings).secretPrefix}${cluster}`;
   const secret = await new Secrets(aws).read(id, 'AWSCURRENT').catch((error: unknown) => {
     throw awsError(error, `read the secret ${id}`);

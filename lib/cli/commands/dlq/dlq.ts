@@ -1,27 +1,33 @@
 // `dlq list` and `dlq show`, and what all four dead-letter commands share: choosing queues, and reading them.
 import { counted } from '../../../api/values/text.ts';
 import { awsError, isMissingQueue } from '../../../queue/aws-errors.ts';
-import { listDeadLetters, type Visit } from '../../../queue/dead-letters/dead-letters.ts';
+import { type DeadLetterScan, listDeadLetters } from '../../../queue/dead-letters/dead-letters.ts';
 import { HOLD_SECONDS } from '../../../queue/dead-letters/hold.ts';
-import { latestMove } from '../../../queue/dead-letters/redrive.ts';
-import { byObject, type Filter, type Letter, matches, rowsOf } from '../../../queue/dead-letters/summary.ts';
-import { lanesOf, workLane } from '../../../queue/names.ts';
+import { readLatestMove } from '../../../queue/dead-letters/redrive.ts';
+import {
+  byObject,
+  type DeadLetterFilter,
+  type DeadLetterMessage,
+  matchesFilter,
+  rowsOf,
+} from '../../../queue/dead-letters/summary.ts';
+import { queuePairsOf, workQueues } from '../../../queue/names.ts';
 import { UsageError } from '../../arguments.ts';
-import { type Deployment, type DeploymentOptions, openDeployment } from '../../deployment/deployment.ts';
+import { type DeploymentOptions, type OpenDeployment, openDeployment } from '../../deployment/deployment.ts';
 import { objectNamed } from '../../deployment/names.ts';
 import { interruption } from '../../interruption.ts';
 import { describeCauses, describeObject, messageIn } from '../../output/dead-letters.ts';
 import { Progress } from '../../output/progress.ts';
 
-export interface DlqOptions extends DeploymentOptions, Filter {
+export interface DlqOptions extends DeploymentOptions, DeadLetterFilter {
   json?: boolean;
 }
 
-export type Lane = ReturnType<typeof lanesOf>[number];
+export type Lane = ReturnType<typeof queuePairsOf>[number];
 
 export interface Selection {
-  deployment: Deployment;
-  filter: Filter;
+  deployment: OpenDeployment;
+  filter: DeadLetterFilter;
   /** The queues that can hold a letter that matches. */
   lanes: Lane[];
   signal: AbortSignal;
@@ -29,7 +35,7 @@ export interface Selection {
 
 export interface Reading {
   /** Those that match. */
-  letters: Letter[];
+  letters: DeadLetterMessage[];
   /** How many do not. */
   others: number;
   /** Whether there may be letters that were not read. */
@@ -71,10 +77,10 @@ export async function select(object: string | undefined, options: DlqOptions): P
   const { settings, sqs } = deployment;
   const named = object === undefined ? undefined : objectNamed(settings, object);
   const [reconciler, name] = named ? [named.outline.name, named.name] : [options.reconciler, options.name];
-  const lanes = lanesOf(settings).filter((lane) => !reconciler || (lane.reconciler ?? reconciler) === reconciler);
+  const lanes = queuePairsOf(settings).filter((lane) => !reconciler || (lane.reconciler ?? reconciler) === reconciler);
   if (reconciler && !lanes.some((lane) => lane.reconciler)) {
     // Removing a reconciler keeps its dead-letter queue.
-    const kept = { ...workLane(settings.name, reconciler), reconciler };
+    const kept = { ...workQueues(settings.name, reconciler), reconciler };
     await sqs.state(kept.deadLetters).catch((error: unknown) => {
       if (!isMissingQueue(error)) throw awsError(error, `use ${sqs.url(kept.deadLetters)}`);
       const known = settings.reconcilers.map((outline) => outline.name).join(', ');
@@ -111,7 +117,7 @@ export async function read(selection: Selection): Promise<Reading> {
   const visits = await eachLane(selection, async (lane) => {
     const visit = await listDeadLetters(sqs, lane, { signal, onRead });
     // The right to see move tasks is not needed for a listing.
-    const move = await latestMove(sqs, visit.arn).catch(() => undefined);
+    const move = await readLatestMove(sqs, visit.arn).catch(() => undefined);
     if (move && (move.active || Date.now() - move.startedAt < ROUND_TRIP_MS)) moving.push(lane.deadLetters);
     return visit;
   }).finally(() => progress.end());
@@ -124,12 +130,12 @@ export async function read(selection: Selection): Promise<Reading> {
     );
   }
   const all = visits.flatMap((visit) => visit.letters);
-  const letters = all.filter((letter) => matches(letter, filter));
+  const letters = all.filter((letter) => matchesFilter(letter, filter));
   return { letters, others: all.length - letters.length, partial: unseen > 0 || visits.length < lanes.length };
 }
 
 /** Returns how many letters went unseen. */
-export function reportHidden(visits: readonly Visit[], signal: AbortSignal, opening: string): number {
+export function reportHidden(visits: readonly DeadLetterScan[], signal: AbortSignal, opening: string): number {
   const sum = (field: 'unseen' | 'unreleased'): number => visits.reduce((total, visit) => total + visit[field], 0);
   if (sum('unreleased') > 0) {
     console.error(

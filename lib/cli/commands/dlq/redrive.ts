@@ -1,12 +1,12 @@
 // `dlq redrive`: SQS's move task for a whole queue, and letter by letter for a part of one.
 import { ConfigError } from '../../../api/errors.ts';
 import { counted, oneLine } from '../../../api/values/text.ts';
-import { pause } from '../../../kube/sleep.ts';
-import { cancelMove, latestMove, redrive as startMove } from '../../../queue/dead-letters/redrive.ts';
-import { type Filter, matches } from '../../../queue/dead-letters/summary.ts';
-import { Brake } from '../../../queue/fleet-pause.ts';
+import { sleepUnlessAborted } from '../../../kube/sleep.ts';
+import { cancelMove, readLatestMove, startRedrive } from '../../../queue/dead-letters/redrive.ts';
+import { type DeadLetterFilter, matchesFilter } from '../../../queue/dead-letters/summary.ts';
+import { FleetPause } from '../../../queue/fleet-pause.ts';
 import { UsageError } from '../../arguments.ts';
-import type { Deployment } from '../../deployment/deployment.ts';
+import type { OpenDeployment } from '../../deployment/deployment.ts';
 import { Progress } from '../../output/progress.ts';
 import { type DlqOptions, eachLane, type Lane, type Selection, select } from './dlq.ts';
 import { dryRun, finish, type QueueResult, type Taken, take } from './take.ts';
@@ -44,7 +44,7 @@ export async function redrive(object: string | undefined, options: RedriveOption
   const nothing = 'No dead letters to redrive.';
   const taken: Taken =
     part.lanes.length > 0
-      ? await take(part, { wanted: (letter) => matches(letter, filter), redrive: true, rate: options.rate })
+      ? await take(part, { wanted: (letter) => matchesFilter(letter, filter), redrive: true, rate: options.rate })
       : { results: [], nothing };
   const moves = whole.lanes.length > 0 && !selection.signal.aborted ? await moveAll(whole, options) : [];
 
@@ -52,7 +52,7 @@ export async function redrive(object: string | undefined, options: RedriveOption
   const lines = results.flatMap((result) => describe(result, deployment));
   if (results.some(({ state }) => state === 'moved' || state === 'started')) {
     lines.push(`Each gets one more attempt, and any that fail will return to: ${deployment.command('dlq', 'list')}`);
-    const pauses = await new Brake(deployment.sqs, deployment.settings.name).read().catch(() => []);
+    const pauses = await new FleetPause(deployment.sqs, deployment.settings.name).read().catch(() => []);
     if (pauses.length > 0) {
       const paused = pauses.map(({ cluster = 'all clusters' }) => oneLine(cluster)).join(', ');
       console.error(
@@ -63,7 +63,7 @@ export async function redrive(object: string | undefined, options: RedriveOption
   finish(selection, results, options.json ? undefined : lines, moves.length > 0 ? nothing : taken.nothing);
 }
 
-function choosesLetters({ cluster, namespace, name, unreadable }: Filter): boolean {
+function choosesLetters({ cluster, namespace, name, unreadable }: DeadLetterFilter): boolean {
   return Boolean(cluster ?? namespace ?? name ?? unreadable);
 }
 
@@ -76,9 +76,9 @@ async function moveAll(selection: Selection, { rate, wait, json }: RedriveOption
 
   return eachLane(selection, async (lane): Promise<QueueResult> => {
     const { arn, visible, inFlight } = await sqs.state(lane.deadLetters);
-    const earlier = await latestMove(sqs, arn);
+    const earlier = await readLatestMove(sqs, arn);
     if (earlier?.active) return { queue: lane.deadLetters, state: 'alreadyRunning', letters: visible };
-    const started = await startMove(sqs, lane, rate);
+    const started = await startRedrive(sqs, lane, rate);
     const { queue, letters } = started;
     progress.end();
     if (inFlight > 0)
@@ -86,8 +86,8 @@ async function moveAll(selection: Selection, { rate, wait, json }: RedriveOption
     if (started.state !== 'started' || !wait) return started;
     if (!json) console.log(`Redriving ${counted(letters, 'letter')} from ${queue}.`);
 
-    for (let unlisted = 0; unlisted < UNLISTED_POLLS && !signal.aborted; await pause(POLL_MS, signal)) {
-      const task = await latestMove(sqs, arn).catch(() => undefined);
+    for (let unlisted = 0; unlisted < UNLISTED_POLLS && !signal.aborted; await sleepUnlessAborted(POLL_MS, signal)) {
+      const task = await readLatestMove(sqs, arn).catch(() => undefined);
       if (!task || task.startedAt === earlier?.startedAt) {
         unlisted++;
         continue;
@@ -119,7 +119,7 @@ async function cancel(selection: Selection, { json }: RedriveOptions): Promise<v
   finish(selection, results, json ? undefined : lines, 'No redrive is running.');
 }
 
-function describe({ queue, state, letters }: QueueResult, deployment: Deployment): string[] {
+function describe({ queue, state, letters }: QueueResult, deployment: OpenDeployment): string[] {
   const count = counted(letters, 'letter');
   const toStop = `To stop it: ${deployment.command('dlq', 'redrive', '--cancel')}`;
   if (state === 'started') return [`SQS goes on moving about ${count} from ${queue} by itself. ${toStop}`];

@@ -1,8 +1,8 @@
 // `dlq discard`, and the taking of chosen letters that it shares with a filtered redrive.
 import { createInterface } from 'node:readline/promises';
 import { counted } from '../../../api/values/text.ts';
-import { type TakeOptions, type Taking, takeDeadLetters } from '../../../queue/dead-letters/dead-letters.ts';
-import { type Letter, matches, rowsOf } from '../../../queue/dead-letters/summary.ts';
+import { type TakeOptions, type TakeResult, takeDeadLetters } from '../../../queue/dead-letters/dead-letters.ts';
+import { type DeadLetterMessage, matchesFilter, rowsOf } from '../../../queue/dead-letters/summary.ts';
 import { UsageError } from '../../arguments.ts';
 import { describeCauses } from '../../output/dead-letters.ts';
 import { Progress } from '../../output/progress.ts';
@@ -41,7 +41,7 @@ export async function discard(
   const selection = await select(object, options);
   if (options.dryRun) return dryRun(selection, options, 'discard');
 
-  let wanted = (letter: Letter): boolean => matches(letter, selection.filter);
+  let wanted = (letter: DeadLetterMessage): boolean => matchesFilter(letter, selection.filter);
   if (!options.yes) {
     // Nothing is held while the person thinks. Afterwards only what they were shown may go.
     const reading = await read(selection);
@@ -70,7 +70,7 @@ export async function dryRun(selection: Selection, options: DlqOptions, verb: st
   console.error(`Would ${verb} ${counted(reading.letters.length, 'letter')}. Nothing was changed.`);
 }
 
-async function confirm({ deployment, signal }: Selection, letters: Letter[]): Promise<void> {
+async function confirm({ deployment, signal }: Selection, letters: DeadLetterMessage[]): Promise<void> {
   console.error(`${describeCauses(rowsOf(letters))}\n`);
   // In its terminal mode, readline would take Ctrl-C for itself.
   using input = createInterface({ input: process.stdin, output: process.stderr, terminal: false });
@@ -102,7 +102,7 @@ export async function take(
   return { results, nothing: noneIn({ others: counts.read, partial: unseen > 0 || takings.length < lanes.length }) };
 }
 
-function resultOf({ lane, taken, refusal }: Taking & { lane: Lane }, state: 'moved' | 'discarded'): QueueResult {
+function resultOf({ lane, taken, refusal }: TakeResult & { lane: Lane }, state: 'moved' | 'discarded'): QueueResult {
   const result = { queue: lane.deadLetters, letters: taken.length };
   return refusal
     ? { ...result, state: 'failed', error: refusal }

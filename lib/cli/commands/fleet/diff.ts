@@ -2,7 +2,7 @@ import { messageOf } from '../../../api/errors.ts';
 import { resourceName } from '../../../api/object.ts';
 import { bounded, counted } from '../../../api/values/text.ts';
 import { diffsOf, exitCodeOf } from '../../../fleet/differences.ts';
-import { type Hub, type HubOptions, KINDS, readHub, type Subject } from '../../../fleet/hub.ts';
+import { type Hub, type HubObject, type HubOptions, KINDS, readHub } from '../../../fleet/hub.ts';
 import { rowOf } from '../../../fleet/rows.ts';
 import { UsageError } from '../../arguments.ts';
 import { diffText } from '../../output/diff.ts';
@@ -26,7 +26,7 @@ export async function diff(target: string, options: HubOptions): Promise<void> {
 }
 
 /** `NAME`, or `KIND/NAME` with the kind spelled as for `kubectl`. */
-function find(target: string, { namespace, subjects }: Hub): Subject {
+function find(target: string, { namespace, subjects }: Hub): HubObject {
   const slash = target.indexOf('/');
   const [word, name] = [target.slice(0, Math.max(slash, 0)).toLowerCase(), target.slice(slash + 1)];
   const kinds = KINDS.filter((each) => {

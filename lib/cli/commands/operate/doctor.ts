@@ -1,7 +1,7 @@
 import { parseDuration } from '../../../api/values/duration.ts';
 import { bounded, counted, oneLine, shellWord } from '../../../api/values/text.ts';
 import { diagnose } from '../../../doctor/diagnose.ts';
-import type { Finding } from '../../../doctor/findings.ts';
+import type { CheckResult } from '../../../doctor/findings.ts';
 import { type DeploymentOptions, openDeployment } from '../../deployment/deployment.ts';
 import { functionsOf } from '../../deployment/functions.ts';
 import { clusterNamed } from '../../deployment/names.ts';
@@ -33,13 +33,13 @@ export async function doctor(options: DoctorOptions): Promise<void> {
 }
 
 /** Findings that differ only in their subject share a line, so that 200 sound clusters do not hide one that is not. */
-export function describeFindings(title: string, findings: readonly Finding[]): string {
+export function describeFindings(title: string, findings: readonly CheckResult[]): string {
   const groups = Map.groupBy(findings, ({ subject: _, ...rest }) => JSON.stringify(rest));
   return [`Deployment ${title}`, ...[...groups.values()].map(describeAlike), '', conclusionOf(findings)].join('\n');
 }
 
-function describeAlike(alike: Finding[]): string {
-  const { hop, status, detail, fix } = alike[0] as Finding;
+function describeAlike(alike: CheckResult[]): string {
+  const { hop, status, detail, fix } = alike[0] as CheckResult;
   const subjects = alike.map(({ subject }) => oneLine(subject));
   const more = fix ? 0 : subjects.length - SUBJECTS_SHOWN;
   const named = more > 1 ? `${subjects.slice(0, SUBJECTS_SHOWN).join(', ')} and ${more} more` : subjects.join(', ');
@@ -48,8 +48,9 @@ function describeAlike(alike: Finding[]): string {
   return `${head}\n${`${bounded(detail, 4000)}\nFix: ${bounded(fix, 4000)}`.replace(/^/gm, ' '.repeat(8))}`;
 }
 
-function conclusionOf(findings: readonly Finding[]): string {
-  const having = (status: Finding['status']): Finding[] => findings.filter((finding) => finding.status === status);
+function conclusionOf(findings: readonly CheckResult[]): string {
+  const having = (status: CheckResult['status']): CheckResult[] =>
+    findings.filter((finding) => finding.status === status);
   const [first] = having('broken');
   if (first) return `Broken at ${first.hop} (${oneLine(first.subject)}). Mend that first, then run this again.`;
   const open = having('unknown').length;

@@ -5,8 +5,8 @@ import { ConfigError, messageOf } from '../../../api/errors.ts';
 import { compareText, oneLine } from '../../../api/values/text.ts';
 import { FALLBACK_PERIOD_MS } from '../../../core/schedule.ts';
 import { awsError } from '../../../queue/aws-errors.ts';
-import { BRAKE_DELAY_MS, Brake, isPaused, type Pause } from '../../../queue/fleet-pause.ts';
-import { type Deployment, type DeploymentOptions, openDeployment } from '../../deployment/deployment.ts';
+import { FleetPause, isPaused, PAUSE_DELAY_MS, type Pause } from '../../../queue/fleet-pause.ts';
+import { type DeploymentOptions, type OpenDeployment, openDeployment } from '../../deployment/deployment.ts';
 import { clusterNamed } from '../../deployment/names.ts';
 
 export interface BrakeOptions extends DeploymentOptions {
@@ -30,7 +30,7 @@ export async function pause(options: BrakeOptions): Promise<void> {
       );
     });
     // So that what is printed is already true.
-    await sleep(BRAKE_DELAY_MS);
+    await sleep(PAUSE_DELAY_MS);
   }
   print(options, earlier ? pauses : [...pauses, own], [
     earlier
@@ -63,7 +63,7 @@ export async function resume(options: BrakeOptions): Promise<void> {
   await brake.resume(ending.map((each) => each.cluster)).catch((error: unknown) => {
     throw awsError(error, 'resume, and the brake is still on');
   });
-  await sleep(BRAKE_DELAY_MS);
+  await sleep(PAUSE_DELAY_MS);
   // The hub's objects act on other clusters, and were held back with them.
   const affected = settings.clusters
     .map(({ name }) => name)
@@ -75,9 +75,11 @@ export async function resume(options: BrakeOptions): Promise<void> {
   ]);
 }
 
-async function openBrake(options: BrakeOptions): Promise<{ deployment: Deployment; brake: Brake; pauses: Pause[] }> {
+async function openBrake(
+  options: BrakeOptions,
+): Promise<{ deployment: OpenDeployment; brake: FleetPause; pauses: Pause[] }> {
   const deployment = await openDeployment(options);
-  const brake = new Brake(deployment.sqs, deployment.settings.name);
+  const brake = new FleetPause(deployment.sqs, deployment.settings.name);
   const pauses = await brake.read().catch((error: unknown) => {
     throw awsError(error, 'read the brake, and nothing was changed');
   });
@@ -85,7 +87,7 @@ async function openBrake(options: BrakeOptions): Promise<{ deployment: Deploymen
 }
 
 /** Whether every object was woken. If not, nothing is lost: each one that was held back has a timer. */
-async function rouse(deployment: Deployment, clusters: string[]): Promise<boolean> {
+async function rouse(deployment: OpenDeployment, clusters: string[]): Promise<boolean> {
   const { functionsOf } = await import('../../deployment/functions.ts');
   return functionsOf(deployment, ROUSE_MS)
     .ask<'rouse'>('sweep', { outrigger: 'rouse', clusters })

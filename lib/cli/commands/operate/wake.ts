@@ -6,9 +6,9 @@ import type { Settings } from '../../../core/settings.ts';
 import { PAUSED_ANNOTATION } from '../../../core/status.ts';
 import { selectContext } from '../../../kube/auth/kubeconfig.ts';
 import { awsError } from '../../../queue/aws-errors.ts';
-import { Brake, isPaused } from '../../../queue/fleet-pause.ts';
-import { wakeOf } from '../../../queue/message.ts';
-import { accepted, Outbox } from '../../../queue/outbox.ts';
+import { FleetPause, isPaused } from '../../../queue/fleet-pause.ts';
+import { requestFor } from '../../../queue/message.ts';
+import { Outbox, requireAccepted } from '../../../queue/outbox.ts';
 import { UsageError } from '../../arguments.ts';
 import { type DeploymentOptions, openDeployment } from '../../deployment/deployment.ts';
 import { functionsOf } from '../../deployment/functions.ts';
@@ -40,11 +40,11 @@ export async function wake(object: string, options: WakeOptions): Promise<void> 
         (answers) => answers[cluster] ?? { error: 'no answer' },
         (error: unknown) => ({ error: messageOf(error) }),
       ),
-    new Brake(sqs, settings.name).read().catch(() => []),
+    new FleetPause(sqs, settings.name).read().catch(() => []),
   ]);
   const found = 'value' in answer ? answer.value : undefined;
   if (found?.exists === false) throw new Error(`There is no ${title}. Check the name, -n and --cluster.`);
-  await accepted(new Outbox(sqs, settings.name).wake([wakeOf(key, 'manual')])).catch((error: unknown) => {
+  await requireAccepted(new Outbox(sqs, settings.name).enqueue([requestFor(key, 'manual')])).catch((error: unknown) => {
     throw awsError(new Error(messageOf(error)), `wake ${title}`);
   });
 

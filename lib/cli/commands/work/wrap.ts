@@ -2,10 +2,10 @@
 
 import { ConfigError, messageOf } from '../../../api/errors.ts';
 import { firstOf, oneLine, shellWord } from '../../../api/values/text.ts';
-import { describe, type Identifier, identityOf, isSecret } from '../../../apply/manifests/identity.ts';
+import { describeIdentifier, type Identifier, identityOf, isSecret } from '../../../apply/manifests/identity.ts';
 import { type Manifest, readManifests } from '../../../apply/manifests/manifest.ts';
 import { BYTE_LIMIT, checkRoom, OBJECT_LIMIT, sizeOf } from '../../../apply/status/size-limit.ts';
-import { isFields, type Located, type Warn } from '../../../kube/yaml/read.ts';
+import { isMapping, type Located, type Warn } from '../../../kube/yaml/read.ts';
 import { Work, type WorkSpec } from '../../../reconcilers/work/resource.ts';
 import type { FileObject } from '../../input/objects.ts';
 
@@ -44,7 +44,7 @@ export function wrapAsWork(objects: Iterable<Located<FileObject>>, wrapping: Wra
     if (isSecret(identifier) && hasValues(draft)) warn(`${where}: ${exposureOf(identifier)}`);
     if (isUnfitForApply(draft)) {
       warn(
-        `${where}: ${describe(identifier)} holds a control character or a very long key, which kubectl apply ` +
+        `${where}: ${describeIdentifier(identifier)} holds a control character or a very long key, which kubectl apply ` +
           '--server-side refuses or alters. Send this Work with plain kubectl apply, or kubectl create or replace.',
       );
     }
@@ -71,7 +71,7 @@ function accepted(objects: Iterable<Located<FileObject>>, home: string): Located
   const identifiers: Identifier[] = [];
   let used = OVERHEAD_BYTES;
   for (const { value, where } of manifestsAmong(objects)) {
-    const title = oneLine(describe(value.identifier));
+    const title = oneLine(describeIdentifier(value.identifier));
     const identifier = { ...value.identifier, namespace: value.identifier.namespace || home };
     const earlier = places.get(identityOf(identifier));
     if (value.error) faults.push(`${where}: ${title}: ${oneLine(value.error.message.replaceAll('\n', '; '))}`);
@@ -133,12 +133,12 @@ function isUnfitForApply(value: unknown): boolean {
 }
 
 function hasValues({ data }: Record<string, unknown>): boolean {
-  return isFields(data) && Object.values(data).some(Boolean);
+  return isMapping(data) && Object.values(data).some(Boolean);
 }
 
 function exposureOf(secret: Identifier): string {
   return (
-    `whoever may read the Work can read the values of ${describe(secret)}. To ship it by secretsFrom instead, ` +
+    `whoever may read the Work can read the values of ${describeIdentifier(secret)}. To ship it by secretsFrom instead, ` +
     `create it in the Work's namespace, and add --secret-from ${shellWord(secret.name)}.`
   );
 }

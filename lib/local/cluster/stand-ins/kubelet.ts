@@ -3,7 +3,7 @@ import { Pod } from '../../../api/kinds.ts';
 import type { Kube } from '../../../api/kube.ts';
 import type { LiveMetadata, Ref } from '../../../api/object.ts';
 import type { Cluster } from '../../../kube/cluster.ts';
-import { pause } from '../../../kube/sleep.ts';
+import { sleepUnlessAborted } from '../../../kube/sleep.ts';
 import { MetadataWatch } from '../../../kube/watch.ts';
 import { reportOf } from './pod-script.ts';
 
@@ -18,9 +18,9 @@ export function runStandInKubelet(cluster: Cluster, signal: AbortSignal): Promis
       try {
         const changesAt = await report(kube, ref);
         if (changesAt === undefined) return;
-        await pause(Math.max(changesAt - Date.now(), 0), signal);
+        await sleepUnlessAborted(Math.max(changesAt - Date.now(), 0), signal);
       } catch (error) {
-        await pause(isStatus(error, 409) ? 0 : 1000, signal);
+        await sleepUnlessAborted(isStatus(error, 409) ? 0 : 1000, signal);
       }
     }
   };

@@ -1,7 +1,7 @@
 import { timestamp } from '../../../api/conditions.ts';
 import { Node } from '../../../api/kinds.ts';
 import type { Cluster } from '../../../kube/cluster.ts';
-import { pause } from '../../../kube/sleep.ts';
+import { sleepUnlessAborted } from '../../../kube/sleep.ts';
 import { SOON_MS } from './stand-in.ts';
 
 const NAME = 'stand-in';
@@ -21,7 +21,7 @@ export async function registerNode(cluster: Cluster, signal: AbortSignal): Promi
       await kube.patch(Node, node.metadata, { spec: { taints } });
       return;
     } catch {
-      await pause(SOON_MS, signal);
+      await sleepUnlessAborted(SOON_MS, signal);
     }
   }
 }

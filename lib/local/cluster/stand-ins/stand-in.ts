@@ -3,7 +3,7 @@ import { Namespace } from '../../../api/kinds.ts';
 import type { Kube, Selector } from '../../../api/kube.ts';
 import type { Kind, Live, LiveMetadata, Ref } from '../../../api/object.ts';
 import type { Cluster } from '../../../kube/cluster.ts';
-import { pause } from '../../../kube/sleep.ts';
+import { sleepUnlessAborted } from '../../../kube/sleep.ts';
 import { MetadataWatch } from '../../../kube/watch.ts';
 
 /** The real controllers write under this name, so comparisons take what a stand-in adds for the cluster's own work. */
@@ -49,7 +49,7 @@ export function runStandIn<Body>(cluster: Cluster, standIn: StandIn<Body>, signa
       const againMs = await visit(ref).catch((error: unknown) => (isStatus(error, 409) ? 50 : SOON_MS));
       if (againMs === undefined || timed.has(key)) return;
       timed.add(key);
-      void pause(againMs, signal).then(() => {
+      void sleepUnlessAborted(againMs, signal).then(() => {
         timed.delete(key);
         enqueue(ref);
       });
