@@ -203,8 +203,8 @@ describe('the brake', () => {
     return ready();
   };
   const engage = async (t, cluster) => {
-    t.environment.brake = new FleetPause(t.sqs, 'test');
-    await t.environment.brake.pause(cluster, '2030-01-01T00:00:00Z');
+    t.environment.fleetPause = new FleetPause(t.sqs, 'test');
+    await t.environment.fleetPause.pause(cluster, '2030-01-01T00:00:00Z');
   };
 
   it.each([undefined, 'hub', 'edge'])(
