@@ -1,4 +1,4 @@
-// A sample. Put in your own accounts and clusters, then follow docs/deploying.md.
+// A sample. Put in your own accounts and clusters, then follow docs/operations/deploying/deploying.md.
 import { defineConfig } from 'outrigger-k8s/cdk';
 
 export default defineConfig({

@@ -1,4 +1,4 @@
-// What a deployment pages for, as plain data. docs/runbook.md has a section for each kind.
+// What a deployment pages for, as plain data. docs/operations/on-call/runbook.md has a section for each kind.
 import { periodMs } from '../lib/core/settings.ts';
 import type { DeployedCluster, Deployment } from '../lib/deploy/deployment.ts';
 import { partName } from '../lib/deploy/names.ts';

@@ -13,7 +13,7 @@ const anchorsOf = (file) =>
   );
 
 it('shows the very example that the tests run', () => {
-  expect(read('docs/reconcilers.md')).toContain(read('examples/site/reconciler.ts'));
+  expect(read('docs/guides/reconcilers/reconcilers.md')).toContain(read('examples/site/reconciler.ts'));
 });
 
 it('links only to pages and headings that exist', () => {

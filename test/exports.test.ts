@@ -35,5 +35,5 @@ it('names no registry in the lockfile', () => {
 
 it('shows the very test that is run', () => {
   const read = (file) => readFileSync(join(root, file), 'utf8');
-  expect(read('docs/testing.md')).toContain(read('examples/site/reconciler.test.ts'));
+  expect(read('docs/guides/reconcilers/testing.md')).toContain(read('examples/site/reconciler.test.ts'));
 });

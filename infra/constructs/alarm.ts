@@ -18,7 +18,7 @@ export function addAlarm(scope: Construct, deployment: Deployment, spec: AlarmSp
     .map((id) => `FILL(${id}, 0)`)
     .join(' + ');
   const evaluationPeriods = Math.ceil(when.minutes / minutes);
-  const { runbookUrl = 'docs/runbook.md', topicArns } = deployment.alarms;
+  const { runbookUrl = 'docs/operations/on-call/runbook.md', topicArns } = deployment.alarms;
 
   const alarm = new Alarm(scope, `${subject}.${kind}`, {
     alarmName: alarmName(deployment.name, spec),

@@ -7,7 +7,7 @@ const ADVICE: [errorName: RegExp, advice: string][] = [
     /ExpiredToken|InvalidClientTokenId|UnrecognizedClient|InvalidSecurity$|Signature/,
     'AWS does not accept your credentials. Sign in again, or pass --profile.',
   ],
-  [/AccessDenied/, 'Your AWS identity lacks this right. See "Rights" in docs/operating.md.'],
+  [/AccessDenied/, 'Your AWS identity lacks this right. See "Rights" in docs/operations/on-call/operating.md.'],
   [/QueueDoesNotExist|NonExistentQueue|ResourceNotFound/, 'It is missing in this account and region. Deploy it again.'],
   [/TooManyRequests/, "Lambda throttled it. Look at the function's reserved concurrency, and the account's limit."],
 ];

@@ -225,7 +225,7 @@ describe('the manual', () => {
       return value;
     });
     const named = new Set(
-      page('configuration.md')
+      page('reference/configuration.md')
         .match(/`[^`\n]+`/g)
         .join()
         .match(/\w+/g),
@@ -235,7 +235,7 @@ describe('the manual', () => {
   });
 
   it('begins with a config that loads', async () => {
-    const [, source] = /```ts\n(.*?)```/s.exec(page('deploying.md'));
+    const [, source] = /```ts\n(.*?)```/s.exec(page('operations/deploying/deploying.md'));
     const { name, clusters } = await loadDeployment({ file: saved('manual.ts', source) });
     expect([name, clusters.map(({ eks }) => eks.region)]).toEqual(['outrigger-prod', ['eu-west-1', 'us-east-1']]);
   });

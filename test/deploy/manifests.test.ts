@@ -295,16 +295,20 @@ describe('a cluster heard through admission', () => {
     await until('its first call', async () => (await touch()) && sent.some(({ type }) => type === 'heartbeat'));
     await wakes('other');
 
-    const [, removal] = /(kubectl delete -A validating.*?)\n```/s.exec(readFileSync('docs/clusters.md', 'utf8'));
+    const [, removal] = /(kubectl delete -A validating.*?)\n```/s.exec(
+      readFileSync('docs/operations/deploying/clusters.md', 'utf8'),
+    );
     await kubectl(removal.split(/[\s\\]+/).slice(1));
     expect(await real.kube.list(ValidatingWebhookConfiguration)).toEqual([]);
   });
 });
 
 describe("the manual's commands", () => {
-  /** Runs the shell blocks under one heading of docs/upgrading.md, as they are written. */
+  /** Runs the shell blocks under one heading of docs/operations/deploying/upgrading.md, as they are written. */
   async function follow(heading, before = '') {
-    const [section] = readFileSync('docs/upgrading.md', 'utf8').split(`# ${heading}\n`)[1].split('\n#');
+    const [section] = readFileSync('docs/operations/deploying/upgrading.md', 'utf8')
+      .split(`# ${heading}\n`)[1]
+      .split('\n#');
     const script = [...section.matchAll(/```sh\n(.*?)```/gs)].map(([, block]) => block).join('');
     const PATH = [dirname(await findProgram('kubectl')), process.env.PATH].join(delimiter);
     const env = { PATH, KUBECONFIG: real.kubeconfig, KUBECACHEDIR: real.directory };
@@ -317,7 +321,9 @@ describe("the manual's commands", () => {
   };
 
   it('apply the CRDs and roles of an upgrade ahead of the forwarder', async () => {
-    const [, selector] = /apply --server-side -l '(.*)'/.exec(readFileSync('docs/upgrading.md', 'utf8'));
+    const [, selector] = /apply --server-side -l '(.*)'/.exec(
+      readFileSync('docs/operations/deploying/upgrading.md', 'utf8'),
+    );
     const flags = ['--server-side', '--dry-run=server', '-l', selector, '-o', 'name'];
     const { stdout } = await kubectl(['apply', ...flags, '-f', '-'], hubYaml);
     expect(stdout).toMatch(/works.outrigger.dev.*outrigger-reconcile-work/s);

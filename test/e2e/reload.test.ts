@@ -7,7 +7,9 @@ import { foreignCrd } from '../support/cluster/foreign-crd.ts';
 import { root } from '../support/commands.ts';
 import { newFolder, newProject, startDevIn } from '../support/project.ts';
 
-const [, TUTORIAL_SITE] = /```ts\n(import .*?)```/s.exec(readFileSync(join(root, 'docs/tutorial.md'), 'utf8'));
+const [, TUTORIAL_SITE] = /```ts\n(import .*?)```/s.exec(
+  readFileSync(join(root, 'docs/guides/reconcilers/tutorial.md'), 'utf8'),
+);
 
 it("runs a new project's reconciler, and takes up each save without stopping", { timeout: 300_000 }, async () => {
   const project = await newProject();

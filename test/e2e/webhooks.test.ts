@@ -82,7 +82,9 @@ describe('with the webhook up', () => {
   });
 
   it.concurrent("wakes a named object for the manual's curl command", async ({ expect }) => {
-    const [, command] = /```sh\n(curl --cacert.*?)```/s.exec(readFileSync('docs/events.md', 'utf8'));
+    const [, command] = /```sh\n(curl --cacert.*?)```/s.exec(
+      readFileSync('docs/operations/deploying/events.md', 'utf8'),
+    );
     const { stdout, stderr } = await run('sh', ['-c', `. "$0"; ${command}`, stack.envFile], {
       env: { no_proxy: '127.0.0.1' },
     });

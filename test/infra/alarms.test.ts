@@ -111,8 +111,11 @@ it('tells every topic of each alarm and of its end', () => {
 it('points each alarm at its section of the runbook, which says how fresh it is, and leaves no section unused', () => {
   const anchors = out
     .all('CloudWatch::Alarm')
-    .map(({ AlarmDescription }) => /^.{40,900}\nRunbook: docs\/runbook\.md#([a-z-]+)$/.exec(AlarmDescription)[1]);
-  const sections = readFileSync(join(root, 'docs/runbook.md'), 'utf8').split(/^### /m).slice(1);
+    .map(
+      ({ AlarmDescription }) =>
+        /^.{40,900}\nRunbook: docs\/operations\/on-call\/runbook\.md#([a-z-]+)$/.exec(AlarmDescription)[1],
+    );
+  const sections = readFileSync(join(root, 'docs/operations/on-call/runbook.md'), 'utf8').split(/^### /m).slice(1);
   expect(new Set(sections.map((section) => section.split('\n')[0].toLowerCase().replaceAll(' ', '-')))).toEqual(
     new Set(anchors),
   );

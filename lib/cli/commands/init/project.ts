@@ -116,6 +116,6 @@ kubectl apply -f samples/site.yaml
 kubectl get sites
 \`\`\`
 
-The manual is in \`node_modules/${PACKAGE}/docs\`. Begin with \`tutorial.md\`.
+The manual is in \`node_modules/${PACKAGE}/docs\`. Begin with \`guides/reconcilers/tutorial.md\`.
 `;
 }
