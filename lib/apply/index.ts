@@ -10,7 +10,7 @@ export {
 } from './manifests/identity.ts';
 export { identifiersIn, readManifests } from './manifests/manifest.ts';
 export { type Item, planOf, type Source } from './manifests/plan.ts';
-export type { Listing, Neighbours } from './prune/listings.ts';
+export type { Listing, Neighbours } from './prune/siblings.ts';
 export { type Teardown, tearDown } from './prune/teardown.ts';
 export { GIVEN_UP, inShort, isPermanent, type Report, reportOf, unknown } from './status/report.ts';
 export * from './status/schema.ts';

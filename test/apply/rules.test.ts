@@ -1,10 +1,10 @@
 import { describe, expect, it } from 'vitest';
-import { changesBetween } from '../../lib/apply/diff/differences.ts';
-import { pointerOf } from '../../lib/apply/diff/paths.ts';
+import { changesBetween } from '../../lib/apply/diff/changes.ts';
 import { readManifests } from '../../lib/apply/manifests/manifest.ts';
 import { inOrder, inStagesOfRemoval } from '../../lib/apply/manifests/order.ts';
+import { pointerOf } from '../../lib/apply/paths.ts';
+import { differencesOf } from '../../lib/apply/status/differences.ts';
 import { checkRoom, fitted, sizeOf } from '../../lib/apply/status/size-limit.ts';
-import { differencesOf } from '../../lib/apply/status/wording.ts';
 import { configMap } from '../support/objects.ts';
 
 describe('order', () => {

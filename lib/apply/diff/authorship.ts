@@ -2,10 +2,10 @@
 
 import type { Live } from '../../api/object.ts';
 import { toJson } from '../../api/values/json.ts';
-import type { Change } from './differences.ts';
+import { valueAt } from '../paths.ts';
+import type { Change } from './changes.ts';
 import { ownersOf, splitClaims } from './field-owners.ts';
-import { keyOf, membersOf, mergeKeyOf, stepsOf } from './field-sets.ts';
-import { valueAt } from './paths.ts';
+import { keyOf, membersOf, mergeKeyOf, stepsOf } from './managed-fields.ts';
 
 /** The maps of built-in kinds that the server only replaces whole. */
 const ATOMIC_MAPS = /([sS]elector|KeyRef|[fF]ieldRef|secretRef|^requiredDuringSchedulingIgnoredDuringExecution)$/;

@@ -6,15 +6,15 @@ import { type ApplyContext, managerOf } from '../context.ts';
 import { sparedIn } from '../manifests/annotations.ts';
 import { type Identifier, isBuiltIn } from '../manifests/identity.ts';
 import { BOOKKEEPING } from '../manifests/server-fields.ts';
+import { isWithin, type Path, pathOf, pointerOf, withValue } from '../paths.ts';
 import { mayBeOfApplyAlone, patchInstead, replaceObject } from '../sync/write/fallback.ts';
 import { isImmutable } from '../sync/write/immutable.ts';
 import { isByAdmission, isFromFirstRelease } from './authorship.ts';
+import { type Change, changesBetween, type Rules } from './changes.ts';
 import { isCopiedByServer, isDefault } from './defaults.ts';
-import { type Change, changesBetween, type Rules } from './differences.ts';
 import { droppedPlaces } from './dropped.ts';
 import { isTextMap } from './equivalence.ts';
 import { ownersOf } from './field-owners.ts';
-import { isWithin, type Path, pathOf, pointerOf, withValue } from './paths.ts';
 
 export interface DesiredAndLive {
   identifier: Identifier;

@@ -1,7 +1,7 @@
 // What the API server fills in on common kinds. A full comparison needs this only where it may not ask the server.
 import { isDeepStrictEqual } from 'node:util';
 import type { Live } from '../../api/object.ts';
-import { isFields, type Path, pointerOf, valueAt } from './paths.ts';
+import { isFields, type Path, pointerOf, valueAt } from '../paths.ts';
 
 const DEFAULTS = new Map<unknown, unknown[]>(
   Object.entries({

@@ -1,11 +1,11 @@
 // What the previous manifest set and this one does not. Our entry in `managedFields` is the record of the previous
 // one, and it no longer lists a field that another manager has changed since.
 import type { Draft, Live } from '../../api/object.ts';
+import { type Path, valueAt } from '../paths.ts';
 import { isDefault } from './defaults.ts';
 import { isTextMap } from './equivalence.ts';
 import { claimsOn, splitClaims } from './field-owners.ts';
-import { type FieldSet, membersOf, stepsOf, subsetAt } from './field-sets.ts';
-import { type Path, valueAt } from './paths.ts';
+import { type FieldSet, membersOf, stepsOf, subsetAt } from './managed-fields.ts';
 
 /** Only one of their fields may be set, and the rest mean nothing without it. */
 export const CHOICE = /^(conversion|strategy|updateStrategy|postStart|preStop|\w+Probe)$/;

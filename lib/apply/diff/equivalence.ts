@@ -1,5 +1,5 @@
 // Values that are written differently and mean the same.
-import { isFields, type Path } from './paths.ts';
+import { isFields, type Path } from '../paths.ts';
 
 /** What is being compared with the live object. */
 export interface Reading {

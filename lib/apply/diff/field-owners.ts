@@ -1,7 +1,7 @@
 // Who set which field, as `metadata.managedFields` records it.
 import type { Live, ManagedFields } from '../../api/object.ts';
-import { type FieldSet, fieldsOfAll, keyOf, membersOf } from './field-sets.ts';
-import { isFields, type Path, valueAt } from './paths.ts';
+import { isFields, type Path, valueAt } from '../paths.ts';
+import { type FieldSet, fieldsOfAll, keyOf, membersOf } from './managed-fields.ts';
 
 export interface Owner {
   manager: string;

@@ -2,8 +2,8 @@
 import type { Draft, Live } from '../../api/object.ts';
 import type { Policy } from '../context.ts';
 import type { Identifier } from '../manifests/identity.ts';
+import { counterpart, isFields, type Path, pathOf, valueAt, withValue } from '../paths.ts';
 import { ownersOf } from './field-owners.ts';
-import { counterpart, isFields, type Path, pathOf, valueAt, withValue } from './paths.ts';
 
 /** Without these it would be another object. */
 const IDENTITY = /^\/(apiVersion|kind|metadata(\/name|\/namespace)?)$/;

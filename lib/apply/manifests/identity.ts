@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { type Draft, groupKindOf, groupOf, isBuiltIn, titleOf } from '../../api/object.ts';
 import { compareText } from '../../api/values/text.ts';
-import { valueAt } from '../diff/paths.ts';
+import { valueAt } from '../paths.ts';
 
 export const identifierSchema = z.object({
   group: z.string().describe('The API group; empty for the core group.'),

@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { PermanentError } from '../../api/errors.ts';
 import { API_VERSION, DNS_LABEL, type Draft, splitApiVersion } from '../../api/object.ts';
 import { bounded, describeIssues } from '../../api/values/text.ts';
-import { type Fields, isFields, valueAt } from '../diff/paths.ts';
+import { type Fields, isFields, valueAt } from '../paths.ts';
 import { propagationOf } from './annotations.ts';
 import { type Identifier, isSecret } from './identity.ts';
 import { withoutServerFields } from './server-fields.ts';

@@ -4,7 +4,7 @@ import { digest } from '../../api/key.ts';
 import type { Draft, Kind } from '../../api/object.ts';
 import { toJson } from '../../api/values/json.ts';
 import { type ApplyContext, throwIfGeneral } from '../context.ts';
-import { valueAt } from '../diff/paths.ts';
+import { valueAt } from '../paths.ts';
 import { definedBy, groupKindOf, type Identifier, identityOf } from './identity.ts';
 import { inOrder } from './order.ts';
 

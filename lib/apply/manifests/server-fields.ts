@@ -1,6 +1,6 @@
 // Takes out of a manifest what a cluster put there. Applied again, it would be refused, or fought over.
 import { MANAGED_LABEL, OWNER_ANNOTATION } from '../../api/key.ts';
-import { type Fields, isFields, type Path, valueAt, withValue } from '../diff/paths.ts';
+import { type Fields, isFields, type Path, valueAt, withValue } from '../paths.ts';
 import { HASH_ANNOTATION, RELEASED, SPARED } from './annotations.ts';
 import { groupKindOf, type Identifier, isBuiltIn } from './identity.ts';
 

@@ -3,9 +3,9 @@ import { isStatus } from '../../api/errors.ts';
 import { CustomResourceDefinition, Pod } from '../../api/kinds.ts';
 import { controllerOf, type Kind, type Live, titleOf } from '../../api/object.ts';
 import type { ApplyContext } from '../context.ts';
-import { isFields, valueAt } from '../diff/paths.ts';
 import { groupKindOf, type Identifier } from '../manifests/identity.ts';
-import type { Neighbours } from './listings.ts';
+import { isFields, valueAt } from '../paths.ts';
+import type { Neighbours } from './siblings.ts';
 
 /** The garbage collector's own need no operator. Those that protect an object in use wait for the pods to go. */
 const OF_KUBERNETES = /^(foregroundDeletion|orphan)$|kubernetes\.io\/.*-protection$/;

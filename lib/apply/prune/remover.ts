@@ -18,7 +18,7 @@ import type { Manifest } from '../manifests/manifest.ts';
 import { isWorkload } from '../manifests/order.ts';
 import { findPodUsing, listPods } from './in-use.ts';
 import { holds, type KeepRule, keeperOf } from './keep-rules.ts';
-import { type Listing, type Neighbours, standsFor } from './listings.ts';
+import { type Listing, type Neighbours, standsFor } from './siblings.ts';
 
 export interface RemovalOptions {
   propagationPolicy: Propagation;

@@ -3,13 +3,13 @@ import { messageOf } from '../../api/errors.ts';
 import type { Live } from '../../api/object.ts';
 import { reasonOf } from '../../api/outcome.ts';
 import { type ApplyContext, throwIfGeneral } from '../context.ts';
-import { valueAt } from '../diff/paths.ts';
 import { isDeletable } from '../manifests/annotations.ts';
 import { groupKindOf, type Identifier, inventoryOf, isDefinition } from '../manifests/identity.ts';
 import { inStagesOfRemoval, mayBeOperator } from '../manifests/order.ts';
+import { valueAt } from '../paths.ts';
+import { byRank, CutShort, cutOffFor, forShareOfTime, whileThereIsTime, withCallOptions } from '../scheduling.ts';
 import type { Remark } from '../status/report.ts';
 import type { InventoryEntry } from '../status/schema.ts';
-import { byRank, CutShort, cutOffFor, forShareOfTime, whileThereIsTime, withCallOptions } from '../sync/pace.ts';
 import { findFinalizedObject, operatorFinalizersOf } from './in-use.ts';
 import { type RemovalOptions, Remover } from './remover.ts';
 

@@ -3,7 +3,7 @@ import { type Condition, type ConditionUpdate, findCondition } from '../../api/c
 import { counted, firstOf } from '../../api/values/text.ts';
 import { describeIdentifier, type Identifier } from '../manifests/identity.ts';
 import { PENDING_CHANGE } from '../sync/pending.ts';
-import { NOT_JUDGED } from './finding.ts';
+import { NOT_JUDGED } from './entry.ts';
 import type { ManifestCondition, Totals } from './schema.ts';
 
 /** A condition, and the object that it speaks of. */

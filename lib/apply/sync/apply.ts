@@ -5,12 +5,12 @@ import type { ApplyContext, Policy } from '../context.ts';
 import { identityOf } from '../manifests/identity.ts';
 import { isFoundation } from '../manifests/order.ts';
 import type { Item } from '../manifests/plan.ts';
-import { entryOf } from '../status/finding.ts';
+import { byRank, CutShort, cutOffFor, forShareOfTime, whileThereIsTime } from '../scheduling.ts';
+import { entryOf } from '../status/entry.ts';
 import type { InventoryEntry, ManifestCondition } from '../status/schema.ts';
 import { stillRecent } from './conflict-backoff.ts';
-import { byRank, CutShort, cutOffFor, forShareOfTime, whileThereIsTime } from './pace.ts';
+import { Visitor } from './object-syncer.ts';
 import { isPendingChange } from './pending.ts';
-import { Visitor } from './visitor.ts';
 
 const TOO_SLOW =
   "the API server did not finish writing it within the function's time. Look for a slow admission webhook that matches it.";

@@ -7,13 +7,13 @@ import { ownersOf } from '../diff/field-owners.ts';
 import { HASH_ANNOTATION, RELEASED } from '../manifests/annotations.ts';
 import { groupKindOf } from '../manifests/identity.ts';
 import type { Wanted } from '../manifests/plan.ts';
-import type { Finding } from '../status/finding.ts';
-import { differencesOf, MISSING } from '../status/wording.ts';
+import { differencesOf, MISSING } from '../status/differences.ts';
+import type { Finding } from '../status/entry.ts';
+import { type PreviousState, pairOf, revisionOf, standingOf, suffixOf, withMarks } from './applied-state.ts';
 import { pauseEnd, UNKNOWN_MANAGER } from './conflict-backoff.ts';
 import type { Finished } from './job.ts';
+import { refusalToTake } from './ownership.ts';
 import { visitAsGuest } from './shared-namespace.ts';
-import { type PreviousState, pairOf, revisionOf, standingOf, suffixOf, withMarks } from './standing.ts';
-import { refusalToTake } from './takeover.ts';
 
 export interface Decision {
   /** `mark` writes only our own label and annotations, and a finished Job's TTL. `join` is for a shared Namespace. */

@@ -1,8 +1,8 @@
 // A Job with a TTL is deleted when it has finished, and must not be taken for one that never ran.
 import type { Draft, Live } from '../../api/object.ts';
 import { bounded } from '../../api/values/text.ts';
-import { valueAt, withValue } from '../diff/paths.ts';
 import { groupKindOf, type Identifier } from '../manifests/identity.ts';
+import { valueAt, withValue } from '../paths.ts';
 import type { InventoryEntry } from '../status/schema.ts';
 
 export type Finished = NonNullable<InventoryEntry['finished']>;

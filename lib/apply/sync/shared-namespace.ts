@@ -7,11 +7,11 @@ import { type ApplyContext, guestManagerOf } from '../context.ts';
 import { type DesiredAndLive, directChanges } from '../diff/compare.ts';
 import { droppedPlaces } from '../diff/dropped.ts';
 import { ownersOf, splitClaims } from '../diff/field-owners.ts';
-import { subsetAt } from '../diff/field-sets.ts';
-import type { Path } from '../diff/paths.ts';
+import { subsetAt } from '../diff/managed-fields.ts';
+import type { Path } from '../paths.ts';
+import { differencesOf, pathsIn } from '../status/differences.ts';
 import type { Difference } from '../status/schema.ts';
-import { differencesOf, pathsIn } from '../status/wording.ts';
-import { areNeighbours } from './takeover.ts';
+import { areNeighbours } from './ownership.ts';
 
 export interface Visit {
   differences: Difference[];

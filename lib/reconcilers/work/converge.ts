@@ -17,12 +17,12 @@ import {
   sizeOf,
   unknown,
 } from '../../apply/index.ts';
-import { neighboursOf } from './neighbours.ts';
+import { RESUME, verdictOf } from './outcome.ts';
 import { prune } from './prune.ts';
 import type { WorkObject, WorkStatus } from './resource.ts';
 import { copiesOf } from './secrets.ts';
+import { neighboursOf } from './siblings.ts';
 import { clusterUidOf, siteOf } from './target.ts';
-import { RESUME, verdictOf } from './verdict.ts';
 
 export async function converge(work: WorkObject, context: Context<WorkStatus>): Promise<Outcome<WorkStatus>> {
   const { spec, status: earlier, metadata } = work;

@@ -11,10 +11,10 @@ import {
   waiting,
 } from '../../api/index.ts';
 import { inShort, inventoryOf, readManifests, tearDown } from '../../apply/index.ts';
-import { neighboursOf } from './neighbours.ts';
+import { periodAfter, RESUME } from './outcome.ts';
 import { REPLACED, type WorkObject, type WorkStatus } from './resource.ts';
+import { neighboursOf } from './siblings.ts';
 import { clusterUidOf, siteOf } from './target.ts';
-import { periodAfter, RESUME } from './verdict.ts';
 
 export const CRD_NAME = 'works.outrigger.dev';
 const WAY_OUT = 'To leave the objects in place instead, set spec.deletionPolicy to Keep.';

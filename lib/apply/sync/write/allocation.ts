@@ -3,9 +3,9 @@ import { isStatus } from '../../../api/errors.ts';
 import { Service } from '../../../api/kinds.ts';
 import type { Kind } from '../../../api/object.ts';
 import type { ApplyContext } from '../../context.ts';
-import { type Path, valueAt, withoutPlaces } from '../../diff/paths.ts';
 import { groupKindOf, type Identifier } from '../../manifests/identity.ts';
 import type { Item } from '../../manifests/plan.ts';
+import { type Path, valueAt, withoutPlaces } from '../../paths.ts';
 
 /** The dropped Services that hold what this one asks for. There are none unless their going is all that it needs. */
 export async function findHoldersOfAllocation(

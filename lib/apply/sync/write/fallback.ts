@@ -7,10 +7,10 @@ import { type Draft, groupOf, type Kind, type Live, type ManagedFields } from '.
 import { type ApplyContext, managerOf } from '../../context.ts';
 import type { DesiredAndLive } from '../../diff/compare.ts';
 import { claimsOn } from '../../diff/field-owners.ts';
-import { fieldSetOf, fieldsOfAll } from '../../diff/field-sets.ts';
-import { type Path, withoutPlaces } from '../../diff/paths.ts';
+import { fieldSetOf, fieldsOfAll } from '../../diff/managed-fields.ts';
 import { isBuiltIn } from '../../manifests/identity.ts';
-import { appliedEntry, rewriteClaims } from './claims.ts';
+import { type Path, withoutPlaces } from '../../paths.ts';
+import { appliedEntry, rewriteClaims } from './field-ownership.ts';
 import { isImmutable } from './immutable.ts';
 import { merged } from './merge.ts';
 

@@ -3,7 +3,6 @@ import { ApiError, isStatus, PermanentError } from '../../../api/errors.ts';
 import type { Draft, Live } from '../../../api/object.ts';
 import type { ApplyContext } from '../../context.ts';
 import type { DesiredAndLive } from '../../diff/compare.ts';
-import { valueAt, withoutPlaces } from '../../diff/paths.ts';
 import {
   DELETION_POLICY,
   HASH_ANNOTATION,
@@ -13,6 +12,7 @@ import {
   RECREATE,
 } from '../../manifests/annotations.ts';
 import { describeIdentifier, groupKindOf, isSecret } from '../../manifests/identity.ts';
+import { valueAt, withoutPlaces } from '../../paths.ts';
 import { sharedAllocations } from './allocation.ts';
 
 /** How the API server, a CRD's rules and admission webhooks say it beyond doubt. */

@@ -1,10 +1,10 @@
 // What an apply would store, worked out here, for the objects that the server will not apply. Pure.
 import type { Draft, Live } from '../../../api/object.ts';
-import { changesBetween } from '../../diff/differences.ts';
+import { changesBetween } from '../../diff/changes.ts';
 import { CHOICE } from '../../diff/dropped.ts';
 import { claimsOn } from '../../diff/field-owners.ts';
-import { fieldsOfAll, type ListPlace, membersOf, mergeKeyOf } from '../../diff/field-sets.ts';
-import { isFields, type Path, valueAt, withoutPlaces, withValue } from '../../diff/paths.ts';
+import { fieldsOfAll, type ListPlace, membersOf, mergeKeyOf } from '../../diff/managed-fields.ts';
+import { isFields, type Path, valueAt, withoutPlaces, withValue } from '../../paths.ts';
 
 /** A disruption budget has one or the other. */
 const RIVALS = [

@@ -3,15 +3,15 @@ import { ApiError, isStatus } from '../../../api/errors.ts';
 import { HorizontalPodAutoscaler } from '../../../api/kinds.ts';
 import type { Draft, Live } from '../../../api/object.ts';
 import { type ApplyContext, managerOf } from '../../context.ts';
+import type { Change } from '../../diff/changes.ts';
 import type { DesiredAndLive } from '../../diff/compare.ts';
-import type { Change } from '../../diff/differences.ts';
 import { droppedPlaces, staleAliases, stalePolicyTypes } from '../../diff/dropped.ts';
-import { isWithin, type Path, pointerOf, valueAt, withoutPlaces, withValue } from '../../diff/paths.ts';
 import { groupKindOf, isBuiltIn } from '../../manifests/identity.ts';
 import { scales } from '../../manifests/plan.ts';
+import { isWithin, type Path, pointerOf, valueAt, withoutPlaces, withValue } from '../../paths.ts';
 import { pendingChangeError } from '../pending.ts';
-import { prepareRemovals, type Removals } from './claims.ts';
 import { mayBeOfApplyAlone, patchInstead, replaceObject } from './fallback.ts';
+import { prepareRemovals, type Removals } from './field-ownership.ts';
 
 const REPLICAS = ['spec', 'replicas'];
 const NOTHING: Removals = { dropped: [], unowned: [], handedOver: [] };

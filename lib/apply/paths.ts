@@ -1,5 +1,5 @@
 // Places within an object.
-import { compareText } from '../../api/values/text.ts';
+import { compareText } from '../api/values/text.ts';
 
 export type Path = readonly (string | number)[];
 export type Fields = Record<string, unknown>;

@@ -1,6 +1,7 @@
 // Where two objects differ. Pure.
+
+import { isFields, itemKey, type Path, pointerOf, valueAt } from '../paths.ts';
 import { isBlank, isSameQuantity, isTextMap, type Reading } from './equivalence.ts';
-import { isFields, itemKey, type Path, pointerOf, valueAt } from './paths.ts';
 
 interface Place {
   /** In the live object. An item that it lacks has its place in the wanted one. */

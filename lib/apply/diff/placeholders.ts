@@ -1,8 +1,8 @@
 // A manifest often leaves a value blank for a controller to fill in, such as a webhook's `caBundle`.
 import type { Draft, Live } from '../../api/object.ts';
-import { ownersOf, TOOLS } from '../diff/field-owners.ts';
-import { counterpart, isFields, type Path, pointerOf, valueAt } from '../diff/paths.ts';
-import { groupKindOf, type Identifier, isSecret } from './identity.ts';
+import { groupKindOf, type Identifier, isSecret } from '../manifests/identity.ts';
+import { counterpart, isFields, type Path, pointerOf, valueAt } from '../paths.ts';
+import { ownersOf, TOOLS } from './field-owners.ts';
 
 /** They write what a person or another manifest says, and fill nothing in. A client's name stands for its user. */
 const AUTHORS =

@@ -10,11 +10,11 @@ import {
 } from '../context.ts';
 import { definedBy, describeIdentifier, groupKindOf, type Identifier, isBuiltIn } from '../manifests/identity.ts';
 import type { Item, Wanted } from '../manifests/plan.ts';
-import type { Finding } from '../status/finding.ts';
-import { act } from './act.ts';
+import { withCallOptions } from '../scheduling.ts';
+import type { Finding } from '../status/entry.ts';
+import type { PreviousState } from './applied-state.ts';
 import { absent, type Decision, examine } from './examine.ts';
-import { withCallOptions } from './pace.ts';
-import type { PreviousState } from './standing.ts';
+import { act } from './execute.ts';
 import { wasReplaced } from './write/fallback.ts';
 
 /** For a CRD to be served, and for a change of schema or of rights to take effect. */

@@ -8,8 +8,8 @@ import type { Health } from '../../health/health.ts';
 import type { Policy } from '../context.ts';
 import { type Identifier, isBuiltIn } from '../manifests/identity.ts';
 import { UNKNOWN_MANAGER } from '../sync/conflict-backoff.ts';
+import { pathsIn } from './differences.ts';
 import type { Corrections, Difference, ManifestCondition, Rollout } from './schema.ts';
-import { pathsIn } from './wording.ts';
 
 export interface Seen {
   differences: Difference[];

@@ -3,7 +3,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { ManagedFields } from '../../api/object.ts';
 import { fromJson, toJson } from '../../api/values/json.ts';
-import { type Fields, isFields, type Path, valueAt } from './paths.ts';
+import { type Fields, isFields, type Path, valueAt } from '../paths.ts';
 
 export type FieldSet = Fields;
 

@@ -1,8 +1,8 @@
 // How a long list of objects is worked through: a few at a time, and never into the deadline.
-import type { CallOptions, Kube } from '../../api/kube.ts';
-import type { ApplyContext } from '../context.ts';
-import type { Identifier } from '../manifests/identity.ts';
-import { rankOf } from '../manifests/order.ts';
+import type { CallOptions, Kube } from '../api/kube.ts';
+import type { ApplyContext } from './context.ts';
+import type { Identifier } from './manifests/identity.ts';
+import { rankOf } from './manifests/order.ts';
 
 const AT_ONCE = 4;
 const SMALLEST_CHUNK = 20;

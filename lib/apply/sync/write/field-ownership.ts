@@ -4,9 +4,9 @@ import { OWNER_ANNOTATION } from '../../../api/key.ts';
 import type { Kind, Live, ManagedFields } from '../../../api/object.ts';
 import { type ApplyContext, guestManagerOf, managerOf } from '../../context.ts';
 import { TOOLS } from '../../diff/field-owners.ts';
-import { type FieldSet, fieldsOfAll, membersOf, withoutPlace } from '../../diff/field-sets.ts';
-import { type Path, pointerOf, withValue } from '../../diff/paths.ts';
+import { type FieldSet, fieldsOfAll, membersOf, withoutPlace } from '../../diff/managed-fields.ts';
 import { LAST_APPLIED } from '../../manifests/server-fields.ts';
+import { type Path, pointerOf, withValue } from '../../paths.ts';
 
 const OUR_MARK = { 'f:metadata': { 'f:annotations': { [`f:${OWNER_ANNOTATION}`]: {} } } };
 

@@ -4,8 +4,8 @@ import { type Key, OWNER_ANNOTATION, ownerOf } from '../../api/key.ts';
 import { controllerOf, type Live } from '../../api/object.ts';
 import type { Policy } from '../context.ts';
 import { DELETION_POLICY, RELEASED } from '../manifests/annotations.ts';
+import { pathsIn } from '../status/differences.ts';
 import type { Difference } from '../status/schema.ts';
-import { pathsIn } from '../status/wording.ts';
 
 /** Whether the two are in one namespace of one cluster, and so belong to the same tenant. */
 export function areNeighbours(a: Key, b: Key | undefined): boolean {

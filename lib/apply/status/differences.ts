@@ -1,9 +1,9 @@
 // Differences as people read them, in status and in Events. A Secret's values go no further than here.
 import { toJson } from '../../api/values/json.ts';
 import { bounded, compareText } from '../../api/values/text.ts';
-import type { Change } from '../diff/differences.ts';
-import { pointerOf } from '../diff/paths.ts';
+import type { Change } from '../diff/changes.ts';
 import { type Identifier, isSecret } from '../manifests/identity.ts';
+import { pointerOf } from '../paths.ts';
 import type { Difference } from './schema.ts';
 
 const VALUE_LIMIT = 256;

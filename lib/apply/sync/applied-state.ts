@@ -5,13 +5,13 @@ import { type ApplyContext, isPassive, managerOf, type Policy } from '../context
 import type { DesiredAndLive } from '../diff/compare.ts';
 import { ownersOf } from '../diff/field-owners.ts';
 import { ignoredIn, sparing } from '../diff/ignore.ts';
-import { type Path, pointerOf, withValue } from '../diff/paths.ts';
+import { filledPlaceholders } from '../diff/placeholders.ts';
 import { HASH_ANNOTATION, SPARED, sparedIn } from '../manifests/annotations.ts';
-import { filledPlaceholders } from '../manifests/placeholders.ts';
 import { hashOf, type Wanted } from '../manifests/plan.ts';
+import { type Path, pointerOf, withValue } from '../paths.ts';
 import type { Corrections, Rollout } from '../status/schema.ts';
 import { cleansItselfUp, type Finished, resultOf, withoutTtl } from './job.ts';
-import { isReleasedTo } from './takeover.ts';
+import { isReleasedTo } from './ownership.ts';
 
 const HASH_PATH = ['metadata', 'annotations', HASH_ANNOTATION];
 const SPARED_PATH = ['metadata', 'annotations', SPARED];

@@ -4,19 +4,19 @@ import { isOwnedBy, MANAGED_LABEL, OWNER_ANNOTATION, ownerOf } from '../../api/k
 import type { Draft, Kind, Live } from '../../api/object.ts';
 import { type ApplyContext, guestManagerOf, type Policy } from '../context.ts';
 import { additionsTo, type DesiredAndLive } from '../diff/compare.ts';
-import { pointerOf, valueAt, withValue } from '../diff/paths.ts';
+import { filledAtCreation } from '../diff/placeholders.ts';
 import { HASH_ANNOTATION, RECREATE, RELEASED, SPARED } from '../manifests/annotations.ts';
 import { describeIdentifier, isBuiltIn } from '../manifests/identity.ts';
-import { filledAtCreation } from '../manifests/placeholders.ts';
-import type { Finding } from '../status/finding.ts';
-import { differencesOf, undoingOf } from '../status/wording.ts';
+import { pointerOf, valueAt, withValue } from '../paths.ts';
+import { differencesOf, undoingOf } from '../status/differences.ts';
+import type { Finding } from '../status/entry.ts';
+import { type PreviousState, revisionOf } from './applied-state.ts';
 import { oneMore, UNKNOWN_MANAGER } from './conflict-backoff.ts';
 import { type Decision, GOING, type WriteInputs } from './examine.ts';
 import { TTL } from './job.ts';
 import { pendingChangeError } from './pending.ts';
-import { type PreviousState, revisionOf } from './standing.ts';
-import { takeFields } from './write/claims.ts';
 import { createObject, wasReplaced } from './write/fallback.ts';
+import { takeFields } from './write/field-ownership.ts';
 import { isFreeze, isImmutable, makeWayFor, whatCannotChange } from './write/immutable.ts';
 import { undoOnly, update } from './write/update.ts';
 
