@@ -1,18 +1,14 @@
 // Places within an object.
+import { isJsonObject, type JsonObject } from '../api/values/json.ts';
 import { compareText } from '../api/values/text.ts';
 
 export type Path = readonly (string | number)[];
-export type Fields = Record<string, unknown>;
-
-export function isFields(value: unknown): value is Fields {
-  return typeof value === 'object' && value !== null && !Array.isArray(value);
-}
 
 /** Own fields only: `constructor` is a good key in a ConfigMap. */
 export function valueAt(root: unknown, path: Path): unknown {
   return path.reduce<unknown>(
     (value, step) =>
-      value && typeof value === 'object' && Object.hasOwn(value, step) ? (value as Fields)[step] : undefined,
+      value && typeof value === 'object' && Object.hasOwn(value, step) ? (value as JsonObject)[step] : undefined,
     root,
   );
 }
@@ -23,7 +19,7 @@ export function withValue<T>(root: T, [step, ...rest]: Path, value: unknown): T 
   if (value === undefined && valueAt(root, [step, ...rest]) === undefined) return root;
   const next = withValue(valueAt(root, [step]), rest, value);
   if (Array.isArray(root)) return root.toSpliced(Number(step), 1, ...(next === undefined ? [] : [next])) as T;
-  const { [step]: _, ...others } = (root ?? {}) as Fields;
+  const { [step]: _, ...others } = (root ?? {}) as JsonObject;
   return (next === undefined ? others : { ...others, [step]: next }) as T;
 }
 
@@ -54,7 +50,7 @@ export function isWithin(path: Path, outer: Path): boolean {
 
 /** What tells an item from the others in its list, if anything does. `field` is the name of the list. */
 export function itemKey(field: unknown, item: unknown): string | undefined {
-  if (!isFields(item)) return undefined;
+  if (!isJsonObject(item)) return undefined;
   const port = item.containerPort ?? item.port;
   if (field === 'ports' && port !== undefined) return `${port}/${item.protocol ?? 'TCP'}`;
   const key = field === 'volumeMounts' ? item.mountPath : item.name;

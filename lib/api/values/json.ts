@@ -33,3 +33,10 @@ export function fromJson<Value = unknown>(text: string): Value {
 export function isInt64(integer: bigint): boolean {
   return BigInt.asIntN(64, integer) === integer;
 }
+
+export type JsonObject = Record<string, unknown>;
+
+/** Whether a parsed value is an object with named fields, as opposed to a list, a scalar or null. */
+export function isJsonObject(value: unknown): value is JsonObject {
+  return typeof value === 'object' && value !== null && !Array.isArray(value);
+}

@@ -1,6 +1,7 @@
 // Where two objects differ. Pure.
 
-import { isFields, itemKey, type Path, pointerOf, valueAt } from '../paths.ts';
+import { isJsonObject } from '../../api/values/json.ts';
+import { itemKey, type Path, pointerOf, valueAt } from '../paths.ts';
 import { isBlank, isSameQuantity, isTextMap, type Reading } from './equivalence.ts';
 
 interface Place {
@@ -41,7 +42,7 @@ function compare(wanted: unknown, actual: unknown, place: Place, rules: Rules): 
   if (Array.isArray(wanted) && Array.isArray(actual)) return compareLists(wanted, actual, place, rules);
   const byField = isTextMap(path) || path.at(-1) === 'metadata';
   const [left, right] = byField ? [wanted ?? {}, actual ?? {}] : [wanted, actual];
-  if (isFields(left) && isFields(right)) {
+  if (isJsonObject(left) && isJsonObject(right)) {
     return Object.keys(rules.additions ? { ...left, ...right } : left).flatMap((name) =>
       compare(
         valueAt(left, [name]),
@@ -74,7 +75,7 @@ function compareLists(wanted: unknown[], actual: unknown[], place: Place, rules:
   const keyed = keys.every((list) => !list.includes(undefined) && new Set(list).size === list.length);
   const merged = rules.isMerged(path) ?? (keyed || field === 'finalizers');
   const ordered = ORDERED.includes(String(field)) || (rules.custom && !merged);
-  const plain = ![...wanted, ...actual].some(isFields);
+  const plain = ![...wanted, ...actual].some(isJsonObject);
   if (ordered && plain) return wanted.length === actual.length ? wanted.flatMap((_, index) => at(index, index)) : whole;
 
   const free = new Set(actual.keys());

@@ -1,7 +1,8 @@
 // What the API server fills in on common kinds. A full comparison needs this only where it may not ask the server.
 import { isDeepStrictEqual } from 'node:util';
 import type { Live } from '../../api/object.ts';
-import { isFields, type Path, pointerOf, valueAt } from '../paths.ts';
+import { isJsonObject } from '../../api/values/json.ts';
+import { type Path, pointerOf, valueAt } from '../paths.ts';
 
 const DEFAULTS = new Map<unknown, unknown[]>(
   Object.entries({
@@ -58,7 +59,7 @@ const DERIVED: unknown[] = ['targetPort', 'serviceAccount', 'policyTypes', 'kube
 
 export function isDefault(value: unknown, path: Path): boolean {
   const field = path.at(-1);
-  if (isFields(value) && typeof field === 'string')
+  if (isJsonObject(value) && typeof field === 'string')
     return Object.entries(value).every(([name, each]) => isDefault(each, [name]));
   return DERIVED.includes(field) || (DEFAULTS.get(field)?.includes(value) ?? false);
 }

@@ -1,5 +1,7 @@
 // Values that are written differently and mean the same.
-import { isFields, type Path } from '../paths.ts';
+
+import { isJsonObject } from '../../api/values/json.ts';
+import type { Path } from '../paths.ts';
 
 /** What is being compared with the live object. */
 export interface Reading {
@@ -34,7 +36,7 @@ export function isBlank(value: unknown, path: Path, reading: Reading): boolean {
   if (value === undefined || value === null) return true;
   if (typeof field === 'number') return false;
   if (Array.isArray(value)) return value.length === 0;
-  if (isFields(value)) {
+  if (isJsonObject(value)) {
     const meant = !reading.custom && !isTextMap(path) && (!reading.raw || KEPT_WHEN_EMPTY.includes(String(field)));
     return !meant && Object.entries(value).every(([name, each]) => isBlank(each, [...path, name], reading));
   }

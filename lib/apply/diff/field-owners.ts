@@ -1,6 +1,7 @@
 // Who set which field, as `metadata.managedFields` records it.
 import type { Live, ManagedFields } from '../../api/object.ts';
-import { isFields, type Path, valueAt } from '../paths.ts';
+import { isJsonObject } from '../../api/values/json.ts';
+import { type Path, valueAt } from '../paths.ts';
 import { type FieldSet, fieldsOfAll, keyOf, membersOf } from './managed-fields.ts';
 
 export interface Owner {
@@ -19,12 +20,12 @@ export function ownersOf(object: Live, path: Path): Owner[] {
   return claimsOn(object).flatMap(({ manager = '', fieldsV1 = {} }) => {
     let node: unknown = fieldsV1;
     for (const [depth, step] of path.entries()) {
-      if (!isFields(node)) return [];
+      if (!isJsonObject(node)) return [];
       if (depth > 0 && Object.keys(node).length === 0) return { manager, atomic: true, merged: false };
       const key = keyOf(node, valueAt(object, path.slice(0, depth)), step);
       node = key === undefined ? undefined : node[key];
     }
-    if (!isFields(node)) return [];
+    if (!isJsonObject(node)) return [];
     return { manager, atomic: false, merged: membersOf(node).some((key) => !key.startsWith('f:')) };
   });
 }

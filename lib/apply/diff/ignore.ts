@@ -1,8 +1,9 @@
 // Fields that a Work sets when it creates an object, and leaves to others from then on.
 import type { Draft, Live } from '../../api/object.ts';
+import { isJsonObject } from '../../api/values/json.ts';
 import type { Policy } from '../context.ts';
 import type { Identifier } from '../manifests/identity.ts';
-import { counterpart, isFields, type Path, pathOf, valueAt, withValue } from '../paths.ts';
+import { counterpart, type Path, pathOf, valueAt, withValue } from '../paths.ts';
 import { ownersOf } from './field-owners.ts';
 
 /** Without these it would be another object. */
@@ -29,7 +30,7 @@ export function sparing(draft: Draft, live: Live, ignored: readonly Path[], mana
     const owners = ownersOf(live, path);
     const ours = owners.some((owner) => owner.manager === manager);
     const parent = valueAt(spared, place.slice(0, -1));
-    const needed = ours || (parent !== undefined && (!isFields(parent) || owners.some(({ atomic }) => atomic)));
+    const needed = ours || (parent !== undefined && (!isJsonObject(parent) || owners.some(({ atomic }) => atomic)));
     return withValue(spared, place, needed ? valueAt(live, path) : undefined);
   }, draft);
 }

@@ -2,32 +2,32 @@
 // merge keys (`k:{"name":"web"}`) or a list item by its value (`v:"a"`). The key `.` stands for the node itself.
 import { isDeepStrictEqual } from 'node:util';
 import type { ManagedFields } from '../../api/object.ts';
-import { fromJson, toJson } from '../../api/values/json.ts';
-import { type Fields, isFields, type Path, valueAt } from '../paths.ts';
+import { fromJson, isJsonObject, type JsonObject, toJson } from '../../api/values/json.ts';
+import { type Path, valueAt } from '../paths.ts';
 
-export type FieldSet = Fields;
+export type FieldSet = JsonObject;
 
 /** The lists of built-in kinds that are merged by the items' names. */
 const MERGED_BY_NAME = /^(containers|initContainers|env|volumes|imagePullSecrets|secrets|webhooks|resourceClaims)$/;
 
 /** The keys of what the set holds below its own node. */
 export function membersOf(set: unknown): string[] {
-  return isFields(set) ? Object.keys(set).filter((key) => key !== '.') : [];
+  return isJsonObject(set) ? Object.keys(set).filter((key) => key !== '.') : [];
 }
 
 /** Where in `value` the member is. A key that the list repeats has several places, and one that it lacks has none. */
 export function stepsOf(key: string, value: unknown): (string | number)[] {
   const name = key.slice(2);
-  if (key.startsWith('f:')) return isFields(value) && valueAt(value, [name]) !== undefined ? [name] : [];
+  if (key.startsWith('f:')) return isJsonObject(value) && valueAt(value, [name]) !== undefined ? [name] : [];
   if (!Array.isArray(value)) return [];
   const named = fromJson(name);
   return value.flatMap((item, index) =>
-    (key.startsWith('v:') ? isDeepStrictEqual(named, item) : hasKeys(item, named as Fields)) ? index : [],
+    (key.startsWith('v:') ? isDeepStrictEqual(named, item) : hasKeys(item, named as JsonObject)) ? index : [],
   );
 }
 
 /** A manifest may leave out a merge key that the server fills in, such as a port's protocol. */
-function hasKeys(item: unknown, keys: Fields): boolean {
+function hasKeys(item: unknown, keys: JsonObject): boolean {
   return Object.entries(keys).every(
     ([name, value]) => (valueAt(item, [name]) ?? (name === 'protocol' ? 'TCP' : value)) === value,
   );
@@ -42,7 +42,7 @@ export function keyOf(set: unknown, value: unknown, step: string | number): stri
 
 /** The part of the set for a place in `value`. */
 export function subsetAt(set: unknown, value: unknown, [step, ...rest]: Path): FieldSet | undefined {
-  if (step === undefined) return isFields(set) ? set : undefined;
+  if (step === undefined) return isJsonObject(set) ? set : undefined;
   const key = keyOf(set, value, step);
   return key === undefined ? undefined : subsetAt(valueAt(set, [key]), valueAt(value, [step]), rest);
 }
@@ -60,18 +60,18 @@ export function withoutPlace(set: FieldSet, value: unknown, [step, ...rest]: Pat
 
 /** All the fields of these entries, as one set. */
 export function fieldsOfAll(entries: readonly Pick<ManagedFields, 'fieldsV1'>[]): FieldSet {
-  const union = (a: Fields, b: Fields): Fields => {
+  const union = (a: JsonObject, b: JsonObject): JsonObject => {
     const both = { ...a, ...b };
     for (const key of Object.keys(a)) {
       const [left, right] = [a[key], b[key]];
-      if (!isFields(left) || !isFields(right)) continue;
+      if (!isJsonObject(left) || !isJsonObject(right)) continue;
       // An empty set stands for the field itself, which beside children is written as a dot.
       const lone = [left, right].filter((set) => Object.keys(set).length === 0).length === 1;
       both[key] = { ...union(left, right), ...(lone && { '.': {} }) };
     }
     return both;
   };
-  return entries.reduce<Fields>((all, { fieldsV1 = {} }) => union(all, fieldsV1), {});
+  return entries.reduce<JsonObject>((all, { fieldsV1 = {} }) => union(all, fieldsV1), {});
 }
 
 /** A list, and what is known of how the server merges it. */
@@ -86,7 +86,9 @@ export interface ListPlace {
 export function mergeKeyOf(item: unknown, { field, known, builtIn }: ListPlace): string | undefined {
   const [sample] = membersOf(known);
   if (sample?.startsWith('v:') || field === 'finalizers') return `v:${toJson(item)}`;
-  const names = sample ? Object.keys(fromJson<Fields>(sample.slice(2))) : !known && builtIn && usualKeys(field, item);
+  const names = sample
+    ? Object.keys(fromJson<JsonObject>(sample.slice(2)))
+    : !known && builtIn && usualKeys(field, item);
   if (!names) return undefined;
   const keys = names.map((name) => [name, valueAt(item, [name]) ?? (name === 'protocol' ? 'TCP' : undefined)]);
   return `k:${toJson(Object.fromEntries(keys))}`;
@@ -102,7 +104,7 @@ function usualKeys(field: unknown, item: unknown): string[] | undefined {
 export function fieldSetOf(value: unknown, known: unknown, builtIn: boolean, field?: unknown): FieldSet {
   const member = (key: string, inner: unknown, name?: string): FieldSet =>
     fieldSetOf(inner, valueAt(known, [key]), builtIn, name);
-  if (isFields(value)) {
+  if (isJsonObject(value)) {
     const present = Object.entries(value).filter(([, inner]) => inner !== undefined);
     return Object.fromEntries(present.map(([name, inner]) => [`f:${name}`, member(`f:${name}`, inner, name)]));
   }

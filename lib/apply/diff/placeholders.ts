@@ -1,7 +1,8 @@
 // A manifest often leaves a value blank for a controller to fill in, such as a webhook's `caBundle`.
 import type { Draft, Live } from '../../api/object.ts';
+import { isJsonObject } from '../../api/values/json.ts';
 import { groupKindOf, type Identifier, isSecret } from '../manifests/identity.ts';
-import { counterpart, isFields, type Path, pointerOf, valueAt } from '../paths.ts';
+import { counterpart, type Path, pointerOf, valueAt } from '../paths.ts';
 import { ownersOf, TOOLS } from './field-owners.ts';
 
 /** They write what a person or another manifest says, and fill nothing in. A client's name stands for its user. */
@@ -50,7 +51,7 @@ function blanksIn(value: unknown, path: Path): Path[] {
   const field = path.at(-1);
   if (isPlaceholder(value)) return typeof field === 'string' && !/selector$/i.test(field) ? [path] : [];
   if (Array.isArray(value)) return value.flatMap((item, index) => blanksIn(item, [...path, index]));
-  return isFields(value) ? Object.entries(value).flatMap(([name, each]) => blanksIn(each, [...path, name])) : [];
+  return isJsonObject(value) ? Object.entries(value).flatMap(([name, each]) => blanksIn(each, [...path, name])) : [];
 }
 
 /** Empty, or white space, also in base64: generated CRDs carry `Cg==`, a line break, where a value is required. */

@@ -1,8 +1,9 @@
 import * as z from 'zod';
 import { PermanentError } from '../../api/errors.ts';
 import { API_VERSION, DNS_LABEL, type Draft, splitApiVersion } from '../../api/object.ts';
+import { isJsonObject, type JsonObject } from '../../api/values/json.ts';
 import { bounded, describeIssues } from '../../api/values/text.ts';
-import { type Fields, isFields, valueAt } from '../paths.ts';
+import { valueAt } from '../paths.ts';
 import { propagationOf } from './annotations.ts';
 import { type Identifier, isSecret } from './identity.ts';
 import { withoutServerFields } from './server-fields.ts';
@@ -52,7 +53,7 @@ export function readManifests(
   placeOf: (index: number) => string = (index) => `spec.manifests[${index}]`,
 ): Manifest[] {
   return raw.flatMap((entry, index) => {
-    const manifest = isFields(entry) ? entry : {};
+    const manifest = isJsonObject(entry) ? entry : {};
     const items = itemsOfList(manifest);
     return items ? readManifests(items, (item) => `${placeOf(index)}.items[${item}]`) : read(manifest, placeOf(index));
   });
@@ -60,23 +61,23 @@ export function readManifests(
 
 /** The objects that these manifests name, broken or not. */
 export function identifiersIn(raw: readonly unknown[]): Identifier[] {
-  return raw.filter(isFields).flatMap((manifest) => {
+  return raw.filter(isJsonObject).flatMap((manifest) => {
     const items = itemsOfList(manifest);
     return items ? identifiersIn(items) : identify(manifest);
   });
 }
 
 /** A `ConfigMapList` from the API leaves its items' kind out. A custom kind that ends in List has a name. */
-export function itemsOfList(manifest: Fields): unknown[] | undefined {
+export function itemsOfList(manifest: JsonObject): unknown[] | undefined {
   const { apiVersion, items = null } = manifest;
   const { kind, name } = identify(manifest);
   if (kind === 'List' && items === null) return [];
   if (!Array.isArray(items) || !(kind === 'List' || (kind.endsWith('List') && !name))) return undefined;
   const implied = kind === 'List' ? {} : { apiVersion, kind: kind.slice(0, -'List'.length) };
-  return items.map((item) => (isFields(item) ? { ...implied, ...item } : item));
+  return items.map((item) => (isJsonObject(item) ? { ...implied, ...item } : item));
 }
 
-function read(raw: Fields, place: string): Manifest {
+function read(raw: JsonObject, place: string): Manifest {
   const identifier = identify(raw);
   try {
     const slim = withoutServerFields(raw, identifier);
@@ -96,7 +97,7 @@ function read(raw: Fields, place: string): Manifest {
   }
 }
 
-function refusalOfHook(manifest: Fields): PermanentError | undefined {
+function refusalOfHook(manifest: JsonObject): PermanentError | undefined {
   for (const { annotation, reason, tool, title } of HOOKS) {
     const phase = valueAt(manifest, ['metadata', 'annotations', annotation]);
     if (phase === undefined) continue;

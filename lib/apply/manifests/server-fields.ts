@@ -1,6 +1,7 @@
 // Takes out of a manifest what a cluster put there. Applied again, it would be refused, or fought over.
 import { MANAGED_LABEL, OWNER_ANNOTATION } from '../../api/key.ts';
-import { type Fields, isFields, type Path, valueAt, withValue } from '../paths.ts';
+import { isJsonObject, type JsonObject } from '../../api/values/json.ts';
+import { type Path, valueAt, withValue } from '../paths.ts';
 import { HASH_ANNOTATION, RELEASED, SPARED } from './annotations.ts';
 import { groupKindOf, type Identifier, isBuiltIn } from './identity.ts';
 
@@ -22,7 +23,7 @@ export const BOOKKEEPING: readonly Path[] = [
 const JOB_LABELS = ['controller-uid', 'job-name'].flatMap((name) => [name, `batch.kubernetes.io/${name}`]);
 const BOUND_BY_CONTROLLER = 'pv.kubernetes.io/bound-by-controller';
 
-export function withoutServerFields(manifest: Fields, identifier: Identifier): Fields {
+export function withoutServerFields(manifest: JsonObject, identifier: Identifier): JsonObject {
   const read = (...path: string[]): unknown => valueAt(manifest, path);
   // Without one of these it was written by hand, and an address or an owner in it is meant.
   const pasted = ['uid', 'resourceVersion', 'creationTimestamp', 'managedFields'].some((name) =>
@@ -78,7 +79,7 @@ function assignedIn(groupKind: string, read: (...path: string[]) => unknown, pas
 
 function withoutNulls<T>(value: T): T {
   if (Array.isArray(value)) return value.map(withoutNulls) as T;
-  if (!isFields(value)) return value;
+  if (!isJsonObject(value)) return value;
   return Object.fromEntries(
     Object.entries(value).flatMap(([name, field]) => (field === null ? [] : [[name, withoutNulls(field)]])),
   ) as T;

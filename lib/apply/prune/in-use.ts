@@ -2,9 +2,10 @@
 import { isStatus } from '../../api/errors.ts';
 import { CustomResourceDefinition, Pod } from '../../api/kinds.ts';
 import { controllerOf, type Kind, type Live, titleOf } from '../../api/object.ts';
+import { isJsonObject } from '../../api/values/json.ts';
 import type { ApplyContext } from '../context.ts';
 import { groupKindOf, type Identifier } from '../manifests/identity.ts';
-import { isFields, valueAt } from '../paths.ts';
+import { valueAt } from '../paths.ts';
 import type { Neighbours } from './siblings.ts';
 
 /** The garbage collector's own need no operator. Those that protect an object in use wait for the pods to go. */
@@ -66,7 +67,7 @@ export async function findPodUsing(
   if (!reference || workloads.length === 0) return undefined;
   const refersToIt = (value: unknown, path: string): boolean => {
     if (Array.isArray(value)) return value.some((item) => refersToIt(item, path));
-    if (isFields(value)) return Object.entries(value).some(([name, each]) => refersToIt(each, `${path}.${name}`));
+    if (isJsonObject(value)) return Object.entries(value).some(([name, each]) => refersToIt(each, `${path}.${name}`));
     return value === object.name && reference.test(path);
   };
   for (const pod of await podsIn(object.namespace)) {

@@ -3,6 +3,7 @@
 // This goes by place: a ConfigMap's key or a CRD's property that happens to be called `_from` is left alone.
 
 import { groupKindOf, groupOf, type Kind } from '../../api/object.ts';
+import { isJsonObject } from '../../api/values/json.ts';
 import { SCHEMA_WIRE_NAMES, WIRE_NAMES } from '../../api/wire-names.ts';
 
 /** The part of a model that leads to renamed fields. A list has the shape of its items. */
@@ -64,7 +65,7 @@ export function operationsWithWireNames(kind: Kind<unknown>, operations: unknown
   const root = shapeOf(kind);
   if (!root) return operations;
   return operations.map((operation) => {
-    if (!isFields(operation) || typeof operation.path !== 'string') return operation;
+    if (!isJsonObject(operation) || typeof operation.path !== 'string') return operation;
     const { pointer: path, shape } = follow(operation.path, root);
     const from = typeof operation.from === 'string' ? follow(operation.from, root).pointer : operation.from;
     return { ...operation, path, from, value: renamed(operation.value, shape) };
@@ -83,10 +84,10 @@ export function addModelNames<T>(kind: Kind<unknown>, object: T): T {
 function renamed(value: unknown, shape: Shape | undefined): unknown {
   if (!shape) return value;
   if (Array.isArray(value)) return value.map((item) => renamed(item, shape));
-  if (!isFields(value)) return value;
+  if (!isJsonObject(value)) return value;
   // A class may keep its fields out of sight, and show them only to JSON.
   const source = typeof value.toJSON === 'function' ? value.toJSON() : value;
-  if (!isFields(source)) return source;
+  if (!isJsonObject(source)) return source;
   const fields = new Map(Object.entries(source).map(([name, each]) => [name, renamed(each, below(shape, name))]));
   for (const [name, wire] of Object.entries(shape.names ?? {})) {
     // With both names, as in `{ ...liveRule, _from }`, the wire's came from the server and the model's is the edit.
@@ -99,7 +100,7 @@ function renamed(value: unknown, shape: Shape | undefined): unknown {
 function addAliases(value: unknown, shape: Shape | undefined): void {
   if (!shape) return;
   if (Array.isArray(value)) for (const item of value) addAliases(item, shape);
-  if (!isFields(value)) return;
+  if (!isJsonObject(value)) return;
   for (const [name, each] of Object.entries(value)) addAliases(each, below(shape, name));
   for (const [name, wire] of Object.entries(shape.names ?? {})) {
     if (!Object.hasOwn(value, wire)) continue;
@@ -136,8 +137,4 @@ function below(shape: Shape, field: string): Shape | undefined {
 /** A field may be called `constructor`, which every record inherits. */
 function own<T>(record: Record<string, T> | undefined, name: string): T | undefined {
   return record && Object.hasOwn(record, name) ? record[name] : undefined;
-}
-
-function isFields(value: unknown): value is Record<string, unknown> {
-  return typeof value === 'object' && value !== null && !Array.isArray(value);
 }

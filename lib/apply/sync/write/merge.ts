@@ -1,10 +1,11 @@
 // What an apply would store, worked out here, for the objects that the server will not apply. Pure.
 import type { Draft, Live } from '../../../api/object.ts';
+import { isJsonObject } from '../../../api/values/json.ts';
 import { changesBetween } from '../../diff/changes.ts';
 import { CHOICE } from '../../diff/dropped.ts';
 import { claimsOn } from '../../diff/field-owners.ts';
 import { fieldsOfAll, type ListPlace, membersOf, mergeKeyOf } from '../../diff/managed-fields.ts';
-import { isFields, type Path, valueAt, withoutPlaces, withValue } from '../../paths.ts';
+import { type Path, valueAt, withoutPlaces, withValue } from '../../paths.ts';
 
 /** A disruption budget has one or the other. */
 const RIVALS = [
@@ -22,7 +23,7 @@ export function merged(live: Live, draft: Draft, dropped: readonly Path[], built
         overlay(item, over, valueAt(known, [key]), [...path, index]),
       );
     }
-    if (!isFields(actual) || !isFields(wanted)) return wanted;
+    if (!isJsonObject(actual) || !isJsonObject(wanted)) return wanted;
     const fields = Object.entries(wanted).filter(([, value]) => value !== undefined);
     // Managers hold a map such as a selector only as a whole.
     if (known && membersOf(known).length === 0 && fields.length > 0) return wanted;
