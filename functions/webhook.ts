@@ -1,7 +1,7 @@
 import type { LambdaFunctionURLEvent } from 'aws-lambda';
 import { answer } from '../lib/events/webhook/endpoint.ts';
-import { requestOf, resultOf, type UrlResult } from '../lib/events/webhook/function-url.ts';
 import { Keyring } from '../lib/events/webhook/keyring.ts';
+import { requestOf, resultOf, type UrlResult } from '../lib/events/webhook/request.ts';
 import { environmentOf } from '../lib/runtime/environment.ts';
 import { type Handler, handlerOf } from '../lib/runtime/handler.ts';
 import { loadSettings } from '../lib/runtime/settings.ts';

@@ -13,18 +13,8 @@ export function keyText({ reconciler, cluster, namespace, name }: Key): string {
   return `${reconciler}/${cluster}/${namespace}/${name}`;
 }
 
-/** The key alone, without whatever else its carrier holds. */
-export function keyOf({ reconciler, cluster, namespace, name }: Key): Key {
-  return { reconciler, cluster, namespace, name };
-}
-
 export function digest(text: string): string {
   return createHash('sha256').update(text).digest('hex');
-}
-
-/** The FIFO group of an object. It is a hash because a Kubernetes name can be longer than a group id. */
-export function groupIdOf({ cluster, namespace, name }: Key): string {
-  return digest(`${cluster}/${namespace}/${name}`);
 }
 
 /** On every object that a reconciler made, so that the forwarder can watch those alone. Holds the reconciler's name. */

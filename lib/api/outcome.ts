@@ -108,12 +108,6 @@ export function reasonOf(error: unknown): string {
   return ((error instanceof ApiError || error instanceof PermanentError) && error.reason) || 'Failed';
 }
 
-export function isOutcome(value: unknown): value is Outcome {
-  const { type = '', reason, message } = (value ?? {}) as Partial<Outcome>;
-  const known = ['ready', 'waiting', 'failed', 'failedForGood'].includes(type);
-  return known && typeof reason === 'string' && typeof message === 'string';
-}
-
 /** Throws inside the reconciler, where a bad time becomes a failure that shows in status. */
 function checked<C extends Check>(check: C): C {
   if (check.checkEvery !== undefined) parseDuration(check.checkEvery);

@@ -1,9 +1,9 @@
 import type { Context } from './context.ts';
 import { ConfigError } from './errors.ts';
-import { DNS_LABEL, groupOf, type Kind } from './object.ts';
+import { DNS_LABEL, type Kind } from './object.ts';
 import type { Outcome } from './outcome.ts';
 import type { Instance, Resource } from './resource.ts';
-import type { Watch, WatchOutline } from './watch.ts';
+import type { Watch } from './watch.ts';
 
 /** A rule of a ClusterRole. */
 export interface Rule {
@@ -100,36 +100,4 @@ export function defineReconciler<Spec, Status>(
 
 export function fieldManagerOf({ name }: { name: string }): string {
   return `outrigger-${name}`;
-}
-
-export function finalizerOf({ resource, name }: Reconciler): string {
-  return `${groupOf(resource)}/${name}`;
-}
-
-/** A reconciler as plain data, for those that must not load its code: the forwarder, the sweep and the relay. */
-export interface ReconcilerOutline {
-  name: string;
-  resource: Kind;
-  /** The kinds whose marked objects wake it. */
-  children: Kind[];
-  watches: WatchOutline[];
-}
-
-export function outlineOf({ name, resource, owns, tracks, watches }: Reconciler): ReconcilerOutline {
-  const plain = ({ apiVersion, kind, plural, namespaced }: Kind<unknown>): Kind => ({
-    apiVersion,
-    kind,
-    plural,
-    namespaced,
-  });
-  return {
-    name,
-    resource: plain(resource),
-    children: [...owns, ...tracks].map(plain),
-    watches: watches.map((watch) => ({
-      kind: plain(watch.kind),
-      ...('label' in watch && { label: watch.label }),
-      ...('annotation' in watch && { annotation: watch.annotation }),
-    })),
-  };
 }

@@ -1,7 +1,8 @@
 // The narrowest rights for each part of a deployment. Each part has a role of its own.
 import { ConfigMap, Lease } from '../api/kinds.ts';
 import { type Draft, groupOf, type Kind } from '../api/object.ts';
-import { outlineOf, type Reconciler, type Rule } from '../api/reconciler.ts';
+import type { Reconciler, Rule } from '../api/reconciler.ts';
+import { outlineOf } from './outline.ts';
 import { ADMISSION_PROBE, HEARTBEAT_LEASE, PROBE } from './settings.ts';
 
 export interface PartRules {

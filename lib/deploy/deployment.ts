@@ -1,7 +1,7 @@
 // One stage of a config, with every default filled in. The constructs and `outrigger manifests` are both made from it.
 
-import { outlineOf } from '../api/reconciler.ts';
 import { parseDuration } from '../api/values/duration.ts';
+import { outlineOf } from '../core/outline.ts';
 import { type Settings, settingsSchema } from '../core/settings.ts';
 import type { ReconcilerModule } from './bundle/bundle.ts';
 import { eventsOf, healthRulesOf, stageOf } from './config/rules.ts';

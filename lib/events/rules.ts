@@ -1,9 +1,9 @@
 // What wakes whom. These rules see metadata only, and know nothing of where it came from.
 import { digest, type Key, keyText, MANAGED_LABEL, ownerOf, parseKey } from '../api/key.ts';
 import { type Kind, type LiveMetadata, resourceName } from '../api/object.ts';
-import type { ReconcilerOutline } from '../api/reconciler.ts';
 import { compareText } from '../api/values/text.ts';
-import { REFERENCES_ANNOTATION, referenceTo, type WatchOutline } from '../api/watch.ts';
+import type { ReconcilerOutline, WatchOutline } from '../core/outline.ts';
+import { REFERENCES_ANNOTATION, referenceTo } from '../core/references.ts';
 
 /** All that has to be remembered of an object: whom it wakes, and a value that differs whenever it should. */
 export interface Observation {
@@ -91,4 +91,29 @@ export function keysToReconcile(before: Observation | undefined, after: Observat
   if (before?.fingerprint === after?.fingerprint) return [];
   const keys = [...(before?.keys ?? []), ...(after?.keys ?? [])];
   return [...new Map(keys.map((key) => [keyText(key), key])).values()];
+}
+
+/**
+ * Who refers to what, in one cluster. A change that comes before a new reference is known here is not lost: the
+ * annotation that makes it known wakes its object too.
+ */
+export class References {
+  readonly #referrers = new Map<string, Map<string, Key>>();
+
+  /** Takes note of any change, and returns the objects that refer to the one that changed. */
+  observe(before: Observation | undefined, after: Observation | undefined): Key[] {
+    if (before?.fingerprint === after?.fingerprint) return [];
+    for (const reference of before?.refersTo ?? []) {
+      const referrers = this.#referrers.get(reference);
+      for (const key of before?.keys ?? []) referrers?.delete(keyText(key));
+      if (referrers?.size === 0) this.#referrers.delete(reference);
+    }
+    for (const reference of after?.refersTo ?? []) {
+      const referrers = this.#referrers.get(reference) ?? new Map<string, Key>();
+      for (const key of after?.keys ?? []) referrers.set(keyText(key), key);
+      this.#referrers.set(reference, referrers);
+    }
+    const changed = (after ?? before)?.reference;
+    return changed ? [...(this.#referrers.get(changed)?.values() ?? [])] : [];
+  }
 }

@@ -2,7 +2,8 @@
 import { appendFileSync, renameSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
-import { outlineOf, type Reconciler } from '../api/reconciler.ts';
+import type { Reconciler } from '../api/reconciler.ts';
+import { outlineOf } from '../core/outline.ts';
 import { type EventMode, type Settings, settingsSchema } from '../core/settings.ts';
 import { ownModule, type ReconcilerModule } from '../deploy/bundle/bundle.ts';
 import { functionsOf, type Sizing } from '../deploy/topology.ts';

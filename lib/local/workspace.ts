@@ -2,7 +2,7 @@ import { existsSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, 
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { ConfigError, messageOf } from '../api/errors.ts';
-import { shellWord } from '../api/values/text.ts';
+import { shellWord } from '../core/shell.ts';
 
 /** The files of one running stack. */
 export interface Workspace {

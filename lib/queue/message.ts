@@ -1,9 +1,10 @@
 // The format of everything on the queues. Readers keep and ignore fields that they do not know, so adding one needs no
 // new version; a change that an older reader would misread does.
 import * as z from 'zod';
-import { type Key, keyOf } from '../api/key.ts';
+import type { Key } from '../api/key.ts';
 import { DNS_LABEL, DNS_SUBDOMAIN } from '../api/object.ts';
 import { describeIssues } from '../api/values/text.ts';
+import { keyOf } from '../core/key.ts';
 
 export const FORMAT_VERSION = 1;
 

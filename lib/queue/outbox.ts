@@ -1,7 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import { MESSAGE_LIMIT } from '../api/conditions.ts';
-import { digest, groupIdOf, keyText } from '../api/key.ts';
+import { digest, keyText } from '../api/key.ts';
 import { bounded } from '../api/values/text.ts';
+import { groupIdOf } from '../core/key.ts';
 import type { Heartbeat, ReconcileRequest, Timer } from './message.ts';
 import { isFifo, type QueuePair, timerQueues, workQueues } from './names.ts';
 import type { Entry, Transport } from './sqs.ts';

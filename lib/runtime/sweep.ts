@@ -1,8 +1,8 @@
 import { microTimestamp } from '../api/conditions.ts';
 import { messageOf } from '../api/errors.ts';
 import { Lease } from '../api/kinds.ts';
-import type { ReconcilerOutline } from '../api/reconciler.ts';
 import { parseDuration } from '../api/values/duration.ts';
+import type { ReconcilerOutline } from '../core/outline.ts';
 import { offsetIn } from '../core/schedule.ts';
 import { ADMISSION_PROBE, periodMs } from '../core/settings.ts';
 import { listMetadataPages } from '../kube/client/pages.ts';

@@ -1,7 +1,6 @@
 import type { Key } from '../api/key.ts';
 import type { LiveMetadata } from '../api/object.ts';
-import { References } from '../events/references.ts';
-import { type EventSource, keysToReconcile, type Observation } from '../events/rules.ts';
+import { type EventSource, keysToReconcile, type Observation, References } from '../events/rules.ts';
 import { listMetadataPages } from '../kube/client/pages.ts';
 import type { Cluster } from '../kube/cluster.ts';
 import { type ReconcileRequest, requestFor } from '../queue/message.ts';

@@ -1,5 +1,6 @@
 import type { Log } from '../api/context.ts';
-import { type Key, keyOf } from '../api/key.ts';
+import type { Key } from '../api/key.ts';
+import { keyOf } from '../core/key.ts';
 import { RECONCILED } from '../runtime/reconcile/batch.ts';
 import type { ReconcileReport } from '../runtime/reconcile/reconcile-key.ts';
 import { Telemetry } from '../runtime/telemetry.ts';

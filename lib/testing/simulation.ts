@@ -1,7 +1,8 @@
 // A deployment's functions in this process, driven step by step: nothing runs unless a method here is awaited.
 import type { SQSRecord } from 'aws-lambda';
-import { groupIdOf, type Key, keyText } from '../api/key.ts';
+import { type Key, keyText } from '../api/key.ts';
 import type { Reconciler } from '../api/reconciler.ts';
+import { groupIdOf } from '../core/key.ts';
 import type { Settings } from '../core/settings.ts';
 import type { Cluster } from '../kube/cluster.ts';
 import { decodeMessage, type ReconcileRequest, requestFor } from '../queue/message.ts';

@@ -1,7 +1,8 @@
 import { hostname } from 'node:os';
 import { ConfigError, isStatus, messageOf } from '../api/errors.ts';
 import { DNS_LABEL, type LiveMetadata } from '../api/object.ts';
-import { bounded, compareText, shellWord } from '../api/values/text.ts';
+import { bounded, compareText } from '../api/values/text.ts';
+import { shellWord } from '../core/shell.ts';
 import { fromKubeconfig, type KubeconfigChoice } from '../kube/auth/credentials.ts';
 import { namespaceOf } from '../kube/auth/kubeconfig.ts';
 import { Cluster } from '../kube/cluster.ts';

@@ -1,7 +1,8 @@
 import { execFileSync } from 'node:child_process';
 import { expect, it } from 'vitest';
 import { messageOf, parseDuration } from '../../lib/api/index.ts';
-import { bounded, oneLine, shellWord } from '../../lib/api/values/text.ts';
+import { bounded, oneLine } from '../../lib/api/values/text.ts';
+import { shellWord } from '../../lib/core/shell.ts';
 
 it.each([
   ['30s', 30_000],

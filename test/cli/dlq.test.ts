@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { join } from 'node:path';
 import { CreateQueueCommand, ReceiveMessageCommand } from '@aws-sdk/client-sqs';
 import { describe, it } from 'vitest';
-import { shellWord } from '../../lib/api/values/text.ts';
+import { shellWord } from '../../lib/core/shell.ts';
 import { until } from '../../lib/local/until.ts';
 import { lane, letter, MAIN, manyLetters, startDeadLetters } from '../support/aws/dead-letters.ts';
 import { refusal, withSlowMoves } from '../support/aws/sqs-stand-in.ts';

@@ -1,6 +1,6 @@
 // The verdicts that the embedded stack cannot be brought to give.
 import { expect, it } from 'vitest';
-import { outlineOf } from '../../lib/api/reconciler.ts';
+import { outlineOf } from '../../lib/core/outline.ts';
 import { settingsSchema } from '../../lib/core/settings.ts';
 import { VERSION } from '../../lib/core/version.ts';
 import { checkConfig, judgeFunction, judgeInvocation } from '../../lib/doctor/aws-checks.ts';

@@ -1,7 +1,7 @@
 import { expect, it } from 'vitest';
 import { ConfigMap, marked, Pod, Secret, Service } from '../../lib/api/index.ts';
 import { keyText } from '../../lib/api/key.ts';
-import { outlineOf } from '../../lib/api/reconciler.ts';
+import { outlineOf } from '../../lib/core/outline.ts';
 import { eventSourcesOf } from '../../lib/events/rules.ts';
 import { decodeReview, timersFor } from '../../lib/events/webhook/admission.ts';
 import { reviewOf, Site, site } from '../support/webhook.ts';

@@ -1,7 +1,7 @@
 import { afterAll, beforeAll, expect, it, onTestFinished } from 'vitest';
 import * as z from 'zod';
 import { ConfigMap, defineReconciler, defineResource, marked, ready, Service } from '../../lib/api/index.ts';
-import { outlineOf } from '../../lib/api/reconciler.ts';
+import { outlineOf } from '../../lib/core/outline.ts';
 import { Forwarder } from '../../lib/events/forwarder/forwarder.ts';
 import { serveHealth } from '../../lib/events/forwarder/health-server.ts';
 import { Outbox } from '../../lib/queue/outbox.ts';

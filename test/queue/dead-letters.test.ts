@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, it } from 'vitest';
-import { groupIdOf } from '../../lib/api/key.ts';
+import { groupIdOf } from '../../lib/core/key.ts';
 import { listDeadLetters, takeDeadLetters } from '../../lib/queue/dead-letters/dead-letters.ts';
 import { startRedrive } from '../../lib/queue/dead-letters/redrive.ts';
 import { byCause, parseDeadLetter, rowsOf } from '../../lib/queue/dead-letters/summary.ts';

@@ -14,7 +14,7 @@ import {
   validated,
   waiting,
 } from '../../lib/api/index.ts';
-import { outlineOf } from '../../lib/api/reconciler.ts';
+import { outlineOf } from '../../lib/core/outline.ts';
 import { Forwarder } from '../../lib/events/forwarder/forwarder.ts';
 import { Cluster } from '../../lib/kube/cluster.ts';
 import { FleetPause } from '../../lib/queue/fleet-pause.ts';

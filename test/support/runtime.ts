@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { onTestFinished } from 'vitest';
-import { groupIdOf } from '../../lib/api/key.ts';
+import { groupIdOf } from '../../lib/core/key.ts';
 import { requestFor } from '../../lib/queue/message.ts';
 import { deadlineIn } from '../../lib/runtime/deadline.ts';
 import { environmentOf } from '../../lib/runtime/environment.ts';

@@ -36,11 +36,6 @@ export function decodeText(bytes: Uint8Array): string {
   return new TextDecoder(little ? 'utf-16le' : big ? 'utf-16be' : 'utf-8').decode(bytes);
 }
 
-/** One word for a POSIX shell, whatever it holds. */
-export function shellWord(text: string): string {
-  return /^[\w@%+=:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`;
-}
-
 /** What a zod schema found wrong, field by field. */
 export function describeIssues(issues: readonly { path: PropertyKey[]; message: string }[], root = ''): string {
   return firstOf(

@@ -1,8 +1,8 @@
 // Which deployment a command acts on, and the way to its queues and functions.
 
 import { ConfigError } from '../../api/errors.ts';
-import { shellWord } from '../../api/values/text.ts';
 import type { Settings } from '../../core/settings.ts';
+import { shellWord } from '../../core/shell.ts';
 import { Sqs } from '../../queue/sqs.ts';
 import { loadSettings } from '../../runtime/settings.ts';
 import { UsageError } from '../arguments.ts';

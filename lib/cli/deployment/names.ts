@@ -1,6 +1,6 @@
 // The names that a person types, held against what the deployment has.
 import { DNS_SUBDOMAIN, groupOf } from '../../api/object.ts';
-import type { ReconcilerOutline } from '../../api/reconciler.ts';
+import type { ReconcilerOutline } from '../../core/outline.ts';
 import type { Settings } from '../../core/settings.ts';
 import { UsageError } from '../arguments.ts';
 

@@ -2,8 +2,8 @@
 import { basename, dirname } from 'node:path';
 import { ConfigError } from '../../api/errors.ts';
 import { API_VERSION } from '../../api/object.ts';
-import { shellWord } from '../../api/values/text.ts';
 import { itemsOfList } from '../../apply/manifests/manifest.ts';
+import { shellWord } from '../../core/shell.ts';
 import { isMapping, type Located, readDocuments, type Warn } from '../../kube/yaml/read.ts';
 import type { InputFile } from './files.ts';
 

@@ -2,8 +2,9 @@
 import { crdOf } from '../../api/crd.ts';
 import { messageOf } from '../../api/errors.ts';
 import { type Kind, resourceName } from '../../api/object.ts';
-import type { Reconciler, ReconcilerOutline } from '../../api/reconciler.ts';
+import type { Reconciler } from '../../api/reconciler.ts';
 import type { Resource } from '../../api/resource.ts';
+import type { ReconcilerOutline } from '../../core/outline.ts';
 import type { Cluster } from '../../kube/cluster.ts';
 import type { Environment } from '../../runtime/environment.ts';
 import { readHeartbeat } from '../../runtime/heartbeat.ts';

@@ -1,14 +1,13 @@
 import type { Log } from '../../api/context.ts';
 import { resourceName } from '../../api/object.ts';
-import type { ReconcilerOutline } from '../../api/reconciler.ts';
+import type { ReconcilerOutline } from '../../core/outline.ts';
 import { VERSION } from '../../core/version.ts';
 import type { Cluster } from '../../kube/cluster.ts';
 import { sleepUnlessAborted } from '../../kube/sleep.ts';
 import { MetadataWatch, type WatchState } from '../../kube/watch.ts';
 import { FORMAT_VERSION } from '../../queue/message.ts';
 import type { Outbox } from '../../queue/outbox.ts';
-import { References } from '../references.ts';
-import { type EventSource, eventSourcesOf, keysToReconcile, type Observation } from '../rules.ts';
+import { type EventSource, eventSourcesOf, keysToReconcile, type Observation, References } from '../rules.ts';
 import { Pacer } from './pacer.ts';
 
 export interface ForwarderOptions {

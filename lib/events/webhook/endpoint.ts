@@ -1,7 +1,9 @@
 // The webhook: a request in, wakes out. It reaches no cluster, and knows only the settings, the secrets and the queues.
 import type { Log } from '../../api/context.ts';
 import { messageOf } from '../../api/errors.ts';
-import { keyText } from '../../api/key.ts';
+import { type Key, keyText, parseKey } from '../../api/key.ts';
+import { resourceName } from '../../api/object.ts';
+import type { ReconcilerOutline } from '../../core/outline.ts';
 import type { Settings } from '../../core/settings.ts';
 import { type Heartbeat, type ReconcileRequest, requestFor } from '../../queue/message.ts';
 import type { Outbox, Refusals } from '../../queue/outbox.ts';
@@ -9,7 +11,6 @@ import { type EventSource, eventSourcesOf } from '../rules.ts';
 import { allowed, decodeReview, heartbeatIn, timersFor } from './admission.ts';
 import { bySignature, byToken, type Gate } from './authenticate.ts';
 import { couldWake, decodeBatch } from './batch.ts';
-import { keyAt } from './key-route.ts';
 import { type Answer, Refusal, type WebhookRequest } from './request.ts';
 
 export interface Webhook extends Gate {
@@ -130,4 +131,20 @@ function sourcesIn({ settings }: Webhook, cluster: string): EventSource[] {
 
 function sendHeartbeat({ settings, outbox }: Webhook, heartbeat: Heartbeat, signal?: AbortSignal): Promise<Refusals> {
   return outbox.heartbeat(settings.reconcilers[0]?.name ?? '', heartbeat, signal);
+}
+
+/** The object of `cluster` that `KIND/NAMESPACE/NAME` names. It is in the path, since a Git host sends its own body. */
+function keyAt(segments: readonly string[], cluster: string, outlines: readonly ReconcilerOutline[]): Key {
+  const [kind = '', namespace, name] = segments;
+  if (segments.length !== 3) throw new Refusal(400, 'Name the object in the path: /wake/KIND/NAMESPACE/NAME.');
+  const outline = outlines.find(({ name, resource }) =>
+    [name, resource.kind.toLowerCase(), resource.plural, resourceName(resource)].includes(kind.toLowerCase()),
+  );
+  if (!outline) {
+    const kinds = outlines.map(({ resource }) => resource.kind).join(', ');
+    throw new Refusal(400, `This deployment reconciles no such kind. Choose one of: ${kinds}.`);
+  }
+  const key = parseKey(`${outline.name}/${cluster}/${namespace}/${name}`);
+  if (!key) throw new Refusal(400, 'The namespace and the name must be lower-case letters, digits, dashes and dots.');
+  return key;
 }

@@ -1,3 +1,4 @@
+import type { APIGatewayProxyStructuredResultV2, LambdaFunctionURLEvent } from 'aws-lambda';
 import type * as z from 'zod';
 import { decodeText, describeIssues, oneLine } from '../../api/values/text.ts';
 
@@ -39,4 +40,21 @@ export function decodeBody<T>(body: Uint8Array, schema: z.ZodType<T>, what: stri
   const parsed = schema.safeParse(json);
   if (parsed.success) return parsed.data;
   throw new Refusal(400, `The body is not ${what}: ${describeIssues(parsed.error.issues)}`);
+}
+
+export type UrlResult = APIGatewayProxyStructuredResultV2;
+
+export function requestOf(event: LambdaFunctionURLEvent): WebhookRequest {
+  return {
+    method: event.requestContext.http.method,
+    path: event.rawPath,
+    query: new URLSearchParams(event.rawQueryString),
+    headers: Object.fromEntries(Object.entries(event.headers).map(([name, value]) => [name.toLowerCase(), value])),
+    body: Buffer.from(event.body ?? '', event.isBase64Encoded ? 'base64' : 'utf8'),
+  };
+}
+
+export function resultOf({ status, body }: Answer): UrlResult {
+  const headers = { 'content-type': 'application/json', ...(status === 405 && { allow: 'POST' }) };
+  return { statusCode: status, headers, body: `${JSON.stringify(body)}\n` };
 }

@@ -2,7 +2,7 @@
 
 import { ApiError } from '../../api/errors.ts';
 import type { Account } from '../../api/kube.ts';
-import { shellWord } from '../../api/values/text.ts';
+import { shellWord } from '../../core/shell.ts';
 import { DENIAL, userNameOf } from './refusals.ts';
 
 /** A request that was refused, and what can be found out about it. */

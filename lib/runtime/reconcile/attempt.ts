@@ -3,11 +3,12 @@ import { addAbortListener } from 'node:events';
 import { findCondition } from '../../api/conditions.ts';
 import type { Context } from '../../api/context.ts';
 import { ApiError, ConfigError, PermanentError, UnreachableError } from '../../api/errors.ts';
-import { failed, isOutcome, type Outcome, outcomeOfError, waiting } from '../../api/outcome.ts';
-import { finalizerOf, type Reconciler } from '../../api/reconciler.ts';
+import { groupOf } from '../../api/object.ts';
+import { failed, type Outcome, outcomeOfError, waiting } from '../../api/outcome.ts';
+import type { Reconciler } from '../../api/reconciler.ts';
 import type { Instance } from '../../api/resource.ts';
 import { describeIssues } from '../../api/values/text.ts';
-import { REFERENCES_ANNOTATION, referencesOf } from '../../api/watch.ts';
+import { REFERENCES_ANNOTATION, referencesOf } from '../../core/references.ts';
 import { fleetOf } from '../../core/settings.ts';
 import { retryAt, withFields } from '../../core/status.ts';
 import { FINALIZED } from '../../core/trouble.ts';
@@ -156,4 +157,14 @@ function contextOf(pass: Pass, subject: ObjectWriter, progress: Progress): Conte
       if (await subject.writeStatus(kube, (current) => withFields(current, fields))) progress.saved = true;
     },
   };
+}
+
+function isOutcome(value: unknown): value is Outcome {
+  const { type = '', reason, message } = (value ?? {}) as Partial<Outcome>;
+  const known = ['ready', 'waiting', 'failed', 'failedForGood'].includes(type);
+  return known && typeof reason === 'string' && typeof message === 'string';
+}
+
+function finalizerOf({ resource, name }: Reconciler): string {
+  return `${groupOf(resource)}/${name}`;
 }

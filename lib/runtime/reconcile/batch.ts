@@ -1,9 +1,10 @@
 import type { SQSBatchResponse, SQSEvent, SQSRecord } from 'aws-lambda';
 import { MESSAGE_LIMIT } from '../../api/conditions.ts';
 import { messageOf } from '../../api/errors.ts';
-import { type Key, keyOf, keyText } from '../../api/key.ts';
+import { type Key, keyText } from '../../api/key.ts';
 import type { Reconciler } from '../../api/reconciler.ts';
 import { bounded } from '../../api/values/text.ts';
+import { keyOf } from '../../core/key.ts';
 import { isProbe, stampProbe } from '../../doctor/function/probe.ts';
 import type { Cluster } from '../../kube/cluster.ts';
 import { isPaused } from '../../queue/fleet-pause.ts';

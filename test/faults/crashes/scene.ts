@@ -1,7 +1,6 @@
 // One namespace as a run sees it: whether Kubernetes has finished reacting, whom that wakes, and what is there.
-import { outlineOf } from '../../../lib/api/reconciler.ts';
-import { References } from '../../../lib/events/references.ts';
-import { eventSourcesOf, keysToReconcile } from '../../../lib/events/rules.ts';
+import { outlineOf } from '../../../lib/core/outline.ts';
+import { eventSourcesOf, keysToReconcile, References } from '../../../lib/events/rules.ts';
 import { until } from '../../../lib/local/until.ts';
 import { requestFor } from '../../../lib/queue/message.ts';
 

@@ -2,7 +2,7 @@
 // API server. Nothing moves unless a method here is called.
 import { setImmediate as microtasksDone } from 'node:timers/promises';
 import { ApiError } from '../../../lib/api/errors.ts';
-import { outlineOf } from '../../../lib/api/reconciler.ts';
+import { outlineOf } from '../../../lib/core/outline.ts';
 import { periodMs, settingsSchema } from '../../../lib/core/settings.ts';
 import { functionsOf, queuesOf } from '../../../lib/deploy/topology.ts';
 import { eventSourcesOf, keysToReconcile } from '../../../lib/events/rules.ts';

@@ -1,6 +1,6 @@
 // A large fleet on one real API server. The tests write the Works' status, as their reconciler would.
 import { afterAll, beforeAll, expect, it, onTestFinished } from 'vitest';
-import { outlineOf } from '../../../lib/api/reconciler.ts';
+import { outlineOf } from '../../../lib/core/outline.ts';
 import { Forwarder } from '../../../lib/events/forwarder/forwarder.ts';
 import { until } from '../../../lib/local/until.ts';
 import { Outbox } from '../../../lib/queue/outbox.ts';

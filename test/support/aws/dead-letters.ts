@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { groupIdOf } from '../../../lib/api/key.ts';
+import { groupIdOf } from '../../../lib/core/key.ts';
 import { requestFor } from '../../../lib/queue/message.ts';
 import { workQueues } from '../../../lib/queue/names.ts';
 import probe from '../../fixtures/probe.ts';

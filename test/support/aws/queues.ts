@@ -1,4 +1,4 @@
-import { outlineOf } from '../../../lib/api/reconciler.ts';
+import { outlineOf } from '../../../lib/core/outline.ts';
 import { settingsSchema } from '../../../lib/core/settings.ts';
 import { functionsOf } from '../../../lib/deploy/topology.ts';
 import { createQueues, EmbeddedSqs } from '../../../lib/local/aws/embedded-sqs.ts';

@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { ConfigError, messageOf } from '../../../api/errors.ts';
-import { shellWord } from '../../../api/values/text.ts';
+import { shellWord } from '../../../core/shell.ts';
 import { writeImageContext } from '../../../deploy/manifests/forwarder-bundle.ts';
 
 export async function image(directory: string): Promise<void> {

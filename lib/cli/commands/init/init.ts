@@ -1,5 +1,6 @@
 import { basename, resolve } from 'node:path';
-import { oneLine, shellWord } from '../../../api/values/text.ts';
+import { oneLine } from '../../../api/values/text.ts';
+import { shellWord } from '../../../core/shell.ts';
 import { UsageError, userDirectory } from '../../arguments.ts';
 import { runOnOurNode } from '../stack/exec.ts';
 import { absolute, originOf, packageRoot } from './origin.ts';

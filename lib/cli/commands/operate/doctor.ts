@@ -1,5 +1,6 @@
 import { parseDuration } from '../../../api/values/duration.ts';
-import { bounded, counted, oneLine, shellWord } from '../../../api/values/text.ts';
+import { bounded, counted, oneLine } from '../../../api/values/text.ts';
+import { shellWord } from '../../../core/shell.ts';
 import { diagnose } from '../../../doctor/diagnose.ts';
 import type { CheckResult } from '../../../doctor/findings.ts';
 import { type DeploymentOptions, openDeployment } from '../../deployment/deployment.ts';

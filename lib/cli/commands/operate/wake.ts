@@ -1,8 +1,9 @@
 import { messageOf } from '../../../api/errors.ts';
 import { resourceName, titleOf } from '../../../api/object.ts';
-import { oneLine, shellWord } from '../../../api/values/text.ts';
+import { oneLine } from '../../../api/values/text.ts';
 import { reconcilePart } from '../../../core/rbac.ts';
 import type { Settings } from '../../../core/settings.ts';
+import { shellWord } from '../../../core/shell.ts';
 import { PAUSED_ANNOTATION } from '../../../core/status.ts';
 import { selectContext } from '../../../kube/auth/kubeconfig.ts';
 import { awsError } from '../../../queue/aws-errors.ts';

@@ -1,7 +1,8 @@
 import { existsSync } from 'node:fs';
 import { messageOf } from '../../../api/errors.ts';
-import { bounded, oneLine, shellWord } from '../../../api/values/text.ts';
+import { bounded, oneLine } from '../../../api/values/text.ts';
 import type { EventMode } from '../../../core/settings.ts';
+import { shellWord } from '../../../core/shell.ts';
 import { CONFIG_FILE } from '../../../deploy/config/file.ts';
 import { type ProjectChoice, programOf } from '../../../local/project.ts';
 import { SourceWatch } from '../../../local/source-watch.ts';

@@ -1,10 +1,11 @@
 // From the objects in some files to a Work that holds them.
 
 import { ConfigError, messageOf } from '../../../api/errors.ts';
-import { firstOf, oneLine, shellWord } from '../../../api/values/text.ts';
+import { firstOf, oneLine } from '../../../api/values/text.ts';
 import { describeIdentifier, type Identifier, identityOf, isSecret } from '../../../apply/manifests/identity.ts';
 import { type Manifest, readManifests } from '../../../apply/manifests/manifest.ts';
 import { BYTE_LIMIT, checkRoom, OBJECT_LIMIT, sizeOf } from '../../../apply/status/size-limit.ts';
+import { shellWord } from '../../../core/shell.ts';
 import { isMapping, type Located, type Warn } from '../../../kube/yaml/read.ts';
 import { Work, type WorkSpec } from '../../../reconcilers/work/resource.ts';
 import type { FileObject } from '../../input/objects.ts';
