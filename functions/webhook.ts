@@ -1,7 +1,7 @@
 import type { LambdaFunctionURLEvent } from 'aws-lambda';
-import { answer } from '../lib/events/webhook/endpoint.ts';
+import { handleRequest } from '../lib/events/webhook/endpoint.ts';
 import { Keyring } from '../lib/events/webhook/keyring.ts';
-import { requestOf, resultOf, type UrlResult } from '../lib/events/webhook/request.ts';
+import { fromUrlEvent, toUrlResult, type UrlResult } from '../lib/events/webhook/request.ts';
 import { environmentOf } from '../lib/runtime/environment.ts';
 import { type Handler, handlerOf } from '../lib/runtime/handler.ts';
 import { loadSettings } from '../lib/runtime/settings.ts';
@@ -11,5 +11,5 @@ const environment = environmentOf(loadSettings());
 const webhook = { ...environment, keyring: new Keyring(new Secrets(), environment), log: environment.telemetry.log() };
 
 export const handler: Handler<LambdaFunctionURLEvent, UrlResult> = handlerOf(environment, async (event, deadline) =>
-  resultOf(await answer(webhook, requestOf(event), deadline.record)),
+  toUrlResult(await handleRequest(webhook, fromUrlEvent(event), deadline.record)),
 );

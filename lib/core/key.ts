@@ -1,7 +1,7 @@
 import { digest, type Key } from '../api/key.ts';
 
 /** The key alone, without whatever else its carrier holds. */
-export function keyOf({ reconciler, cluster, namespace, name }: Key): Key {
+export function pickKey({ reconciler, cluster, namespace, name }: Key): Key {
   return { reconciler, cluster, namespace, name };
 }
 

@@ -4,7 +4,7 @@ import * as z from 'zod';
 import type { Key } from '../api/key.ts';
 import { DNS_LABEL, DNS_SUBDOMAIN } from '../api/object.ts';
 import { describeIssues } from '../api/values/text.ts';
-import { keyOf } from '../core/key.ts';
+import { pickKey } from '../core/key.ts';
 
 export const FORMAT_VERSION = 1;
 
@@ -53,7 +53,7 @@ export type Message = ReconcileRequest | Heartbeat;
 export type Cause = 'change' | 'child' | 'retry' | 'check' | 'sweep' | 'redrive' | 'manual';
 
 export function requestFor(key: Key, cause: Cause): ReconcileRequest {
-  return { v: FORMAT_VERSION, type: 'wake', ...keyOf(key), cause };
+  return { v: FORMAT_VERSION, type: 'wake', ...pickKey(key), cause };
 }
 
 export function timerFor(key: Key, cause: Cause, dueAt: number): Timer {

@@ -1,6 +1,6 @@
 import type { Log } from '../api/context.ts';
 import type { Key } from '../api/key.ts';
-import { keyOf } from '../core/key.ts';
+import { pickKey } from '../core/key.ts';
 import { RECONCILED } from '../runtime/reconcile/batch.ts';
 import type { ReconcileReport } from '../runtime/reconcile/reconcile-key.ts';
 import { Telemetry } from '../runtime/telemetry.ts';
@@ -40,7 +40,7 @@ export class Recording extends Telemetry {
         if (message !== RECONCILED || !('causes' in line)) return;
         const { outcome, reason, detail, causes, ...key } = line as unknown as Key &
           ReconcileReport & { causes: string[] };
-        this.reconciles.push({ ...keyOf(key), outcome, reason, message: detail, causes });
+        this.reconciles.push({ ...pickKey(key), outcome, reason, message: detail, causes });
       };
     return { debug: at('debug'), info: at('info'), warn: at('warn'), error: at('error') };
   }

@@ -1,9 +1,9 @@
 import { onTestFinished } from 'vitest';
 import * as z from 'zod';
 import { ConfigMap, defineReconciler, defineResource, ready, Secret, Service } from '../../lib/api/index.ts';
-import { answer } from '../../lib/events/webhook/endpoint.ts';
+import { handleRequest } from '../../lib/events/webhook/endpoint.ts';
 import { Keyring } from '../../lib/events/webhook/keyring.ts';
-import { requestOf, resultOf } from '../../lib/events/webhook/request.ts';
+import { fromUrlEvent, toUrlResult } from '../../lib/events/webhook/request.ts';
 import { signatureOf, tokenOf } from '../../lib/events/webhook/token.ts';
 import { EmbeddedSecrets } from '../../lib/local/aws/secrets.ts';
 import { FunctionUrl } from '../../lib/local/webhook/function-url.ts';
@@ -49,7 +49,7 @@ export async function startWebhook(reconcilers = [site], settings = {}) {
     body instanceof Uint8Array ? body : Buffer.from(typeof body === 'string' ? body : JSON.stringify(body));
   const post = (target, body = '', headers = {}, method = 'POST') => {
     const [path, query] = target.split('?');
-    return answer(webhook, { method, path, query: new URLSearchParams(query), headers, body: bytes(body) });
+    return handleRequest(webhook, { method, path, query: new URLSearchParams(query), headers, body: bytes(body) });
   };
   return {
     ...queues,
@@ -74,7 +74,7 @@ export async function serveWebhook(...options) {
   const url = new FunctionUrl(2);
   await url.listen();
   onTestFinished(() => url[Symbol.dispose]());
-  url.invoke = async (event) => resultOf(await answer(started.webhook, requestOf(event)));
+  url.invoke = async (event) => toUrlResult(await handleRequest(started.webhook, fromUrlEvent(event)));
   return { ...started, url };
 }
 

@@ -11,7 +11,7 @@ import { type EventSource, eventSourcesOf } from '../rules.ts';
 import { allowed, decodeReview, heartbeatIn, timersFor } from './admission.ts';
 import { bySignature, byToken, type Gate } from './authenticate.ts';
 import { couldWake, decodeBatch } from './batch.ts';
-import { type Answer, Refusal, type WebhookRequest } from './request.ts';
+import { HttpError, type WebhookRequest, type WebhookResponse } from './request.ts';
 
 export interface Webhook extends Gate {
   settings: Settings;
@@ -31,7 +31,7 @@ interface Call {
 interface Route {
   limitKiB: number;
   authenticate(webhook: Webhook, request: WebhookRequest, segments: string[]): Promise<string>;
-  serve(webhook: Webhook, call: Call): Promise<Answer>;
+  serve(webhook: Webhook, call: Call): Promise<WebhookResponse>;
 }
 
 const ROUTES: Record<string, Route> = {
@@ -54,21 +54,25 @@ const ROUTES: Record<string, Route> = {
 const NOT_QUEUED = 'SQS did not take the message. Send it again.';
 
 /** Never rejects. Its one log line holds nothing of the request but the route's name and the proven cluster. */
-export async function answer(webhook: Webhook, request: WebhookRequest, signal?: AbortSignal): Promise<Answer> {
+export async function handleRequest(
+  webhook: Webhook,
+  request: WebhookRequest,
+  signal?: AbortSignal,
+): Promise<WebhookResponse> {
   const [name = '', ...segments] = request.path.split('/').filter(Boolean);
   const route = Object.hasOwn(ROUTES, name) ? ROUTES[name] : undefined;
   let cluster: string | undefined;
-  let result: Answer;
+  let result: WebhookResponse;
   try {
-    if (!route) throw new Refusal(404, 'Post to /events, /admission/TOKEN or /wake/KIND/NAMESPACE/NAME.');
-    if (request.method !== 'POST') throw new Refusal(405, 'Use POST.');
+    if (!route) throw new HttpError(404, 'Post to /events, /admission/TOKEN or /wake/KIND/NAMESPACE/NAME.');
+    if (request.method !== 'POST') throw new HttpError(405, 'Use POST.');
     if (request.body.length > route.limitKiB * 1024)
-      throw new Refusal(413, `The body has ${request.body.length} bytes. Send at most ${route.limitKiB} KiB.`);
+      throw new HttpError(413, `The body has ${request.body.length} bytes. Send at most ${route.limitKiB} KiB.`);
     cluster = await route.authenticate(webhook, request, segments);
     result = await route.serve(webhook, { cluster, segments, body: request.body, signal });
   } catch (error) {
     result =
-      error instanceof Refusal
+      error instanceof HttpError
         ? { status: error.status, body: { error: error.message } }
         : {
             status: 503,
@@ -83,7 +87,7 @@ export async function answer(webhook: Webhook, request: WebhookRequest, signal?:
 }
 
 /** One key that may not be woken does not hold back the rest of its batch. */
-async function serveBatch(webhook: Webhook, { cluster, body, signal }: Call): Promise<Answer> {
+async function serveBatch(webhook: Webhook, { cluster, body, signal }: Call): Promise<WebhookResponse> {
   const messages = decodeBatch(body, cluster);
   const sources = sourcesIn(webhook, cluster);
   const wakes = messages.filter(
@@ -107,7 +111,7 @@ async function serveBatch(webhook: Webhook, { cluster, body, signal }: Call): Pr
   return { status: trouble ? 503 : sent.length < messages.length ? 403 : 200, body: { results }, trouble };
 }
 
-async function serveReview(webhook: Webhook, { cluster, body, signal }: Call): Promise<Answer> {
+async function serveReview(webhook: Webhook, { cluster, body, signal }: Call): Promise<WebhookResponse> {
   const review = decodeReview(body);
   const now = webhook.now();
   const heartbeat = heartbeatIn(review, cluster);
@@ -119,7 +123,7 @@ async function serveReview(webhook: Webhook, { cluster, body, signal }: Call): P
   return { status: 200, body: allowed(review, warnings), trouble };
 }
 
-async function serveWake({ settings, outbox }: Webhook, { cluster, segments, signal }: Call): Promise<Answer> {
+async function serveWake({ settings, outbox }: Webhook, { cluster, segments, signal }: Call): Promise<WebhookResponse> {
   const key = keyAt(segments, cluster, settings.reconcilers);
   const [trouble] = await outbox.enqueue([requestFor(key, 'manual')], signal);
   return trouble ? { status: 503, body: { error: NOT_QUEUED }, trouble } : { status: 200, body: { queued: key } };
@@ -136,15 +140,15 @@ function sendHeartbeat({ settings, outbox }: Webhook, heartbeat: Heartbeat, sign
 /** The object of `cluster` that `KIND/NAMESPACE/NAME` names. It is in the path, since a Git host sends its own body. */
 function keyAt(segments: readonly string[], cluster: string, outlines: readonly ReconcilerOutline[]): Key {
   const [kind = '', namespace, name] = segments;
-  if (segments.length !== 3) throw new Refusal(400, 'Name the object in the path: /wake/KIND/NAMESPACE/NAME.');
+  if (segments.length !== 3) throw new HttpError(400, 'Name the object in the path: /wake/KIND/NAMESPACE/NAME.');
   const outline = outlines.find(({ name, resource }) =>
     [name, resource.kind.toLowerCase(), resource.plural, resourceName(resource)].includes(kind.toLowerCase()),
   );
   if (!outline) {
     const kinds = outlines.map(({ resource }) => resource.kind).join(', ');
-    throw new Refusal(400, `This deployment reconciles no such kind. Choose one of: ${kinds}.`);
+    throw new HttpError(400, `This deployment reconciles no such kind. Choose one of: ${kinds}.`);
   }
   const key = parseKey(`${outline.name}/${cluster}/${namespace}/${name}`);
-  if (!key) throw new Refusal(400, 'The namespace and the name must be lower-case letters, digits, dashes and dots.');
+  if (!key) throw new HttpError(400, 'The namespace and the name must be lower-case letters, digits, dashes and dots.');
   return key;
 }

@@ -11,7 +11,7 @@ export interface WebhookRequest {
   body: Uint8Array;
 }
 
-export interface Answer {
+export interface WebhookResponse {
   status: number;
   body: object;
   /** What went wrong, in words that are safe to log: nothing in them comes from the request. */
@@ -19,8 +19,8 @@ export interface Answer {
 }
 
 /** The request cannot be served. The message goes to the caller alone, since it may quote what they sent. */
-export class Refusal extends Error {
-  override readonly name = 'Refusal';
+export class HttpError extends Error {
+  override readonly name = 'HttpError';
   readonly status: number;
 
   constructor(status: number, message: string) {
@@ -35,16 +35,16 @@ export function decodeBody<T>(body: Uint8Array, schema: z.ZodType<T>, what: stri
   try {
     json = JSON.parse(decodeText(body));
   } catch {
-    throw new Refusal(400, `The body is not JSON. Send ${what}.`);
+    throw new HttpError(400, `The body is not JSON. Send ${what}.`);
   }
   const parsed = schema.safeParse(json);
   if (parsed.success) return parsed.data;
-  throw new Refusal(400, `The body is not ${what}: ${describeIssues(parsed.error.issues)}`);
+  throw new HttpError(400, `The body is not ${what}: ${describeIssues(parsed.error.issues)}`);
 }
 
 export type UrlResult = APIGatewayProxyStructuredResultV2;
 
-export function requestOf(event: LambdaFunctionURLEvent): WebhookRequest {
+export function fromUrlEvent(event: LambdaFunctionURLEvent): WebhookRequest {
   return {
     method: event.requestContext.http.method,
     path: event.rawPath,
@@ -54,7 +54,7 @@ export function requestOf(event: LambdaFunctionURLEvent): WebhookRequest {
   };
 }
 
-export function resultOf({ status, body }: Answer): UrlResult {
+export function toUrlResult({ status, body }: WebhookResponse): UrlResult {
   const headers = { 'content-type': 'application/json', ...(status === 405 && { allow: 'POST' }) };
   return { statusCode: status, headers, body: `${JSON.stringify(body)}\n` };
 }

@@ -4,7 +4,7 @@ import { messageOf } from '../../api/errors.ts';
 import { type Key, keyText } from '../../api/key.ts';
 import type { Reconciler } from '../../api/reconciler.ts';
 import { bounded } from '../../api/values/text.ts';
-import { keyOf } from '../../core/key.ts';
+import { pickKey } from '../../core/key.ts';
 import { isProbe, stampProbe } from '../../doctor/function/probe.ts';
 import type { Cluster } from '../../kube/cluster.ts';
 import { isPaused } from '../../queue/fleet-pause.ts';
@@ -52,13 +52,13 @@ export async function reconcileBatch(
     } else if (cluster && isProbe(message)) {
       units.push({ records: [record], done: stampProbe(environment, cluster, message, deadline.record) });
     } else if (cluster) {
-      const group = groups.get(keyText(message)) ?? { key: keyOf(message), cluster, wakes: [], records: [] };
+      const group = groups.get(keyText(message)) ?? { key: pickKey(message), cluster, wakes: [], records: [] };
       groups.set(keyText(message), group);
       group.wakes.push(message);
       group.records.push(record);
     } else if (message.dueAt || message.failure) {
       // Our own timers and letters name only clusters that we once had.
-      telemetry.log(keyOf(message)).warn('Dropped a wake for a cluster that has been retired');
+      telemetry.log(pickKey(message)).warn('Dropped a wake for a cluster that has been retired');
     } else {
       setAside(`This deployment has no cluster "${message.cluster}". Add it and redrive, or correct its forwarder.`);
     }
