@@ -3,8 +3,8 @@ import { mkdtempDisposableSync, readdirSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { ConfigError } from '../../lib/api/errors.ts';
-import { ownModule } from '../../lib/deploy/bundle/bundle.ts';
 import type { Deployment } from '../../lib/deploy/deployment.ts';
+import { ownModule } from '../../lib/deploy/own-module.ts';
 
 /** Beside the code, so that a function's code and its settings change in one step. */
 export const SETTINGS_FILE = 'settings.json';

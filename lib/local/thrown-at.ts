@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { SourceMap } from 'node:module';
 import { dirname, relative, resolve, sep } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { ownModule } from '../deploy/bundle/bundle.ts';
+import { ownModule } from '../deploy/own-module.ts';
 
 const OURS = ['lib', 'functions'].map((folder) => dirname(ownModule(`${folder}/index`)) + sep);
 

@@ -3,7 +3,8 @@ import { execFileSync } from 'node:child_process';
 import { mkdtempSync, readdirSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { bundleReconciler, ownModule } from '../../lib/deploy/bundle/bundle.ts';
+import { bundleReconciler } from '../../lib/deploy/bundle/bundle.ts';
+import { ownModule } from '../../lib/deploy/own-module.ts';
 import { median, millisecondsOf } from './numbers.ts';
 
 const RUNS = 31;

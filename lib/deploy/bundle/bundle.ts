@@ -3,7 +3,7 @@ import { existsSync, readdirSync } from 'node:fs';
 import { mkdtemp, rm } from 'node:fs/promises';
 import { createRequire } from 'node:module';
 import { tmpdir } from 'node:os';
-import { extname, join, resolve } from 'node:path';
+import { join, resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { type BuildFailure, type BuildOptions, build, stop } from 'esbuild';
 import { crdOf } from '../../api/crd.ts';
@@ -11,23 +11,13 @@ import { ConfigError, messageOf } from '../../api/errors.ts';
 import { resourceName } from '../../api/object.ts';
 import type { Reconciler } from '../../api/reconciler.ts';
 import { reconcilePart } from '../../core/rbac.ts';
-import {
-  LAMBDA_CREDENTIALS,
-  LAZY_BUILT_INS,
-  userSources,
-  WITHOUT_BROWSER_DETECTION,
-  WITHOUT_CLIENT_NODE,
-} from './plugins.ts';
+import { ownModule } from '../own-module.ts';
+import { LAZY_BUILT_INS, userSources, WITHOUT_BROWSER_DETECTION, WITHOUT_KUBE_PLUGINS } from './plugins.ts';
 
 /** A reconciler, and the file whose default export it is. */
 export interface ReconcilerModule {
   file: string;
   reconciler: Reconciler;
-}
-
-/** One of our own modules: TypeScript in a clone, JavaScript in the installed package. */
-export function ownModule(path: string): string {
-  return join(import.meta.dirname, '../../..', `${path}${extname(import.meta.filename)}`);
 }
 
 /** Each is in a folder of its reconciler's name. */
@@ -55,7 +45,12 @@ const OPTIONS: BuildOptions = {
   logLevel: 'silent',
 };
 
-const FOR_LAMBDA: BuildOptions = { plugins: [LAMBDA_CREDENTIALS] };
+const FOR_LAMBDA: BuildOptions = {
+  alias: {
+    ...OPTIONS.alias,
+    '@aws-sdk/credential-provider-node': ownModule('lib/deploy/bundle/substitutes/aws-credentials'),
+  },
+};
 
 /** Compiles a user's file with all that it imports, and runs it. Each call reads the files afresh. */
 export async function importFile(path: string): Promise<{ default: unknown }> {
@@ -131,7 +126,11 @@ export function bundleReconciler({ file, reconciler, mapped }: Bundled, director
 }
 
 /** Writes `index.mjs`. What is imported lazily goes to files beside it, and stays out of the cold start. */
-export function bundleSource(contents: string, outdir: string, options: BuildOptions = {}): Promise<void> {
+export function bundleSource(
+  contents: string,
+  outdir: string,
+  options: Omit<BuildOptions, 'plugins'> = {},
+): Promise<void> {
   return compile({
     stdin: { contents, resolveDir: import.meta.dirname },
     entryNames: 'index',
@@ -141,13 +140,7 @@ export function bundleSource(contents: string, outdir: string, options: BuildOpt
     // For stack traces.
     keepNames: true,
     ...options,
-    plugins: [
-      ...(options.plugins ?? []),
-      userSources(false),
-      LAZY_BUILT_INS,
-      WITHOUT_CLIENT_NODE,
-      WITHOUT_BROWSER_DETECTION,
-    ],
+    plugins: [userSources(false), LAZY_BUILT_INS, WITHOUT_KUBE_PLUGINS, WITHOUT_BROWSER_DETECTION],
   });
 }
 

@@ -1,11 +1,11 @@
 // What esbuild is told beyond its options: how to read users' files, and what to leave out of a bundle.
 import { readFile } from 'node:fs/promises';
 import { isBuiltin } from 'node:module';
-import { dirname, extname, join, sep } from 'node:path';
+import { dirname, join, resolve, sep } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import type { Plugin } from 'esbuild';
 import { decodeText } from '../../api/values/text.ts';
-import { NO_PLUGINS } from '../../kube/auth/static-credentials.ts';
+import { ownModule } from '../own-module.ts';
 
 /** Reads a user's source files whatever their encoding. With `inPlace`, `import.meta` speaks of each file itself. */
 export function userSources(inPlace: boolean): Plugin {
@@ -44,34 +44,28 @@ export const LAZY_BUILT_INS: Plugin = {
   },
 };
 
-function replacing(name: string, filter: RegExp, contents: string, only?: string): Plugin {
-  return {
-    name,
-    setup: (builder) => builder.onLoad({ filter }, ({ path }) => (!only || path === only ? { contents } : null)),
-  };
-}
+/** Resolves imports of our `kube/auth/plugins.ts` to its substitute, which explains why. */
+export const WITHOUT_KUBE_PLUGINS: Plugin = {
+  name: 'without-kube-plugins',
+  setup(builder): void {
+    builder.onResolve({ filter: /\/plugins\.[jt]s$/ }, ({ path, resolveDir }) =>
+      resolve(resolveDir, path) === ownModule('lib/kube/auth/plugins')
+        ? { path: ownModule('lib/deploy/bundle/substitutes/kube-plugins') }
+        : null,
+    );
+  },
+};
 
-/** No function or forwarder has a credential plugin's program to run, so the code for that would be dead weight. */
-export const WITHOUT_CLIENT_NODE: Plugin = replacing(
-  'without-client-node',
-  /plugins\.[jt]s$/,
-  `export class PluginCredentials { of() { throw new Error(${JSON.stringify(`Its kubeconfig ${NO_PLUGINS}`)}); } }`,
-  join(import.meta.dirname, `../../kube/auth/plugins${extname(import.meta.filename)}`),
-);
-
-/** The SDK can name the browser that it runs in. esbuild emits that lazy import though nothing reaches it. */
-export const WITHOUT_BROWSER_DETECTION: Plugin = replacing(
-  'without-browser-detection',
-  /createUserAgentStringParsingProvider\.js$/,
-  'export const createUserAgentStringParsingProvider = undefined;',
-);
-
-/** Lambda puts its role's keys in the environment. The rest of the SDK's chain (profiles, SSO, STS) is 100 KiB. */
-export const LAMBDA_CREDENTIALS: Plugin = replacing(
-  'lambda-credentials',
-  /credential-provider-node.dist-es.defaultProvider\.js$/,
-  `import { fromEnv } from '@aws-sdk/credential-provider-env';
-   export const defaultProvider = fromEnv;
-   export const credentialsWillNeedRefresh = () => false;
-   export const credentialsTreatedAsExpired = () => false;`,
-);
+/**
+ * Leaves out the package `bowser`, with which the AWS SDK names the browser that it runs in. Nothing
+ * calls that code on Node, but esbuild bundles the target of a dynamic import even when it drops the
+ * import itself. A reconciler that imports `bowser` for its own use still gets it.
+ */
+export const WITHOUT_BROWSER_DETECTION: Plugin = {
+  name: 'without-browser-detection',
+  setup(builder): void {
+    builder.onResolve({ filter: /^bowser$/ }, ({ importer, kind }) =>
+      kind === 'dynamic-import' && importer.includes(`${sep}@aws-sdk${sep}`) ? { external: true } : null,
+    );
+  },
+};

@@ -2,7 +2,8 @@ import { existsSync } from 'node:fs';
 import { copyFile, mkdir, mkdtemp, readFile, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { extname, join } from 'node:path';
-import { bundleSource, ownModule } from '../bundle/bundle.ts';
+import { bundleSource } from '../bundle/bundle.ts';
+import { ownModule } from '../own-module.ts';
 
 /** Its name in the ConfigMap and in the image. */
 export const BUNDLE_FILE = 'forwarder.mjs';

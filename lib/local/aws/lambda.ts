@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { createInterface } from 'node:readline';
 import { pathToFileURL } from 'node:url';
 import { Worker } from 'node:worker_threads';
-import { ownModule } from '../../deploy/bundle/bundle.ts';
+import { ownModule } from '../../deploy/own-module.ts';
 import type { FunctionSpec } from '../../deploy/topology.ts';
 import type { Answer, Invocation } from './lambda-instance.ts';
 

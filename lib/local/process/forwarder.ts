@@ -1,4 +1,4 @@
-import { ownModule } from '../../deploy/bundle/bundle.ts';
+import { ownModule } from '../../deploy/own-module.ts';
 import { until } from '../until.ts';
 import { freePort, LOOPBACK } from './ports.ts';
 import type { Processes, Running } from './processes.ts';

@@ -2,7 +2,7 @@ import { type ChildProcess, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { closeSync, openSync, readFileSync } from 'node:fs';
 import { basename } from 'node:path';
-import { ownModule } from '../../deploy/bundle/bundle.ts';
+import { ownModule } from '../../deploy/own-module.ts';
 import type { Leftovers } from './janitor.ts';
 
 export interface Running {
