@@ -8,12 +8,12 @@ const CLIENTS = ['secrets', 'kube', 'queue', ...BASE];
 const MAY_IMPORT = {
   cli: [
     ...['testing', 'local', 'deploy', 'fleet', 'doctor', 'worker', 'reconcilers', 'apply', 'health'],
-    ...['runtime', 'events', ...CLIENTS],
+    ...['runtime', 'events', 'files', ...CLIENTS],
   ],
   testing: ['local', 'runtime', 'events', ...CLIENTS],
   local: ['deploy', 'launcher', 'events', ...CLIENTS],
   infra: ['deploy', 'runtime', 'queue', ...BASE],
-  deploy: ['reconcilers', 'health', 'events', ...CLIENTS],
+  deploy: ['reconcilers', 'health', 'events', 'files', ...CLIENTS],
   functions: ['doctor', 'runtime', 'events', ...CLIENTS],
   doctor: ['runtime', 'events', ...CLIENTS],
   fleet: ['reconcilers', 'apply', 'kube', ...BASE],
@@ -24,10 +24,11 @@ const MAY_IMPORT = {
   apply: ['health', 'api'],
   health: ['api'],
   secrets: ['kube', ...BASE],
-  kube: ['secrets', ...BASE],
+  kube: ['files', 'secrets', ...BASE],
   queue: BASE,
   core: ['api', 'package.json'],
   api: [],
+  files: [],
   launcher: [],
 };
 

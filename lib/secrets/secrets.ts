@@ -3,7 +3,6 @@ import {
   SecretsManagerClient,
   type SecretsManagerClientConfig,
 } from '@aws-sdk/client-secrets-manager';
-import { decodeText } from '../api/values/text.ts';
 
 const TIMEOUT_MS = 5000;
 
@@ -21,7 +20,7 @@ export class Secrets {
     try {
       const command = new GetSecretValueCommand({ SecretId: id, VersionStage: stage });
       const { SecretString = '', SecretBinary } = await this.client.send(command, { abortSignal });
-      return decodeText(SecretBinary ?? Buffer.from(SecretString));
+      return new TextDecoder().decode(SecretBinary ?? Buffer.from(SecretString));
     } catch (error) {
       if ((error as Error).name === 'ResourceNotFoundException') return undefined;
       throw error;

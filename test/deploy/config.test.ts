@@ -175,6 +175,11 @@ describe('the file', () => {
     expect(settings.clusters[0].variables).toEqual({ city: 'Zürich' });
   });
 
+  it('is refused with advice when it is UTF-16 without a byte order mark', async () => {
+    const file = saved('unmarked.ts', Buffer.from(source, 'utf16le'));
+    await expect(loadDeployment({ file })).rejects.toThrow('Save the file as UTF-8');
+  });
+
   it('finds reconcilers and data beside itself, and loads no CDK', async () => {
     saved('clusters.json', JSON.stringify([hub]));
     saved('mine.ts', `export { default } from ${JSON.stringify(join(root, 'test/fixtures/probe.ts'))};`);

@@ -148,6 +148,8 @@ it.each([
   ['a: {<<: hush}\n', /line 1: << takes a mapping/],
   ['a:\n\xa0\xa0b: hush\n', /line 2: .*special spaces/],
   ['a: 1\nb: \x1b[1mhush\n', /line 2: .*control character/],
+  [Buffer.from('a: hush\n', 'utf16le'), /line 1: .*Save the file as UTF-8/],
+  [Buffer.from('{"a": "hush"}', 'utf16le').swap16(), /line 1: .*Save the file as UTF-8/],
   [Buffer.from('a: |\n  hush\n  é\n', 'latin1'), /line 3: this is not UTF-8/],
   [Buffer.from('{"a":\n"hushé"}', 'latin1'), /line 2: this is not UTF-8/],
   [`a0: &a0 hush\n${bomb}`, /aliases repeat more than 4 MiB/],

@@ -28,14 +28,6 @@ export function compareText(a: string, b: string): number {
   return a < b ? -1 : a > b ? 1 : 0;
 }
 
-/** A file's text, whether it was saved as UTF-8, with a byte order mark, or as UTF-16 (as PowerShell's `>` does). */
-export function decodeText(bytes: Uint8Array): string {
-  const [first, second] = bytes;
-  const little = (first === 0xff && second === 0xfe) || (first !== 0 && second === 0);
-  const big = (first === 0xfe && second === 0xff) || (first === 0 && second !== 0);
-  return new TextDecoder(little ? 'utf-16le' : big ? 'utf-16be' : 'utf-8').decode(bytes);
-}
-
 /** What a zod schema found wrong, field by field. */
 export function describeIssues(issues: readonly { path: PropertyKey[]; message: string }[], root = ''): string {
   return firstOf(

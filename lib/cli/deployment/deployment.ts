@@ -4,8 +4,8 @@ import { ConfigError } from '../../api/errors.ts';
 import type { Settings } from '../../core/settings.ts';
 import { shellWord } from '../../core/shell.ts';
 import { Sqs } from '../../queue/sqs.ts';
-import { loadSettings } from '../../runtime/settings.ts';
 import { UsageError } from '../arguments.ts';
+import { readSettingsFile } from '../input/settings-file.ts';
 
 export interface DeploymentOptions {
   stack?: string | undefined;
@@ -60,7 +60,7 @@ export async function openDeployment({ stack, profile, region }: DeploymentOptio
       `--profile and --region go with --stack. Without it the deployment is the one in OUTRIGGER_SETTINGS, ${file}.`,
     );
   }
-  const settings = loadSettings(file);
+  const settings = readSettingsFile(file);
   const title = `${settings.name} (${new URL(settings.queueBaseUrl).host})`;
   return { title, settings, stack: undefined, aws, sqs: new Sqs(settings.queueBaseUrl), command };
 }

@@ -1,14 +1,16 @@
 import { X509Certificate } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { ConfigError, messageOf } from '../../api/errors.ts';
-import { decodeText } from '../../api/values/text.ts';
+import { decodeText } from '../../files/decode.ts';
 
 const BLOCK = /-----BEGIN CERTIFICATE-----(.*?)(?:-----END CERTIFICATE-----|$)/gs;
 
 /** The certificates in a PEM or DER file, as clean PEM. A private key beside them stays behind. */
 export function readCertificates(file: string): string {
   const refuse = (problem: string): never => {
-    throw new ConfigError(`${problem} Name a PEM file with the authority that signed the webhook's certificate.`);
+    throw new ConfigError(
+      `${problem} Name a PEM file, saved as UTF-8, with the authority that signed the webhook's certificate.`,
+    );
   };
   let bytes = Buffer.alloc(0);
   try {

@@ -158,6 +158,8 @@ async function compile(options: BuildOptions): Promise<void> {
     const { errors } = error as Partial<BuildFailure>;
     if (!errors) throw error;
     const lines = errors.map(({ location, text }) => (location ? `${location.file}:${location.line}: ${text}` : text));
+    // This is how UTF-16 without a byte order mark looks when it is read as UTF-8.
+    if (errors.some(({ location }) => location?.lineText.includes('\0'))) lines.push('Save the file as UTF-8.');
     throw new ConfigError(lines.join('\n'));
   } finally {
     // esbuild's own process would otherwise idle for as long as ours runs, and outlive it by a moment.

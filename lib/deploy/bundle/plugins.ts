@@ -4,7 +4,7 @@ import { isBuiltin } from 'node:module';
 import { dirname, join, resolve, sep } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import type { Plugin } from 'esbuild';
-import { decodeText } from '../../api/values/text.ts';
+import { decodeText } from '../../files/decode.ts';
 import { ownModule } from '../own-module.ts';
 
 /** Reads a user's source files whatever their encoding. With `inPlace`, `import.meta` speaks of each file itself. */

@@ -1,6 +1,6 @@
 import type { APIGatewayProxyStructuredResultV2, LambdaFunctionURLEvent } from 'aws-lambda';
 import type * as z from 'zod';
-import { decodeText, describeIssues, oneLine } from '../../api/values/text.ts';
+import { describeIssues, oneLine } from '../../api/values/text.ts';
 
 export interface WebhookRequest {
   method: string;
@@ -33,7 +33,7 @@ export class HttpError extends Error {
 export function decodeBody<T>(body: Uint8Array, schema: z.ZodType<T>, what: string): T {
   let json: unknown;
   try {
-    json = JSON.parse(decodeText(body));
+    json = JSON.parse(new TextDecoder().decode(body));
   } catch {
     throw new HttpError(400, `The body is not JSON. Send ${what}.`);
   }

@@ -1,5 +1,6 @@
 import { ConfigError } from '../../api/errors.ts';
-import { decodeText, oneLine } from '../../api/values/text.ts';
+import { oneLine } from '../../api/values/text.ts';
+import { decodeText } from '../../files/decode.ts';
 
 export type Warn = (message: string) => void;
 

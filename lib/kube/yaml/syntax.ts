@@ -32,7 +32,7 @@ export function* treesOf(source: SourceText): Generator<{ tree: Document.Parsed;
   // biome-ignore lint/suspicious/noControlCharactersInRegex: they are what it looks for
   const control = text.search(/[\0-\x08\x0b-\x1f]/);
   if (control >= 0) {
-    throw source.error(control, 'this holds a control character. Save the file as plain text, without colours.');
+    throw source.error(control, 'this holds a control character. Save the file as UTF-8, without terminal colours.');
   }
   let start = 0;
   // Nothing in YAML may run across such a line.

@@ -8,10 +8,10 @@ import { unseenByAdmission } from '../../../deploy/manifests/admission.ts';
 import { credentialOf, manifestsOf, yamlOf } from '../../../deploy/manifests/manifests.ts';
 import { eventSourcesOf } from '../../../events/rules.ts';
 import { routeOf } from '../../../events/webhook/sender.ts';
-import { loadSettings } from '../../../runtime/settings.ts';
 import { UsageError } from '../../arguments.ts';
 import { findStack } from '../../deployment/stack.ts';
 import { readCertificates } from '../../input/certificate-file.ts';
+import { readSettingsFile } from '../../input/settings-file.ts';
 import { currentToken, webhookOf } from './token.ts';
 
 interface ManifestsOptions {
@@ -71,7 +71,7 @@ async function objectsFor(
 
   // In a shell that points at the embedded stack, kubectl and every AWS call go there, so its webhook is meant.
   const embedded = process.env.OUTRIGGER_SETTINGS && !options.stack;
-  const settings = embedded ? loadSettings() : deployment.settings;
+  const settings = embedded ? readSettingsFile() : deployment.settings;
   const authority = options.webhookCa ?? (embedded ? process.env.OUTRIGGER_WEBHOOK_CA : undefined);
   const certificate = authority === undefined ? undefined : readCertificates(authority);
   const aws = { profile: options.profile, region: embedded ? undefined : deployment.region };

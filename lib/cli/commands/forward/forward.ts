@@ -1,19 +1,20 @@
 import { readFileSync } from 'node:fs';
 import { setFlagsFromString } from 'node:v8';
 import { ConfigError, messageOf } from '../../../api/errors.ts';
-import { counted, decodeText } from '../../../api/values/text.ts';
+import { counted } from '../../../api/values/text.ts';
 import type { Settings } from '../../../core/settings.ts';
 import { Forwarder, type ForwarderOptions } from '../../../events/forwarder/forwarder.ts';
 import { serveHealth } from '../../../events/forwarder/health-server.ts';
 import { WebhookSender } from '../../../events/webhook/sender.ts';
 import { clusterOfToken } from '../../../events/webhook/token.ts';
+import { decodeText } from '../../../files/decode.ts';
 import { fromKubeconfig, type KubeconfigChoice } from '../../../kube/auth/credentials.ts';
 import { Cluster } from '../../../kube/cluster.ts';
 import { Outbox } from '../../../queue/outbox.ts';
 import { Sqs } from '../../../queue/sqs.ts';
-import { loadSettings } from '../../../runtime/settings.ts';
 import { Telemetry } from '../../../runtime/telemetry.ts';
 import { UsageError } from '../../arguments.ts';
+import { readSettingsFile } from '../../input/settings-file.ts';
 import { interruption } from '../../interruption.ts';
 
 interface ForwardOptions extends KubeconfigChoice {
@@ -29,7 +30,7 @@ export async function forward(options: ForwardOptions): Promise<void> {
   // Left to itself, V8 lets the garbage of a large list grow to three times what is kept.
   for (const flag of ['--optimize-for-size', '--semi-space-growth-factor=1']) setFlagsFromString(flag);
   const signal = interruption();
-  const settings = loadSettings();
+  const settings = readSettingsFile();
   const { name, hub, clusters, reconcilers } = settings;
   if (!clusters.some((cluster) => cluster.name === options.cluster)) {
     const known = clusters.map((cluster) => cluster.name).join(', ');
@@ -62,7 +63,7 @@ function outboxOf(settings: Settings, { cluster, webhookUrl, tokenFile }: Forwar
 
 function readToken(file: string, cluster: string): string {
   const refuse = (problem: string): never => {
-    throw new ConfigError(`${problem} Save \`outrigger token --cluster ${cluster} --for forwarder\` there.`);
+    throw new ConfigError(`${problem} Save \`outrigger token --cluster ${cluster} --for forwarder\` there, as UTF-8.`);
   };
   let token = '';
   try {

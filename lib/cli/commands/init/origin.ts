@@ -2,7 +2,7 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { basename, dirname, extname, join, resolve } from 'node:path';
 import { ConfigError } from '../../../api/errors.ts';
-import { decodeText } from '../../../api/values/text.ts';
+import { decodeText } from '../../../files/decode.ts';
 
 export const PACKAGE = 'outrigger-k8s';
 
