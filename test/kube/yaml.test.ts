@@ -133,6 +133,7 @@ it.each([
   ['a:\n\tb: hush\n', /line 2: .*Indent with spaces/],
   ['a: 1\nb: "hush\nc: 1\nd: 1\n', /line 2: .*missing quote/],
   ['a: 1\nb: [hush\nc: 1\nd: 1\n', /line 2: this is not valid YAML/],
+  ['a: 1\nb: [\n  "hush"\nc: 1\n', /line 2: this is not valid YAML/],
   ['a: "C:\\hush"\n', /line 1: .*backslash/],
   ['{"a": 1,\n"b": "hush" "c": 2}', /line 2: this is not valid YAML/],
   ['a: 1\nb: {{ .Values.hush }}\n', /line 2: .*helm template/],

@@ -1,9 +1,16 @@
 // From text to the syntax trees of its documents.
-import { Composer, type Document, type ErrorCode, isScalar, Lexer, Parser, visit } from 'yaml';
+import { Composer, CST, type Document, type ErrorCode, Lexer, Parser, visit, type YAMLError } from 'yaml';
+import { createLenientLexer } from './lenient-lexer.ts';
 import { type SourceText, TOO_DEEP } from './source.ts';
 
 /** Every scalar stays text, for `meaningOf` to read. */
-const OPTIONS = { schema: 'failsafe', uniqueKeys: false, merge: false, resolveKnownTags: false } as const;
+const OPTIONS = {
+  schema: 'failsafe',
+  uniqueKeys: false,
+  merge: false,
+  resolveKnownTags: false,
+  keepSourceTokens: true,
+} as const;
 
 /** The parser takes about a second, and 70 MB, for each MiB of a document. */
 const MAX_DOCUMENT = 4 * 1024 * 1024;
@@ -50,73 +57,72 @@ export function* treesOf(source: SourceText): Generator<{ tree: Document.Parsed;
   }
 }
 
+/** Parses by the standard, and only if that fails by kubectl's looser rules for indentation. */
 function parse(source: SourceText, part: string, start: number): Document.Parsed[] {
   const strict = compose(part, new Lexer());
-  const problem = problemOf(strict);
-  if (!problem) return strict;
-  const lenient = compose(part, lenientLexer());
-  if (!problemOf(lenient)) return lenient;
+  if (!strict.error) return strict.trees;
+  const lenient = compose(part, createLenientLexer());
+  if (!lenient.error) return lenient.trees;
 
-  // The strict parser's complaint, because the lenient one runs far past a quote or bracket that was left open.
-  const { code, pos, message } = problem;
+  // Report the strict error, because the lenient lexer runs far past a quote or bracket that was left open.
+  const { code, pos } = strict.error;
   if (code === 'RESOURCE_EXHAUSTION') throw source.error(start + pos[0], TOO_DEEP);
-  const opening = /^Missing closing|end with a [\]}]/.test(message) ? openingBefore(strict, pos[0]) : undefined;
+  const opening = findUnclosed(strict.trees, strict.error);
   const offset = start + (opening ?? Math.min(pos[0], part.trimEnd().length));
-  // The parser's own message may quote the line.
+  // The parser's own message is not shown, because it may quote a secret from the line.
   const what = code.toLowerCase().replaceAll('_', ' ');
   const advice = adviceOnLine(source, offset) ?? ADVICE[code] ?? INDENTATION;
   throw source.error(offset, `this is not valid YAML (${what}). ${advice}.`);
 }
 
-/** Where the innermost quote or bracket that runs up to `end` was opened. */
-function openingBefore(trees: Document.Parsed[], end: number): number | undefined {
+/** Returns the documents of `text`, and the first error in them that kubectl would also refuse. */
+function compose(text: string, lexer: Lexer): { trees: Document.Parsed[]; error: YAMLError | undefined } {
+  const parser = new Parser();
+  const tokens: CST.Token[] = [];
+  const commentEnds = new Map<number, number>();
+  for (const lexeme of lexer.lex(text)) {
+    if (CST.tokenType(lexeme) === 'comment') commentEnds.set(parser.offset, parser.offset + lexeme.length);
+    tokens.push(...parser.next(lexeme));
+  }
+  const trees = [...new Composer(OPTIONS).compose([...tokens, ...parser.end()])];
+  // The standard wants a space between a closing quote or bracket and a comment, and kubectl does not.
+  const isSpaceBeforeComment = ({ code, pos }: YAMLError): boolean =>
+    code === 'MISSING_CHAR' && commentEnds.get(pos[0]) === pos[1];
+  return { trees, error: trees.flatMap(({ errors }) => errors).find((error) => !isSpaceBeforeComment(error)) };
+}
+
+/**
+ * If the error is about a quote or bracket that was never closed, returns where it was opened. The parser
+ * reports the place where it gave up, which can be many lines later.
+ */
+function findUnclosed(trees: Document.Parsed[], { code, pos }: YAMLError): number | undefined {
+  if (code !== 'MISSING_CHAR' && code !== 'BAD_INDENT') return undefined;
   let opening: number | undefined;
   for (const tree of trees) {
+    // Parents are visited before their children, so the innermost value wins.
     visit(tree, {
-      Value(_, node) {
-        const isEnclosed = isScalar(node) ? node.type?.startsWith('QUOTE') : node.flow;
-        if (isEnclosed && node.range && node.range[0] < end && node.range[1] >= end) opening = node.range[0];
+      Value(_, { range, srcToken }) {
+        if (range?.[1] === pos[0] && isUnclosed(srcToken)) opening = range[0];
       },
     });
   }
   return opening;
 }
 
+function isUnclosed(token: CST.Token | undefined): boolean {
+  switch (token?.type) {
+    case 'flow-collection':
+      return token.end[0]?.source !== (token.start.source === '[' ? ']' : '}');
+    case 'single-quoted-scalar':
+    case 'double-quoted-scalar':
+      return token.source.length === 1 || token.source.at(-1) !== token.source[0];
+    default:
+      return false;
+  }
+}
+
 /** For a faulty line that shows where it came from. */
 export function adviceOnLine({ text }: SourceText, offset: number): string | undefined {
   const [line = ''] = text.slice(text.slice(0, offset).lastIndexOf('\n') + 1).split('\n', 1);
   return SIGNS.find(([sign]) => sign.test(line))?.[1];
-}
-
-function compose(text: string, lexer: Lexer): Document.Parsed[] {
-  const parser = new Parser();
-  const tokens = [];
-  for (const lexeme of lexer.lex(text)) tokens.push(...parser.next(lexeme));
-  return [...new Composer(OPTIONS).compose([...tokens, ...parser.end()])];
-}
-
-function problemOf(trees: Document.Parsed[]): Document.Parsed['errors'][number] | undefined {
-  // kubectl takes a comment straight after a closing quote or bracket.
-  return trees.flatMap(({ errors }) => errors).find(({ message }) => !message.startsWith('Comments must be separated'));
-}
-
-/**
- * kubectl lets the further lines of `[…]`, `{…}` and quoted text stand at any indentation, and published charts rely on
- * that. The library has no option for it, so its lexer is told, while it is within them, that no indentation is due.
- */
-function lenientLexer(): Lexer {
-  const lexer = new Lexer();
-  const inner = lexer as unknown as { indentNext: number } & Record<`parse${string}`, () => Generator<string, unknown>>;
-  for (const name of ['parseFlowCollection', 'parseQuotedScalar'] as const) {
-    const original = inner[name];
-    if (!original) continue;
-    inner[name] = function* () {
-      const due = inner.indentNext;
-      inner.indentNext = 0;
-      const next = yield* original.call(inner);
-      inner.indentNext = due;
-      return next;
-    };
-  }
-  return lexer;
 }
