@@ -24,7 +24,7 @@ const MAY_IMPORT = {
   apply: ['health', 'api'],
   health: ['api'],
   secrets: ['kube', ...BASE],
-  kube: ['files', 'secrets', ...BASE],
+  kube: ['files', ...BASE],
   queue: BASE,
   core: ['api', 'package.json'],
   api: [],

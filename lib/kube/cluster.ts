@@ -1,7 +1,6 @@
 import { isStatus } from '../api/errors.ts';
 import { groupOf, type Kind } from '../api/object.ts';
-import type { Settings } from '../core/settings.ts';
-import { type CredentialSource, fromAccess } from './auth/credentials.ts';
+import type { CredentialSource } from './auth/credentials.ts';
 import { KubeClient, type Scope } from './client/client.ts';
 import { Connection, type ConnectionOptions } from './client/connection.ts';
 import { Discovery } from './client/discovery.ts';
@@ -31,9 +30,4 @@ export class Cluster {
       () => false,
     );
   }
-}
-
-/** A deployment's clusters by name. None is contacted before it is used. */
-export function clustersOf({ clusters }: Settings): Map<string, Cluster> {
-  return new Map(clusters.map(({ name, access }) => [name, new Cluster(name, fromAccess(access), { breaker: true })]));
 }

@@ -1,8 +1,9 @@
 import type { Settings } from '../core/settings.ts';
-import { type Cluster, clustersOf } from '../kube/cluster.ts';
+import type { Cluster } from '../kube/cluster.ts';
 import { FleetPause } from '../queue/fleet-pause.ts';
 import { Outbox } from '../queue/outbox.ts';
 import { Sqs } from '../queue/sqs.ts';
+import { clustersOf } from './clusters.ts';
 import { Telemetry } from './telemetry.ts';
 
 /** All that a handler touches outside itself. It is made once per instance, and outlives invocations. */

@@ -6,9 +6,9 @@ import { json } from 'node:stream/consumers';
 import { afterAll, afterEach, beforeAll, describe, expect, it, onTestFinished, vi } from 'vitest';
 import { stringify } from 'yaml';
 import { Namespace, ServiceAccount } from '../../lib/api/index.ts';
-import { fromAccess } from '../../lib/kube/auth/credentials.ts';
 import { objectPath } from '../../lib/kube/client/paths.ts';
 import { Cluster } from '../../lib/kube/cluster.ts';
+import { fromAccess } from '../../lib/runtime/clusters.ts';
 import { startCluster } from '../support/cluster/cluster.ts';
 import { grant, unique } from '../support/objects.ts';
 

@@ -2,9 +2,10 @@
 import { basename, dirname } from 'node:path';
 import { ConfigError } from '../../api/errors.ts';
 import { API_VERSION } from '../../api/object.ts';
+import { isJsonObject } from '../../api/values/json.ts';
 import { itemsOfList } from '../../apply/manifests/manifest.ts';
 import { shellWord } from '../../core/shell.ts';
-import { isMapping, type Located, readDocuments, type Warn } from '../../kube/yaml/read.ts';
+import { type Located, readDocuments, type Warn } from '../../kube/yaml/read.ts';
 import type { InputFile } from './files.ts';
 
 const KIND = /^[A-Za-z][A-Za-z0-9-]*$/;
@@ -49,7 +50,7 @@ function* opened({ value, where }: Located): Generator<Located<FileObject>> {
     }
     return;
   }
-  if (!isMapping(value)) {
+  if (!isJsonObject(value)) {
     throw new ConfigError(`${where}: this is not a Kubernetes object. Remove it, or make it a comment with #.`);
   }
   const missing = ['apiVersion', 'kind'].filter((field) => typeof value[field] !== 'string' || !value[field]);
@@ -73,5 +74,5 @@ function* opened({ value, where }: Located): Generator<Located<FileObject>> {
 
 /** Helm may print this ahead of the manifests, when it has fetched the chart from a registry. */
 function isPullNotice(value: unknown): boolean {
-  return isMapping(value) && Object.keys(value).join() === 'Pulled,Digest';
+  return isJsonObject(value) && Object.keys(value).join() === 'Pulled,Digest';
 }

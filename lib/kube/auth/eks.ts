@@ -1,7 +1,7 @@
 import { DescribeClusterCommand, EKSClient } from '@aws-sdk/client-eks';
 import { SignatureV4 } from '@smithy/signature-v4';
 import type { Access } from '../../core/settings.ts';
-import type { CredentialSource } from './credentials.ts';
+import type { CredentialSource } from './types.ts';
 
 type EksAccess = Extract<Access, { eks: unknown }>['eks'];
 

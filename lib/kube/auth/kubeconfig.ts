@@ -3,9 +3,9 @@ import { homedir } from 'node:os';
 import { delimiter, dirname, join, resolve } from 'node:path';
 import { ConfigError, messageOf } from '../../api/errors.ts';
 import { readDocuments } from '../yaml/read.ts';
-import type { CredentialSource, KubeconfigChoice } from './credentials.ts';
 import type { PluginCredentials } from './plugins.ts';
 import { NO_PLUGINS, needsPlugin, POD_ACCOUNT, podContext, staticCredentials } from './static-credentials.ts';
+import type { CredentialSource, KubeconfigChoice, SingleContext } from './types.ts';
 
 const PATH_FIELDS = ['certificate-authority', 'client-certificate', 'client-key', 'tokenFile'];
 
@@ -17,13 +17,6 @@ interface KubeconfigFile {
   contexts?: Entry<'context'>[];
   clusters?: Entry<'cluster'>[];
   users?: Entry<'user'>[];
-}
-
-/** A kubeconfig with one context, and absolute paths: it means the same wherever it is saved. */
-export interface SingleContext extends KubeconfigFile {
-  contexts: [{ name: string; context: { cluster: string; user: string; namespace?: string } }];
-  clusters: [{ name: string; cluster: Fields }];
-  users: [{ name: string; user: Fields }];
 }
 
 /** Reads the files again on each call, so that rotated credentials are picked up. */

@@ -3,8 +3,7 @@ import { readFileSync } from 'node:fs';
 import type { RequestOptions } from 'node:https';
 // Not the package's index, which brings every generated API class with it.
 import { KubeConfig } from '@kubernetes/client-node/dist/config.js';
-import type { Credentials } from './credentials.ts';
-import type { SingleContext } from './kubeconfig.ts';
+import type { Credentials, SingleContext } from './types.ts';
 
 export class PluginCredentials {
   /** One instance throughout, because it caches the tokens of exec plugins. */

@@ -3,8 +3,7 @@ import { readFileSync } from 'node:fs';
 import { Agent, type RequestOptions } from 'node:https';
 import { isIPv6 } from 'node:net';
 import { ConfigError } from '../../api/errors.ts';
-import type { Credentials } from './credentials.ts';
-import type { SingleContext } from './kubeconfig.ts';
+import type { Credentials, SingleContext } from './types.ts';
 
 export const POD_ACCOUNT = '/var/run/secrets/kubernetes.io/serviceaccount';
 

@@ -3,7 +3,6 @@ import { SourceText, type Warn } from './source.ts';
 import { treesOf } from './syntax.ts';
 import { ValueReader } from './values.ts';
 
-export { isMapping } from './values.ts';
 export type { Warn };
 
 export interface Located<Value = unknown> {

@@ -1,6 +1,6 @@
 // From a syntax tree to the JSON that kubectl would make of it.
 import { type Alias, isAlias, isMap, isScalar, type ParsedNode, type Scalar, type YAMLMap } from 'yaml';
-import { isInt64 } from '../../api/values/json.ts';
+import { isInt64, isJsonObject } from '../../api/values/json.ts';
 import { isRounded, meaningOf } from './scalars.ts';
 import { MAX_DEPTH, type SourceText, TOO_DEEP } from './source.ts';
 import { adviceOnLine } from './syntax.ts';
@@ -77,7 +77,8 @@ export class ValueReader {
     for (const { key, value } of node.items) {
       if (isScalar(key) && key.type === 'PLAIN' && key.source === '<<') {
         for (const merged of [this.#value(value, depth + 1)].flat().toReversed()) {
-          if (!isMapping(merged)) throw this.#error(key, '<< takes a mapping, or a list of them, like <<: *defaults.');
+          if (!isJsonObject(merged))
+            throw this.#error(key, '<< takes a mapping, or a list of them, like <<: *defaults.');
           for (const [name, each] of Object.entries(merged)) fields.set(name, each);
         }
         continue;
@@ -109,8 +110,4 @@ export class ValueReader {
   #error(node: ParsedNode, problem: string): Error {
     return this.#source.error(this.#offsetOf(node), problem);
   }
-}
-
-export function isMapping(value: unknown): value is Record<string, unknown> {
-  return typeof value === 'object' && value !== null && !Array.isArray(value);
 }

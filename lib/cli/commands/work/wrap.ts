@@ -1,12 +1,13 @@
 // From the objects in some files to a Work that holds them.
 
 import { ConfigError, messageOf } from '../../../api/errors.ts';
+import { isJsonObject } from '../../../api/values/json.ts';
 import { firstOf, oneLine } from '../../../api/values/text.ts';
 import { describeIdentifier, type Identifier, identityOf, isSecret } from '../../../apply/manifests/identity.ts';
 import { type Manifest, readManifests } from '../../../apply/manifests/manifest.ts';
 import { BYTE_LIMIT, checkRoom, OBJECT_LIMIT, sizeOf } from '../../../apply/status/size-limit.ts';
 import { shellWord } from '../../../core/shell.ts';
-import { isMapping, type Located, type Warn } from '../../../kube/yaml/read.ts';
+import type { Located, Warn } from '../../../kube/yaml/read.ts';
 import { Work, type WorkSpec } from '../../../reconcilers/work/resource.ts';
 import type { FileObject } from '../../input/objects.ts';
 
@@ -134,7 +135,7 @@ function isUnfitForApply(value: unknown): boolean {
 }
 
 function hasValues({ data }: Record<string, unknown>): boolean {
-  return isMapping(data) && Object.values(data).some(Boolean);
+  return isJsonObject(data) && Object.values(data).some(Boolean);
 }
 
 function exposureOf(secret: Identifier): string {
