@@ -6,7 +6,7 @@ import { afterAll, it } from 'vitest';
 import { Secret } from '../../lib/api/index.ts';
 import { readCertificates } from '../../lib/cli/input/certificate-file.ts';
 import { functionRoles } from '../../lib/deploy/manifests/roles.ts';
-import { loopbackCertificate } from '../../lib/local/webhook/certificate.ts';
+import { createLoopbackCertificate } from '../../lib/local/webhook/certificate.ts';
 import work from '../../lib/reconcilers/work/reconciler.ts';
 import { outrigger } from '../support/commands.ts';
 
@@ -64,8 +64,8 @@ it.concurrent('lets nobody be impersonated when the config lists no account', ({
   expect(rolesFor({ serviceAccounts: [] })).not.toContain('impersonate');
 });
 
-it.concurrent('reads certificates however they were saved, and never a key', ({ expect }) => {
-  const [{ cert, key }, other] = [loopbackCertificate(), loopbackCertificate()];
+it.concurrent('reads certificates however they were saved, and never a key', async ({ expect }) => {
+  const [{ cert, key }, other] = [await createLoopbackCertificate(), await createLoopbackCertificate()];
   const read = (contents) => readCertificates(file('ca.crt', contents));
   const windows = Buffer.from(`\ufeff${cert.replaceAll('\n', '\r\n')}`, 'utf16le');
   for (const contents of [windows, new X509Certificate(cert).raw, `subject=x\n${key}${cert.replace(/^/gm, '  ')}`])

@@ -11,7 +11,7 @@ import { createQueues, EmbeddedSqs } from '../../lib/local/aws/embedded-sqs.ts';
 import { LocalFunction } from '../../lib/local/aws/lambda.ts';
 import { runTrigger } from '../../lib/local/aws/triggers.ts';
 import { until } from '../../lib/local/until.ts';
-import { loopbackCertificate } from '../../lib/local/webhook/certificate.ts';
+import { createLoopbackCertificate } from '../../lib/local/webhook/certificate.ts';
 import { FleetPause } from '../../lib/queue/fleet-pause.ts';
 import { requestFor, timerFor } from '../../lib/queue/message.ts';
 import { Outbox } from '../../lib/queue/outbox.ts';
@@ -47,7 +47,7 @@ let outcome;
 
 /** Stands in for an EKS cluster, whose tokens no API server here can check. It is empty, until it is told to refuse. */
 async function startFarCluster() {
-  const { cert, key } = loopbackCertificate();
+  const { cert, key } = await createLoopbackCertificate();
   const far = { status: 200 };
   const server = createServer({ cert, key }, (_, response) =>
     response.writeHead(far.status).end('{"metadata":{},"items":[]}'),

@@ -10,7 +10,7 @@ import { ConfigMap, CustomResourceDefinition, Service } from '../../lib/api/inde
 import { EgressGuard, loopbackTarget } from '../../lib/local/cluster/egress.ts';
 import { APIService } from '../../lib/local/cluster/stand-ins/aggregated-apis.ts';
 import { until } from '../../lib/local/until.ts';
-import { loopbackCertificate } from '../../lib/local/webhook/certificate.ts';
+import { createLoopbackCertificate } from '../../lib/local/webhook/certificate.ts';
 import { startCluster } from '../support/cluster/cluster.ts';
 import { conditionOf, newNamespace } from '../support/objects.ts';
 
@@ -32,8 +32,8 @@ it.each([
   expect(loopbackTarget(address)?.hosts).toEqual(hosts);
 });
 
-describe('an embedded API server', () => {
-  const certificate = loopbackCertificate();
+describe('an embedded API server', async () => {
+  const certificate = await createLoopbackCertificate();
   const caBundle = Buffer.from(certificate.cert).toString('base64');
   const server = createServer(certificate, async (request, response) => {
     const { uid } = JSON.parse(Buffer.concat(await request.toArray()).toString()).request;

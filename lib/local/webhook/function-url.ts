@@ -3,7 +3,7 @@ import type { IncomingMessage } from 'node:http';
 import { createServer, type Server } from 'node:https';
 import type { LambdaFunctionURLResult } from 'aws-lambda';
 import { freePort, LOOPBACK } from '../process/ports.ts';
-import { loopbackCertificate } from './certificate.ts';
+import { createLoopbackCertificate } from './certificate.ts';
 
 /** Lambda's own, which applies before the function sees anything. */
 const PAYLOAD_LIMIT = 6 * 2 ** 20;
@@ -17,16 +17,15 @@ export class FunctionUrl implements Disposable {
   url = '';
   /** Until it is set, there is no function behind the URL. */
   invoke: ((event: object) => Promise<unknown>) | undefined;
-  readonly certificate: string;
+  /** As PEM. Like `url`, it is set by `listen`. */
+  certificate = '';
   readonly #server: Server;
   readonly #maxConcurrency: number;
   #running = 0;
 
   constructor(maxConcurrency: number) {
-    const { cert, key } = loopbackCertificate();
-    this.certificate = cert;
     this.#maxConcurrency = maxConcurrency;
-    this.#server = createServer({ cert, key }, async (request, response) => {
+    this.#server = createServer(async (request, response) => {
       if (this.down) return void response.destroy();
       const { statusCode = 200, headers, body } = await this.#answer(request).catch(() => failure(502, 'Bad Gateway'));
       response.writeHead(statusCode, headers as Record<string, string>).end(body);
@@ -34,6 +33,9 @@ export class FunctionUrl implements Disposable {
   }
 
   async listen(): Promise<void> {
+    const tls = await createLoopbackCertificate();
+    this.#server.setSecureContext(tls);
+    this.certificate = tls.cert;
     const port = await freePort();
     await once(this.#server.listen(port, LOOPBACK), 'listening');
     this.url = `https://${LOOPBACK}:${port}/`;

@@ -27,8 +27,8 @@ export class EmbeddedWebhook implements AsyncDisposable {
 
   async listen(clusters: readonly { name: string }[]): Promise<void> {
     for (const { name } of clusters) this.secrets.put(`${SECRET_PREFIX}${name}`);
-    writeFileSync(this.certificateFile, this.server.certificate);
     await Promise.all([this.server.listen(), this.secrets.listen()]);
+    writeFileSync(this.certificateFile, this.server.certificate);
   }
 
   get settings(): Settings['webhook'] {

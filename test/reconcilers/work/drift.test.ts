@@ -15,7 +15,7 @@ import {
   Service,
 } from '../../../lib/api/index.ts';
 import { until } from '../../../lib/local/until.ts';
-import { loopbackCertificate } from '../../../lib/local/webhook/certificate.ts';
+import { createLoopbackCertificate } from '../../../lib/local/webhook/certificate.ts';
 import { Work } from '../../../lib/reconcilers/work/resource.ts';
 import { installCrd, startCluster } from '../../support/cluster/cluster.ts';
 import { configMap, deployment, newNamespace, unique } from '../../support/objects.ts';
@@ -298,7 +298,7 @@ describe('no false drift', () => {
   });
 
   it('comes from a sidecar that a webhook injects, or from its stamp of the time', async () => {
-    const tls = loopbackCertificate();
+    const tls = await createLoopbackCertificate();
     const server = createServer(tls, async (incoming, response) => {
       const { uid, object } = (await json(incoming)).request;
       const injected = object.spec.template.spec.containers.some(({ name }) => name === 'proxy');

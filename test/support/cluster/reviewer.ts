@@ -4,7 +4,7 @@ import { json } from 'node:stream/consumers';
 import { onTestFinished } from 'vitest';
 import { ConfigMap } from '../../../lib/api/index.ts';
 import { until } from '../../../lib/local/until.ts';
-import { loopbackCertificate } from '../../../lib/local/webhook/certificate.ts';
+import { createLoopbackCertificate } from '../../../lib/local/webhook/certificate.ts';
 import { unique } from '../objects.ts';
 
 const PROBE = 'admission-probe';
@@ -14,7 +14,7 @@ const PROBE = 'admission-probe';
  * return `{ patch }`, `{ deny }` or `{ warnings }`.
  */
 export async function admit(kube, namespace, review) {
-  const tls = loopbackCertificate();
+  const tls = await createLoopbackCertificate();
   const server = createServer(tls, async (incoming, response) => {
     const { request } = await json(incoming);
     const probed = { patch: [{ op: 'add', path: '/data', value: { seen: 'yes' } }] };

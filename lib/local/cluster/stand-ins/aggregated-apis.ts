@@ -7,7 +7,7 @@ import { findCondition } from '../../../api/conditions.ts';
 import { Pod, Service } from '../../../api/kinds.ts';
 import type { Kube } from '../../../api/kube.ts';
 import type { Kind, Live } from '../../../api/object.ts';
-import { loopbackCertificate } from '../../webhook/certificate.ts';
+import { createLoopbackCertificate } from '../../webhook/certificate.ts';
 import type { EgressGuard } from '../egress.ts';
 import { type BodyOf, SOON_MS, type StandIn } from './stand-in.ts';
 
@@ -37,10 +37,7 @@ const PERIOD_MS = 5000;
 
 export function aggregatedApis(kube: Kube, egress: EgressGuard): StandIn<ApiServiceBody> {
   let server: Server | undefined;
-  const answer = (socket: Socket): void => {
-    server ??= emptyApi();
-    server.emit('connection', socket);
-  };
+  const answer = (socket: Socket): void => void server?.emit('connection', socket);
   const addresses = new Map<string, string>();
   const route = (apiService: string, address: string | undefined): void => {
     for (const each of addresses.values()) egress.answered.delete(each);
@@ -55,6 +52,7 @@ export function aggregatedApis(kube: Kube, egress: EgressGuard): StandIn<ApiServ
     async sync({ metadata, spec, status }): Promise<number | undefined> {
       const service = spec.service && (await kube.get(Service, spec.service));
       if (service?.spec?.selector && service.spec.type !== 'ExternalName') {
+        server ??= await createEmptyApi();
         route(metadata.name, `${service.spec.clusterIP}:${spec.service?.port ?? 443}`);
         await publishEndpoints(kube, service, await hasReadyPod(kube, service));
       } else route(metadata.name, undefined);
@@ -91,8 +89,8 @@ async function publishEndpoints(kube: Kube, service: LiveService, ready: boolean
 }
 
 /** It listens nowhere: the guard hands it its connections. */
-function emptyApi(): Server {
-  return createServer(loopbackCertificate(), ({ url = '' }, response) => {
+async function createEmptyApi(): Promise<Server> {
+  return createServer(await createLoopbackCertificate(), ({ url = '' }, response) => {
     const [, groupVersion] = /^\/apis\/([^/?]+\/[^/?]+)\/?(\?|$)/.exec(url) ?? [];
     const message = 'No container runs on the embedded stack, so this API has no resources.';
     const body = groupVersion
