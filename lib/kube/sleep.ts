@@ -1,7 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 
-/** Waits between turns of a loop that runs until `signal` aborts. An abort ends the wait early, and is no error. */
+/**
+ * Sleeps for `ms`, or until `signal` aborts. It never rejects, which suits loops that run until an
+ * abort.
+ */
 export function sleepUnlessAborted(ms: number, signal: AbortSignal): Promise<void> {
-  // Node takes a longer time-out for 1 ms.
+  // Node treats a delay that does not fit in 32 bits as 1 ms.
   return sleep(Math.min(ms, 2 ** 31 - 1), undefined, { signal }).catch(() => {});
 }

@@ -1,7 +1,13 @@
+// A list-and-watch loop over object metadata. It stands in for the informer of
+// @kubernetes/client-node for three reasons. It asks for metadata only and keeps only a summary of
+// each object, so that no Secret's data leaves the server and memory stays small. It notices a
+// watch that has stalled without closing. And it tells a kind that is not served from a cluster
+// that is failing.
+
 import { ApiError, isStatus, messageOf } from '../api/errors.ts';
 import type { Selector } from '../api/kube.ts';
 import type { Kind, LiveMetadata } from '../api/object.ts';
-import type { Status } from './client/connection.ts';
+import type { ApiStatus } from './client/connection.ts';
 import { listMetadataPages } from './client/pages.ts';
 import { collectionPath } from './client/paths.ts';
 import type { Cluster } from './cluster.ts';
@@ -16,24 +22,32 @@ export type WatchState =
 export interface WatchOptions<Summary> {
   kind: Kind<unknown>;
   selector?: Selector;
-  /** What to remember of each object. Keep it small: there is one for every object in the cluster. */
+  /** Returns what to remember of an object. Keep it small: one is held for every watched object. */
   summarize(metadata: LiveMetadata): Summary;
-  /** Called for every sighting, changed or not. `before` is undefined for a new object, `after` for a deleted one. */
+  /**
+   * Called each time an object is listed or has an event, whether or not it changed. `before` is
+   * undefined for a new object, and `after` for a deleted one.
+   */
   observe(before: Summary | undefined, after: Summary | undefined): void;
   onState?(state: WatchState): void;
-  /** The server is asked to end each watch after this long. One that outlives it has stalled. @default 60 */
+  /**
+   * The server is asked to end each watch after this many seconds. A watch that stays open well
+   * beyond that has stalled, and is replaced.
+   * @default 60
+   */
   renewSeconds?: number | undefined;
 }
 
 type WatchEvent =
   | { type: 'ADDED' | 'MODIFIED' | 'DELETED' | 'BOOKMARK'; object: { metadata: LiveMetadata } }
-  | { type: 'ERROR'; object: Status };
+  | { type: 'ERROR'; object: ApiStatus };
 
-const MAX_PAUSE_MS = 5000;
+const MAX_BACKOFF_MS = 5000;
 
 /**
- * Follows the metadata of a kind until it is stopped. After any trouble it lists again and compares with what it
- * remembers, so every object's latest state is observed, deletions included, though states in between may not be.
+ * Watches the metadata of a kind's objects until it is stopped. After any error it lists them again
+ * and compares the list with what it remembers. So the latest state of every object is observed,
+ * deletions included, but intermediate states may be missed.
  */
 export class MetadataWatch<Summary> {
   readonly #cluster: Cluster;
@@ -59,37 +73,42 @@ export class MetadataWatch<Summary> {
           const openedAt = Date.now();
           version = await this.#watch(version, signal);
           failures = 0;
-          // A proxy that closes every watch at once must not make us spin.
+          // Without this wait, a proxy that closes every watch at once would cause a busy loop.
           await sleepUnlessAborted(Math.max(0, openedAt + 250 - Date.now()), signal);
         }
       } catch (error) {
         if (signal.aborted) return;
         if (await this.#cluster.provesUnserved(error, this.#options.kind, signal)) {
           this.#forgetAllBut(new Set());
-          this.#enter({ phase: 'absent' });
+          this.#setState({ phase: 'absent' });
         } else if (!isStatus(error, 410) || failures > 1) {
-          // A 410 is routine: the history that we asked for has been compacted.
-          this.#enter({ phase: 'failing', error: messageOf(error) });
+          // A 410 only means that our resourceVersion has been compacted away, so it is not
+          // reported unless the failures go on.
+          this.#setState({ phase: 'failing', error: messageOf(error) });
         }
-        const backoff = Math.min(100 * 2 ** failures, MAX_PAUSE_MS) * (1 - Math.random() / 4);
+        const backoff = Math.min(100 * 2 ** failures, MAX_BACKOFF_MS) * (1 - Math.random() / 4);
         await sleepUnlessAborted(Math.max(backoff, (error instanceof ApiError && error.retryAfterMs) || 0), signal);
       }
     }
   }
 
+  /** Observes every object that exists or has gone, and returns the resourceVersion to watch from. */
   async #list(signal: AbortSignal): Promise<string> {
     const { kind, selector = {} } = this.#options;
     const listed = new Set<string>();
     let version = '';
     for await (const page of listMetadataPages(this.#cluster.connection, kind, selector, signal)) {
       version = page.metadata.resourceVersion;
-      for (const { metadata } of page.items) listed.add(this.#see(metadata));
+      for (const { metadata } of page.items) listed.add(this.#remember(metadata));
     }
     this.#forgetAllBut(listed);
     return version;
   }
 
-  /** Returns the version to go on from, once the server has ended the watch in good order. */
+  /**
+   * Runs one watch request until the server ends it normally, and returns the resourceVersion to
+   * resume from.
+   */
   #watch(from: string, signal: AbortSignal): Promise<string> {
     const { kind, selector, renewSeconds = 60 } = this.#options;
     const request = {
@@ -102,31 +121,32 @@ export class MetadataWatch<Summary> {
         labelSelector: selector?.labelSelector,
       },
       headers: { accept: 'application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1' },
-      // Bookmarks are not promised, so silence proves nothing. A watch that the server fails to end does.
+      // The server need not send bookmarks, so a quiet watch may be healthy. The only sure sign of
+      // a stall is that the server does not end the watch after `timeoutSeconds`.
       timeoutMs: renewSeconds * 1000 + Math.max(2000, renewSeconds * 250),
       signal,
     };
     return this.#cluster.connection.send(request, async (response) => {
-      this.#enter({ phase: 'watching' });
+      this.#setState({ phase: 'watching' });
       let version = from;
-      let partial = '';
+      let unfinishedLine = '';
       for await (const chunk of response.setEncoding('utf8')) {
-        const lines = `${partial}${chunk}`.split('\n');
-        partial = lines.pop() ?? '';
-        for (const line of lines.filter(Boolean)) version = this.#handle(JSON.parse(line));
+        const lines = `${unfinishedLine}${chunk}`.split('\n');
+        unfinishedLine = lines.pop() ?? '';
+        for (const line of lines.filter(Boolean)) version = this.#handleEvent(JSON.parse(line));
       }
       return version;
     });
   }
 
-  #handle({ type, object }: WatchEvent): string {
+  #handleEvent({ type, object }: WatchEvent): string {
     if (type === 'ERROR') throw new ApiError(object.message ?? 'The watch failed.', { status: object.code ?? 500 });
     if (type === 'DELETED') this.#forget(idOf(object.metadata));
-    else if (type !== 'BOOKMARK') this.#see(object.metadata);
+    else if (type !== 'BOOKMARK') this.#remember(object.metadata);
     return object.metadata.resourceVersion;
   }
 
-  #see(metadata: LiveMetadata): string {
+  #remember(metadata: LiveMetadata): string {
     const id = idOf(metadata);
     const before = this.#known.get(id);
     const after = this.#options.summarize(metadata);
@@ -144,7 +164,7 @@ export class MetadataWatch<Summary> {
     for (const id of this.#known.keys()) if (!present.has(id)) this.#forget(id);
   }
 
-  #enter(state: WatchState): void {
+  #setState(state: WatchState): void {
     if (JSON.stringify(state) === JSON.stringify(this.#state)) return;
     this.#state = state;
     this.#options.onState?.(state);

@@ -1,3 +1,6 @@
+// Reads AWS Secrets Manager, which holds the webhook's secrets and the kubeconfigs of clusters that
+// are not reached through EKS. `stored-kubeconfig.ts` turns such a kubeconfig into credentials.
+
 import {
   GetSecretValueCommand,
   SecretsManagerClient,
@@ -14,7 +17,10 @@ export class Secrets {
     this.client = new SecretsManagerClient(config);
   }
 
-  /** Undefined if there is no such secret, or it has no version at that stage. */
+  /**
+   * Resolves to the secret as UTF-8 text, or to undefined if it does not exist or has no version at
+   * that stage.
+   */
   async read(id: string, stage = 'AWSCURRENT', signal?: AbortSignal): Promise<string | undefined> {
     const abortSignal = AbortSignal.any([AbortSignal.timeout(TIMEOUT_MS), ...(signal ? [signal] : [])]);
     try {

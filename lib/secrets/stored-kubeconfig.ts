@@ -4,17 +4,21 @@ import { selfContainedContext } from '../kube/auth/kubeconfig.ts';
 import { staticCredentials } from '../kube/auth/static-credentials.ts';
 import { Secrets } from './secrets.ts';
 
-/** By region, so that 200 clusters do not make 200 clients. */
-const readers = new Map<string | undefined, Secrets>();
+/** One client for each region, so that 200 clusters do not make 200 clients. */
+const clientsByRegion = new Map<string | undefined, Secrets>();
 
-/** A kubeconfig in Secrets Manager. Each read is billed, and a rotation that ends the old credentials is seen at once. */
+/**
+ * Credentials from a kubeconfig in Secrets Manager. They are cached for ten minutes, because each
+ * read is billed. A rotation that revokes them is still picked up at once, since a 401 makes the
+ * connection reload.
+ */
 export function storedKubeconfigSource({
   id,
   context,
 }: Extract<Access, { secret: unknown }>['secret']): CredentialSource {
   const region = id.startsWith('arn:') ? id.split(':')[3] : undefined;
-  const secrets = readers.get(region) ?? new Secrets({ region });
-  readers.set(region, secrets);
+  const secrets = clientsByRegion.get(region) ?? new Secrets({ region });
+  clientsByRegion.set(region, secrets);
   return async () => {
     const text = await secrets.read(id);
     if (text === undefined)

@@ -5,14 +5,18 @@ import type { CredentialSource } from './types.ts';
 
 type EksAccess = Extract<Access, { eks: unknown }>['eks'];
 
-/** Signs in to an EKS cluster as our own AWS identity. Signing needs no network. */
+/**
+ * Authenticates to an EKS cluster as our own AWS identity, with the token that `aws eks get-token`
+ * makes: a presigned URL for STS's GetCallerIdentity. Signing needs no network. EKS is called only
+ * if the settings lack the endpoint or the certificate authority.
+ */
 export function eksSource({ name, region, endpoint, certificateAuthority }: EksAccess): CredentialSource {
   const client = new EKSClient({ region });
   const { credentials, sha256 } = client.config;
   const signer = new SignatureV4({ service: 'sts', region, credentials, sha256 });
   const hostname = `sts.${region}.amazonaws.com${region.startsWith('cn-') ? '.cn' : ''}`;
 
-  const describe = async (): Promise<{ endpoint: string; certificateAuthority: string }> => {
+  const findEndpoint = async (): Promise<{ endpoint: string; certificateAuthority: string }> => {
     if (endpoint && certificateAuthority) return { endpoint, certificateAuthority };
     const abortSignal = AbortSignal.timeout(5000);
     const { cluster } = await client.send(new DescribeClusterCommand({ name }), { abortSignal });
@@ -25,7 +29,7 @@ export function eksSource({ name, region, endpoint, certificateAuthority }: EksA
     return { endpoint: found.endpoint, certificateAuthority: found.data };
   };
 
-  const token = async (): Promise<string> => {
+  const signToken = async (): Promise<string> => {
     const { query } = await signer.presign(
       {
         method: 'GET',
@@ -33,7 +37,7 @@ export function eksSource({ name, region, endpoint, certificateAuthority }: EksA
         hostname,
         path: '/',
         query: { Action: 'GetCallerIdentity', Version: '2011-06-15' },
-        // Signed, so that the token is good for this cluster alone.
+        // The cluster's name is a signed header, so that no other cluster accepts the token.
         headers: { host: hostname, 'x-k8s-aws-id': name },
       },
       { expiresIn: 60 },
@@ -43,14 +47,14 @@ export function eksSource({ name, region, endpoint, certificateAuthority }: EksA
   };
 
   return async () => {
-    const place = await describe();
+    const target = await findEndpoint();
     return {
-      server: new URL(place.endpoint),
+      server: new URL(target.endpoint),
       options: {
-        ca: Buffer.from(place.certificateAuthority, 'base64'),
-        headers: { Authorization: `Bearer ${await token()}` },
+        ca: Buffer.from(target.certificateAuthority, 'base64'),
+        headers: { Authorization: `Bearer ${await signToken()}` },
       },
-      // A token lasts 15 minutes, whatever it says of itself.
+      // EKS accepts a token for 15 minutes, whatever its `expiresIn` says.
       lifeMs: 10 * 60_000,
     };
   };

@@ -1,3 +1,5 @@
+// Finds, merges and checks kubeconfig files by kubectl's rules, and reduces them to one context.
+
 import { existsSync, readFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { delimiter, dirname, join, resolve } from 'node:path';
@@ -7,6 +9,7 @@ import type { PluginCredentials } from './plugins.ts';
 import { NO_PLUGINS, needsPlugin, POD_ACCOUNT, podContext, staticCredentials } from './static-credentials.ts';
 import type { CredentialSource, KubeconfigChoice, SingleContext } from './types.ts';
 
+/** The fields of a cluster or a user that name a file, relative to the kubeconfig's own folder. */
 const PATH_FIELDS = ['certificate-authority', 'client-certificate', 'client-key', 'tokenFile'];
 
 type Fields = Record<string, unknown>;
@@ -32,14 +35,17 @@ export function kubeconfigSource(choice: KubeconfigChoice): CredentialSource {
 
 /** Picks one context by `kubectl`'s rules: of several files, the first to define a name wins. */
 export function selectContext(choice: KubeconfigChoice): SingleContext {
-  const paths = filesOf(choice);
+  const paths = kubeconfigPaths(choice);
   if (paths.length === 0) throw new ConfigError('There is no kubeconfig. Pass --kubeconfig FILE, or set KUBECONFIG.');
-  return contextAmong(paths.map(readKubeconfig), choice.context, paths.join(', '), '--context');
+  return findContext(paths.map(readKubeconfig), choice.context, paths.join(', '), '--context');
 }
 
-/** One context of a kubeconfig that is no file, and so may name none, and no program either. */
+/**
+ * Picks one context from a kubeconfig that is stored outside the file system, such as in a secret.
+ * It is refused if it refers to a file or a program, since a function has neither.
+ */
 export function selfContainedContext(text: string, context: string | undefined, where: string): SingleContext {
-  const config = contextAmong([parseKubeconfig(text, where)], context, where, 'the context field of its access');
+  const config = findContext([parseKubeconfig(text, where)], context, where, 'the context field of its access');
   const fields = { ...config.clusters[0].cluster, ...config.users[0].user };
   const path = PATH_FIELDS.find((field) => fields[field]);
   if (path) {
@@ -52,7 +58,8 @@ export function selfContainedContext(text: string, context: string | undefined, 
   return config;
 }
 
-function contextAmong(
+/** In error messages, `where` names the kubeconfig and `option` says how to choose another context. */
+function findContext(
   files: KubeconfigFile[],
   wanted: string | undefined,
   where: string,
@@ -94,17 +101,20 @@ function contextAmong(
   };
 }
 
-/** What `kubectl` takes where there is no `-n`. */
+/**
+ * The namespace that kubectl would use without `-n`: the context's own, or else the pod's, or
+ * `default`.
+ */
 export function namespaceOf(choice: KubeconfigChoice): string {
   if (!isInPod(choice)) return selectContext(choice).contexts[0].context.namespace || 'default';
   return readFileSync(`${POD_ACCOUNT}/namespace`, 'utf8').trim();
 }
 
 function isInPod(choice: KubeconfigChoice): boolean {
-  return filesOf(choice).length === 0 && Boolean(process.env.KUBERNETES_SERVICE_HOST);
+  return kubeconfigPaths(choice).length === 0 && Boolean(process.env.KUBERNETES_SERVICE_HOST);
 }
 
-function filesOf({ kubeconfig }: KubeconfigChoice): string[] {
+function kubeconfigPaths({ kubeconfig }: KubeconfigChoice): string[] {
   if (kubeconfig) return [kubeconfig];
   const listed = process.env.KUBECONFIG ? process.env.KUBECONFIG.split(delimiter) : [join(homedir(), '.kube/config')];
   return listed.filter((path) => existsSync(path));
@@ -118,7 +128,9 @@ function readKubeconfig(path: string): KubeconfigFile {
     throw new ConfigError(`Cannot read the kubeconfig ${path}: ${messageOf(error)}`);
   }
   const file = parseKubeconfig(content, path);
-  for (const fields of [...(file.clusters ?? []).map((c) => c.cluster), ...(file.users ?? []).map((u) => u.user)]) {
+  const clusters = (file.clusters ?? []).map(({ cluster }) => cluster);
+  const users = (file.users ?? []).map(({ user }) => user);
+  for (const fields of [...clusters, ...users]) {
     for (const field of PATH_FIELDS) {
       if (fields?.[field]) fields[field] = resolve(dirname(path), String(fields[field]));
     }

@@ -1,10 +1,14 @@
-// Credentials that a kubeconfig simply states. They need none of client-node, which is four times a function's size.
+// Credentials that a kubeconfig states directly: tokens, client certificates and passwords. They
+// are read here because @kubernetes/client-node, which could also do it, is four times the size of
+// a function.
+
 import { readFileSync } from 'node:fs';
 import { Agent, type RequestOptions } from 'node:https';
 import { isIPv6 } from 'node:net';
 import { ConfigError } from '../../api/errors.ts';
 import type { Credentials, SingleContext } from './types.ts';
 
+/** Where the kubelet mounts the token of a pod's service account. */
 export const POD_ACCOUNT = '/var/run/secrets/kubernetes.io/serviceaccount';
 
 export const NO_PLUGINS =
@@ -15,7 +19,7 @@ export function needsPlugin({ clusters: [{ cluster }], users: [{ user }] }: Sing
   return Boolean(user.exec || user['auth-provider']) || String(cluster['proxy-url']).startsWith('socks');
 }
 
-/** The service account of the pod that we run in. */
+/** A context for the service account of the pod that this process runs in. */
 export function podContext(): SingleContext {
   const { KUBERNETES_SERVICE_HOST: host = '', KUBERNETES_SERVICE_PORT: port = '443' } = process.env;
   const name = 'pod';
@@ -27,7 +31,8 @@ export function podContext(): SingleContext {
   };
 }
 
-const proxies = new Map<string, Agent>();
+/** One agent for each proxy URL, so that connections are kept when credentials are reloaded. */
+const proxyAgents = new Map<string, Agent>();
 
 export function staticCredentials({ clusters: [{ name, cluster }], users: [{ user }] }: SingleContext): Credentials {
   const server = new URL(String(cluster.server));
@@ -35,15 +40,11 @@ export function staticCredentials({ clusters: [{ name, cluster }], users: [{ use
   if (server.protocol === 'http:' && !insecure) {
     throw new ConfigError(`The server of context "${name}" has no TLS. Use https, or set insecure-skip-tls-verify.`);
   }
-  const material = (fields: Record<string, unknown>, field: string): Buffer | undefined => {
-    const [data, path] = [fields[`${field}-data`], fields[field]];
-    return data ? Buffer.from(String(data), 'base64') : path ? readFileSync(String(path)) : undefined;
-  };
   const token = user.tokenFile ? readFileSync(String(user.tokenFile), 'utf8') : user.token;
   const options: RequestOptions = {
-    ca: material(cluster, 'certificate-authority'),
-    cert: material(user, 'client-certificate'),
-    key: material(user, 'client-key'),
+    ca: readInlineOrFile(cluster, 'certificate-authority'),
+    cert: readInlineOrFile(user, 'client-certificate'),
+    key: readInlineOrFile(user, 'client-key'),
     ...(insecure && { rejectUnauthorized: false }),
     ...(typeof cluster['tls-server-name'] === 'string' && { servername: cluster['tls-server-name'] }),
     ...(typeof user.username === 'string' && { auth: `${user.username}:${user.password}` }),
@@ -54,8 +55,15 @@ export function staticCredentials({ clusters: [{ name, cluster }], users: [{ use
   };
   const proxy = cluster['proxy-url'];
   if (typeof proxy === 'string' && proxy && server.protocol === 'https:') {
-    options.agent = proxies.get(proxy) ?? new Agent({ keepAlive: true, proxyEnv: { HTTPS_PROXY: proxy } });
-    proxies.set(proxy, options.agent as Agent);
+    options.agent = proxyAgents.get(proxy) ?? new Agent({ keepAlive: true, proxyEnv: { HTTPS_PROXY: proxy } });
+    proxyAgents.set(proxy, options.agent as Agent);
   }
   return { server, options };
+}
+
+/** A kubeconfig gives a certificate or a key either as base64 in `FIELD-data`, or as a path in `FIELD`. */
+function readInlineOrFile(fields: Record<string, unknown>, field: string): Buffer | undefined {
+  const data = fields[`${field}-data`];
+  if (data) return Buffer.from(String(data), 'base64');
+  return fields[field] ? readFileSync(String(fields[field])) : undefined;
 }

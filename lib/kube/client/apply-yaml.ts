@@ -1,15 +1,26 @@
-// The server reads the body of an apply as YAML 1.1, of which JSON is very nearly, but not quite, a subset.
+// Encodes the body of a server-side apply. The API server parses it as YAML 1.1, of which JSON is
+// nearly, but not quite, a subset.
+
 import { toJson } from '../../api/values/json.ts';
 
-/** YAML refuses these, or takes them for line breaks and folds them into a space. JSON writes them as they are. */
+/**
+ * Characters that JSON leaves unescaped, but that YAML refuses, or folds into a space as line
+ * breaks.
+ */
 const UNPRINTABLE = /[\x7f-\x9f\u2028\u2029\uFEFF\uFFFE\uFFFF]/g;
-/** Half of a surrogate pair, as JSON escapes it. An escaped backslash is matched only so that it is passed over. */
+/**
+ * Half of a surrogate pair, as `JSON.stringify` escapes it. An escaped backslash is matched too, so
+ * that a `u` after it is not mistaken for the start of an escape.
+ */
 const LONE_SURROGATE = /\\(?:\\|ud[89a-f][\da-f]{2})/g;
 const STRING = /"[^"\\]*(?:\\.[^"\\]*)*"(:?)/g;
-/** YAML looks no further than 1,024 characters for a key's colon, unless a question mark announces the key. */
+/** YAML allows a key at most 1,024 characters, unless it is marked as an explicit key with `? `. */
 const MAX_IMPLICIT_KEY_BYTES = 1000;
 
-/** Text from which an apply reads the same value as a create reads from its JSON. */
+/**
+ * Returns JSON, adjusted so that the server's YAML parser reads the same value as its JSON parser
+ * would.
+ */
 export function toApplyYaml(value: unknown): string {
   return toJson(value)
     .replace(UNPRINTABLE, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`)

@@ -1,31 +1,40 @@
 import { UnreachableError } from '../../api/errors.ts';
 
-/** A failure that is quicker than this, such as a refused connection, holds nobody up. */
+/**
+ * A failure that is quicker than this, such as a refused connection, wastes no time and so is
+ * ignored.
+ */
 const SLOW_MS = 1000;
-const FIRST_REST_MS = 5000;
-const MAX_REST_MS = 30_000;
+const FIRST_OPEN_MS = 5000;
+const MAX_OPEN_MS = 30_000;
 
 /**
- * Keeps a cluster that does not answer from using up the time of those that do. After a slow failure, requests wait
- * for one short probe. If that fails too, they are refused at once for a while, and then it is tried again. So one
- * hanging request, behind a broken admission webhook for instance, does not shut out a cluster that is otherwise well.
+ * A circuit breaker, which keeps an unreachable cluster from using up the time that other clusters
+ * need. After a slow failure, the next requests wait for one short probe. If the probe fails too,
+ * the breaker opens: requests fail at once until the next probe is due, which is 5 s later at first
+ * and at most 30 s. Because the probe decides, one request that hangs, for example on a broken
+ * admission webhook, does not shut out a cluster that is otherwise healthy.
  */
 export class Breaker {
   readonly #probe: () => Promise<unknown>;
   readonly #now: () => number;
   #suspect = false;
   #probing: Promise<void> | undefined;
-  #open: { until: number; restMs: number; error: UnreachableError } | undefined;
+  #open: { until: number; openMs: number; error: UnreachableError } | undefined;
 
-  /** `probe` rejects with `UnreachableError` if there is no answer in a short time. Any other end is an answer. */
+  /**
+   * `probe` must reject with `UnreachableError` if the cluster does not answer soon. Any other
+   * result, even another error, counts as an answer.
+   */
   constructor(probe: () => Promise<unknown>, now: () => number = Date.now) {
     this.#probe = probe;
     this.#now = now;
   }
 
+  /** Runs the request, or throws the error of the last probe while the breaker is open. */
   async guard<T>(request: () => Promise<T>): Promise<T> {
     if (this.#suspect && !(this.#open && this.#now() < this.#open.until)) {
-      this.#probing ??= this.#examine();
+      this.#probing ??= this.#runProbe();
       await this.#probing;
     }
     if (this.#open) throw this.#open.error;
@@ -38,13 +47,13 @@ export class Breaker {
     }
   }
 
-  async #examine(): Promise<void> {
+  async #runProbe(): Promise<void> {
     const error = await this.#probe().then(
       () => undefined,
       (reason: unknown) => reason,
     );
-    const restMs = Math.min(this.#open ? 2 * this.#open.restMs : FIRST_REST_MS, MAX_REST_MS);
-    this.#open = error instanceof UnreachableError ? { until: this.#now() + restMs, restMs, error } : undefined;
+    const openMs = Math.min(this.#open ? 2 * this.#open.openMs : FIRST_OPEN_MS, MAX_OPEN_MS);
+    this.#open = error instanceof UnreachableError ? { until: this.#now() + openMs, openMs, error } : undefined;
     this.#suspect = Boolean(this.#open);
     this.#probing = undefined;
   }

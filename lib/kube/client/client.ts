@@ -1,28 +1,34 @@
+// The implementation of the `Kube` interface that reconcilers use. `KubeClient` turns its methods
+// into requests, which `connection.ts` sends. `discovery.ts` and `schemas.ts` cache what the
+// cluster serves. `refusals.ts`, `rbac-advice.ts` and `warnings.ts` make the server's errors and
+// warnings safe and useful to show. The other files build paths and bodies.
+
 import { addAbortListener } from 'node:events';
 import { ApiError, ConfigError, isStatus, UnreachableError } from '../../api/errors.ts';
 import { Namespace } from '../../api/kinds.ts';
 import type { Account, ApplyOptions, DeleteOptions, Kube, Selector, WriteOptions } from '../../api/kube.ts';
 import { type Draft, groupOf, type Kind, type Live, type Ref } from '../../api/object.ts';
 import { toApplyYaml } from './apply-yaml.ts';
-import type { Connection, Request } from './connection.ts';
+import type { ApiRequest, Connection } from './connection.ts';
 import type { Discovery } from './discovery.ts';
 import { listPages, type Page } from './pages.ts';
 import { collectionPath, objectPath } from './paths.ts';
-import { type Refused, withRbacAdvice } from './rbac-advice.ts';
-import { userNameOf, withoutSecretValues, withTrueReason } from './refusals.ts';
+import { type RefusedRequest, withRbacAdvice } from './rbac-advice.ts';
+import { userNameOf, withCorrectedReason, withoutSecretValues } from './refusals.ts';
 import { warningWithoutSecretValues } from './warnings.ts';
 import { addModelNames, operationsWithWireNames, withWireNames } from './wire-names.ts';
 
-/** What some clients have done between them. */
+/** Counters that several clients can share, such as all the clients of one reconcile. */
 export interface Tally {
-  /** Not counting discovery, which is cached. */
+  /** How many requests were made. Discovery is cached, and is not counted. */
   requests: number;
-  /** The clusters that gave no answer, or for which there were no credentials that work. */
+  /** The clusters that did not answer, or whose credentials were missing or refused. */
   unreachable: Set<string>;
 }
 
+/** The options of one client, which apply to all of its requests. */
 export interface Scope {
-  /** Ends every request of this client. */
+  /** Aborts every request of this client. */
   signal?: AbortSignal | undefined;
   /** The service account to impersonate. Discovery is never impersonated. @default none */
   as?: Account;
@@ -31,23 +37,29 @@ export interface Scope {
   tally?: Tally;
   /** Whether an integer beyond 2^53 is read as a `bigint`. @default false */
   exactIntegers?: boolean | undefined;
-  /** Takes the server's warnings, for a call that has no `onWarning` of its own. @default they are dropped */
+  /**
+   * Receives the server's warnings, unless the call has its own `onWarning`. @default they are
+   * dropped
+   */
   onWarning?: ((text: string) => void) | undefined;
 }
 
 /** A request, and the object that it is about. */
-interface Call extends Request {
+interface ObjectRequest extends ApiRequest {
   ref?: Partial<Ref>;
 }
 
-/** No object has this version: an apply that names it creates a missing object, and conflicts with any other. */
+/**
+ * No object has this resourceVersion. An apply that names it creates the object if it is missing,
+ * and fails with a conflict if it exists. That is how `createOnly` works.
+ */
 const NO_SUCH_VERSION = '9223372036854775807';
 
 export class KubeClient implements Kube {
   readonly #connection: Connection;
   readonly #discovery: Discovery;
   readonly #scope: Scope;
-  /** The namespaces that exist, or about which the cluster would not say. */
+  /** Namespaces that need not be looked up again: they exist, or the cluster would not say. */
   readonly #presumedNamespaces = new Set<string>();
   /** The paths of the Namespaces that this client has been asked to read or write. */
   readonly #namespacePaths = new Set<string>();
@@ -60,14 +72,14 @@ export class KubeClient implements Kube {
 
   async get<Body>(kind: Kind<Body>, ref: Ref): Promise<Live<Body> | undefined> {
     const answer = this.#send<Live<Body>>(kind, { path: objectPath(kind, ref) });
-    return addModelNames(kind, await this.#unlessAbsent(kind, ref, answer));
+    return addModelNames(kind, await this.#undefinedIfAbsent(kind, ref, answer));
   }
 
   async list<Body>(kind: Kind<Body>, selector: Selector = {}): Promise<Live<Body>[]> {
     const found: Live<Body>[] = [];
-    const fetchPage = (request: Request): Promise<Page<Live<Body>>> => this.#send(kind, request);
+    const fetchPage = (request: ApiRequest): Promise<Page<Live<Body>>> => this.#send(kind, request);
     for await (const { items } of listPages(fetchPage, kind, selector)) {
-      // The items of a built-in kind's list do not say what they are.
+      // The items in a list of a built-in kind have no `apiVersion` and no `kind`.
       found.push(...items.map((item) => ({ ...item, apiVersion: kind.apiVersion, kind: kind.kind })));
     }
     return addModelNames(kind, found);
@@ -103,7 +115,7 @@ export class KubeClient implements Kube {
     subresource?: string,
     options: WriteOptions = {},
   ): Promise<Live<Body>> {
-    const fieldValidation = options.fieldValidation ?? usualValidation(kind, subresource);
+    const fieldValidation = options.fieldValidation ?? defaultValidation(kind, subresource);
     const request = {
       method: 'PATCH',
       path: objectPath(kind, ref, subresource),
@@ -118,27 +130,29 @@ export class KubeClient implements Kube {
     const { uid, propagationPolicy = 'Background', signal, onWarning } = options;
     const body = { propagationPolicy, preconditions: uid ? { uid } : undefined };
     const answer = this.#send(kind, { method: 'DELETE', path: objectPath(kind, ref), body, signal, onWarning });
-    await this.#unlessAbsent(kind, ref, answer, signal);
+    await this.#undefinedIfAbsent(kind, ref, answer, signal);
   }
 
   discover(apiVersion: string, kind: string): Promise<Kind | undefined> {
-    return this.#tallied(this.#discovery.find(apiVersion, kind, this.#scope.signal));
+    return this.#noteIfUnreachable(this.#discovery.find(apiVersion, kind, this.#scope.signal));
   }
 
   discoverAnyVersion(group: string, kind: string): Promise<Kind | undefined> {
-    return this.#tallied(this.#discovery.findAnyVersion(group, kind, this.#scope.signal));
+    return this.#noteIfUnreachable(this.#discovery.findAnyVersion(group, kind, this.#scope.signal));
   }
 
   async declaresConditions({ apiVersion, kind }: { apiVersion: string; kind: string }): Promise<boolean | undefined> {
     const { signal } = this.#scope;
     signal?.throwIfAborted();
+    // The fetch is shared with other clients, so an abort only stops this caller from waiting for
+    // it.
     const stopped = Promise.withResolvers<never>();
     const listener = signal && addAbortListener(signal, () => stopped.reject(signal.reason));
     const answer = this.#discovery.schemas.declaresConditions(apiVersion, kind);
-    return this.#tallied(Promise.race([answer, stopped.promise])).finally(() => listener?.[Symbol.dispose]());
+    return this.#noteIfUnreachable(Promise.race([answer, stopped.promise])).finally(() => listener?.[Symbol.dispose]());
   }
 
-  #tallied<T>(answer: Promise<T>): Promise<T> {
+  #noteIfUnreachable<T>(answer: Promise<T>): Promise<T> {
     return answer.catch((error: unknown) => {
       if (error instanceof UnreachableError || error instanceof ConfigError || isStatus(error, 401)) {
         this.#scope.tally?.unreachable.add(this.#connection.cluster);
@@ -147,8 +161,12 @@ export class KubeClient implements Kube {
     });
   }
 
-  /** Two things prove absence: a 404 that names the object, and fresh discovery without its kind. */
-  async #unlessAbsent<T>(
+  /**
+   * Turns a 404 into undefined, but only with proof that the object is absent: either the 404 names
+   * the object, or fresh discovery shows that its kind is not served. Any other 404 may come from a
+   * proxy, or mean that the kind is served at another version.
+   */
+  async #undefinedIfAbsent<T>(
     kind: Kind<unknown>,
     ref: Ref,
     answer: Promise<T>,
@@ -159,7 +177,9 @@ export class KubeClient implements Kube {
     } catch (error) {
       if (!isStatus(error, 404)) throw error;
       if (error.reason === 'NotFound' && error.details?.name === ref.name) return undefined;
-      const served = await this.#tallied(this.#discovery.findAnyVersion(groupOf(kind), kind.kind, this.#until(signal)));
+      const served = await this.#noteIfUnreachable(
+        this.#discovery.findAnyVersion(groupOf(kind), kind.kind, this.#signalFor(signal)),
+      );
       if (!served) return undefined;
       const { cluster } = this.#connection;
       throw new ApiError(
@@ -169,38 +189,50 @@ export class KubeClient implements Kube {
     }
   }
 
-  async #write<T>(kind: Kind<unknown>, options: WriteOptions, call: Call): Promise<T> {
-    const { dryRun, fieldValidation = usualValidation(kind), signal, onWarning } = options;
+  async #write<T>(kind: Kind<unknown>, options: WriteOptions, call: ObjectRequest): Promise<T> {
+    const { dryRun, fieldValidation = defaultValidation(kind), signal, onWarning } = options;
     const fieldManager = options.fieldManager ?? this.#scope.fieldManager ?? 'outrigger';
     const query = { fieldManager, ...call.query, dryRun: dryRun ? 'All' : undefined, fieldValidation };
     return addModelNames(kind, await this.#send<T>(kind, { ...call, query, signal, onWarning }));
   }
 
-  async #send<T>(kind: Kind<unknown>, call: Call): Promise<T> {
+  /**
+   * Sends a request as the impersonated account, if there is one, and makes its errors safe to
+   * show.
+   */
+  async #send<T>(kind: Kind<unknown>, call: ObjectRequest): Promise<T> {
     const { as, tally, exactIntegers } = this.#scope;
     if (tally) tally.requests++;
     if (kind.apiVersion === 'v1' && kind.kind === 'Namespace') this.#namespacePaths.add(call.path);
     const headers = { ...call.headers, ...(as && { 'impersonate-user': userNameOf(as) }) };
-    const signal = this.#until(call.signal);
+    const signal = this.#signalFor(call.signal);
     const changesSecret = kind.apiVersion === 'v1' && kind.kind === 'Secret' && call.method !== undefined;
-    // They are passed on afterwards, so that one which a retry repeats is told once, and a handler's own error is not
-    // taken for the connection's.
+    // Warnings are collected and passed on at the end. That way one that a retry repeats is
+    // reported once, and an error thrown by the handler is not mistaken for a failure of the
+    // connection.
     const warnings = new Set<string>();
     const onWarning = (text: string): void =>
       void warnings.add(changesSecret ? warningWithoutSecretValues(text) : text);
     try {
-      return await this.#tallied(this.#connection.json<T>({ ...call, headers, signal, exactIntegers, onWarning }));
+      return await this.#noteIfUnreachable(
+        this.#connection.json<T>({ ...call, headers, signal, exactIntegers, onWarning }),
+      );
     } catch (error) {
       if (!(error instanceof ApiError) || error === signal?.reason) throw error;
-      const refusal = withTrueReason(error);
+      const refusal = withCorrectedReason(error);
       const safe = changesSecret && call.method !== 'DELETE' ? withoutSecretValues(refusal) : refusal;
-      throw as ? await withRbacAdvice(safe, this.#refused(as, kind, call, signal)) : safe;
+      throw as ? await withRbacAdvice(safe, this.#describeRefused(as, kind, call, signal)) : safe;
     } finally {
       for (const text of warnings) (call.onWarning ?? this.#scope.onWarning)?.(text);
     }
   }
 
-  #refused(account: Account, kind: Kind<unknown>, { ref, body }: Call, signal: AbortSignal | undefined): Refused {
+  #describeRefused(
+    account: Account,
+    kind: Kind<unknown>,
+    { ref, body }: ObjectRequest,
+    signal: AbortSignal | undefined,
+  ): RefusedRequest {
     type Binding = { roleRef?: { kind?: string; name?: string } };
     const namespace = kind.namespaced ? ref?.namespace : undefined;
     return {
@@ -216,7 +248,10 @@ export class KubeClient implements Kube {
     };
   }
 
-  /** It is not asked as the account, which has no rights there. Only presence is remembered. */
+  /**
+   * This request is not impersonated, because the account has no rights in a missing namespace.
+   * "Missing" is not cached, since the namespace may be created at any moment.
+   */
   async #isNamespaceMissing(name: string, signal: AbortSignal | undefined): Promise<boolean> {
     if (this.#presumedNamespaces.has(name)) return false;
     const isMissing = await this.#connection.json({ path: objectPath(Namespace, { name }), signal }).then(
@@ -227,8 +262,8 @@ export class KubeClient implements Kube {
     return isMissing;
   }
 
-  /** Aborts with the client's signal or the call's own, whichever is first. */
-  #until(own: AbortSignal | undefined): AbortSignal | undefined {
+  /** A signal that aborts when the client's signal or the call's own does. */
+  #signalFor(own: AbortSignal | undefined): AbortSignal | undefined {
     const { signal } = this.#scope;
     return signal && own ? AbortSignal.any([signal, own]) : (signal ?? own);
   }
@@ -239,9 +274,11 @@ function bodyOf(kind: Kind<unknown>, object: object): object {
 }
 
 /**
- * A misspelt field must not be dropped in silence: a NetworkPolicy without its `from` allows everything. But a status
- * has to land, and Outrigger's own objects have to be written, while a CRD is a release behind the functions.
+ * Writes are strict by default, because a misspelt field must not be dropped silently: a
+ * NetworkPolicy without its `from` allows everything. Status and Outrigger's own kinds only warn,
+ * because those writes must still succeed during an upgrade, while a CRD is one release behind the
+ * functions.
  */
-function usualValidation(kind: Kind<unknown>, subresource?: string): 'Strict' | 'Warn' {
+function defaultValidation(kind: Kind<unknown>, subresource?: string): 'Strict' | 'Warn' {
   return subresource === 'status' || groupOf(kind) === 'outrigger.dev' ? 'Warn' : 'Strict';
 }

@@ -1,3 +1,9 @@
+// Sends requests with Node's own HTTP client. The generated clients of @kubernetes/client-node are
+// not used, for three reasons. That package is several times the size of a function, which every
+// cold start would pay for. Its agent opens a new connection for each request. And retries here
+// depend on details that it hides, such as whether a failed socket was a reused one, which happens
+// whenever Lambda thaws an instance.
+
 import { addAbortListener } from 'node:events';
 import * as http from 'node:http';
 import * as https from 'node:https';
@@ -9,10 +15,10 @@ import { fromJson, toJson } from '../../api/values/json.ts';
 import { oneLine } from '../../api/values/text.ts';
 import type { CredentialSource, Credentials } from '../auth/credentials.ts';
 import { Breaker } from './breaker.ts';
-import { isAdmissionDenial, SlowRequest } from './refusals.ts';
+import { isAdmissionDenial, SlowRequestError } from './refusals.ts';
 import { parseWarnings } from './warnings.ts';
 
-export interface Request {
+export interface ApiRequest {
   /** @default 'GET' */
   method?: string;
   path: string;
@@ -22,16 +28,20 @@ export interface Request {
   /** @default as JSON */
   encode?: (body: unknown) => string;
   signal?: AbortSignal | undefined;
-  /** For one try, from connecting to the last byte. Past it, the cluster is unreachable. @default the connection's */
+  /**
+   * The limit for one attempt, from connecting to the last byte. When it passes, the cluster counts
+   * as unreachable, without a probe.
+   * @default the connection's time-outs
+   */
   timeoutMs?: number;
   /** Whether an integer beyond 2^53 in the answer comes as a `bigint`. @default false */
   exactIntegers?: boolean | undefined;
-  /** Takes each `Warning` header of the answer, be that a success or a refusal. */
+  /** Receives each `Warning` header of the response, whether it is a success or an error. */
   onWarning?: ((text: string) => void) | undefined;
 }
 
-/** The body of a refusal, or of a watch's `ERROR` event. */
-export interface Status {
+/** Kubernetes's `Status` object: the body of an error response, or of a watch's `ERROR` event. */
+export interface ApiStatus {
   code?: number;
   message?: string;
   reason?: string;
@@ -41,21 +51,29 @@ export interface Status {
 export interface ConnectionOptions {
   /** How long a read may take, and how long a write waits before the cluster is probed. @default 10_000 */
   timeoutMs?: number;
-  /** How long a write may take while the cluster answers probes. The server gives one 34 s. @default 35_000 */
+  /**
+   * How long a write may take if the cluster answers the probe. The API server itself gives up
+   * after 34 s.
+   * @default 35_000
+   */
   writeTimeoutMs?: number;
-  /** Whether to stop waiting for a cluster that does not answer. See `Breaker`. @default false */
+  /** Whether to fail fast while the cluster does not answer. See `Breaker`. @default false */
   breaker?: boolean;
 }
 
-const CREDENTIALS_LIFE_MS = 60_000;
+const DEFAULT_CREDENTIALS_LIFE_MS = 60_000;
 const PROBE_TIMEOUT_MS = 2000;
-const MAX_POLITE_RETRIES = 4;
-/** A longer `Retry-After` is not slept through at Lambda's prices; it goes on the error, and into the backoff. */
-const MAX_POLITE_WAIT_MS = 5000;
+const MAX_RETRY_AFTER_WAITS = 4;
+/**
+ * Lambda bills for time spent sleeping, so a longer `Retry-After` is not waited for here. It is put
+ * on the error, and the caller's backoff honours it.
+ */
+const MAX_RETRY_AFTER_MS = 5000;
 
 /**
- * The HTTP side of one cluster: a pool of kept-alive connections, credentials, time-outs and `Retry-After`. A request
- * that takes too long makes the cluster unreachable only if a short probe gets no answer either.
+ * The HTTP side of one cluster: a pool of kept-alive connections, credentials, time-outs and
+ * `Retry-After`. When a request times out, a short probe tells a slow request (`SlowRequestError`)
+ * from a cluster that does not answer at all (`UnreachableError`).
  */
 export class Connection {
   readonly cluster: string;
@@ -75,8 +93,8 @@ export class Connection {
     this.#breaker = options.breaker ? new Breaker(() => this.#probe()) : undefined;
   }
 
-  /** The JSON body of a successful answer. */
-  json<T>(request: Request): Promise<T> {
+  /** Sends a request, and resolves to the JSON body of a successful response. */
+  json<T>(request: ApiRequest): Promise<T> {
     return this.send(request, async (response) => {
       const body = await text(response);
       try {
@@ -88,20 +106,21 @@ export class Connection {
   }
 
   /** Sends a request and hands a successful response to `read`, which runs under the same time-out and signal. */
-  async send<T>(request: Request, read: (response: http.IncomingMessage) => Promise<T>): Promise<T> {
+  async send<T>(request: ApiRequest, read: (response: http.IncomingMessage) => Promise<T>): Promise<T> {
     request.signal?.throwIfAborted();
-    return this.#breaker?.guard(() => this.#sendPatiently(request, read)) ?? this.#sendPatiently(request, read);
+    return this.#breaker?.guard(() => this.#sendWithRetries(request, read)) ?? this.#sendWithRetries(request, read);
   }
 
-  async #sendPatiently<T>(request: Request, read: (response: http.IncomingMessage) => Promise<T>): Promise<T> {
+  /** Repeats a request after a stale socket, after the first 401, and after a short `Retry-After`. */
+  async #sendWithRetries<T>(request: ApiRequest, read: (response: http.IncomingMessage) => Promise<T>): Promise<T> {
     let refreshed = false;
     for (let waits = 0; ; ) {
       try {
         return await this.#sendOnce(request, read);
       } catch (error) {
         request.signal?.throwIfAborted();
-        if (error instanceof StaleSocket) continue;
-        if (!(error instanceof ApiError) || error instanceof SlowRequest) throw error;
+        if (error instanceof StaleSocketError) continue;
+        if (!(error instanceof ApiError) || error instanceof SlowRequestError) throw error;
         if (error.status === 504 && isWrite(request)) throw await this.#explainTimeout(error, request);
         if (error.status === 401 && !refreshed) {
           refreshed = true;
@@ -109,7 +128,7 @@ export class Connection {
           continue;
         }
         const wait = error.retryAfterMs;
-        if (wait === undefined || wait > MAX_POLITE_WAIT_MS || ++waits > MAX_POLITE_RETRIES) throw error;
+        if (wait === undefined || wait > MAX_RETRY_AFTER_MS || ++waits > MAX_RETRY_AFTER_WAITS) throw error;
         await sleep(wait, undefined, { signal: request.signal }).catch(() => request.signal?.throwIfAborted());
       }
     }
@@ -119,9 +138,10 @@ export class Connection {
     this.#agent?.destroy();
   }
 
-  async #sendOnce<T>(request: Request, read: (response: http.IncomingMessage) => Promise<T>): Promise<T> {
+  async #sendOnce<T>(request: ApiRequest, read: (response: http.IncomingMessage) => Promise<T>): Promise<T> {
     request.signal?.throwIfAborted();
-    // Outside the `try`, since a body that cannot be written says nothing about the cluster.
+    // This is outside the `try`, so that a body that cannot be encoded is not reported as an
+    // unreachable cluster.
     const payload = request.body === undefined ? undefined : Buffer.from((request.encode ?? toJson)(request.body));
     const stopped = Promise.withResolvers<never>();
     const timer = this.#startTimer(request, stopped.reject);
@@ -129,7 +149,11 @@ export class Connection {
     let outgoing: http.ClientRequest | undefined;
     let response: http.IncomingMessage | undefined;
     try {
-      const opened = this.#open(request, payload, await Promise.race([this.#currentCredentials(), stopped.promise]));
+      const opened = this.#startRequest(
+        request,
+        payload,
+        await Promise.race([this.#currentCredentials(), stopped.promise]),
+      );
       outgoing = opened;
       const answered = new Promise<http.IncomingMessage>((resolve, reject) =>
         opened.on('response', resolve).on('error', reject),
@@ -138,7 +162,7 @@ export class Connection {
       for (const warning of parseWarnings(response.headersDistinct?.warning)) request.onWarning?.(warning);
       const status = response.statusCode ?? 0;
       return await Promise.race([
-        status >= 200 && status < 300 ? read(response) : this.#refuse(response),
+        status >= 200 && status < 300 ? read(response) : this.#throwApiError(response),
         stopped.promise,
       ]);
     } catch (error) {
@@ -147,11 +171,14 @@ export class Connection {
       this.#dropIdleSockets();
       const { code } = error as NodeJS.ErrnoException;
       const wasCut = !response && (code === 'ECONNRESET' || code === 'EPIPE');
-      // A proxy may give up on a slow write before we do. The server has had that write, so it is not repeated.
-      if (wasCut && timer.isOverdue() && (await this.#answers())) throw this.#slow(request, 'in time');
-      if (wasCut && outgoing?.reusedSocket && !timer.isOverdue()) throw new StaleSocket();
-      // A rotation may have changed the server's address or its certificate authority.
-      if (this.#credentials) this.#credentials.lifeMs = CREDENTIALS_LIFE_MS;
+      // A proxy may cut a slow write before our own time-out. The server has received that write,
+      // so it must not be repeated as if the socket had been stale.
+      if (wasCut && timer.isOverdue() && (await this.#isClusterAnswering()))
+        throw this.#slowRequestError(request, 'in time');
+      if (wasCut && outgoing?.reusedSocket && !timer.isOverdue()) throw new StaleSocketError();
+      // The server's address or certificate authority may have been rotated, so long-lived
+      // credentials are reloaded early.
+      if (this.#credentials) this.#credentials.lifeMs = DEFAULT_CREDENTIALS_LIFE_MS;
       throw new UnreachableError(`Cluster ${this.cluster} cannot be reached: ${messageOf(error)}`);
     } finally {
       timer.cancel();
@@ -159,39 +186,49 @@ export class Connection {
     }
   }
 
-  /** Calls `stop` when the request has had its time. A write gets its longer time only while the cluster answers. */
-  #startTimer(request: Request, stop: (error: Error) => void): { cancel(): void; isOverdue(): boolean } {
-    const usualMs = request.timeoutMs ?? this.#timeoutMs;
-    const limitMs = isWrite(request) && !request.timeoutMs ? Math.max(this.#writeTimeoutMs, usualMs) : usualMs;
+  /**
+   * Calls `stop` when the request times out. At the time-out for reads the cluster is probed, and a
+   * write may go on to its own longer time-out only if the probe is answered.
+   */
+  #startTimer(request: ApiRequest, stop: (error: Error) => void): { cancel(): void; isOverdue(): boolean } {
+    const probeAfterMs = request.timeoutMs ?? this.#timeoutMs;
+    const limitMs =
+      isWrite(request) && !request.timeoutMs ? Math.max(this.#writeTimeoutMs, probeAfterMs) : probeAfterMs;
     let isOverdue = false;
     const check = async (afterMs: number): Promise<void> => {
       isOverdue = true;
-      if (request.timeoutMs || !(await this.#answers())) stop(new Error(`no answer in ${afterMs / 1000} s`));
-      else if (afterMs === limitMs) stop(this.#slow(request, `in ${afterMs / 1000} s`));
+      if (request.timeoutMs || !(await this.#isClusterAnswering())) stop(new Error(`no answer in ${afterMs / 1000} s`));
+      else if (afterMs === limitMs) stop(this.#slowRequestError(request, `in ${afterMs / 1000} s`));
     };
-    const timers = [...new Set([usualMs, limitMs])].map((ms) => setTimeout(check, ms, ms));
+    const timers = [...new Set([probeAfterMs, limitMs])].map((ms) => setTimeout(check, ms, ms));
     return { cancel: () => timers.forEach(clearTimeout), isOverdue: () => isOverdue };
   }
 
-  /** A 504 is the server giving up on a write, unless it comes from a proxy that has no server behind it. */
-  async #explainTimeout(error: ApiError, request: Request): Promise<ApiError> {
-    // A webhook may deny with any status.
-    const isSlow = !isAdmissionDenial(error) && (await this.#answers());
+  /**
+   * A 504 means that the API server gave up on a slow write, unless it comes from a proxy that
+   * cannot reach the server. A probe tells the two apart.
+   */
+  async #explainTimeout(error: ApiError, request: ApiRequest): Promise<ApiError> {
+    // An admission webhook can deny a write with any status code, 504 included.
+    const isSlow = !isAdmissionDenial(error) && (await this.#isClusterAnswering());
     request.signal?.throwIfAborted();
-    return isSlow ? this.#slow(request, 'in time', error) : error;
+    return isSlow ? this.#slowRequestError(request, 'in time', error) : error;
   }
 
-  #slow(request: Request, when: string, answer?: ApiError): SlowRequest {
+  #slowRequestError(request: ApiRequest, when: string, answer?: ApiError): SlowRequestError {
     const advice = isWrite(request)
       ? `Cluster ${this.cluster} answers, but did not finish this write ${when}. A slow admission webhook is the ` +
         `likely cause.${request.query?.dryRun ? '' : ' The write may yet land.'}`
       : `Cluster ${this.cluster} answers, but did not finish this read ${when}. Look for an overloaded API server, ` +
         'or a slow conversion webhook or APIService.';
-    return new SlowRequest(advice, answer);
+    return new SlowRequestError(advice, answer);
   }
 
-  /** Requests that are slow together share one probe. A refusal is an answer, but a proxy's 5xx is not the cluster's. */
-  #answers(): Promise<boolean> {
+  /**
+   * Probes the cluster, once for all the requests that are slow at the same time. A 401, 403 or 429
+   * shows that the API server is there, but a 5xx may come from a proxy.
+   */
+  #isClusterAnswering(): Promise<boolean> {
     this.#probing ??= this.#probe()
       .then(
         () => true,
@@ -208,13 +245,16 @@ export class Connection {
     return this.#sendOnce({ path: '/version', timeoutMs: Math.min(this.#timeoutMs, PROBE_TIMEOUT_MS) }, text);
   }
 
-  /** Whatever cut one connection, such as a NAT that forgot it while Lambda froze us, has cut the idle ones too. */
+  /**
+   * Whatever cut one connection has probably cut the idle ones too. A NAT gateway, for example,
+   * forgets them all while Lambda keeps the instance frozen.
+   */
   #dropIdleSockets(): void {
     for (const socket of Object.values(this.#agent?.freeSockets ?? {}).flat()) socket?.destroy();
   }
 
-  #open(
-    { method = 'GET', path, query = {}, headers }: Request,
+  #startRequest(
+    { method = 'GET', path, query = {}, headers }: ApiRequest,
     payload: Buffer | undefined,
     { server, options }: Credentials,
   ): http.ClientRequest {
@@ -240,13 +280,17 @@ export class Connection {
     return outgoing.end(payload);
   }
 
+  /**
+   * Returns cached credentials while they last. Concurrent requests share one load, and a failed
+   * load is not cached.
+   */
   #currentCredentials(): Promise<Credentials> {
     if (this.#credentials && Date.now() < this.#credentials.loadedAt + this.#credentials.lifeMs) {
       return this.#credentials.loading;
     }
     const loading = this.#source().then(
       (credentials) => {
-        current.lifeMs = credentials.lifeMs ?? CREDENTIALS_LIFE_MS;
+        current.lifeMs = credentials.lifeMs ?? DEFAULT_CREDENTIALS_LIFE_MS;
         return credentials;
       },
       (error: unknown) => {
@@ -256,37 +300,41 @@ export class Connection {
           : new ConfigError(`The credentials for cluster ${this.cluster} cannot be loaded: ${messageOf(error)}`);
       },
     );
-    const current = { loading, loadedAt: Date.now(), lifeMs: CREDENTIALS_LIFE_MS };
+    const current = { loading, loadedAt: Date.now(), lifeMs: DEFAULT_CREDENTIALS_LIFE_MS };
     this.#credentials = current;
     return loading;
   }
 
-  async #refuse(response: http.IncomingMessage): Promise<never> {
+  async #throwApiError(response: http.IncomingMessage): Promise<never> {
     const status = response.statusCode ?? 0;
     const body = await text(response);
-    let refusal: Status = {};
+    let refusal: ApiStatus = {};
     try {
       refusal = JSON.parse(body) ?? {};
     } catch {
-      // A proxy's page, or the server's own plain-text 404.
+      // The body is a proxy's error page, or the server's own plain-text 404.
     }
     const message =
       status === 401
         ? `Cluster ${this.cluster} does not accept our credentials (401). Renew them.`
         : (refusal.message ?? `Cluster ${this.cluster} answered ${status}: ${oneLine(body, 200)}`);
-    const retryAfterMs = status === 429 || status >= 500 ? retryAfter(response.headers['retry-after']) : undefined;
+    const retryAfterMs = status === 429 || status >= 500 ? parseRetryAfter(response.headers['retry-after']) : undefined;
     throw new ApiError(message, { status, reason: refusal.reason, details: refusal.details, retryAfterMs });
   }
 }
 
-/** The server had closed a kept-alive connection. The pool is emptied first, so the next try is on a new one. */
-class StaleSocket extends Error {}
+/**
+ * The server had already closed a kept-alive connection. The idle sockets are dropped before this
+ * is thrown, so the next attempt uses a new one.
+ */
+class StaleSocketError extends Error {}
 
-function isWrite({ method = 'GET' }: Request): boolean {
+function isWrite({ method = 'GET' }: ApiRequest): boolean {
   return method !== 'GET';
 }
 
-function retryAfter(header: string | undefined): number | undefined {
+/** Converts a `Retry-After` header, which holds either seconds or a date, to milliseconds from now. */
+function parseRetryAfter(header: string | undefined): number | undefined {
   const ms = /^\d+$/.test(header ?? '') ? Number(header) * 1000 : Date.parse(header ?? '') - Date.now();
   return Number.isNaN(ms) ? undefined : Math.max(ms, 0);
 }

@@ -15,8 +15,9 @@ interface GroupList {
 const CACHE_LIFE_MS = 5 * 60_000;
 
 /**
- * Which kinds a cluster serves. It asks for one group at a time, so a broken APIService troubles only its own.
- * Only presence is cached: "not served" always comes from a fresh answer.
+ * Finds out which kinds a cluster serves. It asks for one API group at a time, so that a broken
+ * APIService affects only its own group. Only kinds that were found are cached: "not served" always
+ * comes from a fresh answer, because callers take it as proof that an object is gone.
  */
 export class Discovery {
   readonly schemas: Schemas;
@@ -33,33 +34,37 @@ export class Discovery {
     const known = cached && cached.expiresAt > Date.now() && cached.kinds.find((each) => each.kind === kind);
     if (known) return known;
     try {
-      return (await this.#fetch(apiVersion, signal)).find((each) => each.kind === kind);
+      return (await this.#fetchKinds(apiVersion, signal)).find((each) => each.kind === kind);
     } catch (error) {
-      // Anything in front of the server can say 404. The server's own list of groups has to agree.
-      const unlisted = async (): Promise<boolean> =>
-        !(await this.#groups(signal)).some(({ versions }) => versions.some((each) => each.groupVersion === apiVersion));
-      if (isStatus(error, 404) && (await unlisted())) return undefined;
+      // A proxy in front of the server can also answer 404, so the server's list of groups has to
+      // confirm it.
+      if (isStatus(error, 404) && !(await this.#isListed(apiVersion, signal))) return undefined;
       throw error;
     }
   }
 
-  /** Undefined only if every version of the group has answered, and none has the kind. */
+  /** Resolves to undefined only if every version of the group has answered, and none has the kind. */
   async findAnyVersion(group: string, kind: string, signal?: AbortSignal): Promise<Kind | undefined> {
     const versions = group
-      ? ((await this.#groups(signal)).find(({ name }) => name === group)?.versions ?? [])
+      ? ((await this.#fetchGroups(signal)).find(({ name }) => name === group)?.versions ?? [])
       : [{ groupVersion: 'v1' }];
     for (const { groupVersion } of versions) {
-      const found = (await this.#fetch(groupVersion, signal)).find((each) => each.kind === kind);
+      const found = (await this.#fetchKinds(groupVersion, signal)).find((each) => each.kind === kind);
       if (found) return found;
     }
     return undefined;
   }
 
-  async #groups(signal: AbortSignal | undefined): Promise<GroupList['groups']> {
+  async #isListed(apiVersion: string, signal: AbortSignal | undefined): Promise<boolean> {
+    const groups = await this.#fetchGroups(signal);
+    return groups.some(({ versions }) => versions.some(({ groupVersion }) => groupVersion === apiVersion));
+  }
+
+  async #fetchGroups(signal: AbortSignal | undefined): Promise<GroupList['groups']> {
     return (await this.#connection.json<GroupList>({ path: '/apis', signal })).groups;
   }
 
-  async #fetch(apiVersion: string, signal: AbortSignal | undefined): Promise<Kind[]> {
+  async #fetchKinds(apiVersion: string, signal: AbortSignal | undefined): Promise<Kind[]> {
     this.#cache.delete(apiVersion);
     const { resources = [] } = await this.#connection.json<ResourceList>({ path: versionPath(apiVersion), signal });
     const kinds = resources

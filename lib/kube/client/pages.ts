@@ -1,6 +1,6 @@
 import type { Selector } from '../../api/kube.ts';
 import type { Kind, LiveMetadata } from '../../api/object.ts';
-import type { Connection, Request } from './connection.ts';
+import type { ApiRequest, Connection } from './connection.ts';
 import { collectionPath } from './paths.ts';
 
 export interface Page<Item> {
@@ -10,9 +10,12 @@ export interface Page<Item> {
 
 const PAGE_SIZE = 500;
 
-/** One consistent list, a page at a time. If the server has compacted the list away meanwhile, it throws a 410. */
+/**
+ * Lists a kind page by page, all from one snapshot. It throws a 410 if the server compacts that
+ * snapshot away before the last page.
+ */
 export async function* listPages<Item>(
-  fetchPage: (request: Request) => Promise<Page<Item>>,
+  fetchPage: (request: ApiRequest) => Promise<Page<Item>>,
   kind: Kind<unknown>,
   { namespace, labelSelector }: Selector,
 ): AsyncGenerator<Page<Item>> {
@@ -22,13 +25,13 @@ export async function* listPages<Item>(
       path: collectionPath(kind, namespace),
       query: { limit: String(PAGE_SIZE), continue: token, labelSelector },
     });
-    // An empty list of metadata has `items: null`.
+    // An empty PartialObjectMetadataList has `items: null`.
     yield { ...page, items: page.items ?? [] };
     token = page.metadata.continue;
   } while (token);
 }
 
-/** Lists metadata alone, so that no spec and no data leaves the server. */
+/** Lists only metadata, so that no spec and no Secret's data leaves the server. */
 export function listMetadataPages(
   connection: Connection,
   kind: Kind<unknown>,

@@ -1,3 +1,5 @@
+// The URL paths of the Kubernetes API.
+
 import { PermanentError } from '../../api/errors.ts';
 import { API_VERSION, type Kind, type Ref } from '../../api/object.ts';
 
@@ -18,7 +20,10 @@ export function objectPath(kind: Kind<unknown>, { namespace, name }: Ref, subres
   return `${collectionPath(kind, namespace)}/${segment(name)}${subresource ? `/${segment(subresource)}` : ''}`;
 }
 
-/** Names come from specs. An empty one would address the whole collection, and `..` something else altogether. */
+/**
+ * Checks and escapes one segment of a path. Names come from users' specs: an empty one would
+ * address the whole collection, and `..` a different resource altogether.
+ */
 function segment(name: string): string {
   if (typeof name !== 'string' || /^\.{0,2}$|[/%]/.test(name) || !name.isWellFormed()) {
     throw new PermanentError('InvalidName', `${JSON.stringify(name)} cannot be the name of a Kubernetes object.`);

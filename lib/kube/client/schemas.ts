@@ -10,29 +10,33 @@ interface Schema {
   'x-kubernetes-group-version-kind'?: { group: string; version: string; kind: string }[];
 }
 
-interface Document {
+interface OpenApiDocument {
   components?: { schemas?: Record<string, Schema> };
 }
 
-interface Index {
+interface OpenApiIndex {
   paths?: Record<string, { serverRelativeURL?: string }>;
 }
 
-/** What is kept of one API version's document, which itself can take megabytes. */
+/** The little that is kept of one API version's OpenAPI document, which can take megabytes. */
 interface Summary {
   hash: string | undefined;
-  /** By kind. */
+  /** For each kind, whether its schema has `status.conditions`. */
   declaresConditions: Map<string, boolean>;
   checkedAt: number;
 }
 
 const ANSWER_LIFE_MS = 60_000;
-/** Short, since a schema follows its CRD within seconds. It spares a request for each object of a kind that has none. */
+/**
+ * How long "this kind has no published schema" is cached. It is short because a new CRD's schema
+ * appears within seconds, but it still saves a request for each object of such a kind.
+ */
 const UNKNOWN_LIFE_MS = 1000;
 
 /**
- * What a cluster's published schemas say, which any identity may read. An answer is at most a minute old while the
- * cluster shows them. A document is fetched again only when its hash in the index has changed.
+ * Answers questions from a cluster's OpenAPI v3 documents, which any identity may read. An answer
+ * is at most a minute old, as long as the cluster serves them. A document is fetched again only
+ * when its hash in the index has changed.
  */
 export class Schemas {
   readonly #connection: Connection;
@@ -45,7 +49,11 @@ export class Schemas {
     this.#now = now;
   }
 
-  /** Callers share a fetch, so none of them can end it. */
+  /**
+   * Whether the kind's schema has `status.conditions`, or undefined if no schema is published for
+   * it. It takes no signal, because concurrent callers share one fetch and none may abort it for
+   * the others.
+   */
   async declaresConditions(apiVersion: string, kind: string): Promise<boolean | undefined> {
     const summary = this.#summaries.get(apiVersion);
     const lifeMs = summary?.declaresConditions.has(kind) ? ANSWER_LIFE_MS : UNKNOWN_LIFE_MS;
@@ -63,27 +71,34 @@ export class Schemas {
     const path = versionPath(apiVersion);
     let { hash, declaresConditions = new Map() } = this.#summaries.get(apiVersion) ?? {};
     try {
-      const entry = (await this.#connection.json<Index>({ path: '/openapi/v3' })).paths?.[path.slice(1)];
+      const entry = (await this.#connection.json<OpenApiIndex>({ path: '/openapi/v3' })).paths?.[path.slice(1)];
       const latest = /[?&]hash=(\w+)/.exec(entry?.serverRelativeURL ?? '')?.[1];
       if (!entry) declaresConditions = new Map();
       else if (!latest || latest !== hash) {
-        // A server that has another version of the document redirects, so none is ever kept under the wrong hash.
-        const document = await this.#connection.json<Document>({ path: `/openapi/v3${path}`, query: { hash: latest } });
+        // If the document has changed again, the server redirects and the request fails. So a
+        // document is never cached under the wrong hash.
+        const document = await this.#connection.json<OpenApiDocument>({
+          path: `/openapi/v3${path}`,
+          query: { hash: latest },
+        });
         declaresConditions = summarize(document, apiVersion);
       }
       hash = latest;
     } catch (error) {
-      // What was last known stands, and is checked again later.
+      // The previous answers stay in use until the next refresh.
       if (!(error instanceof ApiError)) throw error;
     }
     this.#summaries.set(apiVersion, { hash, declaresConditions, checkedAt: this.#now() });
   }
 }
 
-function summarize({ components }: Document, apiVersion: string): Map<string, boolean> {
+function summarize({ components }: OpenApiDocument, apiVersion: string): Map<string, boolean> {
   const schemas = components?.schemas ?? {};
   const { group, version } = splitApiVersion(apiVersion);
-  /** A CRD's schema is written out in full. Other kinds refer to their parts, within an `allOf` of one. */
+  /**
+   * A CRD's schema is inline. A built-in kind refers to its parts by `$ref`, wrapped in an `allOf`
+   * of one.
+   */
   const fieldOf = (schema: Schema | undefined, name: string): Schema | undefined => {
     const reference = (schema?.allOf?.[0] ?? schema)?.$ref?.split('/').at(-1);
     return (reference ? schemas[reference] : schema)?.properties?.[name];

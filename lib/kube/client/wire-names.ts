@@ -1,25 +1,31 @@
-// The models of @kubernetes/client-node rename a few fields, such as a NetworkPolicy's `from` to `_from`. The built-in
-// kinds compile with either name, so a model's name is sent as the wire's, and can be read from what comes back.
-// This goes by place: a ConfigMap's key or a CRD's property that happens to be called `_from` is left alone.
+// The TypeScript models of @kubernetes/client-node rename a few fields: a NetworkPolicy's `from`
+// (its "wire name") is `_from` (its "model name"). Our built-in kinds accept either, so model names
+// are translated in requests, and added as aliases to responses. Fields are found by their position
+// in the kind, so a ConfigMap's key or a CRD's property that happens to be called `_from` is left
+// alone.
 
 import { groupKindOf, groupOf, type Kind } from '../../api/object.ts';
 import { isJsonObject } from '../../api/values/json.ts';
 import { SCHEMA_WIRE_NAMES, WIRE_NAMES } from '../../api/wire-names.ts';
 
-/** The part of a model that leads to renamed fields. A list has the shape of its items. */
+/** The part of a model's structure that leads to renamed fields. A list has the shape of its items. */
 interface Shape {
-  /** From the model's name to the wire's. */
+  /** Maps the model names of this object's renamed fields to their wire names. */
   names?: Record<string, string>;
   fields?: Record<string, Shape>;
-  /** For a map, whose keys are the user's own. */
+  /** The shape of every value of a map, whose keys are chosen by the user. */
   values?: Shape;
 }
 
+/** The shape of an object that has `shape` at a dotted path. */
 const at = (path: string, shape: Shape): Shape =>
   path.split('.').reduceRight((inner, field) => ({ fields: { [field]: inner } }), shape);
 const renames = (name: keyof typeof WIRE_NAMES): Shape => ({ names: { [name]: WIRE_NAMES[name] } });
 
-/** A CRD's schema. `untyped` is its shape under the fields that the model types as `any`. */
+/**
+ * The recursive shape of a CRD's schema. `untyped` applies shapeOfField the fields that the model types as
+ * `any`.
+ */
 function schemaShape(names: Record<string, string>, untyped?: Shape): Shape {
   const schema: Shape = { names };
   const loose = untyped ?? schema;
@@ -32,9 +38,10 @@ function schemaShape(names: Record<string, string>, untyped?: Shape): Shape {
   return schema;
 }
 
-// Under `items` and its kin the server drops a stray `ref` or `schema`, where it would refuse `$ref` or `$schema`.
-const { ref: _ref, schema: _schema, ...UNMISTAKABLE } = SCHEMA_WIRE_NAMES;
-const SCHEMA = schemaShape(SCHEMA_WIRE_NAMES, schemaShape(UNMISTAKABLE));
+// Below the untyped fields, such as `items`, `ref` and `schema` are not translated: the server
+// drops a stray field of either name, but would refuse `$ref` or `$schema`.
+const { ref: _ref, schema: _schema, ...UNAMBIGUOUS_NAMES } = SCHEMA_WIRE_NAMES;
+const SCHEMA = schemaShape(SCHEMA_WIRE_NAMES, schemaShape(UNAMBIGUOUS_NAMES));
 const DEVICE = {
   attributes: { values: renames('_int') },
   capacity: { values: at('requestPolicy', renames('_default')) },
@@ -55,26 +62,26 @@ const SHAPES = new Map<string, Shape>([
   ],
 ]);
 
-/** An object or a merge patch as the server knows it. The argument is not changed. */
+/** Returns an object or a merge patch with wire names only. The argument is not changed. */
 export function withWireNames(kind: Kind<unknown>, body: object): object {
   return renamed(body, shapeOf(kind)) as object;
 }
 
-/** The same for a JSON patch: its paths, and the values that it puts there. */
+/** Returns a JSON patch with wire names only, both in its paths and in its values. */
 export function operationsWithWireNames(kind: Kind<unknown>, operations: unknown[]): unknown[] {
   const root = shapeOf(kind);
   if (!root) return operations;
   return operations.map((operation) => {
     if (!isJsonObject(operation) || typeof operation.path !== 'string') return operation;
-    const { pointer: path, shape } = follow(operation.path, root);
-    const from = typeof operation.from === 'string' ? follow(operation.from, root).pointer : operation.from;
+    const { pointer: path, shape } = translatePointer(operation.path, root);
+    const from = typeof operation.from === 'string' ? translatePointer(operation.from, root).pointer : operation.from;
     return { ...operation, path, from, value: renamed(operation.value, shape) };
   });
 }
 
 /**
- * Lets an object from the server be read and assigned by the model's names too. They are not enumerable, so a copy,
- * a comparison or the JSON of the object has the wire's names alone.
+ * Lets an object from the server be read and assigned by model names too. The aliases are not
+ * enumerable, so a copy, a comparison or the JSON of the object has only the wire names.
  */
 export function addModelNames<T>(kind: Kind<unknown>, object: T): T {
   addAliases(object, shapeOf(kind));
@@ -85,12 +92,15 @@ function renamed(value: unknown, shape: Shape | undefined): unknown {
   if (!shape) return value;
   if (Array.isArray(value)) return value.map((item) => renamed(item, shape));
   if (!isJsonObject(value)) return value;
-  // A class may keep its fields out of sight, and show them only to JSON.
+  // An instance of a class may have private fields that only its `toJSON` reveals.
   const source = typeof value.toJSON === 'function' ? value.toJSON() : value;
   if (!isJsonObject(source)) return source;
-  const fields = new Map(Object.entries(source).map(([name, each]) => [name, renamed(each, below(shape, name))]));
+  const fields = new Map(
+    Object.entries(source).map(([name, each]) => [name, renamed(each, shapeOfField(shape, name))]),
+  );
   for (const [name, wire] of Object.entries(shape.names ?? {})) {
-    // With both names, as in `{ ...liveRule, _from }`, the wire's came from the server and the model's is the edit.
+    // If both names are present, as in `{ ...liveRule, _from }`, the wire name came from the server
+    // and the model name is the caller's edit, so the edit wins.
     if (fields.get(name) !== undefined) fields.set(wire, fields.get(name));
     fields.delete(name);
   }
@@ -101,7 +111,7 @@ function addAliases(value: unknown, shape: Shape | undefined): void {
   if (!shape) return;
   if (Array.isArray(value)) for (const item of value) addAliases(item, shape);
   if (!isJsonObject(value)) return;
-  for (const [name, each] of Object.entries(value)) addAliases(each, below(shape, name));
+  for (const [name, each] of Object.entries(value)) addAliases(each, shapeOfField(shape, name));
   for (const [name, wire] of Object.entries(shape.names ?? {})) {
     if (!Object.hasOwn(value, wire)) continue;
     Object.defineProperty(value, name, {
@@ -114,14 +124,14 @@ function addAliases(value: unknown, shape: Shape | undefined): void {
   }
 }
 
-/** A JSON pointer with the wire's names, and the shape of what it points at. */
-function follow(pointer: string, root: Shape): { pointer: string; shape: Shape | undefined } {
+/** Translates a JSON pointer to wire names, and also returns the shape of what it points at. */
+function translatePointer(pointer: string, root: Shape): { pointer: string; shape: Shape | undefined } {
   let shape: Shape | undefined = root;
   const segments: string[] = [];
   for (const segment of pointer.split('/').slice(1)) {
     segments.push(own(shape?.names, segment) ?? segment);
     const isIndex: boolean = !shape?.values && /^(?:\d+|-)$/.test(segment);
-    if (shape && !isIndex) shape = below(shape, segment);
+    if (shape && !isIndex) shape = shapeOfField(shape, segment);
   }
   return { pointer: [pointer.split('/', 1)[0], ...segments].join('/'), shape };
 }
@@ -130,11 +140,14 @@ function shapeOf(kind: Kind<unknown>): Shape | undefined {
   return SHAPES.get(groupKindOf({ group: groupOf(kind), kind: kind.kind }));
 }
 
-function below(shape: Shape, field: string): Shape | undefined {
+function shapeOfField(shape: Shape, field: string): Shape | undefined {
   return shape.values ?? own(shape.fields, field);
 }
 
-/** A field may be called `constructor`, which every record inherits. */
+/**
+ * Looks up own properties only, since a user's field may be called `constructor`, which every
+ * object inherits.
+ */
 function own<T>(record: Record<string, T> | undefined, name: string): T | undefined {
   return record && Object.hasOwn(record, name) ? record[name] : undefined;
 }

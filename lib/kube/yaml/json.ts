@@ -1,15 +1,27 @@
-// JSON is YAML, but the engine's parser is many times as fast, and kubectl also takes values back to back, as `jq` prints them.
+// Reads files that are all JSON. The YAML parser could read a single JSON value, but `JSON.parse`
+// is many times faster, and kubectl also accepts several values back to back, as `jq` prints them.
+
 import { fromJson } from '../../api/values/json.ts';
 import { isRounded } from './scalars.ts';
-import { MAX_DEPTH, type Parsed, type SourceText, TOO_DEEP } from './source.ts';
+import { MAX_DEPTH, type ParsedValue, type SourceText, TOO_DEEP } from './source.ts';
 
-/** The values of a file that is all JSON objects or arrays. Anything else is left to the YAML parser, errors included. */
-export function parseJson(source: SourceText): Parsed[] | undefined {
+/**
+ * Returns the values of a file that holds only JSON objects or arrays. For any other file, invalid
+ * JSON included, it returns undefined, and the YAML parser reads the file or reports the error.
+ *
+ * It scans the text for what `JSON.parse` cannot report: where each value ends, repeated keys, and
+ * integers that lose digits.
+ */
+export function parseJson(source: SourceText): ParsedValue[] | undefined {
   const { text } = source;
-  if (!/^\s*[{[]/.test(text) || source.isDamaged) return undefined;
-  const values: Parsed[] = [];
+  if (!/^\s*[{[]/.test(text) || source.hasInvalidBytes) return undefined;
+  const values: ParsedValue[] = [];
+  // Warnings are held back until the whole file has proved to be JSON, or the YAML parser would
+  // repeat them.
   const warnings: (() => void)[] = [];
+  // The keys seen so far in each object or array that is still open, outermost first.
   const open: Set<string>[] = [];
+  // Matches a quote, a bracket, or an integer with enough digits to be rounded.
   const token = /["{}[\]]|(?<![\d.])-?\d{16,}(?![\d.eE])/g;
   const colon = /\s*:/y;
   let [start, end] = [0, 0];

@@ -6,31 +6,38 @@ export type Warn = (message: string) => void;
 
 const MAX_WARNINGS = 20;
 
-/** One file's text, and the way to speak of a place in it. No message quotes a value: it may be a secret. */
+/**
+ * One file's text, with the means to report an error or a warning at a place in it. No message
+ * quotes a value, because it may be a secret.
+ */
 export class SourceText {
   readonly name: string;
   readonly text: string;
-  /** Whether some bytes were not text, and so stand as U+FFFD. */
-  readonly isDamaged: boolean;
+  /** Whether some bytes were not valid in the file's encoding, and were replaced by U+FFFD. */
+  readonly hasInvalidBytes: boolean;
   readonly #onWarning: Warn;
   #warnings = 0;
-  #counted = { offset: 0, line: 1 };
+  #lastPosition = { offset: 0, line: 1 };
 
   constructor(name: string, content: string | Uint8Array, warn: Warn) {
     const text = typeof content === 'string' ? content : decodeText(content);
     this.name = name;
-    // Files that were joined with `cat` have a byte order mark each.
+    // Files that were joined with `cat` may each bring their own byte order mark.
     this.text = text.replace(/\r\n?/g, '\n').replace(/(?<=^|\n)\uFEFF+/g, '');
-    this.isDamaged = typeof content !== 'string' && text.includes('\uFFFD') && !Buffer.from(content).includes('\uFFFD');
+    this.hasInvalidBytes =
+      typeof content !== 'string' && text.includes('\uFFFD') && !Buffer.from(content).includes('\uFFFD');
     this.#onWarning = warn;
   }
 
-  /** `app.yaml, line 12`. It counts on from the last place asked for, so a walk through the file stays linear. */
+  /**
+   * Describes an offset as `app.yaml, line 12`. Lines are counted from the offset of the previous
+   * call, so that a pass through the whole file takes linear time.
+   */
   where(target: number): string {
-    let { offset, line } = this.#counted;
+    let { offset, line } = this.#lastPosition;
     for (; offset < target; offset++) if (this.text[offset] === '\n') line++;
     for (; offset > target; offset--) if (this.text[offset - 1] === '\n') line--;
-    this.#counted = { offset, line };
+    this.#lastPosition = { offset, line };
     return `${this.name}, line ${line}`;
   }
 
@@ -55,12 +62,12 @@ export class SourceText {
   }
 }
 
-export interface Parsed {
+export interface ParsedValue {
   value: unknown;
-  /** Where it begins in the text. */
+  /** The offset in the text at which the value begins. */
   offset: number;
 }
 
-/** Far beyond any real object, and far short of the end of the stack. */
+/** Much deeper than any real object, and much too shallow to overflow the call stack. */
 export const MAX_DEPTH = 200;
 export const TOO_DEEP = `this is nested more than ${MAX_DEPTH} levels deep. Look for brackets that are not closed.`;

@@ -1,9 +1,14 @@
-// From text to the syntax trees of its documents.
+// Parses text into one syntax tree for each document, and turns syntax errors into advice.
+
 import { Composer, CST, type Document, type ErrorCode, Lexer, Parser, visit, type YAMLError } from 'yaml';
 import { createLenientLexer } from './lenient-lexer.ts';
 import { type SourceText, TOO_DEEP } from './source.ts';
 
-/** Every scalar stays text, for `meaningOf` to read. */
+/**
+ * The failsafe schema leaves every scalar as text, for `scalars.ts` to interpret as kubectl does.
+ * Repeated keys and merges are left to `values.ts`. The source tokens show which quotes and
+ * brackets are unclosed.
+ */
 const OPTIONS = {
   schema: 'failsafe',
   uniqueKeys: false,
@@ -13,7 +18,7 @@ const OPTIONS = {
 } as const;
 
 /** The parser takes about a second, and 70 MB, for each MiB of a document. */
-const MAX_DOCUMENT = 4 * 1024 * 1024;
+const MAX_DOCUMENT_LENGTH = 4 * 1024 * 1024;
 
 const INDENTATION = 'Check the indentation here and on the line before';
 const ADVICE: Partial<Record<ErrorCode, string>> = {
@@ -26,15 +31,19 @@ const ADVICE: Partial<Record<ErrorCode, string>> = {
   TAB_AS_INDENT: 'Indent with spaces',
 };
 
-const SIGNS: [RegExp, string][] = [
+const ADVICE_BY_LINE_CONTENT: [RegExp, string][] = [
   [/\{\{/, 'It looks like a template: render it first, as `helm template` does'],
   [/^\s*```/, 'Remove the ``` lines of Markdown'],
   [/^\s*\/[/*]/, 'Begin a comment with #'],
   [/[\u00A0\u2000-\u200B\u202F\u3000]/, 'It holds a special space, as web pages have them. Type a plain one'],
 ];
 
-/** Parses a document only when it is asked for, so that a caller who has had too much can stop early. */
-export function* treesOf(source: SourceText): Generator<{ tree: Document.Parsed; start: number }> {
+/**
+ * Yields each document's tree, with the offset in the file from which the tree's ranges count. A
+ * document is parsed only when it is asked for, so a caller that has reached a size limit can stop
+ * early.
+ */
+export function* parseDocuments(source: SourceText): Generator<{ tree: Document.Parsed; start: number }> {
   const { text } = source;
   // biome-ignore lint/suspicious/noControlCharactersInRegex: they are what it looks for
   const control = text.search(/[\0-\x08\x0b-\x1f]/);
@@ -42,15 +51,16 @@ export function* treesOf(source: SourceText): Generator<{ tree: Document.Parsed;
     throw source.error(control, 'this holds a control character. Save the file as UTF-8, without terminal colours.');
   }
   let start = 0;
-  // Nothing in YAML may run across such a line.
+  // No YAML value can continue across a line that starts with `---`, so it is safe to split the
+  // text there.
   for (const part of text.split(/(?<=\n)(?=---(?:\s|$))/)) {
-    if (part.length > MAX_DOCUMENT) {
+    if (part.length > MAX_DOCUMENT_LENGTH) {
       throw source.error(
         start,
         'this YAML document is larger than 4 MiB. Split it, or use JSON, as from kubectl get -o json.',
       );
     }
-    // What stands before the first marker may be directives alone, which change nothing for kubectl.
+    // The text before the first `---` may hold only directives and comments, which kubectl ignores.
     const isPreamble = start === 0 && part.split('\n').every((line) => /^(?:%|\s*(?:#|$))/.test(line));
     if (!isPreamble) for (const tree of parse(source, part, start)) yield { tree, start };
     start += part.length;
@@ -121,8 +131,8 @@ function isUnclosed(token: CST.Token | undefined): boolean {
   }
 }
 
-/** For a faulty line that shows where it came from. */
+/** Returns advice if the line looks as if it came from a template, from Markdown or from a web page. */
 export function adviceOnLine({ text }: SourceText, offset: number): string | undefined {
   const [line = ''] = text.slice(text.slice(0, offset).lastIndexOf('\n') + 1).split('\n', 1);
-  return SIGNS.find(([sign]) => sign.test(line))?.[1];
+  return ADVICE_BY_LINE_CONTENT.find(([pattern]) => pattern.test(line))?.[1];
 }

@@ -1,28 +1,38 @@
-// From a syntax tree to the JSON that kubectl would make of it.
+// Turns a syntax tree into the JSON value that kubectl would make of it.
+
 import { type Alias, isAlias, isMap, isScalar, type ParsedNode, type Scalar, type YAMLMap } from 'yaml';
 import { isInt64, isJsonObject } from '../../api/values/json.ts';
-import { isRounded, meaningOf } from './scalars.ts';
+import { isRounded, resolvePlainScalar } from './scalars.ts';
 import { MAX_DEPTH, type SourceText, TOO_DEEP } from './source.ts';
 import { adviceOnLine } from './syntax.ts';
 
-const TYPED = /^tag:yaml\.org,2002:(?:int|float|bool|null)$/;
-/** A few lines of aliases of aliases can stand for gigabytes. */
-const MAX_ALIASED = 4 * 1024 * 1024;
+const NON_STRING_TAG = /^tag:yaml\.org,2002:(?:int|float|bool|null)$/;
+/**
+ * Limits how much aliases may repeat, because a few lines of nested aliases can expand to
+ * gigabytes.
+ */
+const MAX_ALIASED_SIZE = 4 * 1024 * 1024;
 
 /** Reads the documents of one file. Values that aliases repeat are shared, not copied. */
 export class ValueReader {
   readonly #source: SourceText;
   readonly #anchors = new Map<string, { value: unknown; size: number }>();
   #start = 0;
-  /** Roughly the characters that all values so far would take, and how many of those came by alias. */
+  /**
+   * Roughly how many characters the values so far would take if written out, and how many of them
+   * aliases added.
+   */
   #size = 0;
-  #aliased = 0;
+  #aliasedSize = 0;
 
   constructor(source: SourceText) {
     this.#source = source;
   }
 
-  /** `start` is the place in the file from which the tree's ranges count. */
+  /**
+   * Returns one document's value. `start` is the offset in the file from which the tree's ranges
+   * count.
+   */
   read(root: ParsedNode | null, start: number): unknown {
     this.#start = start;
     this.#anchors.clear();
@@ -49,28 +59,31 @@ export class ValueReader {
       throw this.#error(node, 'this alias names no finished anchor of its document. If it is text, quote it.');
     }
     this.#size += anchor.size;
-    this.#aliased += anchor.size;
-    if (this.#aliased > MAX_ALIASED) throw this.#error(node, 'its aliases repeat more than 4 MiB. Use fewer.');
+    this.#aliasedSize += anchor.size;
+    if (this.#aliasedSize > MAX_ALIASED_SIZE) throw this.#error(node, 'its aliases repeat more than 4 MiB. Use fewer.');
     return anchor.value;
   }
 
   #scalar(node: Scalar.Parsed): unknown {
     const { source: text, tag, type } = node;
     this.#size += text.length;
-    if (this.#source.isDamaged && text.includes('\uFFFD')) {
+    if (this.#source.hasInvalidBytes && text.includes('\uFFFD')) {
       const offset = this.#source.text.indexOf('\uFFFD', this.#offsetOf(node));
       throw this.#source.error(offset, 'this is not UTF-8, and a character would be lost. Save the file as UTF-8.');
     }
     if (tag === 'tag:yaml.org,2002:binary') return Buffer.from(text, 'base64').toString();
-    if (tag ? !TYPED.test(tag) : type !== 'PLAIN') return text;
-    const meaning = meaningOf(text);
-    if (Number.isNaN(meaning)) throw this.#error(node, 'JSON has no infinity and no NaN. If it is text, quote it.');
-    if (typeof meaning !== 'bigint') return meaning;
-    if (isRounded(meaning)) this.#source.warnOfRounding(this.#offsetOf(node));
-    return isInt64(meaning) && !Number.isSafeInteger(Number(meaning)) ? meaning : Number(meaning);
+    if (tag ? !NON_STRING_TAG.test(tag) : type !== 'PLAIN') return text;
+    const resolved = resolvePlainScalar(text);
+    if (Number.isNaN(resolved)) throw this.#error(node, 'JSON has no infinity and no NaN. If it is text, quote it.');
+    if (typeof resolved !== 'bigint') return resolved;
+    if (isRounded(resolved)) this.#source.warnOfRounding(this.#offsetOf(node));
+    return isInt64(resolved) && !Number.isSafeInteger(Number(resolved)) ? resolved : Number(resolved);
   }
 
-  /** As for kubectl, and unlike the standard, a merge also overwrites the keys that stand before it. */
+  /**
+   * A merge key (`<<`) overwrites the keys that come before it. That is kubectl's behaviour, not
+   * the standard's.
+   */
   #map(node: YAMLMap.Parsed, depth: number): object {
     const fields = new Map<string, unknown>();
     const written = new Set<string>();
