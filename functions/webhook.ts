@@ -1,7 +1,7 @@
 import type { LambdaFunctionURLEvent } from 'aws-lambda';
 import { handleRequest } from '../lib/events/webhook/endpoint.ts';
+import { fromUrlEvent, toUrlResult, type UrlResult } from '../lib/events/webhook/http.ts';
 import { Keyring } from '../lib/events/webhook/keyring.ts';
-import { fromUrlEvent, toUrlResult, type UrlResult } from '../lib/events/webhook/request.ts';
 import { environmentOf } from '../lib/runtime/environment.ts';
 import { type Handler, handlerOf } from '../lib/runtime/handler.ts';
 import { loadSettings } from '../lib/runtime/settings.ts';

@@ -5,7 +5,7 @@ import { VERSION } from '../core/version.ts';
 import { adviceOn, isMissingQueue } from '../queue/aws-errors.ts';
 import { FleetPause, type Pause } from '../queue/fleet-pause.ts';
 import { queuePairsOf } from '../queue/names.ts';
-import { broken, type CheckedDeployment, type CheckResult, ok, unknown, type Verdict, warning } from './findings.ts';
+import { broken, type CheckedDeployment, type CheckResult, ok, unknown, type Verdict, warning } from './check.ts';
 import type { Description } from './function/answers.ts';
 
 /** More than a busy moment leaves waiting. */

@@ -4,10 +4,10 @@ import { reconcilePart } from '../core/rbac.ts';
 import { periodMs, type Settings } from '../core/settings.ts';
 import { eventSourcesOf } from '../events/rules.ts';
 import { isAdmitted } from '../events/webhook/admission.ts';
-import { broken, type CheckResult, ok, skipped, unknown, type Verdict, warning } from './findings.ts';
+import { type ClusterSettings, eventsFix, installCrds, RENAME_KIND, reinstall, updateCrds } from './advice.ts';
+import { broken, type CheckResult, ok, skipped, unknown, type Verdict, warning } from './check.ts';
 import type { ByCluster, Failure } from './function/answers.ts';
 import type { Examination } from './function/examination.ts';
-import { type ClusterSettings, eventsFix, installCrds, RENAME_KIND, reinstall, updateCrds } from './repairs.ts';
 
 /** What each function that could be asked said about one cluster, by its part. */
 export type Reports = Map<string, ByCluster<Examination>[string]>;

@@ -1,12 +1,12 @@
 import { reconcilePart } from '../core/rbac.ts';
 import { isPaused } from '../queue/fleet-pause.ts';
+import type { ClusterSettings } from './advice.ts';
 import { checkBrake, checkConfig, checkFunction, checkQueues, judgeInvocation } from './aws-checks.ts';
+import { aboutEach, type CheckedDeployment, type CheckResult, HOPS, skipped } from './check.ts';
 import { foreignCrdsIn, judgeCluster, type Reports } from './cluster-checks.ts';
-import { aboutEach, type CheckedDeployment, type CheckResult, HOPS, skipped } from './findings.ts';
 import type { ByCluster } from './function/answers.ts';
 import type { Examination } from './function/examination.ts';
 import { probe } from './probe.ts';
-import type { ClusterSettings } from './repairs.ts';
 
 export interface DiagnosisOptions {
   clusters: readonly ClusterSettings[];

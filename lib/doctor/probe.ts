@@ -6,6 +6,7 @@ import { reconcilePart } from '../core/rbac.ts';
 import { requestFor } from '../queue/message.ts';
 import { timerQueues, workQueues } from '../queue/names.ts';
 import { Outbox, requireAccepted } from '../queue/outbox.ts';
+import { type ClusterSettings, eventsFix, reinstall } from './advice.ts';
 import { judgeInvocation, undoDrift, whereToLook } from './aws-checks.ts';
 import {
   aboutEach,
@@ -16,10 +17,9 @@ import {
   skipped,
   unknown,
   type Verdict,
-} from './findings.ts';
+} from './check.ts';
 import type { ByCluster } from './function/answers.ts';
 import { probeKey, type Route } from './function/probe.ts';
-import { type ClusterSettings, eventsFix, reinstall } from './repairs.ts';
 
 export interface ProbeOptions {
   clusters: readonly ClusterSettings[];

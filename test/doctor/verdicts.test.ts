@@ -4,8 +4,8 @@ import { outlineOf } from '../../lib/core/outline.ts';
 import { settingsSchema } from '../../lib/core/settings.ts';
 import { VERSION } from '../../lib/core/version.ts';
 import { checkConfig, judgeFunction, judgeInvocation } from '../../lib/doctor/aws-checks.ts';
+import { aboutEach } from '../../lib/doctor/check.ts';
 import { foreignCrdsIn, judgeCluster, judgeHeartbeat } from '../../lib/doctor/cluster-checks.ts';
-import { aboutEach } from '../../lib/doctor/findings.ts';
 import { rightsOf } from '../../lib/doctor/function/rights.ts';
 import probe from '../fixtures/probe.ts';
 

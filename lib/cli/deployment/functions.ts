@@ -1,6 +1,6 @@
 import { InvokeCommand, LambdaClient } from '@aws-sdk/client-lambda';
 import { partName } from '../../deploy/names.ts';
-import type { FunctionClient } from '../../doctor/findings.ts';
+import type { FunctionClient } from '../../doctor/check.ts';
 import type { OpenDeployment } from './deployment.ts';
 
 /** A function's own time-out, by default, and a cold start. */

@@ -10,7 +10,7 @@ import { ADMISSION_PROBE } from '../../core/settings.ts';
 import { type Heartbeat, type Timer, timerFor } from '../../queue/message.ts';
 import { type EventSource, keysToReconcile, type Observation } from '../rules.ts';
 import { heartbeatOf, reportSchema } from './batch.ts';
-import { decodeBody } from './request.ts';
+import { decodeBody } from './http.ts';
 
 /** On the probe: the version and the resources of the webhook configuration that it was installed with. */
 export const PROBE_ANNOTATIONS = { version: 'outrigger.dev/version', watching: 'outrigger.dev/watching' } as const;

@@ -1,6 +1,7 @@
 // Which cluster a request speaks for. Only its credential decides that.
+
+import { HttpError, type WebhookRequest } from './http.ts';
 import type { Keyring } from './keyring.ts';
-import { HttpError, type WebhookRequest } from './request.ts';
 import {
   clusterOfToken,
   isSame,

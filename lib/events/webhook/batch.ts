@@ -3,7 +3,7 @@ import * as z from 'zod';
 import { type Key, keyText, marked, parseKey } from '../../api/key.ts';
 import { FORMAT_VERSION, type Heartbeat, type ReconcileRequest, requestFor } from '../../queue/message.ts';
 import { type EventSource, keysToReconcile } from '../rules.ts';
-import { decodeBody } from './request.ts';
+import { decodeBody } from './http.ts';
 
 const MAX_MESSAGES = 100;
 

@@ -11,7 +11,7 @@ import { type EventSource, eventSourcesOf } from '../rules.ts';
 import { allowed, decodeReview, heartbeatIn, timersFor } from './admission.ts';
 import { bySignature, byToken, type Gate } from './authenticate.ts';
 import { couldWake, decodeBatch } from './batch.ts';
-import { HttpError, type WebhookRequest, type WebhookResponse } from './request.ts';
+import { HttpError, type WebhookRequest, type WebhookResponse } from './http.ts';
 
 export interface Webhook extends Gate {
   settings: Settings;

@@ -14,7 +14,7 @@ import { retryAt, withFields } from '../../core/status.ts';
 import { FINALIZED } from '../../core/trouble.ts';
 import { childrenOf } from './children.ts';
 import type { ObjectWriter } from './object-writer.ts';
-import { type Pass, scopeOf, timeOf } from './pass.ts';
+import { type Pass, scopeOf, timeOf } from './run.ts';
 import { targetOf } from './target.ts';
 
 /** The message of the log line that holds the stack trace. */

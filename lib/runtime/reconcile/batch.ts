@@ -14,8 +14,8 @@ import { answerFor, reject, type Unit } from '../batch-response.ts';
 import type { Deadline } from '../deadline.ts';
 import type { Environment } from '../environment.ts';
 import { receiveHeartbeat } from '../heartbeat.ts';
-import type { Pass } from './pass.ts';
 import { reconcileKey } from './reconcile-key.ts';
+import type { Pass } from './run.ts';
 
 /** The message of the one log line that each reconcile writes. */
 export const RECONCILED = 'Reconciled';

@@ -13,8 +13,8 @@ import type { OUTCOMES } from '../metrics.ts';
 import { attempt, Braked } from './attempt.ts';
 import { recordEvent } from './kubernetes-events.ts';
 import { Contended, MAX_REPEATS, ObjectWriter, Superseded } from './object-writer.ts';
-import { type Pass, scopeOf, timeOf } from './pass.ts';
-import { record } from './settle.ts';
+import { record } from './record-outcome.ts';
+import { type Pass, scopeOf, timeOf } from './run.ts';
 
 /** How a pass ended, for its log line and its metric. */
 export interface ReconcileReport {

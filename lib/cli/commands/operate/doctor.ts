@@ -1,8 +1,8 @@
 import { parseDuration } from '../../../api/values/duration.ts';
 import { bounded, counted, oneLine } from '../../../api/values/text.ts';
 import { shellWord } from '../../../core/shell.ts';
+import type { CheckResult } from '../../../doctor/check.ts';
 import { diagnose } from '../../../doctor/diagnose.ts';
-import type { CheckResult } from '../../../doctor/findings.ts';
 import { type DeploymentOptions, openDeployment } from '../../deployment/deployment.ts';
 import { functionsOf } from '../../deployment/functions.ts';
 import { clusterNamed } from '../../deployment/names.ts';

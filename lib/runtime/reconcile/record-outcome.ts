@@ -10,7 +10,7 @@ import { retryAt, statusAfter } from '../../core/status.ts';
 import { requestFor, timerFor } from '../../queue/message.ts';
 import { requireAccepted } from '../../queue/outbox.ts';
 import type { ObjectWriter } from './object-writer.ts';
-import { type Pass, scopeOf, timeOf } from './pass.ts';
+import { type Pass, scopeOf, timeOf } from './run.ts';
 
 export interface Recorded {
   outcome: Outcome;
