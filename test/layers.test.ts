@@ -18,7 +18,7 @@ const MAY_IMPORT = {
   doctor: ['runtime', 'events', ...CLIENTS],
   fleet: ['reconcilers', 'apply', 'kube', ...BASE],
   worker: ['reconcilers', 'kube', ...BASE],
-  runtime: ['doctor', ...CLIENTS],
+  runtime: CLIENTS,
   events: CLIENTS,
   reconcilers: ['apply', 'health', 'api'],
   apply: ['health', 'api'],

@@ -26,7 +26,7 @@ export function troubleOf({ metadata, status }: Instance, outcome: Outcome, now:
 }
 
 /** An alarm holds only while reconciles keep reporting its cause, so a troubled object is checked often enough. */
-export function watchful(outcome: Outcome): Outcome {
+export function withFrequentChecks(outcome: Outcome): Outcome {
   if (outcome.type === 'failed') return outcome;
   const { type, checkEvery, checkAt } = outcome;
   const soonEnough = checkEvery

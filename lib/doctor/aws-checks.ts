@@ -6,7 +6,7 @@ import { adviceOn, isMissingQueue } from '../queue/aws-errors.ts';
 import { FleetPause, type Pause } from '../queue/fleet-pause.ts';
 import { queuePairsOf } from '../queue/names.ts';
 import { broken, type CheckedDeployment, type CheckResult, ok, unknown, type Verdict, warning } from './check.ts';
-import type { Description } from './function/answers.ts';
+import type { FunctionDescription } from './function/questions.ts';
 
 /** More than a busy moment leaves waiting. */
 const BACKLOG = 1000;
@@ -121,7 +121,7 @@ export function whereToLook(part: string, { functions, stack, aws }: CheckedDepl
     : `Read ${part}.log among the stack's logs.`;
 }
 
-export function judgeFunction(found: Description, { settings }: Pick<CheckedDeployment, 'settings'>): Verdict {
+export function judgeFunction(found: FunctionDescription, { settings }: Pick<CheckedDeployment, 'settings'>): Verdict {
   if (found.brakeError) {
     return broken(
       `It reconciles nothing, since it cannot read the brake: ${found.brakeError}`,

@@ -1,7 +1,6 @@
 import type { Settings } from '../core/settings.ts';
 import type { Sqs } from '../queue/sqs.ts';
-import type { ByCluster } from './function/answers.ts';
-import type { Answer, Question, Topic } from './function/questions.ts';
+import type { AnswerTo, ByCluster, Question, Topic } from './function/questions.ts';
 
 /** In the order in which they are checked. A broken one often explains those after it. */
 export const HOPS = [
@@ -31,7 +30,7 @@ export type Verdict = Omit<CheckResult, 'hop' | 'subject'>;
 /** A deployment's functions, by their part: `relay`, `sweep`, `reconcile-work`. */
 export interface FunctionClient {
   nameOf(part: string): string;
-  ask<T extends Topic>(part: string, question: Question<T>): Promise<Answer<T>>;
+  ask<T extends Topic>(part: string, question: Question<T>): Promise<AnswerTo<T>>;
 }
 
 /** The deployment that is being checked. */

@@ -6,8 +6,8 @@ import { eventSourcesOf } from '../events/rules.ts';
 import { isAdmitted } from '../events/webhook/admission.ts';
 import { type ClusterSettings, eventsFix, installCrds, RENAME_KIND, reinstall, updateCrds } from './advice.ts';
 import { broken, type CheckResult, ok, skipped, unknown, type Verdict, warning } from './check.ts';
-import type { ByCluster, Failure } from './function/answers.ts';
 import type { Examination } from './function/examination.ts';
+import type { ByCluster, ClusterFailure } from './function/questions.ts';
 
 /** What each function that could be asked said about one cluster, by its part. */
 export type Reports = Map<string, ByCluster<Examination>[string]>;
@@ -55,7 +55,7 @@ export function judgeCluster(
   ];
 }
 
-function accessFix(cluster: ClusterSettings, cause: Failure['cause'] | undefined): string {
+function accessFix(cluster: ClusterSettings, cause: ClusterFailure['cause'] | undefined): string {
   const { access } = cluster;
   if (cause === 'other')
     return 'Check that its API server is up, and that the functions have a route to it: their VPC, its firewall.';

@@ -4,8 +4,8 @@ import type { ClusterSettings } from './advice.ts';
 import { checkBrake, checkConfig, checkFunction, checkQueues, judgeInvocation } from './aws-checks.ts';
 import { aboutEach, type CheckedDeployment, type CheckResult, HOPS, skipped } from './check.ts';
 import { foreignCrdsIn, judgeCluster, type Reports } from './cluster-checks.ts';
-import type { ByCluster } from './function/answers.ts';
 import type { Examination } from './function/examination.ts';
+import type { ByCluster } from './function/questions.ts';
 import { probe } from './probe.ts';
 
 export interface DiagnosisOptions {

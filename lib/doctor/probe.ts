@@ -18,8 +18,8 @@ import {
   unknown,
   type Verdict,
 } from './check.ts';
-import type { ByCluster } from './function/answers.ts';
-import { probeKey, type Route } from './function/probe.ts';
+import { type ProbeRoute, probeKey } from './function/probe.ts';
+import type { ByCluster } from './function/questions.ts';
 
 export interface ProbeOptions {
   clusters: readonly ClusterSettings[];
@@ -109,7 +109,7 @@ function triggerFix(part: string, patient: CheckedDeployment): string {
   return `${enabled}If the queue has a backlog, try a longer --timeout. ${whereToLook(part, patient)}`;
 }
 
-const PASSED: Record<Route, string> = {
+const PASSED: Record<ProbeRoute, string> = {
   queue: 'queue → function → cluster',
   timer: 'function → timer queue → relay → queue → function',
   event: 'change in the cluster → queue → function → cluster',
@@ -120,7 +120,7 @@ async function send(
   patient: CheckedDeployment,
   reconciler: string,
   clusters: readonly ClusterSettings[],
-  route: Route,
+  route: ProbeRoute,
   timeoutMs: number,
   lost: (cluster: ClusterSettings) => Verdict,
 ): Promise<Map<string, Verdict>> {

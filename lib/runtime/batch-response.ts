@@ -7,34 +7,34 @@ import { requireAccepted } from '../queue/outbox.ts';
 import type { Environment } from './environment.ts';
 
 /** Some records of a batch, and the handling on which their acknowledgement depends. */
-export interface Unit {
+export interface RecordTask {
   records: readonly SQSRecord[];
   done: Promise<unknown>;
 }
 
 /** Dead-letters a record that no number of tries would make usable, with its cause. */
-export function reject(
+export function rejectRecord(
   { outbox, telemetry, now }: Environment,
-  lane: QueuePair,
+  queues: QueuePair,
   record: SQSRecord,
   error: string,
   signal: AbortSignal,
-): Unit {
+): RecordTask {
   telemetry.log().warn('Rejected a message', { messageId: record.messageId, detail: error });
   const since = record.messageAttributes?.since?.stringValue ?? timestamp(now());
   const rejected = { body: record.body, groupId: record.attributes?.MessageGroupId, error, since };
-  return { records: [record], done: requireAccepted(outbox.reject(lane, rejected, signal)) };
+  return { records: [record], done: requireAccepted(outbox.reject(queues, rejected, signal)) };
 }
 
 /** Waits for every unit. A failed record takes the later ones of its FIFO group with it, as SQS requires. */
-export async function answerFor(
+export async function awaitBatchResponse(
   { telemetry }: Environment,
   batch: readonly SQSRecord[],
-  units: readonly Unit[],
+  tasks: readonly RecordTask[],
 ): Promise<SQSBatchResponse> {
   const failed = new Set<SQSRecord>();
   await Promise.all(
-    units.map(({ records, done }) =>
+    tasks.map(({ records, done }) =>
       done.catch((error: unknown) => {
         telemetry
           .log()

@@ -2,7 +2,7 @@ import type { SQSBatchResponse, SQSEvent, SQSRecord } from 'aws-lambda';
 import { decodeMessage, type Timer } from '../queue/message.ts';
 import { timerQueues } from '../queue/names.ts';
 import { type Refusals, requireAccepted } from '../queue/outbox.ts';
-import { answerFor, reject, type Unit } from './batch-response.ts';
+import { awaitBatchResponse, type RecordTask, rejectRecord } from './batch-response.ts';
 import type { Deadline } from './deadline.ts';
 import type { Environment } from './environment.ts';
 
@@ -19,26 +19,27 @@ export function relayBatch(
 ): Promise<SQSBatchResponse> {
   const { settings, outbox, telemetry } = environment;
   const now = environment.now();
-  const units: Unit[] = [];
+  const tasks: RecordTask[] = [];
   const due: Received[] = [];
   const early: Received[] = [];
 
   for (const record of event.Records) {
     const timer = timerIn(record.body, environment);
-    if (typeof timer === 'string') units.push(reject(environment, timerQueues(settings.name), record, timer, signal));
+    if (typeof timer === 'string')
+      tasks.push(rejectRecord(environment, timerQueues(settings.name), record, timer, signal));
     else (Date.parse(timer.dueAt) <= now ? due : early).push({ record, timer });
   }
 
   const pass = (received: Received[], send: (timers: Timer[]) => Promise<Refusals>): void => {
     const sending = send(received.map(({ timer }) => timer));
     for (const [index, { record }] of received.entries()) {
-      units.push({ records: [record], done: requireAccepted(sending.then((refusals) => [refusals[index]])) });
+      tasks.push({ records: [record], done: requireAccepted(sending.then((refusals) => [refusals[index]])) });
     }
   };
   pass(due, (timers) => outbox.release(timers, signal));
   pass(early, (timers) => outbox.delay(timers, now, signal));
   telemetry.measure('TimersReleased', due.length);
-  return answerFor(environment, event.Records, units);
+  return awaitBatchResponse(environment, event.Records, tasks);
 }
 
 /** The timer, or why the message is none. */

@@ -1,6 +1,6 @@
+// A deployed function's answer to each of the questions in `questions.ts`.
 import { findCondition } from '../../api/conditions.ts';
 import { ConfigError, isStatus, messageOf } from '../../api/errors.ts';
-import type { Ref } from '../../api/object.ts';
 import type { Reconciler } from '../../api/reconciler.ts';
 import type { Instance } from '../../api/resource.ts';
 import { PAUSED_ANNOTATION } from '../../core/status.ts';
@@ -11,83 +11,63 @@ import { requestFor } from '../../queue/message.ts';
 import { requireAccepted, SendError } from '../../queue/outbox.ts';
 import { clustersOf } from '../../runtime/clusters.ts';
 import type { Environment } from '../../runtime/environment.ts';
-import { type Examination, examine } from './examination.ts';
-import { launchProbe, type Route, readProbe } from './probe.ts';
-import type { Question } from './questions.ts';
+import { examineCluster } from './examination.ts';
+import { launchProbe, readProbe } from './probe.ts';
+import type { AnswerTo, ByCluster, ClusterFailure, Question, Topic } from './questions.ts';
 
-interface Asked {
+interface AnswerContext {
   environment: Environment;
   /** Undefined in the functions that all reconcilers share. */
   reconciler: Reconciler | undefined;
   signal: AbortSignal;
 }
 
-/** Why there is no answer: the cluster's credentials could not be had, it refused them, SQS refused, or anything else. */
-export interface Failure {
-  error: string;
-  cause: 'credentials' | 'unauthorized' | 'sqs' | 'other';
-}
+/** Requesting more reconciles than this at once would delay objects that have a real change waiting. */
+const MAX_IMMEDIATE_RECONCILES = 500;
 
-export type ByCluster<T> = Record<string, { value: T } | Failure>;
-
-export interface Description {
-  version: string;
-  clusters: string[];
-  reconcilers: string[];
-  /** A reconciler that cannot read the brake reconciles nothing. */
-  brakeError: string | undefined;
-}
-
-export interface Whereabouts {
-  exists: boolean;
-  paused: boolean;
-  deadLettered: boolean;
-}
-
-type Clusters = { clusters: string[] };
-
-/** More than this at once would hold up the objects that do have a change waiting. */
-const ROUSE_LIMIT = 500;
-
-const ANSWERS = {
-  async describe(
-    _: object,
-    { environment: { settings, fleetPause: brake }, reconciler, signal }: Asked,
-  ): Promise<Description> {
+const ANSWERS: { [T in Topic]: (question: Question<T>, context: AnswerContext) => Promise<AnswerTo<T>> } = {
+  async describe(_, { environment: { settings, fleetPause }, reconciler, signal }) {
     return {
       version: VERSION,
       clusters: settings.clusters.map(({ name }) => name),
       reconcilers: settings.reconcilers.map(({ name }) => name),
-      brakeError: reconciler && (await brake.recent(signal).then(() => undefined, messageOf)),
+      brakeError: reconciler && (await fleetPause.recent(signal).then(() => undefined, messageOf)),
     };
   },
 
-  async examine({ clusters }: Clusters, asked: Asked): Promise<ByCluster<Examination>> {
-    const { environment, reconciler, signal } = asked;
-    // Not the instance's own, which remember credentials, discovery and outages.
+  async examine({ clusters }, context) {
+    const { environment, reconciler, signal } = context;
+    // New connections, because the environment's remember credentials, discovery and outages, and
+    // doctor has to report how things are now.
     const fresh = clustersOf(environment.settings);
     try {
-      return await inEach(clusters, fresh, (cluster) => examine(environment, cluster, reconciler, signal));
+      return await inEachCluster(clusters, fresh, (cluster) =>
+        examineCluster(environment, cluster, reconciler, signal),
+      );
     } finally {
       for (const { connection } of fresh.values()) connection.close();
     }
   },
 
-  launchProbe({ clusters, route }: Clusters & { route: Route }, asked: Asked): Promise<ByCluster<string>> {
-    const { environment, signal } = asked;
-    const { name } = reconcilerOf(asked);
-    return inEach(clusters, environment.clusters, (cluster) => launchProbe(environment, cluster, name, route, signal));
+  launchProbe({ clusters, route }, context) {
+    const { environment, signal } = context;
+    const { name } = requireReconciler(context);
+    return inEachCluster(clusters, environment.clusters, (cluster) =>
+      launchProbe(environment, cluster, name, route, signal),
+    );
   },
 
-  readProbe({ clusters, route }: Clusters & { route: Route }, asked: Asked): Promise<ByCluster<string>> {
-    const { name } = reconcilerOf(asked);
-    return inEach(clusters, asked.environment.clusters, (cluster) => readProbe(cluster, name, route, asked.signal));
+  readProbe({ clusters, route }, context) {
+    const { name } = requireReconciler(context);
+    return inEachCluster(clusters, context.environment.clusters, (cluster) =>
+      readProbe(cluster, name, route, context.signal),
+    );
   },
 
-  find({ clusters, object: ref }: Clusters & { object: Ref }, asked: Asked): Promise<ByCluster<Whereabouts>> {
-    const { resource } = reconcilerOf(asked);
-    return inEach(clusters, asked.environment.clusters, async (cluster) => {
-      const object = (await cluster.client({ signal: asked.signal }).get(resource, ref)) as Instance | undefined;
+  find({ clusters, object: ref }, context) {
+    const { resource } = requireReconciler(context);
+    return inEachCluster(clusters, context.environment.clusters, async (cluster) => {
+      const object = (await cluster.client({ signal: context.signal }).get(resource, ref)) as Instance | undefined;
       return {
         exists: object !== undefined,
         paused: object?.metadata.annotations?.[PAUSED_ANNOTATION] === 'true',
@@ -96,18 +76,17 @@ const ANSWERS = {
     });
   },
 
-  /** For the sweep, which may list. Wakes the clusters' objects now, and says of each cluster whether that was all. */
-  rouse({ clusters }: Clusters, { environment, signal }: Asked): Promise<ByCluster<boolean>> {
-    let room = ROUSE_LIMIT;
-    return inEach(clusters, environment.clusters, async (cluster) => {
+  rouse({ clusters }, { environment, signal }) {
+    let remaining = MAX_IMMEDIATE_RECONCILES;
+    return inEachCluster(clusters, environment.clusters, async (cluster) => {
       for (const { name: reconciler, resource } of environment.settings.reconcilers) {
         for await (const { items } of listMetadataPages(cluster.connection, resource, {}, signal)) {
-          const chosen = items.slice(0, room);
-          room -= chosen.length;
-          const wakes = chosen.map(({ metadata: { namespace = '', name } }) =>
+          const chosen = items.slice(0, remaining);
+          remaining -= chosen.length;
+          const requests = chosen.map(({ metadata: { namespace = '', name } }) =>
             requestFor({ reconciler, cluster: cluster.name, namespace, name }, 'manual'),
           );
-          await requireAccepted(environment.outbox.enqueue(wakes, signal));
+          await requireAccepted(environment.outbox.enqueue(requests, signal));
           if (chosen.length < items.length) return false;
         }
       }
@@ -116,19 +95,19 @@ const ANSWERS = {
   },
 };
 
-export type Answers = typeof ANSWERS;
-
-export function answer(question: Question, asked: Asked): Promise<unknown> {
-  if (Object.hasOwn(ANSWERS, question.outrigger)) return ANSWERS[question.outrigger](question as never, asked);
-  throw new ConfigError(`Release ${VERSION} cannot answer "${question.outrigger}". Use the command of that release.`);
+export function answerQuestion<T extends Topic>(question: Question<T>, context: AnswerContext): Promise<AnswerTo<T>> {
+  const topic: T = question.outrigger;
+  if (Object.hasOwn(ANSWERS, topic)) return ANSWERS[topic](question, context);
+  throw new ConfigError(`Release ${VERSION} cannot answer "${topic}". Use the command of that release.`);
 }
 
-function reconcilerOf({ reconciler }: Asked): Reconciler {
+function requireReconciler({ reconciler }: AnswerContext): Reconciler {
   if (!reconciler) throw new ConfigError("Only a reconciler's function can answer this.");
   return reconciler;
 }
 
-async function inEach<T>(
+/** Runs `ask` in all the named clusters at once. An error becomes that cluster's answer. */
+async function inEachCluster<T>(
   names: readonly string[],
   clusters: ReadonlyMap<string, Cluster>,
   ask: (cluster: Cluster) => Promise<T>,
@@ -145,7 +124,7 @@ async function inEach<T>(
   return Object.fromEntries(await Promise.all(entries));
 }
 
-function causeOf(error: unknown): Failure['cause'] {
+function causeOf(error: unknown): ClusterFailure['cause'] {
   if (error instanceof ConfigError) return 'credentials';
   if (error instanceof SendError) return 'sqs';
   return isStatus(error, 401, 403) ? 'unauthorized' : 'other';

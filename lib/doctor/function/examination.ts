@@ -25,7 +25,7 @@ interface Schema {
   'x-kubernetes-group-version-kind'?: { kind: string }[];
 }
 
-export async function examine(
+export async function examineCluster(
   environment: Environment,
   cluster: Cluster,
   reconciler: Reconciler | undefined,

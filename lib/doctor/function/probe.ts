@@ -10,7 +10,7 @@ import { requireAccepted } from '../../queue/outbox.ts';
 import type { Environment } from '../../runtime/environment.ts';
 
 /** Straight to a work queue, by way of the timer queue and the relay, or as a change in the cluster. */
-export type Route = 'queue' | 'timer' | 'event';
+export type ProbeRoute = 'queue' | 'timer' | 'event';
 
 export function probeKey(reconciler: string, cluster: string): Key {
   return { reconciler, cluster, ...PROBE };
@@ -28,7 +28,7 @@ export async function launchProbe(
   { outbox, now }: Environment,
   cluster: Cluster,
   reconciler: string,
-  route: Route,
+  route: ProbeRoute,
   signal: AbortSignal,
 ): Promise<string> {
   const key = probeKey(reconciler, cluster.name);
@@ -64,7 +64,7 @@ export async function stampProbe(
 export async function readProbe(
   cluster: Cluster,
   reconciler: string,
-  route: Route,
+  route: ProbeRoute,
   signal: AbortSignal,
 ): Promise<string> {
   return (await cluster.client({ signal }).get(ConfigMap, PROBE))?.data?.[`${reconciler}.${route}`] ?? '';

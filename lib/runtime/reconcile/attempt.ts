@@ -1,4 +1,5 @@
-// The reconciler's turn: its finalizer, its context, its time limit, and whatever it returns or throws.
+// One call of the reconciler's own code: managing its finalizer, holding it to the deadline, and
+// turning whatever it returns or throws into an `AttemptResult`.
 import { addAbortListener } from 'node:events';
 import { findCondition } from '../../api/conditions.ts';
 import type { Context } from '../../api/context.ts';
@@ -9,162 +10,146 @@ import type { Reconciler } from '../../api/reconciler.ts';
 import type { Instance } from '../../api/resource.ts';
 import { describeIssues } from '../../api/values/text.ts';
 import { REFERENCES_ANNOTATION, referencesOf } from '../../core/references.ts';
-import { fleetOf } from '../../core/settings.ts';
-import { retryAt, withFields } from '../../core/status.ts';
+import { retryAt } from '../../core/status.ts';
 import { FINALIZED } from '../../core/trouble.ts';
-import { childrenOf } from './children.ts';
+import { contextOf } from './context.ts';
+import type { Interruption, WriteGate } from './interruption.ts';
 import type { ObjectWriter } from './object-writer.ts';
-import { type Pass, scopeOf, timeOf } from './run.ts';
-import { targetOf } from './target.ts';
+import type { ReconcileRun } from './run.ts';
 
-/** The message of the log line that holds the stack trace. */
+/** The message of the log line that holds the stack trace of an unexpected error. */
 export const THREW = 'The reconciler threw';
 
 const RESUMING = 'Resuming';
+const OUT_OF_TIME = 'OutOfTime';
 
-/** The brake is on for a cluster that the reconcile needs. */
-export class Braked extends Error {
-  override readonly name = 'Braked';
+export type AttemptResult =
+  /** The reconciler has an outcome, which is yet to be recorded in status. */
+  | { type: 'completed'; outcome: Outcome }
+  /** The last finalizer has been removed, so the object is gone and there is no status to write. */
+  | { type: 'finalized' }
+  | Interruption;
 
-  constructor(cluster: string) {
-    super(`Changes to cluster ${cluster} are paused.`);
+/**
+ * Calls `reconcile`, or `finalize` if the object is being deleted. Never rejects.
+ *
+ * After an interruption it still waits for the reconciler to unwind, up to the deadline. Otherwise
+ * Lambda could freeze the process inside a `finally` block, or the next attempt at the same object
+ * could start beside this one.
+ */
+export async function attempt(run: ReconcileRun, writer: ObjectWriter, gate: WriteGate): Promise<AttemptResult> {
+  const signal = run.deadline.work;
+  const deleting = Boolean(writer.object.metadata.deletionTimestamp);
+  let savedProgress = false;
+  const context = contextOf(run, writer, gate, () => {
+    savedProgress = true;
+  });
+  const running = deleting
+    ? finalize(run.reconciler, writer, context)
+    : reconcile(run.reconciler, writer, context, gate);
+  const [settled] = await Promise.allSettled([untilAborted(running, signal)]);
+
+  if (gate.interruption) return gate.interruption;
+  let result: AttemptResult;
+  if (settled.status === 'fulfilled') result = settled.value;
+  else if (signal.aborted) result = completed(outcomeAtDeadline(writer.object, savedProgress));
+  else {
+    if (!isExpected(settled.reason)) run.log.error(THREW, { error: settled.reason });
+    result = completed(outcomeOfError(settled.reason));
   }
+
+  // An object that has failed for good waits for an edit to fix it. One that is being deleted cannot
+  // count on that, so its failures are always retried.
+  if (deleting && result.type === 'completed' && result.outcome.type === 'failedForGood') {
+    return completed({ ...result.outcome, type: 'failed' });
+  }
+  return result;
 }
 
-/** What a reconciler has done or met, whatever it makes of it. */
-interface Progress {
-  saved: boolean;
-  braked?: Braked;
+async function reconcile(
+  reconciler: Reconciler,
+  writer: ObjectWriter,
+  context: Context,
+  gate: WriteGate,
+): Promise<AttemptResult> {
+  const object = instanceOf(writer.object, reconciler);
+  if (reconciler.watches.some((watch) => 'reference' in watch)) {
+    await writer.setAnnotation(context.kube, REFERENCES_ANNOTATION, referencesOf(object, reconciler.watches));
+  }
+  if (reconciler.finalize) await writer.setFinalizer(context.kube, finalizerOf(reconciler), true);
+  // If the finalizer could not be added, the reconciler must not create anything that needs it.
+  return gate.interruption ?? completed(requireOutcome(await reconciler.reconcile(object, context)));
+}
+
+async function finalize(reconciler: Reconciler, writer: ObjectWriter, context: Context): Promise<AttemptResult> {
+  const finalizer = finalizerOf(reconciler);
+  if (reconciler.finalize && writer.object.metadata.finalizers?.includes(finalizer)) {
+    const returned = await reconciler.finalize(instanceOf(writer.object, reconciler), context);
+    if (returned !== undefined && requireOutcome(returned).type !== 'ready') return completed(returned);
+  }
+  // After an interruption this write is refused like any other, so the finalizer stays.
+  await writer.setFinalizer(context.kube, finalizer, false);
+  if (!writer.object.metadata.finalizers?.length) return { type: 'finalized' };
+  return completed(waiting('Cleaned up. Other finalizers remain.', { reason: FINALIZED, checkEvery: '1h' }));
+}
+
+function completed(outcome: Outcome): AttemptResult {
+  return { type: 'completed', outcome };
+}
+
+function finalizerOf({ resource, name }: Reconciler): string {
+  return `${groupOf(resource)}/${name}`;
 }
 
 /**
- * Resolves to the outcome to record, or to `finalized` once the object is let go.
- * Throws only `Superseded`, `Contended` and `Braked`.
+ * Settles as `work` does, or rejects when `signal` aborts. A reconciler that ignores the signal may
+ * keep running, but its calls to clusters share the signal and fail from then on.
  */
-export async function attempt(pass: Pass, subject: ObjectWriter): Promise<Outcome | 'finalized'> {
-  const signal = pass.deadline.work;
-  const deleting = Boolean(subject.object.metadata.deletionTimestamp);
-  const progress: Progress = { saved: false };
-  const stopped = Promise.withResolvers<never>();
-  const listener = addAbortListener(signal, () => stopped.reject(signal.reason));
-  let outcome: Outcome | 'finalized';
-  try {
-    // The race ends a reconciler that ignores the signal. Its calls to clusters fail from then on.
-    outcome = await Promise.race([
-      stopped.promise,
-      (deleting ? finalize : reconcile)(subject, pass, contextOf(pass, subject, progress), progress),
-    ]);
-  } catch (error) {
-    subject.throwIfOvertaken();
-    if (progress.braked) throw progress.braked;
-    if (signal.aborted) return outOfTime(subject.object, progress.saved);
-    const expected = [ApiError, UnreachableError, PermanentError].some((type) => error instanceof type);
-    if (!expected) pass.log.error(THREW, { error });
-    outcome = outcomeOfError(error);
-  } finally {
-    listener[Symbol.dispose]();
-  }
-  subject.throwIfOvertaken();
-  if (progress.braked) throw progress.braked;
-  // Nothing would ever wake an object that is failed for good and can no longer be edited into shape.
-  return deleting && outcome !== 'finalized' && outcome.type === 'failedForGood'
-    ? { ...outcome, type: 'failed' }
-    : outcome;
+async function untilAborted<T>(work: Promise<T>, signal: AbortSignal): Promise<T> {
+  const aborted = Promise.withResolvers<never>();
+  using _listener = addAbortListener(signal, () => aborted.reject(signal.reason));
+  return await Promise.race([aborted.promise, work]);
 }
 
-async function reconcile(subject: ObjectWriter, { reconciler }: Pass, context: Context): Promise<Outcome> {
-  const object = instanceOf(subject.object, reconciler);
-  if (reconciler.watches.some((watch) => 'reference' in watch)) {
-    await subject.setAnnotation(context.kube, REFERENCES_ANNOTATION, referencesOf(object, reconciler.watches));
-  }
-  if (reconciler.finalize) await subject.setFinalizer(context.kube, finalizerOf(reconciler), true);
-  return asOutcome(await reconciler.reconcile(object, context));
+/** These errors explain themselves in status, so their stack trace is not worth a log line. */
+function isExpected(error: unknown): boolean {
+  return [ApiError, UnreachableError, PermanentError].some((type) => error instanceof type);
 }
 
-async function finalize(
-  subject: ObjectWriter,
-  { reconciler }: Pass,
-  context: Context,
-  progress: Progress,
-): Promise<Outcome | 'finalized'> {
-  const finalizer = finalizerOf(reconciler);
-  if (reconciler.finalize && subject.object.metadata.finalizers?.includes(finalizer)) {
-    const result = await reconciler.finalize(instanceOf(subject.object, reconciler), context);
-    if (progress.braked) throw progress.braked;
-    if (result !== undefined && asOutcome(result).type !== 'ready') return result;
-  }
-  await subject.setFinalizer(context.kube, finalizer, false);
-  if (!subject.object.metadata.finalizers?.length) return 'finalized';
-  return waiting('Cleaned up. Other finalizers remain.', { reason: FINALIZED, checkEvery: '1h' });
-}
-
-/** A copy, so that a reconciler that edits its argument cannot hide a change from the comparison of status. */
+/**
+ * The object as the reconciler sees it, with its spec parsed. It is a copy: if a reconciler could
+ * edit the stored object, the edit would look like an unchanged status and never be written.
+ */
 function instanceOf(object: Instance, { resource }: Reconciler): Instance {
   const copy = structuredClone(object);
   const parsed = resource.spec.safeParse(copy.spec ?? {});
   if (parsed.success) return { ...copy, spec: parsed.data };
-  // The API server has accepted it, and a check that only zod makes must not keep an object from being deleted.
+  // The API server accepted this spec. A check that only zod makes must not block the deletion.
   if (copy.metadata.deletionTimestamp) return copy;
   throw new PermanentError('InvalidSpec', describeIssues(parsed.error.issues, 'spec'));
 }
 
-function asOutcome(value: unknown): Outcome {
-  if (isOutcome(value)) return value;
+function requireOutcome(value: unknown): Outcome {
+  const { type = '', reason, message } = (value ?? {}) as Partial<Outcome>;
+  const known = ['ready', 'waiting', 'failed', 'failedForGood'].includes(type);
+  if (known && typeof reason === 'string' && typeof message === 'string') return value as Outcome;
   throw new ConfigError('The reconciler returned no outcome. Return ready(), waiting(), failed() or failedForGood().');
 }
 
-/** Stopping for the deadline is free once, and for as long as each pass saves progress. A plain hang is a failure. */
-function outOfTime({ status, metadata: { generation } }: Instance, saved: boolean): Outcome {
+/**
+ * The outcome of an attempt that ran into the deadline. It resumes without spending an attempt if
+ * it saved progress, or if this is the first sign of trouble at this generation. Otherwise it
+ * counts as a failure, so that a reconciler that always hangs is dead-lettered in the end.
+ */
+function outcomeAtDeadline({ status, metadata: { generation } }: Instance, savedProgress: boolean): Outcome {
   const ready = findCondition(status?.conditions, 'Ready');
-  const again = ready?.observedGeneration === generation && [RESUMING, 'OutOfTime'].includes(ready.reason);
-  if (saved || !(again || retryAt(status, generation))) {
+  const ranOutBefore = ready?.observedGeneration === generation && [RESUMING, OUT_OF_TIME].includes(ready.reason);
+  const isFailing = Boolean(retryAt(status, generation));
+  if (savedProgress || (!ranOutBefore && !isFailing)) {
     return waiting("Stopped before the function's deadline, and will resume.", { reason: RESUMING, checkEvery: '1s' });
   }
   const message =
     "The reconcile ran into the function's deadline without saving any progress. " +
     'Look for a call that hangs, or split the work and record each part with saveStatus.';
-  return failed(message, { reason: 'OutOfTime' });
-}
-
-function contextOf(pass: Pass, subject: ObjectWriter, progress: Progress): Context {
-  const { environment, reconciler, cluster, key, log, events, deadline } = pass;
-  const { status, metadata } = subject.object;
-  const scope = scopeOf(pass, deadline.work);
-  const kube = cluster.client(scope);
-  return {
-    key,
-    kube,
-    log,
-    signal: deadline.work,
-    fleet: fleetOf(environment.settings),
-    healthRules: environment.settings.health ?? [],
-    now: () => timeOf(pass),
-    remainingMs: deadline.remainingMs,
-    attempt: (retryAt(status, metadata.generation)?.attempts ?? 0) + 1,
-    children: childrenOf(subject.object, key, reconciler.owns, kube),
-    event: (event) => void events.push(event),
-    alert: (reason, message) => void pass.alerts.push({ reason, message }),
-    measure: (name, value) => environment.telemetry.count(name, value, reconciler.name),
-    target(choice) {
-      if (!reconciler.impersonates)
-        throw new ConfigError(`Reconciler "${reconciler.name}" needs impersonates: true to use target().`);
-      const target = targetOf(environment, key, choice, scope);
-      if (!pass.isPaused(target.cluster)) return target;
-      progress.braked = new Braked(target.cluster);
-      throw progress.braked;
-    },
-    async saveStatus(fields) {
-      if (await subject.writeStatus(kube, (current) => withFields(current, fields))) progress.saved = true;
-    },
-  };
-}
-
-function isOutcome(value: unknown): value is Outcome {
-  const { type = '', reason, message } = (value ?? {}) as Partial<Outcome>;
-  const known = ['ready', 'waiting', 'failed', 'failedForGood'].includes(type);
-  return known && typeof reason === 'string' && typeof message === 'string';
-}
-
-function finalizerOf({ resource, name }: Reconciler): string {
-  return `${groupOf(resource)}/${name}`;
+  return failed(message, { reason: OUT_OF_TIME });
 }

@@ -1,3 +1,10 @@
+// This folder takes a reconcile request from a work queue to a status write.
+//
+// `batch` groups a batch's messages by object. For each object, `reconcile-key` reads it live and
+// has `attempt` call the reconciler, with the `context` that offers `children` and `target`. Then
+// `record-outcome` sends the timer or dead letter that the outcome needs, and writes status through
+// `object-writer`. The fleet pause or a concurrent edit cuts this short with an `interruption`.
+// `run` is the state that these steps share.
 import type { SQSBatchResponse, SQSEvent, SQSRecord } from 'aws-lambda';
 import { MESSAGE_LIMIT } from '../../api/conditions.ts';
 import { messageOf } from '../../api/errors.ts';
@@ -5,83 +12,115 @@ import { type Key, keyText } from '../../api/key.ts';
 import type { Reconciler } from '../../api/reconciler.ts';
 import { bounded } from '../../api/values/text.ts';
 import { pickKey } from '../../core/key.ts';
-import { isProbe, stampProbe } from '../../doctor/function/probe.ts';
 import type { Cluster } from '../../kube/cluster.ts';
 import { isPaused } from '../../queue/fleet-pause.ts';
 import { decodeMessage, type ReconcileRequest } from '../../queue/message.ts';
 import { workQueues } from '../../queue/names.ts';
-import { answerFor, reject, type Unit } from '../batch-response.ts';
+import { awaitBatchResponse, type RecordTask, rejectRecord } from '../batch-response.ts';
 import type { Deadline } from '../deadline.ts';
 import type { Environment } from '../environment.ts';
 import { receiveHeartbeat } from '../heartbeat.ts';
 import { reconcileKey } from './reconcile-key.ts';
-import type { Pass } from './run.ts';
+import type { ReconcileRun } from './run.ts';
 
 /** The message of the one log line that each reconcile writes. */
 export const RECONCILED = 'Reconciled';
 
-/** Handles a batch from a work queue. Each object is reconciled once, however many records name it, and side by side. */
+/** A reconcile with one of these outcomes is logged as a warning. */
+const FAILURE_OUTCOMES = ['failed', 'failedForGood', 'deadLettered', 'unrecorded'];
+
+/** Handles the requests that travel through a work queue but name no object to reconcile. */
+export interface RequestInterceptor {
+  matches(request: ReconcileRequest): boolean;
+  /** The request is acknowledged when this resolves. It is called even during a fleet pause. */
+  handle(environment: Environment, cluster: Cluster, request: ReconcileRequest, signal: AbortSignal): Promise<void>;
+}
+
+/** The records of a batch that name one object. `requests[n]` is the message in `records[n]`. */
+interface ObjectRecords {
+  key: Key;
+  cluster: Cluster;
+  requests: ReconcileRequest[];
+  records: SQSRecord[];
+}
+
+/**
+ * Handles a batch from a work queue. Each object is reconciled once, however many records name it,
+ * and different objects are reconciled concurrently.
+ */
 export async function reconcileBatch(
   environment: Environment,
   reconciler: Reconciler,
   event: SQSEvent,
   deadline: Deadline,
+  interceptor?: RequestInterceptor,
 ): Promise<SQSBatchResponse> {
   const { settings, clusters, telemetry } = environment;
-  const braked = await brakeOf(environment, deadline);
-  const units: Unit[] = [];
-  const groups = new Map<string, { key: Key; cluster: Cluster; wakes: ReconcileRequest[]; records: SQSRecord[] }>();
+  const isClusterPaused = await readFleetPause(environment, deadline);
+  const tasks: RecordTask[] = [];
+  const objects = new Map<string, ObjectRecords>();
 
   for (const record of event.Records) {
-    const setAside = (error: string): void => {
-      units.push(reject(environment, workQueues(settings.name, reconciler.name), record, error, deadline.send));
+    const track = (done: Promise<void>): void => void tasks.push({ records: [record], done });
+    const reject = (error: string): void => {
+      tasks.push(rejectRecord(environment, workQueues(settings.name, reconciler.name), record, error, deadline.send));
     };
     const message = decodeMessage(record.body);
     if (message.type === 'unreadable') {
-      setAside(message.error);
+      reject(message.error);
       continue;
     }
     const cluster = clusters.get(message.cluster);
     if (message.type === 'heartbeat') {
-      if (cluster)
-        units.push({ records: [record], done: receiveHeartbeat(environment, cluster, message, deadline.record) });
+      if (cluster) track(receiveHeartbeat(environment, cluster, message, deadline.record));
     } else if (message.reconciler !== reconciler.name) {
-      setAside(
-        `A message for the reconciler "${message.reconciler}" came to the queue of "${reconciler.name}". Correct its sender.`,
+      reject(
+        `A message for the reconciler "${message.reconciler}" came to the queue of "${reconciler.name}". ` +
+          'Correct its sender.',
       );
-    } else if (cluster && isProbe(message)) {
-      units.push({ records: [record], done: stampProbe(environment, cluster, message, deadline.record) });
+    } else if (cluster && interceptor?.matches(message)) {
+      track(interceptor.handle(environment, cluster, message, deadline.record));
     } else if (cluster) {
-      const group = groups.get(keyText(message)) ?? { key: pickKey(message), cluster, wakes: [], records: [] };
-      groups.set(keyText(message), group);
-      group.wakes.push(message);
-      group.records.push(record);
+      const object = objects.get(keyText(message)) ?? { key: pickKey(message), cluster, requests: [], records: [] };
+      objects.set(keyText(message), object);
+      object.requests.push(message);
+      object.records.push(record);
     } else if (message.dueAt || message.failure) {
-      // Our own timers and letters name only clusters that we once had.
+      // Timers and dead letters come from our own functions, so this cluster was once part of the
+      // deployment and has been removed since.
       telemetry.log(pickKey(message)).warn('Dropped a wake for a cluster that has been retired');
     } else {
-      setAside(`This deployment has no cluster "${message.cluster}". Add it and redrive, or correct its forwarder.`);
+      reject(`This deployment has no cluster "${message.cluster}". Add it and redrive, or correct its forwarder.`);
     }
   }
 
-  for (const { key, cluster, wakes, records } of groups.values()) {
-    const fresh = {
+  for (const { key, cluster, requests, records } of objects.values()) {
+    const run: ReconcileRun = {
+      environment,
+      reconciler,
+      cluster,
+      key,
+      requests,
+      deadline,
+      isPaused: isClusterPaused,
       log: telemetry.log(key),
       events: [],
       alerts: [],
-      warnings: new Set<string>(),
-      tally: { requests: 0, unreachable: new Set<string>() },
+      warnings: new Set(),
+      tally: { requests: 0, unreachable: new Set() },
     };
-    const pass = { environment, reconciler, cluster, key, wakes, deadline, isPaused: braked, ...fresh };
-    units.push({ records, done: reconcileAndReport(pass, records) });
+    tasks.push({ records, done: reconcileAndReport(run, records) });
   }
-  return answerFor(environment, event.Records, units);
+  return awaitBatchResponse(environment, event.Records, tasks);
 }
 
-/** A brake that cannot be read counts as on. */
-async function brakeOf({ fleetPause: brake, telemetry }: Environment, deadline: Deadline): Promise<Pass['isPaused']> {
+/** If the fleet pause cannot be read, every cluster counts as paused: somebody may be relying on it. */
+async function readFleetPause(
+  { fleetPause, telemetry }: Environment,
+  deadline: Deadline,
+): Promise<ReconcileRun['isPaused']> {
   try {
-    const pauses = await brake.recent(deadline.work);
+    const pauses = await fleetPause.recent(deadline.work);
     return (cluster) => isPaused(pauses, cluster);
   } catch (error) {
     telemetry.log().error('Nothing is reconciled, since the brake cannot be read', { detail: messageOf(error) });
@@ -89,16 +128,18 @@ async function brakeOf({ fleetPause: brake, telemetry }: Environment, deadline: 
   }
 }
 
-async function reconcileAndReport(pass: Pass, records: readonly SQSRecord[]): Promise<void> {
-  const { environment, key, wakes, alerts, tally, log } = pass;
+/** Reconciles one object, then writes its log line and its metrics. */
+async function reconcileAndReport(run: ReconcileRun, records: readonly SQSRecord[]): Promise<void> {
+  const { environment, key, requests, alerts, tally, log } = run;
   const { telemetry } = environment;
   const { reconciler } = key;
   const startedAt = performance.now();
-  const report = await reconcileKey(pass);
+  const report = await reconcileKey(run);
   const ms = Math.round(performance.now() - startedAt);
-  const troubled = report.trouble || ['failed', 'failedForGood', 'deadLettered', 'unrecorded'].includes(report.outcome);
-  const causes = [...new Set(wakes.map(({ cause }) => cause))];
-  log[troubled ? 'warn' : 'info'](RECONCILED, { ...report, causes, ms, requests: tally.requests });
+
+  const level = report.trouble || FAILURE_OUTCOMES.includes(report.outcome) ? 'warn' : 'info';
+  const causes = [...new Set(requests.map(({ cause }) => cause))];
+  log[level](RECONCILED, { ...report, causes, ms, requests: tally.requests });
   for (const { reason, message } of alerts) log.warn('Alert', { reason, detail: bounded(message, MESSAGE_LIMIT) });
 
   telemetry.measure('Reconciles', 1, { reconciler, outcome: report.outcome });
@@ -107,7 +148,10 @@ async function reconcileAndReport(pass: Pass, records: readonly SQSRecord[]): Pr
   if (report.trouble) telemetry.measure(report.trouble, 1, { reconciler });
   if (alerts.length > 0) telemetry.measure('Alerts', alerts.length, { reconciler });
   for (const cluster of tally.unreachable) telemetry.measure('Unreachable', 1, { cluster });
-  const change = records.find((_, index) => ['change', 'child'].includes(wakes[index]?.cause ?? ''));
-  const delay = environment.now() - Number(change?.attributes?.SentTimestamp);
+
+  // The delay is measured only for a change, and only if its outcome reached status, which is when
+  // the report has a reason.
+  const firstChange = records.find((_, index) => ['change', 'child'].includes(requests[index]?.cause ?? ''));
+  const delay = environment.now() - Number(firstChange?.attributes?.SentTimestamp);
   if (report.reason && !Number.isNaN(delay)) telemetry.measure('ChangeDelay', Math.max(delay, 0), { reconciler });
 }

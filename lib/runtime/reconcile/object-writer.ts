@@ -5,118 +5,109 @@ import type { Reconciler } from '../../api/reconciler.ts';
 import type { Instance, Resource } from '../../api/resource.ts';
 import type { RuntimeStatus } from '../../api/runtime-status.ts';
 import { fromJson, toJson } from '../../api/values/json.ts';
+import type { Interruption, WriteGate } from './interruption.ts';
 
-/** The object was edited, replaced or deleted under us. That change has a wake of its own. */
-export class Superseded extends Error {
-  override readonly name = 'Superseded';
-}
+/** How often a write, or a whole reconcile, is repeated after it has lost a race with another writer. */
+export const MAX_CONFLICT_RETRIES = 3;
 
-/** Another has written the status that we share, so what the reconciler decided from it no longer stands. */
-export class Contended extends Error {
-  override readonly name = 'Contended';
-}
-
-export const MAX_REPEATS = 3;
-
-/** A field that the CRD lacks is dropped with a warning. It must not keep the rest of status from being stored. */
+/** A field that the CRD lacks is dropped with a warning, so that the rest of status is still stored. */
 const LENIENT = { fieldValidation: 'Warn' } as const;
 
+/** With `unchanged` or an interruption, nothing was written. */
+export type ObjectWriteResult = { type: 'written' } | { type: 'unchanged' } | Interruption;
+
+/** The JSON patch operation that an object needs, or undefined if it is already as wanted. */
+type OperationFor = (object: Instance) => object | undefined;
+
 /**
- * The object being reconciled. Every write is guarded by `resourceVersion`, which is the only guard that `/status`
- * honours, and lands on the same uid and generation that were reconciled or not at all.
+ * Writes the status and metadata of the object that is being reconciled.
+ *
+ * Guarantees that a write lands on the uid and generation that were reconciled, or not at all. Each
+ * write is conditional on `resourceVersion`, the only precondition that `/status` honours. If a
+ * conflict shows that the object has moved on, the writer closes the attempt's gate.
  */
 export class ObjectWriter {
   readonly #resource: Resource;
   readonly #sharesStatus: boolean;
   readonly #exactIntegers: boolean;
+  readonly #gate: WriteGate;
   #object: Instance;
-  #overtaken: Superseded | Contended | undefined;
   #lastWrite: Promise<unknown> = Promise.resolve();
 
-  constructor({ resource, sharesStatus, exactIntegers = false }: Reconciler, object: Instance) {
+  constructor({ resource, sharesStatus, exactIntegers = false }: Reconciler, object: Instance, gate: WriteGate) {
     this.#resource = resource;
     this.#sharesStatus = sharesStatus;
     this.#exactIntegers = exactIntegers;
     this.#object = object;
+    this.#gate = gate;
   }
 
-  /** As last read or written. */
+  /** The object as it was last read or written. */
   get object(): Instance {
     return this.#object;
   }
 
-  /** Throws what a write has found out. A reconciler may have caught the error that said it. */
-  throwIfOvertaken(): void {
-    if (this.#overtaken) throw this.#overtaken;
-  }
-
-  /** Resolves to false, with nothing written, if status is already so. */
-  writeStatus(kube: Kube, change: (status: RuntimeStatus | undefined) => RuntimeStatus): Promise<boolean> {
-    return this.#write(kube, 'status', ({ status }) => {
-      // As it would be read back, so that an unchanged status compares equal. Without exact integers a `bigint` throws
-      // here, since the next pass would read it rounded and write that back.
+  /** `change` is called again with the fresh status after each conflict. */
+  writeStatus(kube: Kube, change: (status: RuntimeStatus | undefined) => RuntimeStatus): Promise<ObjectWriteResult> {
+    return this.#enqueue(kube, 'status', ({ status }) => {
+      // A round trip through JSON gives the status as it would be read back, so that an unchanged
+      // one compares equal. Without `exactIntegers` a `bigint` throws here, on purpose: the next
+      // reconcile would read it rounded, and write the rounded value back.
       const wanted = change(status);
       const value = this.#exactIntegers ? fromJson(toJson(wanted)) : JSON.parse(JSON.stringify(wanted));
       return isDeepStrictEqual(value, status) ? undefined : { op: 'add', path: '/status', value };
     });
   }
 
-  async setFinalizer(kube: Kube, finalizer: string, present: boolean): Promise<void> {
-    await this.#write(kube, undefined, ({ metadata: { finalizers = [] } }) => {
+  setFinalizer(kube: Kube, finalizer: string, present: boolean): Promise<ObjectWriteResult> {
+    return this.#enqueue(kube, undefined, ({ metadata: { finalizers = [] } }) => {
       if (finalizers.includes(finalizer) === present) return undefined;
       const value = present ? [...finalizers, finalizer] : finalizers.filter((each) => each !== finalizer);
       return { op: 'add', path: '/metadata/finalizers', value };
     });
   }
 
-  /** `undefined` removes it. */
-  async setAnnotation(kube: Kube, name: string, text: string | undefined): Promise<void> {
-    await this.#write(kube, undefined, ({ metadata: { annotations } }) =>
-      annotations?.[name] === text
-        ? undefined
-        : { op: 'add', path: '/metadata/annotations', value: { ...annotations, [name]: text } },
-    );
+  /** A `text` of undefined removes the annotation. */
+  setAnnotation(kube: Kube, name: string, text: string | undefined): Promise<ObjectWriteResult> {
+    return this.#enqueue(kube, undefined, ({ metadata: { annotations } }) => {
+      if (annotations?.[name] === text) return undefined;
+      return { op: 'add', path: '/metadata/annotations', value: { ...annotations, [name]: text } };
+    });
   }
 
-  #write(
-    kube: Kube,
-    subresource: string | undefined,
-    operationFor: (object: Instance) => object | undefined,
-  ): Promise<boolean> {
-    const write = async (): Promise<boolean> => {
-      for (let repeats = 0; ; repeats++) {
-        this.throwIfOvertaken();
-        const operation = operationFor(this.#object);
-        if (!operation) return false;
-        const { metadata } = this.#object;
-        const guard = { op: 'replace', path: '/metadata/resourceVersion', value: metadata.resourceVersion };
-        try {
-          this.#object = (await kube.patch(
-            this.#resource,
-            metadata,
-            [guard, operation],
-            subresource,
-            LENIENT,
-          )) as Instance;
-          return true;
-        } catch (error) {
-          if (!isStatus(error, 404, 409)) throw error;
-          // A conflict need not come with a wake: a finalizer or another's status write wakes nobody.
-          const fresh = await kube.get(this.#resource, metadata);
-          if (fresh?.metadata.uid !== metadata.uid || fresh.metadata.generation !== metadata.generation) {
-            this.#overtaken = new Superseded();
-          } else if (this.#sharesStatus && !isDeepStrictEqual(fresh.status, this.#object.status)) {
-            this.#overtaken = new Contended('Others kept writing the status.');
-          }
-          this.throwIfOvertaken();
-          if (repeats === MAX_REPEATS) throw error;
-          this.#object = fresh as Instance;
-        }
-      }
-    };
-    // One at a time, or a reconciler's parallel saves would conflict with each other.
+  /** Writes run one at a time, or a reconciler's parallel saves would conflict with each other. */
+  #enqueue(kube: Kube, subresource: string | undefined, operationFor: OperationFor): Promise<ObjectWriteResult> {
+    const write = (): Promise<ObjectWriteResult> => this.#write(kube, subresource, operationFor);
     const result = this.#lastWrite.then(write, write);
     this.#lastWrite = result;
     return result;
+  }
+
+  async #write(kube: Kube, subresource: string | undefined, operationFor: OperationFor): Promise<ObjectWriteResult> {
+    for (let retries = 0; ; retries++) {
+      if (this.#gate.interruption) return this.#gate.interruption;
+      const operation = operationFor(this.#object);
+      if (!operation) return { type: 'unchanged' };
+      const { metadata } = this.#object;
+      const precondition = { op: 'replace', path: '/metadata/resourceVersion', value: metadata.resourceVersion };
+      try {
+        const patch = [precondition, operation];
+        this.#object = (await kube.patch(this.#resource, metadata, patch, subresource, LENIENT)) as Instance;
+        return { type: 'written' };
+      } catch (error) {
+        if (!isStatus(error, 404, 409)) throw error;
+        // We cannot simply give up. A change to finalizers or status causes a conflict but no
+        // reconcile request, so nothing else would bring this object back.
+        const fresh = (await kube.get(this.#resource, metadata)) as Instance | undefined;
+        if (fresh?.metadata.uid !== metadata.uid || fresh.metadata.generation !== metadata.generation) {
+          return this.#gate.close({ type: 'superseded' });
+        }
+        if (this.#sharesStatus && !isDeepStrictEqual(fresh.status, this.#object.status)) {
+          return this.#gate.close({ type: 'contended' });
+        }
+        if (retries === MAX_CONFLICT_RETRIES) throw error;
+        this.#object = fresh;
+      }
+    }
   }
 }

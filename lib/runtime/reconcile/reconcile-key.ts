@@ -1,3 +1,5 @@
+// One object's reconcile from start to end: read it, make an attempt, record the outcome. This is
+// the one place that decides what follows when there is no outcome to record.
 import { MESSAGE_LIMIT } from '../../api/conditions.ts';
 import { isStatus, messageOf } from '../../api/errors.ts';
 import { fieldManagerOf } from '../../api/reconciler.ts';
@@ -5,118 +7,183 @@ import type { Instance } from '../../api/resource.ts';
 import { bounded } from '../../api/values/text.ts';
 import { FALLBACK_PERIOD_MS, nextSlot } from '../../core/schedule.ts';
 import { PAUSED_ANNOTATION, statusWhilePaused } from '../../core/status.ts';
-import { type Trouble, troubleOf, watchful } from '../../core/trouble.ts';
+import { type Trouble, troubleOf, withFrequentChecks } from '../../core/trouble.ts';
 import { isSlowOrStoppedByWebhook } from '../../kube/client/refusals.ts';
 import { timerFor } from '../../queue/message.ts';
 import { requireAccepted, SendError } from '../../queue/outbox.ts';
 import type { OUTCOMES } from '../metrics.ts';
-import { attempt, Braked } from './attempt.ts';
+import { attempt } from './attempt.ts';
+import { describeInterruption, type Interruption, WriteGate } from './interruption.ts';
 import { recordEvent } from './kubernetes-events.ts';
-import { Contended, MAX_REPEATS, ObjectWriter, Superseded } from './object-writer.ts';
-import { record } from './record-outcome.ts';
-import { type Pass, scopeOf, timeOf } from './run.ts';
+import { MAX_CONFLICT_RETRIES, ObjectWriter } from './object-writer.ts';
+import { recordOutcome } from './record-outcome.ts';
+import { currentTime, type ReconcileRun, scopeOf } from './run.ts';
 
-/** How a pass ended, for its log line and its metric. */
+/** How a reconcile ended, for its log line and its metrics. */
 export interface ReconcileReport {
   outcome: (typeof OUTCOMES)[number];
   reason?: string;
   detail?: string;
   trouble?: Trouble;
-  /** Set when this failure counted. */
+  /** The failed attempts so far. Set only when this failure was counted as one of them. */
   attempts?: number;
+  /** When the retry, or the check of a postponed object, is due. */
   nextAt?: string;
 }
 
+type Ending =
+  /** Status is up to date, or there is none to write. */
+  | { type: 'done'; report: ReconcileReport }
+  /** The object could not be read, its status could not be written, or SQS refused a message. */
+  | { type: 'error'; error: unknown }
+  | Interruption;
+
 /**
- * Reconciles one object. When this resolves, its wakes may be acknowledged: the object has settled, or something is on
- * its way that will wake it again. It rejects only with `SendError`, when that could not be arranged.
+ * Reconciles one object. When this resolves, its reconcile requests may be acknowledged: either the
+ * object has settled, or a message is on its way that will have it reconciled again. It rejects
+ * only with `SendError`, when SQS would not take that message.
  */
-export async function reconcileKey(pass: Pass): Promise<ReconcileReport> {
-  const { reconciler, cluster, key, deadline } = pass;
-  for (let repeats = 0; ; repeats++) {
-    let subject: ObjectWriter | undefined;
+export async function reconcileKey(run: ReconcileRun): Promise<ReconcileReport> {
+  for (let retries = 0; ; retries++) {
+    const { ending, object } = await reconcileOnce(run);
+    const seen = object?.metadata.resourceVersion;
     try {
-      if (pass.isPaused(key.cluster)) throw new Braked(key.cluster);
-      const object = await cluster.client(scopeOf(pass, deadline.work)).get(reconciler.resource, key);
-      if (!object) return { outcome: 'gone' };
-      subject = new ObjectWriter(reconciler, object as Instance);
-      return await reconcileSubject(pass, subject);
-    } catch (error) {
-      if (error instanceof SendError) throw error;
-      if (error instanceof Superseded) return { outcome: 'superseded' };
-      // Either they speak of a decision that did not land, or the cluster has just failed to take a write.
-      pass.events.length = 0;
-      pass.alerts.length = 0;
-      if (error instanceof Contended && repeats < MAX_REPEATS) continue;
-      // A pass that the brake stopped has tried no write, and so says nothing of whether one would land.
-      return await postpone(
-        pass,
-        error,
-        error instanceof Braked ? undefined : subject?.object.metadata.resourceVersion,
-      );
+      switch (ending.type) {
+        case 'done':
+          return ending.report;
+        case 'superseded':
+          return { outcome: 'superseded' };
+        case 'fleetPaused':
+          // No `seen`: the pause stopped the status write, so nothing suggests that one would fail.
+          return { outcome: 'braked', detail: describeInterruption(ending), nextAt: await postpone(run, undefined) };
+        case 'contended':
+          if (retries === MAX_CONFLICT_RETRIES) {
+            return { outcome: 'unrecorded', detail: describeInterruption(ending), nextAt: await postpone(run, seen) };
+          }
+          discardEventsAndAlerts(run);
+          continue;
+        case 'error': {
+          if (ending.error instanceof SendError) throw ending.error;
+          const nextAt = await postpone(run, seen);
+          raiseAlarmFor(run, ending.error, object !== undefined);
+          return { outcome: 'unrecorded', detail: messageOf(ending.error), nextAt };
+        }
+      }
     } finally {
-      if (subject) await flushEvents(pass, subject.object);
+      if (object) await flushEvents(run, object);
     }
   }
 }
 
-async function reconcileSubject(pass: Pass, subject: ObjectWriter): Promise<ReconcileReport> {
-  const { annotations, generation } = subject.object.metadata;
-  if (annotations?.[PAUSED_ANNOTATION] === 'true') {
-    const kube = pass.cluster.client(scopeOf(pass, pass.deadline.record));
-    await subject.writeStatus(kube, (status) => statusWhilePaused(status, generation, timeOf(pass)));
-    return { outcome: 'paused' };
+/** Never rejects. `object` is as last read or written, and is missing if it was never read. */
+async function reconcileOnce(run: ReconcileRun): Promise<{ ending: Ending; object?: Instance | undefined }> {
+  const { reconciler, cluster, key, deadline } = run;
+  if (run.isPaused(key.cluster)) return { ending: { type: 'fleetPaused', cluster: key.cluster } };
+  let writer: ObjectWriter | undefined;
+  try {
+    const object = await cluster.client(scopeOf(run, deadline.work)).get(reconciler.resource, key);
+    if (!object) return { ending: done({ outcome: 'gone' }) };
+    const gate = new WriteGate();
+    writer = new ObjectWriter(reconciler, object as Instance, gate);
+    const isAnnotatedPaused = object.metadata.annotations?.[PAUSED_ANNOTATION] === 'true';
+    const ending = await (isAnnotatedPaused ? recordPaused(run, writer) : attemptAndRecord(run, writer, gate));
+    return { ending, object: writer.object };
+  } catch (error) {
+    return { ending: { type: 'error', error }, object: writer?.object };
   }
-  const result = await attempt(pass, subject);
-  if (result === 'finalized') return { outcome: 'finalized' };
+}
 
-  const trouble = troubleOf(subject.object, result, timeOf(pass));
-  // Failing for good sets no timer of its own, and the sweep keeps its alarm up.
-  const watched = pass.alerts.length > 0 || (trouble && trouble !== 'FailedForGood');
-  const { outcome, decision } = await record(pass, subject, watched ? watchful(result) : result);
-  const counted = decision.send === 'retry' || decision.send === 'deadLetter' ? decision.retry : undefined;
-  return {
+function done(report: ReconcileReport): Ending {
+  return { type: 'done', report };
+}
+
+/** Sets the `Paused` condition on an object that its annotation has paused. */
+async function recordPaused(run: ReconcileRun, writer: ObjectWriter): Promise<Ending> {
+  const { generation } = writer.object.metadata;
+  const kube = run.cluster.client(scopeOf(run, run.deadline.record));
+  const result = await writer.writeStatus(kube, (status) => statusWhilePaused(status, generation, currentTime(run)));
+  return result.type === 'written' || result.type === 'unchanged' ? done({ outcome: 'paused' }) : result;
+}
+
+async function attemptAndRecord(run: ReconcileRun, writer: ObjectWriter, gate: WriteGate): Promise<Ending> {
+  const result = await attempt(run, writer, gate);
+  if (result.type === 'finalized') return done({ outcome: 'finalized' });
+  if (result.type !== 'completed') return result;
+
+  const trouble = troubleOf(writer.object, result.outcome, currentTime(run));
+  // An object that has failed for good gets no timer. The sweep's reconciles keep its alarm raised.
+  const needsChecks = run.alerts.length > 0 || (trouble && trouble !== 'FailedForGood');
+  const recorded = await recordOutcome(run, writer, needsChecks ? withFrequentChecks(result.outcome) : result.outcome);
+  if (recorded.type !== 'recorded') return recorded;
+
+  const { outcome, decision } = recorded;
+  const countedRetry = decision.send === 'retry' || decision.send === 'deadLetter' ? decision.retry : undefined;
+  return done({
     outcome: decision.send === 'deadLetter' ? 'deadLettered' : outcome.type,
     reason: outcome.reason,
     detail: bounded(outcome.message, MESSAGE_LIMIT),
     trouble,
-    attempts: counted?.attempts,
-    nextAt: counted?.nextAt,
-  };
+    attempts: countedRetry?.attempts,
+    nextAt: countedRetry?.nextAt,
+  });
 }
 
 /**
- * Nothing could be recorded, so no attempt is spent. Leaving the message to SQS's own retry would hold up fresh edits
- * behind it, and would dead-letter objects that are only waiting for their cluster.
+ * Schedules another reconcile within about 30 s, without spending an attempt, and resolves to when
+ * it is due. `seen` is the object's `resourceVersion`, if a status write was tried and did not land.
+ *
+ * The alternative, leaving the message for SQS to deliver again, would hold up fresh edits behind
+ * it in its FIFO group, and would dead-letter objects that are only waiting for their cluster.
  */
-async function postpone(pass: Pass, error: unknown, seen: string | undefined): Promise<ReconcileReport> {
-  const { environment, key, wakes, deadline } = pass;
+async function postpone(run: ReconcileRun, seen: string | undefined): Promise<string> {
+  const { environment, key, requests, deadline } = run;
   const { outbox } = environment;
-  const now = timeOf(pass);
+  discardEventsAndAlerts(run);
+  const now = currentTime(run);
   const timer = { ...timerFor(key, 'check', nextSlot(key, FALLBACK_PERIOD_MS, now)), seen };
-  // The timer goes first, since a repeat of it merges and a repeat of a letter does not.
+  // The timer is sent first. If a later send fails, all of this is repeated, and the relay merges
+  // duplicate timers, whereas nothing merges duplicate dead letters.
   await requireAccepted(outbox.delay([timer], now, deadline.send));
-  // A letter that is known never to have been recorded is not put back, or each redrive would add to the pile.
-  const live = wakes.filter((wake) => wake.failure && (seen === undefined || wake.seen !== seen));
-  const letters = new Map(live.map((letter) => [letter.nextAt, letter]));
-  for (const letter of letters.values()) await requireAccepted(outbox.deadLetter(letter, deadline.send));
-  const answered = error instanceof Braked || error instanceof Contended || isStatus(error, 409);
-  // A cluster that gave us the object, and then held a write until our own time ran out, is slow and not silent.
-  const ranOut = seen !== undefined && error === deadline.record.reason && !pass.tally.unreachable.has(key.cluster);
-  if (ranOut || isSlowOrStoppedByWebhook(error)) {
-    // Status cannot tell of this, and no dead letter will, so it needs an alarm of its own.
-    pass.alerts.push({ reason: 'Unrecorded', message: messageOf(error) });
-  } else if (!answered) pass.tally.unreachable.add(key.cluster);
-  return { outcome: error instanceof Braked ? 'braked' : 'unrecorded', detail: messageOf(error), nextAt: timer.dueAt };
+
+  // A redriven dead letter goes back to the dead-letter queue, since its failure is not resolved.
+  // The exception is one that was sent at this same `resourceVersion`: status never recorded it, so
+  // the next recorded failure sends another, and keeping both would add one with each redrive.
+  const redriven = requests.filter((request) => request.failure && (seen === undefined || request.seen !== seen));
+  const distinct = new Map(redriven.map((deadLetter) => [deadLetter.nextAt, deadLetter]));
+  for (const deadLetter of distinct.values()) await requireAccepted(outbox.deadLetter(deadLetter, deadline.send));
+  return timer.dueAt;
 }
 
-async function flushEvents(pass: Pass, object: Instance): Promise<void> {
-  const kube = pass.cluster.client(scopeOf(pass, pass.deadline.record));
+/**
+ * For a reconcile whose outcome was not recorded. Its Events and alerts describe a decision that
+ * did not take effect, and a cluster that has just failed a write is unlikely to take Events.
+ */
+function discardEventsAndAlerts(run: ReconcileRun): void {
+  run.events.length = 0;
+  run.alerts.length = 0;
+}
+
+/** Chooses between the alert for one object and the alarm for a whole cluster that cannot be reached. */
+function raiseAlarmFor({ key, deadline, alerts, tally }: ReconcileRun, error: unknown, wasRead: boolean): void {
+  // A cluster that returned the object, and then held a write until our time ran out, is only slow.
+  const writeRanOutOfTime = wasRead && error === deadline.record.reason && !tally.unreachable.has(key.cluster);
+  if (writeRanOutOfTime || isSlowOrStoppedByWebhook(error)) {
+    // Neither status nor a dead letter will show this problem, so it needs an alert.
+    alerts.push({ reason: 'Unrecorded', message: messageOf(error) });
+  } else if (!isStatus(error, 409)) {
+    tally.unreachable.add(key.cluster);
+  }
+}
+
+/** Records the Kubernetes Events that the run has collected. Never rejects. */
+async function flushEvents(run: ReconcileRun, object: Instance): Promise<void> {
+  const kube = run.cluster.client(scopeOf(run, run.deadline.record));
   try {
-    for (const event of pass.events)
-      await recordEvent(kube, object, event, fieldManagerOf(pass.reconciler), pass.environment.now());
+    for (const event of run.events) {
+      await recordEvent(kube, object, event, fieldManagerOf(run.reconciler), run.environment.now());
+    }
   } catch (error) {
-    // A terminating namespace, for one, takes no Events. Status has the same facts.
-    pass.log.debug('An Event could not be recorded', { detail: messageOf(error) });
+    // This is normal in a terminating namespace, for example, and status holds the same facts.
+    run.log.debug('An Event could not be recorded', { detail: messageOf(error) });
   }
 }

@@ -1,4 +1,5 @@
-// Turns an outcome into a timer or a dead letter, status, and an Event, in that order.
+// Makes an outcome last: sends its timer or dead letter, writes status, and prepares an Event, in
+// that order. `decideRetry` and `statusAfter` in lib/core make the decisions.
 import { findCondition, timestamp } from '../../api/conditions.ts';
 import type { KubeEvent } from '../../api/context.ts';
 import { isStatus, messageOf } from '../../api/errors.ts';
@@ -9,64 +10,69 @@ import { retryPolicyOf } from '../../core/settings.ts';
 import { retryAt, statusAfter } from '../../core/status.ts';
 import { requestFor, timerFor } from '../../queue/message.ts';
 import { requireAccepted } from '../../queue/outbox.ts';
+import type { Interruption } from './interruption.ts';
 import type { ObjectWriter } from './object-writer.ts';
-import { type Pass, scopeOf, timeOf } from './run.ts';
+import { currentTime, type ReconcileRun, scopeOf } from './run.ts';
 
-export interface Recorded {
+export interface RecordedOutcome {
+  type: 'recorded';
+  /** The reconciler's outcome, or a failure in its place if its status could not be stored. */
   outcome: Outcome;
   decision: RetryDecision;
 }
 
-/** Throws `SendError` with nothing written, `Superseded`, or whatever kept status from being written. */
-export async function record(pass: Pass, subject: ObjectWriter, wanted: Outcome): Promise<Recorded> {
-  const { environment, cluster, key, wakes, deadline } = pass;
-  const { status: earlier, metadata } = subject.object;
-  const kube = cluster.client(scopeOf(pass, deadline.record));
-  const now = timeOf(pass);
-  const situation = {
+/**
+ * Rejects with `SendError`, before status is written, if SQS refuses the timer or the dead letter.
+ * Any other rejection is the error that kept status from being written.
+ */
+export async function recordOutcome(
+  run: ReconcileRun,
+  writer: ObjectWriter,
+  wanted: Outcome,
+): Promise<RecordedOutcome | Interruption> {
+  const { environment, cluster, key, requests, deadline } = run;
+  const { status: earlier, metadata } = writer.object;
+  const kube = cluster.client(scopeOf(run, deadline.record));
+  const now = currentTime(run);
+  const inputs = {
     key,
     now,
     jitter: Math.random(),
     retry: retryAt(earlier, metadata.generation),
-    tokens: wakes.flatMap(({ nextAt }) => nextAt ?? []),
-    unwritable: wakes.some(({ seen }) => seen === metadata.resourceVersion),
+    tokens: requests.flatMap(({ nextAt }) => nextAt ?? []),
+    unwritable: requests.some(({ seen }) => seen === metadata.resourceVersion),
   };
   let sent: RetryDecision | undefined;
 
-  const write = async (outcome: Outcome): Promise<Recorded> => {
-    const decision = decideRetry({ ...situation, outcome }, retryPolicyOf(environment.settings));
-    const next = (status: RuntimeStatus | undefined): RuntimeStatus =>
+  const record = async (outcome: Outcome): Promise<RecordedOutcome | Interruption> => {
+    const decision = decideRetry({ ...inputs, outcome }, retryPolicyOf(environment.settings));
+    const nextStatus = (status: RuntimeStatus | undefined): RuntimeStatus =>
       statusAfter(status, metadata.generation, outcome, decision, now);
-    // Send first: if we crash after the status write, the message that carries its token must be on its way.
+    // The message is sent first. In the other order, a crash between the two would leave status
+    // waiting for a retry that nobody has sent. A second call does not send the same retry again.
     if (!sent || sent.retry?.nextAt !== decision.retry?.nextAt) {
-      await send(pass, decision, { status: next(earlier), seen: metadata.resourceVersion, now });
+      await sendFollowUp(run, decision, { status: nextStatus(earlier), seen: metadata.resourceVersion, now });
     }
     sent = decision;
-    await subject.writeStatus(kube, next);
-    const dropped = Object.entries(outcome.status ?? {}).filter(
-      ([name, value]) => value != null && !(name in (subject.object.status ?? {})),
-    );
-    for (const [name] of dropped)
-      pass.log.warn(`status.${name} was not stored. Add it to the resource's status schema.`);
-    pass.events.push(...eventsFor(earlier, metadata.generation, outcome, decision));
-    return { outcome, decision };
+    const result = await writer.writeStatus(kube, nextStatus);
+    if (result.type !== 'written' && result.type !== 'unchanged') return result;
+    warnOfDroppedFields(run, outcome, writer.object.status);
+    run.events.push(...eventsFor(earlier, metadata.generation, outcome, decision));
+    return { type: 'recorded', outcome, decision };
   };
 
   try {
-    return await write(wanted);
+    return await record(wanted);
   } catch (error) {
-    if (!isRefusalOfContent(error)) throw error;
-    // The reconciler's own status is at fault. Without it, the runtime's can still say so.
-    return write(
-      failed(`The status that the reconciler returned cannot be stored: ${messageOf(error)}`, {
-        reason: 'InvalidStatus',
-      }),
-    );
+    if (!isUnstorableStatus(error)) throw error;
+    // The reconciler's own fields are at fault. The runtime's fields alone can still report that.
+    const message = `The status that the reconciler returned cannot be stored: ${messageOf(error)}`;
+    return record(failed(message, { reason: 'InvalidStatus' }));
   }
 }
 
-/** Invalid, too large for the server or for etcd, or not JSON at all. */
-function isRefusalOfContent(error: unknown): boolean {
+/** Whether the status was invalid, was too large for the API server or etcd, or is not JSON. */
+function isUnstorableStatus(error: unknown): boolean {
   return (
     isStatus(error, 400, 413, 422) ||
     (isStatus(error, 500) && /too large|larger than max/.test(error.message)) ||
@@ -74,8 +80,18 @@ function isRefusalOfContent(error: unknown): boolean {
   );
 }
 
-async function send(
-  { environment, key, deadline }: Pass,
+/** The API server drops a field that the CRD does not declare, which would otherwise go unnoticed. */
+function warnOfDroppedFields({ log }: ReconcileRun, outcome: Outcome, stored: RuntimeStatus | undefined): void {
+  for (const [name, value] of Object.entries(outcome.status ?? {})) {
+    if (value != null && !(name in (stored ?? {}))) {
+      log.warn(`status.${name} was not stored. Add it to the resource's status schema.`);
+    }
+  }
+}
+
+/** Sends the timer or the dead letter that the decision calls for, if any. */
+async function sendFollowUp(
+  { environment, key, deadline }: ReconcileRun,
   decision: RetryDecision,
   { status, seen, now }: { status: RuntimeStatus; seen: string; now: number },
 ): Promise<void> {
@@ -84,23 +100,18 @@ async function send(
     await requireAccepted(outbox.delay([timerFor(key, 'check', decision.dueAt)], now, deadline.send));
   } else if (decision.send === 'retry') {
     const { nextAt } = decision.retry;
-    await requireAccepted(
-      outbox.delay([{ ...timerFor(key, 'retry', Date.parse(nextAt)), nextAt, seen }], now, deadline.send),
-    );
+    const timer = { ...timerFor(key, 'retry', Date.parse(nextAt)), nextAt, seen };
+    await requireAccepted(outbox.delay([timer], now, deadline.send));
   } else if (decision.send === 'deadLetter') {
     const { nextAt, attempts, lastError: error } = decision.retry;
     const since = findCondition(status.conditions, 'Stalled')?.lastTransitionTime ?? timestamp(now);
-    await requireAccepted(
-      outbox.deadLetter(
-        { ...requestFor(key, 'redrive'), nextAt, seen, failure: { error, attempts, since } },
-        deadline.send,
-      ),
-    );
+    const deadLetter = { ...requestFor(key, 'redrive'), nextAt, seen, failure: { error, attempts, since } };
+    await requireAccepted(outbox.deadLetter(deadLetter, deadline.send));
     telemetry.measure('DeadLetters', 1, { reconciler: key.reconciler });
   }
 }
 
-/** Only trouble and its end make Events, so that a plain change costs one write. */
+/** Only failures and recoveries produce Events, so that an ordinary change costs a single write. */
 function eventsFor(
   earlier: RuntimeStatus | undefined,
   generation: number,
@@ -113,6 +124,6 @@ function eventsFor(
   const newlyStalled =
     type === 'failedForGood' && !(stalled?.reason === reason && stalled.observedGeneration === generation);
   if (send === 'retry' || newlyStalled) return [{ type: 'Warning', reason, message }];
-  const healed = (type === 'ready' || type === 'waiting') && (earlier?.retry || stalled);
-  return healed ? [{ reason: 'Recovered', message: 'The failure is over.' }] : [];
+  const recovered = (type === 'ready' || type === 'waiting') && (earlier?.retry || stalled);
+  return recovered ? [{ reason: 'Recovered', message: 'The failure is over.' }] : [];
 }

@@ -9,33 +9,38 @@ import type { ReconcileRequest } from '../../queue/message.ts';
 import type { Deadline } from '../deadline.ts';
 import type { Environment } from '../environment.ts';
 
-/** One reconcile of one object: what its steps share. */
-export interface Pass {
+/** The state that the steps of one reconcile of one object share. */
+export interface ReconcileRun {
   environment: Environment;
   reconciler: Reconciler;
+  /** The cluster that the object lives in. */
   cluster: Cluster;
   key: Key;
-  /** Every message of the batch for this key. */
-  wakes: readonly ReconcileRequest[];
+  /** Every message of the batch that names this object. */
+  requests: readonly ReconcileRequest[];
   deadline: Deadline;
   log: Log;
-  /** Whether the brake is on for a cluster. */
+  /** Whether the fleet pause covers a cluster. The answer does not change during a batch. */
   isPaused(cluster: string): boolean;
-  /** To be recorded when the pass ends. */
+  /** The Kubernetes Events to record when the reconcile ends. */
   events: KubeEvent[];
-  /** What the reconciler has asked attention for. */
+  /** The alerts to log and count when the reconcile ends. */
   alerts: { reason: string; message: string }[];
+  /** How many API requests were made, and which clusters did not answer. */
   tally: Tally;
-  /** The API servers' warnings that have been logged. */
+  /** The API servers' warnings so far, so that each is logged only once. */
   warnings: Set<string>;
 }
 
-/** The message of the log line that holds a warning of an API server. */
+/** The message of the log line that holds a warning from an API server. */
 export const SERVER_WARNED = 'The API server warned';
 
-/** For a client that works for this pass, until that signal. */
-export function scopeOf(pass: Pass, signal: AbortSignal): Scope {
-  const { reconciler, tally, warnings, log } = pass;
+/** How far ahead of our clock a timer's due time may be, and still be taken for clock skew. */
+const MAX_SKEW_MS = 60_000;
+
+/** The options for a Kubernetes client that works for this run, until `signal` aborts. */
+export function scopeOf(run: ReconcileRun, signal: AbortSignal): Scope {
+  const { reconciler, tally, warnings, log } = run;
   return {
     signal,
     tally,
@@ -48,11 +53,12 @@ export function scopeOf(pass: Pass, signal: AbortSignal): Scope {
   };
 }
 
-/** The time, but never before a timer that has just fired: our clock may be behind the relay's. */
-export function timeOf({ environment, wakes }: Pass): number {
+/**
+ * The time, but never earlier than a timer that has just fired. Our clock may be behind the relay's,
+ * and a reconciler that asked to be checked at a time must find that the time has come.
+ */
+export function currentTime({ environment, requests }: ReconcileRun): number {
   const now = environment.now();
-  const fired = wakes.map(({ dueAt = '' }) => Date.parse(dueAt)).filter((dueAt) => dueAt < now + MAX_SKEW_MS);
+  const fired = requests.map(({ dueAt = '' }) => Date.parse(dueAt)).filter((dueAt) => dueAt < now + MAX_SKEW_MS);
   return Math.max(now, ...fired);
 }
-
-const MAX_SKEW_MS = 60_000;

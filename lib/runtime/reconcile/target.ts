@@ -1,6 +1,7 @@
 import type { Target } from '../../api/context.ts';
 import { PermanentError } from '../../api/errors.ts';
 import type { Key } from '../../api/key.ts';
+import type { Kube } from '../../api/kube.ts';
 import { DNS_SUBDOMAIN } from '../../api/object.ts';
 import { SYSTEM_NAMESPACE } from '../../core/settings.ts';
 import type { Scope } from '../../kube/client/client.ts';
@@ -18,7 +19,7 @@ export function targetOf(
     cluster: clusterName = key.cluster,
   }: { serviceAccountName: string; cluster?: string | undefined },
   scope: Scope,
-): Target {
+): Target & { asAccount: Required<Kube>; asController: Required<Kube> } {
   const { namespace } = key;
   if (clusterName !== key.cluster && key.cluster !== settings.hub) {
     throw new PermanentError(
