@@ -5,7 +5,7 @@ import {
   type LiveWork,
   objectsOf,
   workStateOf,
-} from '../reconcilers/owned-work/standing.ts';
+} from '../reconcilers/owned-work/status.ts';
 import type { HubObject } from './hub.ts';
 import { type ClusterRow, rowOf } from './rows.ts';
 

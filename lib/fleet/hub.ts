@@ -8,7 +8,7 @@ import { fromKubeconfig, type KubeconfigChoice } from '../kube/auth/credentials.
 import { namespaceOf, selectContext } from '../kube/auth/kubeconfig.ts';
 import { Cluster } from '../kube/cluster.ts';
 import { Component } from '../reconcilers/component/resource.ts';
-import type { LiveWork } from '../reconcilers/owned-work/standing.ts';
+import type { LiveWork } from '../reconcilers/owned-work/status.ts';
 import { type BindingStatus, ResourceBinding } from '../reconcilers/resource-binding/resource.ts';
 import { Work } from '../reconcilers/work/resource.ts';
 

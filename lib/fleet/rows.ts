@@ -6,7 +6,7 @@ import {
   type LiveWork,
   objectsOf,
   workStateOf,
-} from '../reconcilers/owned-work/standing.ts';
+} from '../reconcilers/owned-work/status.ts';
 import type { HubObject, Placer } from './hub.ts';
 
 interface State {

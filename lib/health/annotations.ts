@@ -13,7 +13,7 @@ import {
   statusOf,
   textOf,
   UNSEEN,
-} from './facts.ts';
+} from './rule.ts';
 
 export const SKIP_WAIT = 'outrigger.dev/skip-wait';
 const WAIT_FOR = 'outrigger.dev/wait-for';

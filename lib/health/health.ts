@@ -5,9 +5,9 @@ import { groupKindOf, isBuiltIn, splitApiVersion } from '../api/object.ts';
 import { oneLine } from '../api/values/text.ts';
 import { annotatedHealth } from './annotations.ts';
 import { conventionalHealth, isBlank, unlessHalted } from './conventions/conventions.ts';
-import { factsOf, type Health, type HealthInputs, type KindRule, progressing, ready, TERMINATING } from './facts.ts';
 import { RULES } from './kinds.ts';
 import { hasNoStatus, operatorHealth } from './operators/operators.ts';
+import { factsOf, type Health, type HealthInputs, type KindRule, progressing, ready, TERMINATING } from './rule.ts';
 
 export type { Health };
 

@@ -1,6 +1,7 @@
 // The built-in kinds whose status does not follow the kstatus convention.
 import { counted } from '../api/values/text.ts';
 import { SKIP_WAIT } from './annotations.ts';
+import { podHealth } from './pod.ts';
 import {
   because,
   conditionOf,
@@ -21,8 +22,7 @@ import {
   TERMINATING,
   textOf,
   UNSEEN,
-} from './facts.ts';
-import { podHealth } from './pod.ts';
+} from './rule.ts';
 import { daemonSetHealth, deploymentHealth, replicaSetHealth, statefulSetHealth } from './workloads.ts';
 
 /** By kind and group, so that a custom kind of the same name, such as Knative's Service, is not mistaken for one. */

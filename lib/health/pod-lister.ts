@@ -4,7 +4,7 @@ import { ApiError, isStatus } from '../api/errors.ts';
 import { Pod } from '../api/kinds.ts';
 import type { Selector } from '../api/kube.ts';
 import type { Live } from '../api/object.ts';
-import { fieldsOf, itemsOf, textOf } from './facts.ts';
+import { fieldsOf, itemsOf, textOf } from './rule.ts';
 
 /** A namespace may hold thousands of pods, so the first few workloads are each asked for by their own selector. */
 const NARROW_LISTS = 2;

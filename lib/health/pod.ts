@@ -12,7 +12,7 @@ import {
   progressing,
   ready,
   textOf,
-} from './facts.ts';
+} from './rule.ts';
 
 /** The kubelet's reasons for a container that it cannot start: a bad image, a missing Secret, a bad command. */
 export const CANNOT_START: RegExp = /^Err|Error$|^ImagePullBackOff$|^InvalidImageName$/;

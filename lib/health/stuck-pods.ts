@@ -2,6 +2,7 @@
 // they hold nothing that differs from one pass to the next: no pod's name, no count and no back-off time.
 import { controllerOf, groupKindOf, groupOf, type Live } from '../api/object.ts';
 import { compareText } from '../api/values/text.ts';
+import { CANNOT_START } from './pod.ts';
 import {
   because,
   conditionOf,
@@ -14,8 +15,7 @@ import {
   itemsOf,
   textOf,
   UNSEEN,
-} from './facts.ts';
-import { CANNOT_START } from './pod.ts';
+} from './rule.ts';
 
 type PodObject = Live<unknown>;
 

@@ -14,7 +14,7 @@ import {
   ready,
   suspended,
   UNSEEN,
-} from './facts.ts';
+} from './rule.ts';
 
 const REFUSED = 'its pods cannot be created or deleted';
 

@@ -8,7 +8,7 @@ import type { Cluster } from '../kube/cluster.ts';
 import { sleepUnlessAborted } from '../kube/sleep.ts';
 import { LINE_LENGTH, LOG_LINES, STEP_MESSAGE_LENGTH, type StepStatus } from '../reconcilers/operation/resource.ts';
 import { type Claim, ToldToStop } from './claim.ts';
-import { Fence } from './fence.ts';
+import { Fence } from './heartbeat-deadline.ts';
 import type { Step, StepHandler } from './step.ts';
 
 export interface Setting {

@@ -6,7 +6,7 @@ import { type HealthRule, healthRuleSchema } from '../../api/health-rule.ts';
 import { describeIssues } from '../../api/values/text.ts';
 import { CONFIG_FILE, healthRulesIn, importConfig } from '../../deploy/config/file.ts';
 import { mistakesInRules } from '../../health/cel/rules.ts';
-import { fieldsOf } from '../../health/facts.ts';
+import { fieldsOf } from '../../health/rule.ts';
 import { type Located, readDocuments } from '../../kube/yaml/read.ts';
 import { readFiles } from './files.ts';
 import { warn } from './manifest-input.ts';

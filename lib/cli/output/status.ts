@@ -2,7 +2,7 @@ import { styleText } from 'node:util';
 import { bounded, compareText, counted, oneLine } from '../../api/values/text.ts';
 import { shellWord } from '../../core/shell.ts';
 import type { ClusterRow, StatusRow } from '../../fleet/rows.ts';
-import { WHERE_TO_SET } from '../../reconcilers/resource-binding/verdict.ts';
+import { WHERE_TO_SET } from '../../reconcilers/resource-binding/summary.ts';
 
 interface Cell {
   text: string;

@@ -15,7 +15,7 @@ import {
   ready,
   textOf,
   UNSEEN,
-} from '../facts.ts';
+} from '../rule.ts';
 import type { Result } from './expression.ts';
 
 const NOT_ON_SECRETS = 'A rule never runs on a Secret, since its verdict would give away the data. Remove the rule.';

@@ -14,7 +14,7 @@ import {
   suspended,
   textOf,
   UNSEEN,
-} from '../facts.ts';
+} from '../rule.ts';
 import { isNegated, senseOf, senseOfWord, wordsOf } from './words.ts';
 
 /** Types that sum up the others. While one of them is true, a condition about some part or step is only a detail. */

@@ -14,7 +14,7 @@ import {
   suspended,
   textOf,
   UNSEEN,
-} from '../facts.ts';
+} from '../rule.ts';
 import { readConditions, trueSummaryOf } from './conditions.ts';
 import { readErrors, readFlags, readParts, readPhases, readReplicas } from './fields.ts';
 

@@ -12,7 +12,7 @@ import {
   ready,
   suspended,
   textOf,
-} from '../facts.ts';
+} from '../rule.ts';
 import { senseOf, wordsOf } from './words.ts';
 
 const PHASE_NAMES = ['phase', 'state', 'status', 'health', 'compliant'];

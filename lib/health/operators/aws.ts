@@ -10,8 +10,8 @@ import {
   isUnseen,
   ready,
   UNSEEN,
-} from '../facts.ts';
-import { allTrue, awaiting, each, ifTrue, type OperatorRules } from './shapes.ts';
+} from '../rule.ts';
+import { allTrue, awaiting, each, ifTrue, type OperatorRules } from './rule-builders.ts';
 
 export const AWS_RULES: OperatorRules = {
   '*.services.k8s.aws': { '*': ackHealth },

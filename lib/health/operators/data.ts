@@ -16,8 +16,8 @@ import {
   suspended,
   textOf,
   UNSEEN,
-} from '../facts.ts';
-import { allTrue, byPhase, each, ifTrue, type OperatorRules, phased } from './shapes.ts';
+} from '../rule.ts';
+import { allTrue, byPhase, each, ifTrue, type OperatorRules, phased } from './rule-builders.ts';
 
 export const DATA_RULES: OperatorRules = {
   'kafka.strimzi.io': each(

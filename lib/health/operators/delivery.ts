@@ -14,8 +14,8 @@ import {
   ready,
   suspended,
   UNSEEN,
-} from '../facts.ts';
-import { allTrue, awaiting, byPhase, each, ifTrue, type OperatorRules, phased } from './shapes.ts';
+} from '../rule.ts';
+import { allTrue, awaiting, byPhase, each, ifTrue, type OperatorRules, phased } from './rule-builders.ts';
 
 export const DELIVERY_RULES: OperatorRules = {
   'outrigger.dev': each('Work ResourceBinding Component Operation EnvironmentRequest', outriggerHealth),

@@ -15,8 +15,8 @@ import {
   reportsOf,
   textOf,
   UNSEEN,
-} from '../facts.ts';
-import { allTrue, awaiting, byPhase, each, type OperatorRules } from './shapes.ts';
+} from '../rule.ts';
+import { allTrue, awaiting, byPhase, each, type OperatorRules } from './rule-builders.ts';
 
 export const NETWORK_RULES: OperatorRules = {
   'gateway.networking.k8s.io': {

@@ -1,13 +1,13 @@
 // Exact rules for the custom resources of common operators, written from what their APIs mean. A rule knows which
 // conditions its controller always writes, so unlike the conventions it can wait for one that is not there yet.
 import { unlessHalted } from '../conventions/conventions.ts';
-import type { Health, HealthInputs } from '../facts.ts';
+import type { Health, HealthInputs } from '../rule.ts';
 import { AWS_RULES } from './aws.ts';
 import { DATA_RULES } from './data.ts';
 import { DELIVERY_RULES } from './delivery.ts';
 import { NETWORK_RULES } from './network.ts';
+import type { OperatorRules } from './rule-builders.ts';
 import { SECURITY_RULES } from './security.ts';
-import type { OperatorRules } from './shapes.ts';
 import { WITHOUT_STATUS } from './without-status.ts';
 
 export const OPERATOR_RULES: OperatorRules = {

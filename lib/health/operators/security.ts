@@ -1,6 +1,6 @@
 // The operators for certificates, secrets and policy.
-import { because, conditionOf, failed, type Health, type HealthInputs, isStale, progressing } from '../facts.ts';
-import { allTrue, awaiting, each, ifTrue, type OperatorRules } from './shapes.ts';
+import { because, conditionOf, failed, type Health, type HealthInputs, isStale, progressing } from '../rule.ts';
+import { allTrue, awaiting, each, ifTrue, type OperatorRules } from './rule-builders.ts';
 
 export const SECURITY_RULES: OperatorRules = {
   'cert-manager.io': {

@@ -9,7 +9,7 @@ import {
   objectsOf,
   UNREACHABLE,
   workStateOf,
-} from '../owned-work/standing.ts';
+} from '../owned-work/status.ts';
 import type { ComponentSpec, ComponentStatus } from './resource.ts';
 
 export interface Facts {

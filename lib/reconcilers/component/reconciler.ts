@@ -10,10 +10,10 @@ import {
   waiting,
 } from '../../api/index.ts';
 import { adoptWorks, isControlledBy, isOrphanOf } from '../owned-work/adopt.ts';
+import { amendWork, nameAfter, writeWork } from '../owned-work/owned-work.ts';
 import { ownCrdRule, removeWork, worksToRemove } from '../owned-work/release.ts';
 import { decideRounding } from '../owned-work/rounding.ts';
-import type { LiveWork } from '../owned-work/standing.ts';
-import { amendWork, nameAfter, writeWork } from '../owned-work/write.ts';
+import type { LiveWork } from '../owned-work/status.ts';
 import { Work } from '../work/resource.ts';
 import { assess, type Facts } from './assess.ts';
 import { Component, type ComponentSpec, type ComponentStatus } from './resource.ts';

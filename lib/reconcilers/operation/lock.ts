@@ -11,9 +11,9 @@ import {
   type Ref,
 } from '../../api/index.ts';
 import { lineOf, ticketOf } from './line.ts';
-import { occupiesUntil } from './progress.ts';
 import { isFinished, UNSETTLED } from './protocol.ts';
 import { Operation, type OperationObject } from './resource.ts';
+import { occupiesUntil } from './state.ts';
 
 type LeaseObject = Live<NonNullable<typeof Lease.body>>;
 

@@ -9,9 +9,9 @@ import {
   waiting,
 } from '../../api/index.ts';
 import { leaveTarget, takeTarget } from './lock.ts';
-import { advance, currentStep, deadlineOf, fail, kindOf, occupiesUntil, type Progress, start } from './progress.ts';
 import { isFinished, SETTLED_LABEL } from './protocol.ts';
 import { Operation, type OperationObject, type OperationStatus } from './resource.ts';
+import { advance, currentStep, deadlineOf, fail, kindOf, occupiesUntil, type Progress, start } from './state.ts';
 
 type OperationContext = Context<OperationStatus>;
 

@@ -2,7 +2,7 @@
 // ownership annotation, which holds the owner's kind, cluster, namespace and name, and no uid.
 import { type Context, type Instance, isOwnedBy, type Kind, type Metadata, titleOf } from '../../api/index.ts';
 import { REPLACED, Work } from '../work/resource.ts';
-import type { LiveWork } from './standing.ts';
+import type { LiveWork } from './status.ts';
 
 type OwnerReference = NonNullable<Metadata['ownerReferences']>[number];
 

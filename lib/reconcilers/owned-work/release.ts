@@ -7,8 +7,8 @@ import {
   timestamp,
 } from '../../api/index.ts';
 import { Work } from '../work/resource.ts';
-import type { LiveWork } from './standing.ts';
-import { amendWork, type Writer } from './write.ts';
+import { amendWork, type Writer } from './owned-work.ts';
+import type { LiveWork } from './status.ts';
 
 const GROUP = 'outrigger.dev';
 

@@ -3,7 +3,7 @@
 import * as z from 'zod';
 import { digest, toJson } from '../../api/index.ts';
 import type { WorkSpec, WorkTemplate } from '../work/resource.ts';
-import type { LiveWork } from './standing.ts';
+import type { LiveWork } from './status.ts';
 
 /** In the owner's `status.roundedIntegers`: no Work keeps a rounded integer, and none will again. */
 const NONE = 'None';

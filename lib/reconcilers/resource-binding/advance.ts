@@ -1,7 +1,7 @@
 import { type Context, type Instance, messageOf } from '../../api/index.ts';
+import { amendWork, hasFields, writeWork } from '../owned-work/owned-work.ts';
 import { removeWork } from '../owned-work/release.ts';
-import type { LiveWork } from '../owned-work/standing.ts';
-import { amendWork, hasFields, writeWork } from '../owned-work/write.ts';
+import type { LiveWork } from '../owned-work/status.ts';
 import { historyOf, recordOf } from './history.ts';
 import { type Placement, type Problem, placementsOf, restraintsFor, type Wish } from './placement.ts';
 import type { BindingSpec, BindingStatus } from './resource.ts';

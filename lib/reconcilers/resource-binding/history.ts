@@ -6,7 +6,7 @@
 // anyway. If the note is lost, the Work says it again for as long as it is ready. Where nothing is known, as of a Work
 // from the first release, a cluster waits for its turn.
 import { compareText, digest, toJson } from '../../api/index.ts';
-import { currentConditionOf, isDown, type LiveWork, workStateOf } from '../owned-work/standing.ts';
+import { currentConditionOf, isDown, type LiveWork, workStateOf } from '../owned-work/status.ts';
 import type { WorkSpec, WorkTemplate } from '../work/resource.ts';
 
 export const LAST_READY = 'outrigger.dev/last-ready';

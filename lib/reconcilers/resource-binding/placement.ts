@@ -1,7 +1,7 @@
 // Where each cluster stands in a rollout. It is worked out afresh from the Works on every pass.
 import { compareText, type FleetCluster, PermanentError } from '../../api/index.ts';
-import { type LiveWork, workStateOf } from '../owned-work/standing.ts';
-import { hasSpec } from '../owned-work/write.ts';
+import { hasSpec } from '../owned-work/owned-work.ts';
+import { type LiveWork, workStateOf } from '../owned-work/status.ts';
 import type { WorkSpec, WorkTemplate } from '../work/resource.ts';
 import { hasBeenReady } from './history.ts';
 import type { BindingSpec } from './resource.ts';

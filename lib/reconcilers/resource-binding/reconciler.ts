@@ -19,7 +19,7 @@ import { mistakeIn, type Problem, type Wish, wishFor } from './placement.ts';
 import { type BindingStatus, ResourceBinding } from './resource.ts';
 import { rollUp, stateOf } from './roll-up.ts';
 import type { Pace } from './steps.ts';
-import { conditionsOf, sentencesOf, verdictOf } from './verdict.ts';
+import { conditionsOf, sentencesOf, verdictOf } from './summary.ts';
 import { claimWorks, listWorks } from './works.ts';
 
 export default defineReconciler(ResourceBinding, {

@@ -3,7 +3,7 @@
 import { bounded, compareText } from '../../api/index.ts';
 import { identityOf, type ManifestCondition } from '../../apply/index.ts';
 import { shortened } from '../owned-work/messages.ts';
-import { currentStatusOf, failureOf, objectsOf, UNREACHABLE, workStateOf } from '../owned-work/standing.ts';
+import { currentStatusOf, failureOf, objectsOf, UNREACHABLE, workStateOf } from '../owned-work/status.ts';
 import { specIdOf } from './history.ts';
 import { isChosen, type Placement, type Problem } from './placement.ts';
 import { type BindingStatus, CLUSTER_LIMIT } from './resource.ts';

@@ -3,7 +3,7 @@
 // The chosen clusters fall into fixed groups by their order. A group has its turn when every cluster before it is
 // ready at the present template, so a pass that is cut short is finished by the next, with the same clusters.
 // Out of turn, a cluster only goes back: from content at which it is not ready, to the last at which it was.
-import { UNREACHABLE, workStateOf } from '../owned-work/standing.ts';
+import { UNREACHABLE, workStateOf } from '../owned-work/status.ts';
 import type { WorkTemplate } from '../work/resource.ts';
 import { contentOf, historyOf, isOnTrial, isPassive, isWayBack } from './history.ts';
 import { hasFailed, isChosen, type Placement, type Position } from './placement.ts';

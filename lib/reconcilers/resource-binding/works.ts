@@ -1,7 +1,7 @@
 import type { Child, Context, Instance, Kube } from '../../api/index.ts';
 import { adoptWorks, isControlledBy, isOrphanOf } from '../owned-work/adopt.ts';
-import type { LiveWork } from '../owned-work/standing.ts';
-import { nameAfter } from '../owned-work/write.ts';
+import { nameAfter } from '../owned-work/owned-work.ts';
+import type { LiveWork } from '../owned-work/status.ts';
 import { Work, type WorkSpec } from '../work/resource.ts';
 import { type BindingStatus, ResourceBinding } from './resource.ts';
 

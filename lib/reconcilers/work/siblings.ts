@@ -2,7 +2,7 @@
 
 import { type Context, type FleetCluster, isStatus, type Live, PermanentError, timestamp } from '../../api/index.ts';
 import { identifiersIn, type Listing, type Neighbours } from '../../apply/index.ts';
-import type { LiveWork } from '../owned-work/standing.ts';
+import type { LiveWork } from '../owned-work/status.ts';
 import { chooseClusters } from '../resource-binding/choose.ts';
 import { type BindingSpec, ResourceBinding } from '../resource-binding/resource.ts';
 import { substitute } from '../resource-binding/substitute.ts';

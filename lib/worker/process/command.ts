@@ -7,8 +7,8 @@ import { finished } from 'node:stream/promises';
 import { stripVTControlCharacters } from 'node:util';
 import { bounded } from '../../api/values/text.ts';
 import type { Step } from '../index.ts';
-import { endFamily } from './family.ts';
 import type { FromGuard, ToGuard } from './guard.ts';
+import { endFamily } from './process-tree.ts';
 
 const GUARD = join(import.meta.dirname, `guard${extname(import.meta.filename)}`);
 const RENEWAL_MS = 100;

@@ -4,7 +4,7 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { constants } from 'node:os';
 import { messageOf } from '../../api/errors.ts';
-import { endFamily } from './family.ts';
+import { endFamily } from './process-tree.ts';
 
 export interface ToGuard {
   deadline: number;

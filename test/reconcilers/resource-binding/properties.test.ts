@@ -3,7 +3,7 @@ import assert from 'node:assert';
 import { isDeepStrictEqual } from 'node:util';
 import * as fc from 'fast-check';
 import { expect, it } from 'vitest';
-import { workStateOf } from '../../../lib/reconcilers/owned-work/standing.ts';
+import { workStateOf } from '../../../lib/reconcilers/owned-work/status.ts';
 import { nextStep, stepSize } from '../../../lib/reconcilers/resource-binding/steps.ts';
 import { contentIn, Fleet, writes } from '../../support/reconcilers/rollout-model.ts';
 

@@ -2,7 +2,7 @@ import { describe, expect, it } from 'vitest';
 import { placementsOf } from '../../../lib/reconcilers/resource-binding/placement.ts';
 import { ResourceBinding } from '../../../lib/reconcilers/resource-binding/resource.ts';
 import { rollUp } from '../../../lib/reconcilers/resource-binding/roll-up.ts';
-import { conditionsOf, verdictOf } from '../../../lib/reconcilers/resource-binding/verdict.ts';
+import { conditionsOf, verdictOf } from '../../../lib/reconcilers/resource-binding/summary.ts';
 import {
   condition,
   diffed,

@@ -6,7 +6,7 @@ import { contentOf, recordOf } from '../../../lib/reconcilers/resource-binding/h
 import { mistakeIn, placementsOf } from '../../../lib/reconcilers/resource-binding/placement.ts';
 import { nextStep, stepSize } from '../../../lib/reconcilers/resource-binding/steps.ts';
 import { substitute } from '../../../lib/reconcilers/resource-binding/substitute.ts';
-import { verdictOf } from '../../../lib/reconcilers/resource-binding/verdict.ts';
+import { verdictOf } from '../../../lib/reconcilers/resource-binding/summary.ts';
 import { workFor } from '../../../lib/reconcilers/resource-binding/works.ts';
 import { templateOf, workIn } from '../../support/reconcilers/works.ts';
 

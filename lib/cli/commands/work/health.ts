@@ -1,8 +1,8 @@
 import { styleText } from 'node:util';
 import { oneLine } from '../../../api/values/text.ts';
 import { userRules } from '../../../health/cel/rules.ts';
-import { fieldsOf, textOf } from '../../../health/facts.ts';
 import { type Health, healthOf } from '../../../health/health.ts';
+import { fieldsOf, textOf } from '../../../health/rule.ts';
 import { UsageError } from '../../arguments.ts';
 import { type RuleSources, readRules } from '../../input/health-rules.ts';
 import { type InputOptions, readInput } from '../../input/manifest-input.ts';

@@ -1,7 +1,7 @@
 // What the clusters' positions come to: the binding's conditions, and one sentence on the rollout.
 import { type ConditionUpdate, counted, firstOf } from '../../api/index.ts';
 import { fieldsNamedIn, shortened } from '../owned-work/messages.ts';
-import { currentConditionOf } from '../owned-work/standing.ts';
+import { currentConditionOf } from '../owned-work/status.ts';
 import type { WorkTemplate } from '../work/resource.ts';
 import { hasFailed, isChosen, type Placement, type Problem } from './placement.ts';
 import { stateOf } from './roll-up.ts';

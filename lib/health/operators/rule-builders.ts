@@ -13,7 +13,7 @@ import {
   suspended,
   textOf,
   UNSEEN,
-} from '../facts.ts';
+} from '../rule.ts';
 
 /** Undefined leaves the object to the conventions, and so to the bounded wait for a first status. */
 export type OperatorRule = (facts: HealthInputs) => Health | undefined;

@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { type Child, type Context, digest, type Instance } from '../../api/index.ts';
 import { Work, type WorkSpec } from '../work/resource.ts';
 import { describeCollision, isControlledBy } from './adopt.ts';
-import type { LiveWork } from './standing.ts';
+import type { LiveWork } from './status.ts';
 
 export type Writer = Pick<Context, 'children' | 'kube'>;
 
