@@ -1,8 +1,6 @@
-// A list-and-watch loop over object metadata. It stands in for the informer of
-// @kubernetes/client-node for three reasons. It asks for metadata only and keeps only a summary of
-// each object, so that no Secret's data leaves the server and memory stays small. It notices a
-// watch that has stalled without closing. And it tells a kind that is not served from a cluster
-// that is failing.
+// A list-and-watch loop over object metadata. The informer of @kubernetes/client-node is not used,
+// because it stops on most errors and cannot watch metadata alone. This loop recovers from every
+// error, never receives a Secret's data, and keeps only a small summary of each object.
 
 import { ApiError, isStatus, messageOf } from '../api/errors.ts';
 import type { Selector } from '../api/kube.ts';

@@ -1,8 +1,7 @@
-// Sends requests with Node's own HTTP client. The generated clients of @kubernetes/client-node are
-// not used, for three reasons. That package is several times the size of a function, which every
-// cold start would pay for. Its agent opens a new connection for each request. And retries here
-// depend on details that it hides, such as whether a failed socket was a reused one, which happens
-// whenever Lambda thaws an instance.
+// Sends requests with Node's own HTTP client. The clients of @kubernetes/client-node are not used,
+// because that package opens a new TLS connection for each request, its typed reads drop the fields
+// that it does not know, and it is several times the size of a function, which every cold start
+// would pay for.
 
 import { addAbortListener } from 'node:events';
 import * as http from 'node:http';
