@@ -2,7 +2,7 @@
 import { basename, dirname } from 'node:path';
 import { BUILT_IN_RECONCILERS } from '../deploy/bundle/bundle.ts';
 import { loadConfig, loadDeployment } from '../deploy/config/file.ts';
-import type { Program } from './program.ts';
+import type { Program } from './reconciler-set.ts';
 
 export interface ProjectChoice {
   /** Undefined if there is none. Then all the built-in reconcilers run. */

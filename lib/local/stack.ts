@@ -18,8 +18,8 @@ import { LambdaApi } from './aws/lambda-api.ts';
 import { type FleetOptions, type Member, startFleet } from './cluster/fleet.ts';
 import { type Events, startEvents } from './events.ts';
 import { Processes } from './process/processes.ts';
-import { Bundles, loadModules, type Program } from './program.ts';
-import { wakeAll } from './wake-all.ts';
+import { wakeAll } from './reconcile-all.ts';
+import { Bundles, loadModules, type Program } from './reconciler-set.ts';
 import { EmbeddedWebhook } from './webhook/webhook.ts';
 import { envScript, openWorkspace, writeCommand } from './workspace.ts';
 

@@ -14,8 +14,8 @@ import { Cluster } from '../kube/cluster.ts';
 import { Installation } from '../local/cluster/installation.ts';
 import { until } from '../local/until.ts';
 import type { ReconcileRequest } from '../queue/message.ts';
-import { Changes } from './changes.ts';
-import { Gateway } from './gateway.ts';
+import { Changes } from './change-detector.ts';
+import { Gateway } from './fault-proxy.ts';
 import { Simulation } from './simulation.ts';
 import { joinTestCluster } from './test-cluster.ts';
 

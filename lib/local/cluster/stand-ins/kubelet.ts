@@ -5,7 +5,7 @@ import type { LiveMetadata, Ref } from '../../../api/object.ts';
 import type { Cluster } from '../../../kube/cluster.ts';
 import { sleepUnlessAborted } from '../../../kube/sleep.ts';
 import { MetadataWatch } from '../../../kube/watch.ts';
-import { reportOf } from './pod-script.ts';
+import { reportOf } from './pod-status.ts';
 
 /**
  * Stands in for nodes until `signal` aborts: it writes each pod's status as `reportOf` has it, so that rollouts and

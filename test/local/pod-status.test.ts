@@ -1,5 +1,5 @@
 import { expect, it } from 'vitest';
-import { reportOf } from '../../lib/local/cluster/stand-ins/pod-script.ts';
+import { reportOf } from '../../lib/local/cluster/stand-ins/pod-status.ts';
 
 const NOW = Date.parse('2030-01-01T00:00:00Z');
 const podOf = (restartPolicy, image, args = [], annotations = {}) => ({
