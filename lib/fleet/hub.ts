@@ -5,7 +5,7 @@ import { controllerOf, type Kind, type Live } from '../api/object.ts';
 import type { RuntimeStatus } from '../api/runtime-status.ts';
 import { compareText } from '../api/values/text.ts';
 import { fromKubeconfig, type KubeconfigChoice } from '../kube/auth/credentials.ts';
-import { namespaceOf, selectContext } from '../kube/auth/kubeconfig.ts';
+import { readDefaultNamespace, selectContext } from '../kube/auth/kubeconfig.ts';
 import { Cluster } from '../kube/cluster.ts';
 import { Component } from '../reconcilers/component/resource.ts';
 import type { LiveWork } from '../reconcilers/owned-work/status.ts';
@@ -40,7 +40,7 @@ export interface Hub {
 export const KINDS: Kind<unknown>[] = [ResourceBinding, Component, Work];
 
 export async function readHub(options: HubOptions): Promise<Hub> {
-  const namespace = options.allNamespaces ? undefined : (options.namespace ?? namespaceOf(options));
+  const namespace = options.allNamespaces ? undefined : (options.namespace ?? readDefaultNamespace(options));
   const context = contextName(options);
   const cluster = new Cluster(context, fromKubeconfig(options));
   const list = (kind: Kind<unknown>): Promise<Live<unknown>[] | undefined> =>

@@ -3,7 +3,7 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { EventMode, Settings } from '../core/settings.ts';
 import { WEBHOOK } from '../deploy/topology.ts';
-import type { Member } from './cluster/fleet.ts';
+import type { FleetMember } from './cluster/fleet.ts';
 import { ForwarderProcess } from './process/forwarder.ts';
 import type { Processes } from './process/processes.ts';
 import { registerAdmission } from './webhook/admission.ts';
@@ -13,7 +13,7 @@ import type { Workspace } from './workspace.ts';
 export interface EventsOptions {
   /** Each cluster's `events` says what to start for it. */
   settings: Settings;
-  members: readonly Member[];
+  members: readonly FleetMember[];
   /** Listening already. */
   webhook: EmbeddedWebhook;
   workspace: Workspace;
@@ -27,7 +27,7 @@ export interface EventsOptions {
   signal: AbortSignal | undefined;
 }
 
-export interface Events {
+export interface EventDelivery {
   forwarders: Map<string, ForwarderProcess>;
   webhook: EmbeddedWebhook;
   /** Takes up a changed list of reconcilers or kinds, once `envOf` gives it too. Changes meanwhile may be missed. */
@@ -35,9 +35,9 @@ export interface Events {
 }
 
 /** Resolves once no change can be missed. */
-export async function startEvents(options: EventsOptions): Promise<Events> {
+export async function startEvents(options: EventsOptions): Promise<EventDelivery> {
   const { members, webhook, cleanup, envOf, onLine, signal } = options;
-  const membersIn = (...modes: EventMode[]): Member[] =>
+  const membersIn = (...modes: EventMode[]): FleetMember[] =>
     members.filter(({ name }) => options.settings.clusters.some((c) => c.name === name && modes.includes(c.events)));
   const forwarders = new Map([
     ...membersIn('forwarder').map(({ name }) => [name, forwarderOf(options, name, false)] as const),

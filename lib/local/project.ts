@@ -2,7 +2,7 @@
 import { basename, dirname } from 'node:path';
 import { BUILT_IN_RECONCILERS } from '../deploy/bundle/bundle.ts';
 import { loadConfig, loadDeployment } from '../deploy/config/file.ts';
-import type { Program } from './reconciler-set.ts';
+import type { ReconcilerSet } from './reconciler-set.ts';
 
 export interface ProjectChoice {
   /** Undefined if there is none. Then all the built-in reconcilers run. */
@@ -10,7 +10,7 @@ export interface ProjectChoice {
   stage: string | undefined;
   reconcilers: string[];
   /** These win over the stage's. */
-  settings: NonNullable<Program['settings']>;
+  settings: NonNullable<ReconcilerSet['settings']>;
   env: Record<string, string>;
 }
 
@@ -18,7 +18,13 @@ export interface ProjectChoice {
  * A stage's settings and variables are taken only if it is named. They may point at production's outside services,
  * which objects made up on a laptop must not reach by default.
  */
-export async function programOf({ config, stage, reconcilers, settings, env }: ProjectChoice): Promise<Program> {
+export async function loadReconcilerSet({
+  config,
+  stage,
+  reconcilers,
+  settings,
+  env,
+}: ProjectChoice): Promise<ReconcilerSet> {
   const given = Object.fromEntries(Object.entries(settings).filter(([, value]) => value !== undefined));
   const [deployment] = !config
     ? []

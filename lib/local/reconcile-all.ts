@@ -1,12 +1,12 @@
 import type { Reconciler } from '../api/reconciler.ts';
 import { requestFor } from '../queue/message.ts';
 import { type Outbox, requireAccepted } from '../queue/outbox.ts';
-import type { Member } from './cluster/fleet.ts';
+import type { FleetMember } from './cluster/fleet.ts';
 
 /** At once, where the sweep would spread its wakes over minutes. */
-export async function wakeAll(
+export async function reconcileAllObjects(
   reconcilers: readonly Reconciler[],
-  members: readonly Member[],
+  members: readonly FleetMember[],
   outbox: Outbox,
 ): Promise<void> {
   for (const { name: reconciler, resource } of reconcilers) {

@@ -11,7 +11,7 @@ import {
   type ReconcilerModule,
 } from '../deploy/bundle/bundle.ts';
 
-export interface Program {
+export interface ReconcilerSet {
   /** Which built-in reconcilers to run. @default all */
   builtIns?: string[] | undefined;
   /** Files that each export a reconciler, to run beside the built-in ones. */
@@ -23,7 +23,7 @@ export interface Program {
   environmentOf?: ((reconciler: string) => Record<string, string>) | undefined;
 }
 
-export function loadModules({ builtIns, reconcilers = [] }: Program): Promise<ReconcilerModule[]> {
+export function loadModules({ builtIns, reconcilers = [] }: ReconcilerSet): Promise<ReconcilerModule[]> {
   const chosen = BUILT_IN_RECONCILERS.filter((file) => builtIns?.includes(basename(dirname(file))) ?? true);
   return loadReconcilers([...chosen, ...new Set(reconcilers.map((file) => resolve(file)))]);
 }

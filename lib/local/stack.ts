@@ -15,15 +15,15 @@ import { EmbeddedSqs } from './aws/embedded-sqs.ts';
 import { LocalFunctions } from './aws/functions.ts';
 import type { LocalFunction } from './aws/lambda.ts';
 import { LambdaApi } from './aws/lambda-api.ts';
-import { type FleetOptions, type Member, startFleet } from './cluster/fleet.ts';
-import { type Events, startEvents } from './events.ts';
+import { type FleetMember, type FleetOptions, startFleet } from './cluster/fleet.ts';
+import { type EventDelivery, startEvents } from './events.ts';
 import { Processes } from './process/processes.ts';
-import { wakeAll } from './reconcile-all.ts';
-import { Bundles, loadModules, type Program } from './reconciler-set.ts';
+import { reconcileAllObjects } from './reconcile-all.ts';
+import { Bundles, loadModules, type ReconcilerSet } from './reconciler-set.ts';
 import { EmbeddedWebhook } from './webhook/webhook.ts';
 import { envScript, openWorkspace, writeCommand } from './workspace.ts';
 
-export interface StackOptions extends Program, FleetOptions, Sizing {
+export interface StackOptions extends ReconcilerSet, FleetOptions, Sizing {
   /** For the `env` file and the logs. @default a temporary directory */
   directory?: string | undefined;
   /** For every cluster, or by cluster. @default 'forwarder' */
@@ -34,10 +34,10 @@ export interface StackOptions extends Program, FleetOptions, Sizing {
   onCrash?: ((error: Error) => void) | undefined;
 }
 
-export interface Stack extends Events, AsyncDisposable {
+export interface Stack extends EventDelivery, AsyncDisposable {
   settings: Settings;
   /** The hub is the first. */
-  members: Member[];
+  members: FleetMember[];
   modules: ReconcilerModule[];
   functions: Map<string, LocalFunction>;
   sqsServer: EmbeddedSqs;
@@ -53,13 +53,13 @@ export interface Stack extends Events, AsyncDisposable {
    * Reads the reconcilers' files again, runs this program in place of the last, and wakes the objects concerned. If it
    * does not compile or the API server refuses it, this throws, and the last one runs on.
    */
-  reload(program: Program): Promise<void>;
+  reload(program: ReconcilerSet): Promise<void>;
 }
 
 /** Resolves when the stack is ready. Whether it fails or is disposed of, nothing is left running. */
 export async function startStack(options: StackOptions = {}): Promise<Stack> {
   const { signal, onWarning = () => {} } = options;
-  let program: Program = options;
+  let program: ReconcilerSet = options;
   let modules = await loadModules(program);
 
   await using cleanup = new AsyncDisposableStack();
@@ -141,7 +141,7 @@ export async function startStack(options: StackOptions = {}): Promise<Stack> {
   writeFileSync(`${envFile}.new`, envScript(env, bin));
   renameSync(`${envFile}.new`, envFile);
 
-  const reload = async (next: Program): Promise<void> => {
+  const reload = async (next: ReconcilerSet): Promise<void> => {
     const loaded = await loadModules(next);
     const built = await bundles.build(loaded);
     await fleet.install(reconcilersOf(loaded)).catch(async (error: unknown) => {
@@ -157,7 +157,7 @@ export async function startStack(options: StackOptions = {}): Promise<Stack> {
     envOf('admin');
     Object.assign(stack, { settings: now, modules });
     // While events were restarting, any reconciler may have missed one.
-    await wakeAll(reconcilersOf(rewired ? modules : built), members, new Outbox(sqs, now.name));
+    await reconcileAllObjects(reconcilersOf(rewired ? modules : built), members, new Outbox(sqs, now.name));
   };
 
   const running = cleanup.move();

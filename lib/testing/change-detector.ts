@@ -9,7 +9,7 @@ import { type ReconcileRequest, requestFor } from '../queue/message.ts';
  * The forwarder's rules, applied to lists where the forwarder has watches. A list shows every write that has been
  * answered, so "nothing has changed" is a fact here, where a watch could only be waited on.
  */
-export class Changes {
+export class ChangeDetector {
   readonly #cluster: Cluster;
   readonly #references = new References();
   readonly #seen: Map<EventSource, Map<string, Observation>>;

@@ -1,5 +1,5 @@
 import type { SQSRecord } from 'aws-lambda';
-import { recordOf } from '../local/aws/triggers.ts';
+import { toSqsRecord } from '../local/aws/triggers.ts';
 import type { Entry, Transport } from '../queue/sqs.ts';
 
 interface Stored {
@@ -73,7 +73,7 @@ export class ClockedQueues implements Transport {
       Attributes: { MessageGroupId },
       MessageAttributes,
     };
-    const stored = { record: recordOf(message, queue), visibleAt: this.#now() + DelaySeconds * 1000 };
+    const stored = { record: toSqsRecord(message, queue), visibleAt: this.#now() + DelaySeconds * 1000 };
     this.#queues.set(queue, [...this.#stored(queue), stored]);
   }
 }

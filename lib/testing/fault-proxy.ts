@@ -11,7 +11,7 @@ import { type ActiveFault, type Call, callOf, checkFault, type Fault, matches, r
  * Stands on loopback between the runtime and the API server, and makes chosen calls fail. It adds no credentials: a
  * caller has only the rights of the token that it brings.
  */
-export class Gateway implements Disposable {
+export class FaultProxy implements Disposable {
   readonly #server: Server = createServer((incoming, response) => {
     this.#serve(incoming, response).catch(() => response.destroy());
   });

@@ -130,7 +130,7 @@ export class TestKit<Spec = unknown, Status = unknown> implements AsyncDisposabl
    * @example kit.fail({ verb: 'patch', kind: ConfigMap, status: 503, times: 2 });
    */
   fail(fault: Fault): ActiveFault {
-    return this.#rig.gateway.add(fault);
+    return this.#rig.faultProxy.add(fault);
   }
 
   /**

@@ -1,4 +1,4 @@
-// What one test is made of: a namespace, the reconcilers' CRDs and roles, the gateway for faults, and the simulation.
+// What one test is made of: a namespace, the reconcilers' CRDs and roles, the faultProxy for faults, and the simulation.
 import { randomBytes } from 'node:crypto';
 import { ConfigError, isStatus } from '../api/errors.ts';
 import { Namespace } from '../api/kinds.ts';
@@ -14,8 +14,8 @@ import { Cluster } from '../kube/cluster.ts';
 import { Installation } from '../local/cluster/installation.ts';
 import { until } from '../local/until.ts';
 import type { ReconcileRequest } from '../queue/message.ts';
-import { Changes } from './change-detector.ts';
-import { Gateway } from './fault-proxy.ts';
+import { ChangeDetector } from './change-detector.ts';
+import { FaultProxy } from './fault-proxy.ts';
 import { Simulation } from './simulation.ts';
 import { joinTestCluster } from './test-cluster.ts';
 
@@ -34,7 +34,7 @@ export interface Rig {
   cluster: string;
   namespace: string;
   kube: Kube;
-  gateway: Gateway;
+  faultProxy: FaultProxy;
   simulation: Simulation;
   stop(): Promise<void>;
 }
@@ -64,8 +64,8 @@ export async function startRig(subject: Reconciler, options: TestOptions): Promi
   await kube.create(Namespace, { metadata: { name: namespace } });
   cleanup.defer(() => clearNamespace(kube, namespace, reconcilers));
 
-  const gateway = cleanup.use(new Gateway(await credentials()));
-  const server = await gateway.listen();
+  const faultProxy = cleanup.use(new FaultProxy(await credentials()));
+  const server = await faultProxy.listen();
   const functions = [];
   for (const [index, reconciler] of reconcilers.entries()) {
     const role = roles[index] ?? { name: '', rules: [] };
@@ -83,7 +83,7 @@ export async function startRig(subject: Reconciler, options: TestOptions): Promi
     functions.push({ reconciler, clusters: new Map(settings.clusters.map(({ name }) => [name, connect(name)])) });
   }
 
-  const detector = new Changes(admin, eventSourcesOf(settings.reconcilers, { cluster: hub, hub }));
+  const detector = new ChangeDetector(admin, eventSourcesOf(settings.reconcilers, { cluster: hub, hub }));
   const changes = async (): Promise<ReconcileRequest[]> => {
     const { wakes, newest } = await detector.poll(namespace);
     simulation.catchUp(newest);
@@ -91,7 +91,7 @@ export async function startRig(subject: Reconciler, options: TestOptions): Promi
   };
   const simulation: Simulation = new Simulation({ settings, functions, changes, timeoutMs });
   const running = cleanup.move();
-  return { cluster: hub, namespace, kube, gateway, simulation, stop: () => running.disposeAsync() };
+  return { cluster: hub, namespace, kube, faultProxy, simulation, stop: () => running.disposeAsync() };
 }
 
 /** With the sweep and the scheduled redrive off, so that neither hides a wake that the reconciler fails to ask for. */

@@ -4,7 +4,7 @@ import { DNS_LABEL, type LiveMetadata } from '../api/object.ts';
 import { bounded, compareText } from '../api/values/text.ts';
 import { shellWord } from '../core/shell.ts';
 import { fromKubeconfig, type KubeconfigChoice } from '../kube/auth/credentials.ts';
-import { namespaceOf } from '../kube/auth/kubeconfig.ts';
+import { readDefaultNamespace } from '../kube/auth/kubeconfig.ts';
 import { Cluster } from '../kube/cluster.ts';
 import { sleepUnlessAborted } from '../kube/sleep.ts';
 import { MetadataWatch } from '../kube/watch.ts';
@@ -125,7 +125,7 @@ function identityOf(options: WorkerOptions): { kinds: string[]; namespace: strin
       `${JSON.stringify(options.kind)} is no kind of step. Write it as in spec.steps, like firmware.`,
     );
   }
-  const namespace = options.namespace ?? namespaceOf(options);
+  const namespace = options.namespace ?? readDefaultNamespace(options);
   if (!DNS_LABEL.test(namespace)) throw new ConfigError(`${JSON.stringify(namespace)} is not the name of a namespace.`);
   return { kinds, namespace, name: bounded(options.name || `${hostname()}-${process.pid}`, 253) };
 }

@@ -2,7 +2,7 @@ import { mkdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, it } from 'vitest';
 import { startDirectory } from '../../examples/tenant/flaky-directory.ts';
-import { programOf } from '../../lib/local/project.ts';
+import { loadReconcilerSet } from '../../lib/local/project.ts';
 import { foreignCrd } from '../support/cluster/foreign-crd.ts';
 import { root } from '../support/commands.ts';
 import { newFolder, newProject, startDevIn } from '../support/project.ts';
@@ -97,7 +97,7 @@ it("takes a stage's settings and variables only when it is named, and lets the c
     settings: { maxAttempts: undefined, sweepEvery: 'off' },
     env: { MODE: 'flag' },
   };
-  const [plain, staged] = [await programOf(choice), await programOf({ ...choice, stage: 'prod' })];
+  const [plain, staged] = [await loadReconcilerSet(choice), await loadReconcilerSet({ ...choice, stage: 'prod' })];
   expect([plain.builtIns, plain.settings, plain.environmentOf('work')]).toEqual([
     ['work'],
     { sweepEvery: 'off', health },
@@ -108,5 +108,5 @@ it("takes a stage's settings and variables only when it is named, and lets the c
     { tier: 'app' },
     { URL: 'production', MODE: 'flag' },
   ]);
-  await expect(programOf({ ...choice, stage: 'test' })).rejects.toThrow('Name one of: prod');
+  await expect(loadReconcilerSet({ ...choice, stage: 'test' })).rejects.toThrow('Name one of: prod');
 });

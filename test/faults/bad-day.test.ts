@@ -6,7 +6,7 @@ import { ConfigMap, Job, Lease } from '../../lib/api/index.ts';
 import { HEARTBEAT_LEASE } from '../../lib/core/settings.ts';
 import { eventSourcesOf } from '../../lib/events/rules.ts';
 import { Processes } from '../../lib/local/process/processes.ts';
-import { wakeAll } from '../../lib/local/reconcile-all.ts';
+import { reconcileAllObjects } from '../../lib/local/reconcile-all.ts';
 import { startStack } from '../../lib/local/stack.ts';
 import { until } from '../../lib/local/until.ts';
 import { timerQueues, workQueues } from '../../lib/queue/names.ts';
@@ -105,7 +105,7 @@ async function reconcileAll(day, objects) {
   const { front, stack } = day;
   await idle(day);
   const [writes, reconciles] = [front.writes.length, day.reconciles];
-  await wakeAll(
+  await reconcileAllObjects(
     stack.modules.map(({ reconciler }) => reconciler),
     stack.members,
     new Outbox(stack.sqs, stack.settings.name),

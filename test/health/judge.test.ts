@@ -10,8 +10,7 @@ import {
   UnreachableError,
 } from '../../lib/api/index.ts';
 import { createJudge } from '../../lib/health/judge.ts';
-import { runStandInKubelet } from '../../lib/local/cluster/stand-ins/kubelet.ts';
-import { registerNode } from '../../lib/local/cluster/stand-ins/node.ts';
+import { registerNode, runStandInKubelet } from '../../lib/local/cluster/stand-ins/kubelet.ts';
 import { until } from '../../lib/local/until.ts';
 import { startCluster } from '../support/cluster/cluster.ts';
 

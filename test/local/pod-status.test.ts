@@ -1,5 +1,5 @@
 import { expect, it } from 'vitest';
-import { reportOf } from '../../lib/local/cluster/stand-ins/pod-status.ts';
+import { podReportOf } from '../../lib/local/cluster/stand-ins/pod-status.ts';
 
 const NOW = Date.parse('2030-01-01T00:00:00Z');
 const podOf = (restartPolicy, image, args = [], annotations = {}) => ({
@@ -20,7 +20,7 @@ it.each([
   ['Never', 'app:1', ['stand-in:after=soon'], 'Pending', { waiting: { message: expect.stringContaining('"soon"') } }],
   ['Never', 'app:1', ['stand-in:exit=no'], 'Pending', { waiting: { message: expect.stringContaining('"no"') } }],
 ])('reports a pod that restarts %s with %s %j as %s', (restartPolicy, image, args, phase, state) => {
-  const { status } = reportOf(podOf(restartPolicy, image, args), NOW);
+  const { status } = podReportOf(podOf(restartPolicy, image, args), NOW);
   expect(status).toMatchObject({ phase, containerStatuses: [{ state }] });
   expect(status.conditions.find(({ type }) => type === 'Ready').status).toBe(state.running ? 'True' : 'False');
   expect(status.message).toContain('No container runs');
@@ -28,18 +28,18 @@ it.each([
 
 it('ends a pod when its time is up, counted from its start', () => {
   const pod = podOf('Never', 'app:1', ['stand-in:after=5s']);
-  const { status, changesAt } = reportOf(pod, NOW);
+  const { status, changesAt } = podReportOf(pod, NOW);
   expect([status.phase, changesAt]).toEqual(['Running', NOW + 5000]);
-  expect(reportOf({ ...pod, status }, changesAt)).toMatchObject({ status: { phase: 'Succeeded' } });
+  expect(podReportOf({ ...pod, status }, changesAt)).toMatchObject({ status: { phase: 'Succeeded' } });
 });
 
 it('lets an annotation overrule the arguments', () => {
   const pod = podOf('Never', 'app:1', ['stand-in:after=never'], { 'stand-in.outrigger.dev/after': '0s' });
-  expect(reportOf(pod, NOW).status.phase).toBe('Succeeded');
+  expect(podReportOf(pod, NOW).status.phase).toBe('Succeeded');
 });
 
 it('reads the tag of an image that also has a digest', () => {
-  const { status } = reportOf(podOf('Always', 'registry.example.com:5000/app:missing@sha256:0123'), NOW);
+  const { status } = podReportOf(podOf('Always', 'registry.example.com:5000/app:missing@sha256:0123'), NOW);
   expect(status.containerStatuses[0].state.waiting.reason).toBe('ImagePullBackOff');
 });
 
@@ -51,7 +51,7 @@ it.each([
   ['Never', { image: 'init:crash' }, 'Failed', { terminated: { exitCode: 1 } }],
 ])('reports a pod that restarts %s with the init container %j as %s', (restartPolicy, init, phase, state) => {
   const pod = podOf(restartPolicy, 'app:1');
-  const { status } = reportOf({ ...pod, spec: { ...pod.spec, initContainers: [{ name: 'init', ...init }] } }, NOW);
+  const { status } = podReportOf({ ...pod, spec: { ...pod.spec, initContainers: [{ name: 'init', ...init }] } }, NOW);
   expect(status).toMatchObject({ phase, initContainerStatuses: [{ state }] });
   expect(status.containerStatuses[0].state.waiting?.reason).toBe(phase === 'Running' ? undefined : 'PodInitializing');
 });

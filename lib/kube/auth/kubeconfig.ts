@@ -105,7 +105,7 @@ function findContext(
  * The namespace that kubectl would use without `-n`: the context's own, or else the pod's, or
  * `default`.
  */
-export function namespaceOf(choice: KubeconfigChoice): string {
+export function readDefaultNamespace(choice: KubeconfigChoice): string {
   if (!isInPod(choice)) return selectContext(choice).contexts[0].context.namespace || 'default';
   return readFileSync(`${POD_ACCOUNT}/namespace`, 'utf8').trim();
 }

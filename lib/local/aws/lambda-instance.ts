@@ -7,7 +7,7 @@ export interface Invocation {
   deadline: number;
 }
 
-export type Answer = { result: unknown; error?: undefined } | { error: string };
+export type InstanceReply = { result: unknown; error?: undefined } | { error: string };
 
 const { handler } = await import(workerData.bundle);
 const functionName = process.env.AWS_LAMBDA_FUNCTION_NAME;
@@ -24,9 +24,9 @@ parentPort?.on('message', async ({ event, deadline }: Invocation) => {
   try {
     parentPort?.postMessage({
       result: JSON.parse(JSON.stringify((await handler(event, context)) ?? null)),
-    } satisfies Answer);
+    } satisfies InstanceReply);
   } catch (error) {
-    parentPort?.postMessage({ error: String(error) } satisfies Answer);
+    parentPort?.postMessage({ error: String(error) } satisfies InstanceReply);
   }
 });
-parentPort?.postMessage({ result: 'loaded' } satisfies Answer);
+parentPort?.postMessage({ result: 'loaded' } satisfies InstanceReply);

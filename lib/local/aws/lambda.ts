@@ -4,7 +4,7 @@ import { pathToFileURL } from 'node:url';
 import { Worker } from 'node:worker_threads';
 import { ownModule } from '../../deploy/own-module.ts';
 import type { FunctionSpec } from '../../deploy/topology.ts';
-import type { Answer, Invocation } from './lambda-instance.ts';
+import type { InstanceReply, Invocation } from './lambda-instance.ts';
 
 interface Version {
   spec: FunctionSpec;
@@ -84,7 +84,7 @@ export class LocalFunction implements AsyncDisposable {
 }
 
 /** Destroys the instance if none comes. */
-async function nextAnswer(worker: Worker, timeoutMs: number): Promise<Answer> {
+async function nextAnswer(worker: Worker, timeoutMs: number): Promise<InstanceReply> {
   const over = new AbortController();
   const timer = setTimeout(() => over.abort(new Error(`Task timed out after ${timeoutMs / 1000} s`)), timeoutMs);
   const onExit = (code: number): void => over.abort(new Error(`The function exited with code ${code}`));

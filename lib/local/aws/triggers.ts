@@ -57,7 +57,7 @@ async function deliver(
   signal: AbortSignal,
 ): Promise<void> {
   const response = (await fn.invoke({
-    Records: messages.map((message) => recordOf(message, queue)),
+    Records: messages.map((message) => toSqsRecord(message, queue)),
   })) as Partial<SQSBatchResponse> | null;
   const failed = new Set(response?.batchItemFailures?.map(({ itemIdentifier }) => itemIdentifier));
   const handled = messages.filter(({ MessageId = '' }) => !failed.has(MessageId));
@@ -69,7 +69,7 @@ async function deliver(
   await until('SQS to delete handled messages', () => sqs.client.send(command, sqs.limit(signal)), { signal });
 }
 
-export function recordOf(message: Message, queue: string): SQSRecord {
+export function toSqsRecord(message: Message, queue: string): SQSRecord {
   const attributes = Object.entries(message.MessageAttributes ?? {}).map(([name, { DataType, StringValue }]) => [
     name,
     { dataType: DataType, stringValue: StringValue },

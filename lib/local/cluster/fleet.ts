@@ -25,7 +25,7 @@ export interface FleetOptions {
   onWarning?: ((error: unknown) => void) | undefined;
 }
 
-export interface Member {
+export interface FleetMember {
   name: string;
   /** As an administrator. */
   cluster: Cluster;
@@ -34,7 +34,7 @@ export interface Member {
 }
 
 export interface LocalFleet {
-  members: Member[];
+  members: FleetMember[];
   /** A kubeconfig with a context per cluster, for `admin` or for a part. */
   kubeconfigOf(part: string): string;
   /**
@@ -73,7 +73,7 @@ export async function startFleet(
 
   const stopping = new AbortController();
   cleanup.defer(() => stopping.abort());
-  const members: (Member & { admin: KubeconfigEntry; installation: Installation })[] = [];
+  const members: (FleetMember & { admin: KubeconfigEntry; installation: Installation })[] = [];
   for (const { admin, controlPlane } of started) {
     const cluster = new Cluster(admin.name, fromKubeconfig({ kubeconfig: kubeconfigOf('admin'), context: admin.name }));
     cleanup.defer(() => cluster.connection.close());

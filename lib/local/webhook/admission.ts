@@ -2,13 +2,13 @@ import { ConfigError } from '../../api/errors.ts';
 import { Lease } from '../../api/kinds.ts';
 import { HEARTBEAT_LEASE, type Settings } from '../../core/settings.ts';
 import { probeLease, ValidatingWebhookConfiguration, webhookConfiguration } from '../../deploy/manifests/admission.ts';
-import type { Member } from '../cluster/fleet.ts';
+import type { FleetMember } from '../cluster/fleet.ts';
 import { until } from '../until.ts';
 import type { EmbeddedWebhook } from './webhook.ts';
 
 /** Registers what `outrigger manifests` would print. Resolves once a call of the API server has come all the way round. */
 export async function registerAdmission(
-  { name, cluster, controlPlane }: Member,
+  { name, cluster, controlPlane }: FleetMember,
   settings: Settings,
   webhook: EmbeddedWebhook,
   signal: AbortSignal | undefined,

@@ -3,7 +3,7 @@
 import { ChangeMessageVisibilityCommand, DeleteMessageCommand } from '@aws-sdk/client-sqs';
 import { visibilitySeconds } from '../../../lib/deploy/topology.ts';
 import { Cluster } from '../../../lib/kube/cluster.ts';
-import { recordOf } from '../../../lib/local/aws/triggers.ts';
+import { toSqsRecord } from '../../../lib/local/aws/triggers.ts';
 import { timerQueues, workQueues } from '../../../lib/queue/names.ts';
 import { Outbox } from '../../../lib/queue/outbox.ts';
 import { Sqs } from '../../../lib/queue/sqs.ts';
@@ -133,7 +133,7 @@ class Run {
 
   async #invoke(name, queue, message, handle) {
     const { sqs } = this.queues;
-    const event = { Records: [recordOf(message, queue)] };
+    const event = { Records: [toSqsRecord(message, queue)] };
     const environment = this.#instances.get(name) ?? this.#coldStart(name);
     const answer = await this.tripwire.watch(name, (deadline) => handle(environment, event, deadline));
     const receipt = { QueueUrl: sqs.url(queue), ReceiptHandle: message.ReceiptHandle };

@@ -4,7 +4,7 @@ import { bounded, oneLine } from '../../../api/values/text.ts';
 import type { EventMode } from '../../../core/settings.ts';
 import { shellWord } from '../../../core/shell.ts';
 import { CONFIG_FILE } from '../../../deploy/config/file.ts';
-import { type ProjectChoice, programOf } from '../../../local/project.ts';
+import { loadReconcilerSet, type ProjectChoice } from '../../../local/project.ts';
 import { SourceWatch } from '../../../local/source-watch.ts';
 import { type Stack, startStack } from '../../../local/stack.ts';
 import { type OwnClusterOptions, ownCluster, UsageError } from '../../arguments.ts';
@@ -36,7 +36,7 @@ export async function dev(options: DevOptions): Promise<void> {
 
   console.log(`Starting ${own ? `against context ${oneLine(own.context)}` : clusters.join(', ')}…`);
   const sources = new SourceWatch(project.config ? [project.config] : []);
-  const program = await programOf(project);
+  const program = await loadReconcilerSet(project);
   await sources.follow(program.reconcilers ?? []);
   await using stack = await startStack({
     ...program,
@@ -89,7 +89,7 @@ async function reload(stack: Stack, project: ProjectChoice, sources: SourceWatch
   const startedAt = performance.now();
   try {
     await sources.follow();
-    const program = await programOf(project);
+    const program = await loadReconcilerSet(project);
     await sources.follow(program.reconcilers ?? []);
     await stack.reload(program);
     console.log(`Reloaded in ${((performance.now() - startedAt) / 1000).toFixed(1)} s: ${namesIn(stack)}.`);

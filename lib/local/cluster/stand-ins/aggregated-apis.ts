@@ -9,7 +9,7 @@ import type { Kube } from '../../../api/kube.ts';
 import type { Kind, Live } from '../../../api/object.ts';
 import { createLoopbackCertificate } from '../../webhook/certificate.ts';
 import type { EgressGuard } from '../egress.ts';
-import { type BodyOf, SOON_MS, type StandIn } from './stand-in.ts';
+import { type BodyOf, RETRY_MS, type StandIn } from './stand-in.ts';
 
 interface ApiServiceBody {
   spec: { service?: { namespace: string; name: string; port?: number } };
@@ -57,7 +57,7 @@ export function aggregatedApis(kube: Kube, egress: EgressGuard): StandIn<ApiServ
         await publishEndpoints(kube, service, await hasReadyPod(kube, service));
       } else route(metadata.name, undefined);
       if (!spec.service) return undefined;
-      return findCondition(status?.conditions, 'Available')?.status === 'True' ? PERIOD_MS : SOON_MS;
+      return findCondition(status?.conditions, 'Available')?.status === 'True' ? PERIOD_MS : RETRY_MS;
     },
     forget: async ({ name }) => route(name, undefined),
   };

@@ -7,7 +7,7 @@ import type { Kube } from '../../../api/kube.ts';
 import { type Live, type LiveMetadata, splitApiVersion } from '../../../api/object.ts';
 import type { Connection } from '../../../kube/client/connection.ts';
 import { objectPath } from '../../../kube/client/paths.ts';
-import { type BodyOf, patchStatus, SOON_MS, type StandIn } from './stand-in.ts';
+import { type BodyOf, patchStatus, RETRY_MS, type StandIn } from './stand-in.ts';
 
 type Autoscaler = Live<BodyOf<typeof HorizontalPodAutoscaler>>;
 type Verdict = [type: string, holds: boolean, reason: string, message: string];
@@ -69,7 +69,7 @@ export function autoscalers(kube: Kube, connection: Connection): StandIn<BodyOf<
       );
       const status = { currentReplicas: currentReplicas ?? null, desiredReplicas, conditions };
       if (!isSame) await patchStatus(kube, HorizontalPodAutoscaler, autoscaler, status);
-      return conditions[0]?.status === 'True' ? PERIOD_MS : SOON_MS;
+      return conditions[0]?.status === 'True' ? PERIOD_MS : RETRY_MS;
     },
   };
 }

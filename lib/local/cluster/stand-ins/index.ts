@@ -4,10 +4,9 @@ import type { Cluster } from '../../../kube/cluster.ts';
 import type { EgressGuard } from '../egress.ts';
 import { aggregatedApis } from './aggregated-apis.ts';
 import { autoscalers } from './autoscalers.ts';
-import { runStandInKubelet } from './kubelet.ts';
+import { registerNode, runStandInKubelet } from './kubelet.ts';
 import { ingresses, loadBalancers } from './load-balancers.ts';
-import { registerNode } from './node.ts';
-import { MANAGER, runStandIn } from './stand-in.ts';
+import { runStandIn, STAND_IN_FIELD_MANAGER } from './stand-in.ts';
 import { claims, volumes } from './storage.ts';
 
 /** Resolves after `signal` aborts, and never rejects. Without the cluster's `egress`, no aggregated API is played. */
@@ -16,7 +15,7 @@ export async function runStandIns(
   egress: EgressGuard | undefined,
   signal: AbortSignal,
 ): Promise<void> {
-  const kube = cluster.client({ signal, fieldManager: MANAGER });
+  const kube = cluster.client({ signal, fieldManager: STAND_IN_FIELD_MANAGER });
   await Promise.all([
     registerNode(cluster, signal),
     runStandInKubelet(cluster, signal),

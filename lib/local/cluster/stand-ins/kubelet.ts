@@ -1,14 +1,18 @@
+import { timestamp } from '../../../api/conditions.ts';
 import { isStatus } from '../../../api/errors.ts';
-import { Pod } from '../../../api/kinds.ts';
+import { Node, Pod } from '../../../api/kinds.ts';
 import type { Kube } from '../../../api/kube.ts';
 import type { LiveMetadata, Ref } from '../../../api/object.ts';
 import type { Cluster } from '../../../kube/cluster.ts';
 import { sleepUnlessAborted } from '../../../kube/sleep.ts';
 import { MetadataWatch } from '../../../kube/watch.ts';
-import { reportOf } from './pod-status.ts';
+import { podReportOf } from './pod-status.ts';
+import { RETRY_MS } from './stand-in.ts';
+
+const NODE_NAME = 'stand-in';
 
 /**
- * Stands in for nodes until `signal` aborts: it writes each pod's status as `reportOf` has it, so that rollouts and
+ * Stands in for nodes until `signal` aborts: it writes each pod's status as `podReportOf` has it, so that rollouts and
  * Jobs finish or fail. No image is pulled and no container runs.
  */
 export function runStandInKubelet(cluster: Cluster, signal: AbortSignal): Promise<void> {
@@ -42,7 +46,27 @@ async function report(kube: Kube, ref: Ref): Promise<number | undefined> {
   const pod = await kube.get(Pod, ref);
   if (!pod || pod.metadata.deletionTimestamp || ['Succeeded', 'Failed'].includes(pod.status?.phase ?? ''))
     return undefined;
-  const { status, changesAt } = reportOf(pod, Date.now());
+  const { status, changesAt } = podReportOf(pod, Date.now());
   await kube.patch(Pod, ref, { metadata: { resourceVersion: pod.metadata.resourceVersion }, status }, 'status');
   return changesAt;
+}
+
+/** With no node, a DaemonSet wants no pod, and would be ready whatever its image. No pod is ever bound to this one. */
+export async function registerNode(cluster: Cluster, signal: AbortSignal): Promise<void> {
+  const kube = cluster.client({ signal, fieldManager: 'kubelet' });
+  const labels = { 'kubernetes.io/hostname': NODE_NAME, 'kubernetes.io/os': 'linux', 'kubernetes.io/arch': 'amd64' };
+  const ready = { type: 'Ready', status: 'True', reason: 'KubeletReady', lastTransitionTime: timestamp(Date.now()) };
+  while (!signal.aborted) {
+    try {
+      const node =
+        (await kube.get(Node, { name: NODE_NAME })) ??
+        (await kube.create(Node, { metadata: { name: NODE_NAME, labels }, status: { conditions: [ready] as never } }));
+      // Admission taints each new node as not ready, for a controller that does not run here to take back.
+      const taints = node.spec?.taints?.filter(({ key }) => key !== 'node.kubernetes.io/not-ready') ?? [];
+      await kube.patch(Node, node.metadata, { spec: { taints } });
+      return;
+    } catch {
+      await sleepUnlessAborted(RETRY_MS, signal);
+    }
+  }
 }

@@ -2,7 +2,7 @@ import { Ingress, Service } from '../../../api/kinds.ts';
 import type { Kube } from '../../../api/kube.ts';
 import type { Kind, Live } from '../../../api/object.ts';
 import { LOOPBACK } from '../../process/ports.ts';
-import { type BodyOf, keyOf, patchStatus, type StandIn } from './stand-in.ts';
+import { type BodyOf, namespacedName, patchStatus, type StandIn } from './stand-in.ts';
 
 interface Balanced {
   status?: { loadBalancer?: { ingress?: unknown[] } };
@@ -28,7 +28,7 @@ function addresses<Body extends Balanced>(
     kind,
     async sync(object): Promise<undefined> {
       const { metadata, status } = object;
-      const key = keyOf(metadata);
+      const key = namespacedName(metadata);
       if (!wantsAddress(object)) {
         served.delete(key);
         return;
@@ -39,6 +39,6 @@ function addresses<Body extends Balanced>(
       }
       served.set(key, metadata.uid);
     },
-    forget: async (ref) => void served.delete(keyOf(ref)),
+    forget: async (ref) => void served.delete(namespacedName(ref)),
   };
 }

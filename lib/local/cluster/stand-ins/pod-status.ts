@@ -24,7 +24,7 @@ export interface PodReport {
  * `missing` cannot be pulled, and `crash` exits with 1. The cues `exit`, `message` and `after` say more: each is a pod
  * annotation `stand-in.outrigger.dev/CUE`, or a word `stand-in:CUE=VALUE` in the container's command or arguments.
  */
-export function reportOf(pod: PodObject, now: number): PodReport {
+export function podReportOf(pod: PodObject, now: number): PodReport {
   const startTime = pod.status?.startTime ?? timestamp(now);
   const initContainerStatuses = initStatusesOf(pod, Date.parse(startTime), now);
   const initialized = initContainerStatuses.every((container) => container.ready);

@@ -7,13 +7,13 @@ import { sleepUnlessAborted } from '../../../kube/sleep.ts';
 import { MetadataWatch } from '../../../kube/watch.ts';
 
 /** The real controllers write under this name, so comparisons take what a stand-in adds for the cluster's own work. */
-export const MANAGER = 'kube-controller-manager';
+export const STAND_IN_FIELD_MANAGER = 'kube-controller-manager';
 
 /** On an object or its namespace, this leaves the object to whoever wants to play its controller. */
 const IGNORE = 'stand-in.outrigger.dev/ignore';
 
 /** How soon to look again at an object that waits for another one. */
-export const SOON_MS = 1000;
+export const RETRY_MS = 1000;
 
 export type BodyOf<K extends Kind<unknown>> = NonNullable<K['body']>;
 
@@ -41,12 +41,12 @@ export function runStandIn<Body>(cluster: Cluster, standIn: StandIn<Body>, signa
     return undefined;
   };
   const enqueue = (ref: Ref): void => {
-    const key = keyOf(ref);
+    const key = namespacedName(ref);
     if (queued.has(key) || signal.aborted) return;
     queued.add(key);
     turn = turn.then(async () => {
       queued.delete(key);
-      const againMs = await visit(ref).catch((error: unknown) => (isStatus(error, 409) ? 50 : SOON_MS));
+      const againMs = await visit(ref).catch((error: unknown) => (isStatus(error, 409) ? 50 : RETRY_MS));
       if (againMs === undefined || timed.has(key)) return;
       timed.add(key);
       void sleepUnlessAborted(againMs, signal).then(() => {
@@ -63,7 +63,7 @@ export function runStandIn<Body>(cluster: Cluster, standIn: StandIn<Body>, signa
   }).run(signal);
 }
 
-export function keyOf({ namespace = '', name }: Ref): string {
+export function namespacedName({ namespace = '', name }: Ref): string {
   return `${namespace}/${name}`;
 }
 
@@ -71,7 +71,7 @@ export function keyOf({ namespace = '', name }: Ref): string {
 async function isLeftAlone(kube: Kube, metadata: LiveMetadata): Promise<boolean> {
   const { managedFields = [], annotations, namespace } = metadata;
   const writers = managedFields.filter(({ subresource }) => subresource === 'status');
-  if (writers.some(({ manager }) => manager !== MANAGER && manager !== 'kube-apiserver')) return true;
+  if (writers.some(({ manager }) => manager !== STAND_IN_FIELD_MANAGER && manager !== 'kube-apiserver')) return true;
   if (annotations?.[IGNORE] === 'true') return true;
   if (!namespace) return false;
   return (await kube.get(Namespace, { name: namespace }))?.metadata.annotations?.[IGNORE] === 'true';

@@ -3,16 +3,16 @@
 import { PersistentVolumeClaim, Pod } from '../../../api/kinds.ts';
 import type { Kube } from '../../../api/kube.ts';
 import type { Kind } from '../../../api/object.ts';
-import { type BodyOf, patchStatus, SOON_MS, type StandIn } from './stand-in.ts';
+import { type BodyOf, patchStatus, RETRY_MS, type StandIn } from './stand-in.ts';
 import {
   bytesOf,
-  type Claim,
-  type ClassBody,
   chooseVolume,
   isProvisioned,
   isReservedFor,
+  type StorageClassBody,
   type Volume,
   type VolumeBody,
+  type VolumeClaim,
 } from './volume-choice.ts';
 
 const DRIVER = 'stand-in.outrigger.dev';
@@ -23,7 +23,7 @@ export const PersistentVolume: Kind<VolumeBody> = {
   plural: 'persistentvolumes',
   namespaced: false,
 };
-export const StorageClass: Kind<ClassBody> = {
+export const StorageClass: Kind<StorageClassBody> = {
   apiVersion: 'storage.k8s.io/v1',
   kind: 'StorageClass',
   plural: 'storageclasses',
@@ -40,7 +40,7 @@ export function claims(kube: Kube): StandIn<BodyOf<typeof PersistentVolumeClaim>
         return undefined;
       }
       const volume = await findVolume(kube, claim);
-      if (!volume) return SOON_MS;
+      if (!volume) return RETRY_MS;
       await bind(kube, claim, volume);
       return undefined;
     },
@@ -58,7 +58,7 @@ export function volumes(kube: Kube): StandIn<VolumeBody> {
 }
 
 /** Undefined while the claim has to wait: for its first pod, or for a volume that somebody else must make. */
-async function findVolume(kube: Kube, claim: Claim): Promise<Volume | undefined> {
+async function findVolume(kube: Kube, claim: VolumeClaim): Promise<Volume | undefined> {
   const { storageClassName, accessModes, volumeMode, resources, volumeName } = claim.spec ?? {};
   const storageClass = storageClassName ? await kube.get(StorageClass, { name: storageClassName }) : undefined;
   const existing = chooseVolume(claim, await kube.list(PersistentVolume));
@@ -78,13 +78,13 @@ async function findVolume(kube: Kube, claim: Claim): Promise<Volume | undefined>
   return kube.create(PersistentVolume, { metadata: { name }, spec });
 }
 
-async function hasConsumer(kube: Kube, { metadata: { namespace, name } }: Claim): Promise<boolean> {
+async function hasConsumer(kube: Kube, { metadata: { namespace, name } }: VolumeClaim): Promise<boolean> {
   const pods = await kube.list(Pod, { namespace });
   return pods.some(({ spec }) => spec?.volumes?.some((volume) => volume.persistentVolumeClaim?.claimName === name));
 }
 
 /** The volume is reserved first, so that a bind which is cut short goes on with the same one. */
-async function bind(kube: Kube, claim: Claim, { metadata, spec }: Volume): Promise<void> {
+async function bind(kube: Kube, claim: VolumeClaim, { metadata, spec }: Volume): Promise<void> {
   await kube.patch(PersistentVolume, metadata, {
     metadata: { resourceVersion: spec.claimRef ? undefined : metadata.resourceVersion },
     spec: { claimRef: referenceTo(claim) },
@@ -101,7 +101,7 @@ async function bind(kube: Kube, claim: Claim, { metadata, spec }: Volume): Promi
 }
 
 /** Admission has checked that the claim's class allows it to grow. */
-async function expand(kube: Kube, claim: Claim): Promise<void> {
+async function expand(kube: Kube, claim: VolumeClaim): Promise<void> {
   const { volumeName: name, resources } = claim.spec ?? {};
   const capacity = { storage: resources?.requests?.storage };
   if (!name || bytesOf(capacity.storage) <= bytesOf(claim.status?.capacity?.storage)) return;
@@ -120,6 +120,10 @@ async function syncVolume(kube: Kube, volume: Volume): Promise<undefined> {
     await kube.delete(PersistentVolume, volume.metadata, { uid: volume.metadata.uid });
 }
 
-function referenceTo({ apiVersion, kind, metadata: { namespace, name, uid } }: Claim): VolumeBody['spec']['claimRef'] {
+function referenceTo({
+  apiVersion,
+  kind,
+  metadata: { namespace, name, uid },
+}: VolumeClaim): VolumeBody['spec']['claimRef'] {
   return { apiVersion, kind, namespace, name, uid };
 }

@@ -4,13 +4,13 @@ import type { PersistentVolumeClaim } from '../../../api/kinds.ts';
 import type { Live } from '../../../api/object.ts';
 import type { BodyOf } from './stand-in.ts';
 
-export type Claim = Live<BodyOf<typeof PersistentVolumeClaim>>;
+export type VolumeClaim = Live<BodyOf<typeof PersistentVolumeClaim>>;
 export type VolumeBody = { spec: k8s.V1PersistentVolumeSpec; status?: { phase?: string } };
 export type Volume = Live<VolumeBody>;
-export type ClassBody = Pick<k8s.V1StorageClass, 'provisioner' | 'reclaimPolicy' | 'volumeBindingMode'>;
+export type StorageClassBody = Pick<k8s.V1StorageClass, 'provisioner' | 'reclaimPolicy' | 'volumeBindingMode'>;
 
 /** The volume that is reserved for the claim, else the one that it names, else the smallest free one that fits. */
-export function chooseVolume(claim: Claim, volumes: readonly Volume[]): Volume | undefined {
+export function chooseVolume(claim: VolumeClaim, volumes: readonly Volume[]): Volume | undefined {
   const named = claim.spec?.volumeName;
   const candidates = volumes.filter(
     ({ metadata }) => !metadata.deletionTimestamp && (!named || metadata.name === named),
@@ -23,17 +23,17 @@ export function chooseVolume(claim: Claim, volumes: readonly Volume[]): Volume |
 }
 
 /** A class that does not exist counts as one that provisions: the real cluster has a `gp3`, and this one does not. */
-export function isProvisioned({ spec }: Claim, storageClass: ClassBody | undefined): boolean {
+export function isProvisioned({ spec }: VolumeClaim, storageClass: StorageClassBody | undefined): boolean {
   if (spec?.volumeName || spec?.selector || spec?.storageClassName === '') return false;
   return storageClass?.provisioner !== 'kubernetes.io/no-provisioner';
 }
 
-export function isReservedFor({ spec: { claimRef } }: Volume, { metadata }: Claim): boolean {
+export function isReservedFor({ spec: { claimRef } }: Volume, { metadata }: VolumeClaim): boolean {
   const { namespace, name, uid = metadata.uid } = claimRef ?? {};
   return namespace === metadata.namespace && name === metadata.name && uid === metadata.uid;
 }
 
-function fits({ metadata: { labels = {} }, spec: offered }: Volume, { spec: wanted = {} }: Claim): boolean {
+function fits({ metadata: { labels = {} }, spec: offered }: Volume, { spec: wanted = {} }: VolumeClaim): boolean {
   const { matchLabels = {}, matchExpressions = [] } = wanted.selector ?? {};
   return (
     (offered.storageClassName ?? '') === (wanted.storageClassName ?? '') &&
