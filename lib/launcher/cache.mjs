@@ -1,4 +1,6 @@
-// The per-user cache: one folder per tool, which counts only once its installation has finished.
+// The per-user cache of installed tools. Each tool has a folder, which is used only after a marker
+// file shows that its installation finished.
+
 import { existsSync, linkSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -11,12 +13,12 @@ import { cacheDirectory, executables, pathDirectories, runToEnd, SetupError } fr
  * @property {string} id Its folder in the cache. A new version takes a new id.
  * @property {string} title
  * @property {string[]} conda Its conda-forge packages.
- * @property {string[]} programs What it provides.
- * @property {(machine: Machine, folder: string) => Promise<void>} download Fills `folder/bin` from the makers' release.
- * @property {string} otherwise What to do when it cannot be installed.
+ * @property {string[]} programs The executables that it provides.
+ * @property {(machine: Machine, folder: string) => Promise<void>} download Fills `folder/bin` from the official release.
+ * @property {string} manualAdvice What the user can do if it cannot be installed.
  */
 
-const COMPLETE = '.outrigger-complete';
+const COMPLETE_MARKER = '.outrigger-complete';
 
 /**
  * The tool's `bin` folder, if the cache has all of it.
@@ -24,14 +26,15 @@ const COMPLETE = '.outrigger-complete';
  * @param {Tool} tool
  * @returns {string | undefined}
  */
-export function cached(machine, tool) {
+export function findCached(machine, tool) {
   const folder = join(cacheDirectory(machine), tool.id);
-  const whole = [COMPLETE, ...tool.programs.map((name) => join('bin', name))];
-  return whole.every((file) => existsSync(join(folder, file))) ? join(folder, 'bin') : undefined;
+  const required = [COMPLETE_MARKER, ...tool.programs.map((name) => join('bin', name))];
+  return required.every((file) => existsSync(join(folder, file))) ? join(folder, 'bin') : undefined;
 }
 
 /**
- * Installs a tool from conda-forge, or else from its makers, and returns its `bin` folder.
+ * Installs a tool from conda-forge, or else from its official release, and returns its `bin`
+ * folder.
  * @param {Machine} machine
  * @param {Tool} tool
  * @returns {Promise<string>}
@@ -40,8 +43,8 @@ export async function install(machine, tool) {
   const folder = join(cacheDirectory(machine), tool.id);
   const unlock = await lock(machine, `${folder}.lock`);
   try {
-    const meanwhile = cached(machine, tool);
-    if (meanwhile) return meanwhile;
+    const installedMeanwhile = findCached(machine, tool);
+    if (installedMeanwhile) return installedMeanwhile;
     const failures = [];
     for (const source of sources(machine, tool, folder)) {
       machine.say(`installing ${tool.title} ${source.from} into ${folder}`);
@@ -50,20 +53,21 @@ export async function install(machine, tool) {
         await source.fetch();
         const missing = tool.programs.find((name) => !existsSync(join(folder, 'bin', name)));
         if (missing) throw new SetupError(`it did not provide ${missing}`);
-        writeFileSync(join(folder, COMPLETE), '');
+        writeFileSync(join(folder, COMPLETE_MARKER), '');
         return join(folder, 'bin');
       } catch (error) {
         failures.push(`- ${source.from}: ${error instanceof Error ? error.message : error}`);
       }
     }
     rmSync(folder, { recursive: true, force: true });
-    throw new SetupError(`Could not install ${tool.title}.\n${failures.join('\n')}\n${tool.otherwise}`);
+    throw new SetupError(`Could not install ${tool.title}.\n${failures.join('\n')}\n${tool.manualAdvice}`);
   } finally {
     unlock();
   }
 }
 
 /**
+ * The ways to install the tool, in the order in which to try them.
  * @param {Machine} machine
  * @param {Tool} tool
  * @param {string} folder
@@ -81,7 +85,9 @@ function sources(machine, tool, folder) {
 }
 
 /**
- * Keeps two commands from filling one folder at once. A conda environment cannot be built aside and moved.
+ * Takes a lock that keeps two commands from installing into one folder at once, and returns the
+ * function that releases it. Installing elsewhere and renaming would need no lock, but a conda
+ * environment cannot be moved.
  * @param {Machine} machine
  * @param {string} file
  * @returns {Promise<() => void>}
@@ -93,7 +99,8 @@ async function lock(machine, file) {
     writeFileSync(claim, String(process.pid));
     for (let waits = 0; ; waits++) {
       try {
-        // A link appears with its content, so nobody ever reads an empty lock.
+        // A hard link appears with its content already in it, so no other process can read an empty
+        // lock file.
         linkSync(claim, file);
         rmSync(claim);
         return () => rmSync(file, { force: true });
@@ -110,6 +117,7 @@ async function lock(machine, file) {
 }
 
 /**
+ * Whether the process that holds the lock has died.
  * @param {string} lockFile
  * @returns {boolean}
  */

@@ -1,4 +1,6 @@
-// Downloads from the makers' own release sites. Nothing is kept unless its SHA-256 is the published one.
+// Downloads from a tool's official release site. A file is kept only if its SHA-256 matches the
+// published one.
+
 import { createHash } from 'node:crypto';
 import { mkdir, open, rm } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
@@ -6,41 +8,43 @@ import { runToEnd, SetupError } from './setup.mjs';
 
 /** @import { Machine } from './setup.mjs' */
 
-const SILENCE_MS = 60_000;
+const IDLE_TIMEOUT_MS = 60_000;
 
 /**
- * Passes on a response's body piece by piece, and gives up on a server that falls silent.
+ * Fetches a URL and passes its body to `onChunk`. It gives up if the server sends nothing for a
+ * minute.
  * @param {string} url
- * @param {(chunk: Uint8Array, total: number) => unknown} take
+ * @param {(chunk: Uint8Array, total: number) => unknown} onChunk
  * @returns {Promise<void>}
  */
-async function read(url, take) {
+async function streamBody(url, onChunk) {
   const stop = new AbortController();
-  const silence = setTimeout(() => stop.abort(new Error(`no data for ${SILENCE_MS / 1000} s`)), SILENCE_MS);
+  const idleTimer = setTimeout(() => stop.abort(new Error(`no data for ${IDLE_TIMEOUT_MS / 1000} s`)), IDLE_TIMEOUT_MS);
   try {
     const response = await fetch(url, { signal: stop.signal });
     if (!response.ok || !response.body) throw new Error(`HTTP ${response.status}`);
     for await (const chunk of response.body) {
-      silence.refresh();
-      await take(chunk, Number(response.headers.get('content-length')));
+      idleTimer.refresh();
+      await onChunk(chunk, Number(response.headers.get('content-length')));
     }
   } catch (error) {
     const { message, cause } = /** @type {Error} */ (error);
     throw new SetupError(`could not fetch ${url}: ${cause instanceof Error ? cause.message : message}`);
   } finally {
-    clearTimeout(silence);
+    clearTimeout(idleTimer);
   }
 }
 
 /**
- * Reads a checksum file: lines of `HASH  NAME`, or one bare hash.
+ * Fetches a checksum file, which holds lines of `HASH  NAME` or one bare hash, and returns the
+ * first wanted entry.
  * @param {string} url
  * @param {(name: string) => boolean} wanted
  * @returns {Promise<{sha256: string, name: string}>}
  */
-export async function publishedChecksum(url, wanted) {
+export async function fetchChecksum(url, wanted) {
   let text = '';
-  await read(url, (chunk) => {
+  await streamBody(url, (chunk) => {
     text += Buffer.from(chunk).toString('latin1');
   });
   for (const line of text.split('\n')) {
@@ -51,7 +55,7 @@ export async function publishedChecksum(url, wanted) {
 }
 
 /**
- * Saves a download as an executable file.
+ * Downloads an executable file, and deletes it again if its checksum is wrong.
  * @param {Machine} machine
  * @param {string} url
  * @param {string} sha256
@@ -65,7 +69,7 @@ export async function downloadFile(machine, url, sha256, file) {
   const handle = await open(file, 'w', 0o755);
   let received = 0;
   let shownAt = Date.now();
-  await read(url, (chunk, total) => {
+  await streamBody(url, (chunk, total) => {
     hash.update(chunk);
     received += chunk.length;
     if (Date.now() - shownAt > 2000) {
@@ -81,7 +85,8 @@ export async function downloadFile(machine, url, sha256, file) {
 }
 
 /**
- * Unpacks a `.tar.gz` whose files are all in one top folder.
+ * Downloads a `.tar.gz` whose files are all in one top folder, and unpacks that folder's contents
+ * into `folder`.
  * @param {Machine} machine
  * @param {string} url
  * @param {string} sha256

@@ -1,5 +1,5 @@
 #!/usr/bin/env node
-// The `outrigger` command. Like everything in this folder, it starts on Node 20 and imports no package.
+// The `outrigger` command.
 import { join } from 'node:path';
 import { isCheckout, launch, root } from './launch.mjs';
 

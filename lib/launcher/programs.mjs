@@ -1,7 +1,7 @@
 // The programs of a Kubernetes control plane, and where each comes from.
 import { join } from 'node:path';
-import { cached, install } from './cache.mjs';
-import { downloadArchive, downloadFile, publishedChecksum } from './download.mjs';
+import { findCached, install } from './cache.mjs';
+import { downloadArchive, downloadFile, fetchChecksum } from './download.mjs';
 import { executables, pathDirectories, SetupError, thisMachine } from './setup.mjs';
 
 /** @import { Tool } from './cache.mjs' */
@@ -12,10 +12,10 @@ const KUBERNETES_MINOR = '1.34';
 const KUBERNETES_RELEASE = `v${KUBERNETES_MINOR}.3`;
 const ETCD_RELEASE = 'v3.6.5';
 
-const OWN_CLUSTER =
+const OWN_CLUSTER_ADVICE =
   'To run `outrigger dev` or `outrigger demo` against a cluster of your own, such as kind, ' +
   'add --kubeconfig FILE --context NAME.';
-const OTHERWISE = `Put the program on PATH, or in a folder named by KUBEBUILDER_ASSETS. ${OWN_CLUSTER}`;
+const MANUAL_ADVICE = `Put the program on PATH, or in a folder named by KUBEBUILDER_ASSETS. ${OWN_CLUSTER_ADVICE}`;
 
 /**
  * @param {Machine} machine
@@ -36,12 +36,12 @@ function kubernetesTool(name, programs) {
     title: `${programs.join(' and ')} ${KUBERNETES_MINOR}`,
     conda: [`${name}=${KUBERNETES_MINOR}`],
     programs,
-    otherwise: OTHERWISE,
+    manualAdvice: MANUAL_ADVICE,
     async download(machine, folder) {
-      const site = machine.env.OUTRIGGER_KUBERNETES_MIRROR || 'https://dl.k8s.io/release';
+      const base = machine.env.OUTRIGGER_KUBERNETES_MIRROR || 'https://dl.k8s.io/release';
       for (const program of programs) {
-        const url = `${site}/${KUBERNETES_RELEASE}/bin/${machine.platform}/${goArch(machine)}/${program}`;
-        const { sha256 } = await publishedChecksum(`${url}.sha256`, () => true);
+        const url = `${base}/${KUBERNETES_RELEASE}/bin/${machine.platform}/${goArch(machine)}/${program}`;
+        const { sha256 } = await fetchChecksum(`${url}.sha256`, () => true);
         await downloadFile(machine, url, sha256, join(folder, 'bin', program));
       }
     },
@@ -60,31 +60,32 @@ const TOOLS = {
     title: 'etcd',
     conda: ['etcd>=3.4.16,<4'],
     programs: ['etcd'],
-    otherwise: OTHERWISE,
+    manualAdvice: MANUAL_ADVICE,
     async download(machine, folder) {
-      const site = machine.env.OUTRIGGER_ETCD_MIRROR || 'https://github.com/etcd-io/etcd/releases/download';
+      const base = machine.env.OUTRIGGER_ETCD_MIRROR || 'https://github.com/etcd-io/etcd/releases/download';
       const name = `etcd-${ETCD_RELEASE}-linux-${goArch(machine)}.tar.gz`;
-      const { sha256 } = await publishedChecksum(`${site}/${ETCD_RELEASE}/SHA256SUMS`, (file) => file === name);
-      await downloadArchive(machine, `${site}/${ETCD_RELEASE}/${name}`, sha256, join(folder, 'bin'));
+      const { sha256 } = await fetchChecksum(`${base}/${ETCD_RELEASE}/SHA256SUMS`, (file) => file === name);
+      await downloadArchive(machine, `${base}/${ETCD_RELEASE}/${name}`, sha256, join(folder, 'bin'));
     },
   },
 };
 
 /**
- * The path of a program: from `KUBEBUILDER_ASSETS`, `PATH` or the cache, or installed now.
+ * Returns the path of a program. It tries `KUBEBUILDER_ASSETS`, then `PATH`, then the cache, and
+ * then installs it.
  * @param {Program} program
  * @param {Machine} [machine]
  * @returns {Promise<string>}
  */
 export async function findProgram(program, machine = thisMachine) {
   const tool = TOOLS[program];
-  const directories = [machine.env.KUBEBUILDER_ASSETS, ...pathDirectories(machine), cached(machine, tool)];
+  const directories = [machine.env.KUBEBUILDER_ASSETS, ...pathDirectories(machine), findCached(machine, tool)];
   const [found] = executables(program, directories.filter((directory) => directory !== undefined).filter(Boolean));
   if (found) return found;
   if (machine.platform !== 'linux' && program !== 'kubectl') {
     const system = machine.platform === 'darwin' ? 'macOS' : machine.platform;
     throw new SetupError(
-      `${program} was not found, and Kubernetes publishes no control plane for ${system}. ${OWN_CLUSTER}`,
+      `${program} was not found, and Kubernetes publishes no control plane for ${system}. ${OWN_CLUSTER_ADVICE}`,
     );
   }
   return join(await install(machine, tool), program);

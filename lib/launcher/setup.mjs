@@ -1,10 +1,12 @@
-// What the installers have in common: the machine they work on, progress lines, and running a program.
+// What the installers share: a description of the machine, which tests replace, and ways to find
+// and run programs.
+
 import { spawn } from 'node:child_process';
 import { accessSync, constants, statSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { delimiter, join, resolve } from 'node:path';
 
-/** Something could not be found or installed. The message names the cause and the way out. */
+/** Something could not be found or installed. The message gives the cause and what the user can do. */
 export class SetupError extends Error {}
 
 /**
@@ -62,7 +64,8 @@ export function executables(name, directories) {
 }
 
 /**
- * Runs a program to its end, with a sign of life every ten seconds. Its output is shown only if it fails.
+ * Runs a program until it exits, and prints a progress line every ten seconds. The program's own
+ * output is shown only if it fails.
  * @param {Machine} machine
  * @param {string} program
  * @param {string[]} args
@@ -71,7 +74,10 @@ export function executables(name, directories) {
  */
 export function runToEnd(machine, program, args, cwd) {
   const started = Date.now();
-  const pulse = setInterval(() => machine.say(`  still working (${Math.round((Date.now() - started) / 1000)} s)`), 1e4);
+  const progressTimer = setInterval(
+    () => machine.say(`  still working (${Math.round((Date.now() - started) / 1000)} s)`),
+    1e4,
+  );
   /** @type {Promise<void>} */
   const ended = new Promise((done, fail) => {
     const child = spawn(program, args, { cwd, env: machine.env, stdio: ['ignore', 'pipe', 'pipe'] });
@@ -84,5 +90,5 @@ export function runToEnd(machine, program, args, cwd) {
     child.on('error', (error) => fail(new SetupError(`${program} did not start: ${error.message}`)));
     child.on('close', (code) => (code === 0 ? done() : fail(new SetupError(`${program} failed:\n${output.trim()}`))));
   });
-  return ended.finally(() => clearInterval(pulse));
+  return ended.finally(() => clearInterval(progressTimer));
 }

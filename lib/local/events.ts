@@ -1,4 +1,6 @@
-// How changes in an embedded stack's clusters reach its queues.
+// Starts what brings changes in an embedded stack's clusters to its queues: for each cluster, a
+// forwarder that sends to SQS, a forwarder that posts to the webhook, or an admission webhook.
+
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { EventMode, Settings } from '../core/settings.ts';
@@ -11,18 +13,21 @@ import type { EmbeddedWebhook } from './webhook/webhook.ts';
 import type { Workspace } from './workspace.ts';
 
 export interface EventsOptions {
-  /** Each cluster's `events` says what to start for it. */
+  /** The `events` field of each cluster in the settings says what to start for it. */
   settings: Settings;
   members: readonly FleetMember[];
-  /** Listening already. */
+  /** It must already be listening. */
   webhook: EmbeddedWebhook;
   workspace: Workspace;
   processes: Processes;
-  /** Stops what is started here. */
+  /** What is started here is registered on this stack, to be stopped with it. */
   cleanup: AsyncDisposableStack;
-  /** The environment of a part, with its own settings file and credentials. */
+  /**
+   * Writes the settings file of a function or of the forwarder, and returns its environment
+   * variables.
+   */
   envOf(part: string): Record<string, string>;
-  /** For each line that a function writes. */
+  /** Receives each line that the webhook's function logs. */
   onLine(line: string, functionName: string): void;
   signal: AbortSignal | undefined;
 }
@@ -30,25 +35,31 @@ export interface EventsOptions {
 export interface EventDelivery {
   forwarders: Map<string, ForwarderProcess>;
   webhook: EmbeddedWebhook;
-  /** Takes up a changed list of reconcilers or kinds, once `envOf` gives it too. Changes meanwhile may be missed. */
+  /**
+   * Restarts with a changed list of reconcilers or watched kinds. `envOf` must already reflect the
+   * new list. Changes that happen during the restart may be missed.
+   */
   restartEvents(settings: Settings): Promise<void>;
 }
 
-/** Resolves once no change can be missed. */
+/**
+ * Resolves once every watch is open and every webhook is registered, so that no later change can be
+ * missed.
+ */
 export async function startEvents(options: EventsOptions): Promise<EventDelivery> {
   const { members, webhook, cleanup, envOf, onLine, signal } = options;
   const membersIn = (...modes: EventMode[]): FleetMember[] =>
     members.filter(({ name }) => options.settings.clusters.some((c) => c.name === name && modes.includes(c.events)));
   const forwarders = new Map([
-    ...membersIn('forwarder').map(({ name }) => [name, forwarderOf(options, name, false)] as const),
-    ...membersIn('webhook').map(({ name }) => [name, forwarderOf(options, name, true)] as const),
+    ...membersIn('forwarder').map(({ name }) => [name, createForwarder(options, name, false)] as const),
+    ...membersIn('webhook').map(({ name }) => [name, createForwarder(options, name, true)] as const),
   ]);
   const stop = async (): Promise<void> => {
     await Promise.all([...forwarders.values()].map((forwarder) => forwarder.stop()));
   };
   const start = async (settings: Settings): Promise<void> => {
     await webhook.deploy(envOf(WEBHOOK.name), onLine);
-    // Writes the forwarders' settings file anew.
+    // This is called for its side effect, which is to rewrite the forwarders' settings file.
     envOf('forwarder');
     for (const member of membersIn('admission')) await registerAdmission(member, settings, webhook, signal);
     await Promise.all([...forwarders.values()].map((forwarder) => forwarder.start(signal)));
@@ -58,14 +69,14 @@ export async function startEvents(options: EventsOptions): Promise<EventDelivery
   return { forwarders, webhook, restartEvents: (settings) => stop().then(() => start(settings)) };
 }
 
-/** One that signs its batches has a token and no AWS keys. */
-function forwarderOf(
+/** A forwarder that posts to the webhook gets a token for it, and no AWS keys. */
+function createForwarder(
   { workspace, processes, webhook, envOf }: EventsOptions,
   cluster: string,
-  signs: boolean,
+  usesWebhook: boolean,
 ): ForwarderProcess {
   const logFile = join(workspace.logs, `${cluster}-forwarder.log`);
-  if (!signs) return new ForwarderProcess(processes, cluster, logFile, envOf('forwarder'));
+  if (!usesWebhook) return new ForwarderProcess(processes, cluster, logFile, envOf('forwarder'));
   const tokenFile = join(workspace.scratch, `${cluster}.token`);
   writeFileSync(tokenFile, webhook.token(cluster, 'forwarder'), { mode: 0o600 });
   const { OUTRIGGER_SETTINGS = '', KUBECONFIG = '' } = envOf('forwarder');

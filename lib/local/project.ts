@@ -1,22 +1,24 @@
-// What `dev` runs: the reconcilers of a project's config and of the command line.
+// Works out what `outrigger dev` runs, from a project's config and the command line.
+
 import { basename, dirname } from 'node:path';
 import { BUILT_IN_RECONCILERS } from '../deploy/bundle/bundle.ts';
 import { loadConfig, loadDeployment } from '../deploy/config/file.ts';
+import type { Deployment } from '../deploy/deployment.ts';
 import type { ReconcilerSet } from './reconciler-set.ts';
 
 export interface ProjectChoice {
-  /** Undefined if there is none. Then all the built-in reconcilers run. */
+  /** The path of the config. Without one, all the built-in reconcilers run. */
   config: string | undefined;
   stage: string | undefined;
   reconcilers: string[];
-  /** These win over the stage's. */
+  /** Settings from the command line, which override the stage's. */
   settings: NonNullable<ReconcilerSet['settings']>;
   env: Record<string, string>;
 }
 
 /**
- * A stage's settings and variables are taken only if it is named. They may point at production's outside services,
- * which objects made up on a laptop must not reach by default.
+ * A stage's settings and variables are used only if the user names that stage. They may point at
+ * production's external services, which test objects on a laptop must not reach by default.
  */
 export async function loadReconcilerSet({
   config,
@@ -26,29 +28,29 @@ export async function loadReconcilerSet({
   env,
 }: ProjectChoice): Promise<ReconcilerSet> {
   const given = Object.fromEntries(Object.entries(settings).filter(([, value]) => value !== undefined));
-  const [deployment] = !config
-    ? []
-    : stage
-      ? [await loadDeployment({ file: config, stage })]
-      : await loadConfig(config);
+  const deployment = config ? await loadStageOrFirst(config, stage) : undefined;
   if (!deployment) return { reconcilers, settings: given, environmentOf: () => env };
 
   const files = deployment.modules.map(({ file }) => file);
-  const program = {
+  const chosen = {
     builtIns: files.filter(isBuiltIn).map((file) => basename(dirname(file))),
     reconcilers: [...files.filter((file) => !isBuiltIn(file)), ...reconcilers],
   };
-  // Rules of health name no outside service, so they count without a stage too.
+  // Health rules cannot refer to an external service, so they apply even when no stage is named.
   const { health } = deployment.settings;
-  if (!stage) return { ...program, settings: { health, ...given }, environmentOf: () => env };
+  if (!stage) return { ...chosen, settings: { health, ...given }, environmentOf: () => env };
 
   const { maxAttempts, redriveEvery, sweepEvery, impersonation, clusters } = deployment.settings;
   return {
-    ...program,
+    ...chosen,
     settings: { maxAttempts, redriveEvery, sweepEvery, impersonation, health, ...given },
     placement: Object.fromEntries(clusters.map(({ name, labels, variables }) => [name, { labels, variables }])),
     environmentOf: (reconciler) => ({ ...deployment.overrides[reconciler]?.environment, ...env }),
   };
+}
+
+async function loadStageOrFirst(file: string, stage: string | undefined): Promise<Deployment | undefined> {
+  return stage ? loadDeployment({ file, stage }) : (await loadConfig(file))[0];
 }
 
 function isBuiltIn(file: string): boolean {

@@ -3,7 +3,10 @@ import { requestFor } from '../queue/message.ts';
 import { type Outbox, requireAccepted } from '../queue/outbox.ts';
 import type { FleetMember } from './cluster/fleet.ts';
 
-/** At once, where the sweep would spread its wakes over minutes. */
+/**
+ * Requests a reconcile of every object of these reconcilers at once. A sweep would spread them over
+ * minutes.
+ */
 export async function reconcileAllObjects(
   reconcilers: readonly Reconciler[],
   members: readonly FleetMember[],

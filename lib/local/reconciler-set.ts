@@ -1,4 +1,6 @@
-// The part of an embedded stack that can be replaced while it runs.
+// The part of an embedded stack that a reload replaces: the reconcilers, their settings and their
+// bundles.
+
 import { basename, dirname, join, resolve } from 'node:path';
 import type { FleetCluster } from '../api/context.ts';
 import { reconcilePart } from '../core/rbac.ts';
@@ -19,7 +21,7 @@ export interface ReconcilerSet {
   settings?: Partial<Pick<Settings, 'maxAttempts' | 'redriveEvery' | 'sweepEvery' | 'impersonation' | 'health'>>;
   /** Labels and variables, by cluster. */
   placement?: Record<string, Partial<Omit<FleetCluster, 'name'>>> | undefined;
-  /** More variables for a reconciler's function. */
+  /** Returns extra environment variables for a reconciler's function. */
   environmentOf?: ((reconciler: string) => Record<string, string>) | undefined;
 }
 
@@ -28,7 +30,11 @@ export function loadModules({ builtIns, reconcilers = [] }: ReconcilerSet): Prom
   return loadReconcilers([...chosen, ...new Set(reconcilers.map((file) => resolve(file)))]);
 }
 
-/** Each build has a folder of its own, since an instance may still load the lazy parts of an earlier one. */
+/**
+ * Builds the functions' bundles, and knows the latest of each. Every build gets a new folder,
+ * because an instance that is still running may yet load the lazily imported files of an earlier
+ * build.
+ */
 export class Bundles {
   readonly #directory: string;
   readonly #folderOf = new Map<string, string>();
@@ -39,19 +45,24 @@ export class Bundles {
     this.#directory = directory;
   }
 
-  /** Our own code is built once. Returns the modules that were built. */
+  /**
+   * Builds the user's reconcilers, and those of Outrigger's own functions that have not been built
+   * yet. Returns the modules that it built.
+   */
   async build(modules: readonly ReconcilerModule[]): Promise<ReconcilerModule[]> {
-    const first = this.#builds === 0;
-    const folder = first ? this.#directory : `${this.#directory}-${this.#builds}`;
+    const isFirstBuild = this.#builds === 0;
+    const folder = isFirstBuild ? this.#directory : `${this.#directory}-${this.#builds}`;
     this.#builds++;
-    const due = modules
+    const toBuild = modules
       .filter(({ file }) => !this.#builtIns.has(file))
       .map((module) => ({ ...module, mapped: !BUILT_IN_RECONCILERS.includes(module.file) }));
-    await (first ? bundleFunctions(due, folder) : Promise.all(due.map((module) => bundleReconciler(module, folder))));
-    for (const { reconciler } of due) this.#folderOf.set(reconcilePart(reconciler), folder);
+    await (isFirstBuild
+      ? bundleFunctions(toBuild, folder)
+      : Promise.all(toBuild.map((module) => bundleReconciler(module, folder))));
+    for (const { reconciler } of toBuild) this.#folderOf.set(reconcilePart(reconciler), folder);
     this.#builtIns.clear();
     for (const { file } of modules) if (BUILT_IN_RECONCILERS.includes(file)) this.#builtIns.add(file);
-    return due;
+    return toBuild;
   }
 
   fileOf(functionName: string): string {

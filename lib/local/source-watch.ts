@@ -5,12 +5,16 @@ import { userSources } from '../deploy/bundle/plugins.ts';
 import { sleepUnlessAborted } from '../kube/sleep.ts';
 
 const POLL_MS = 200;
-/** While an import is missing there is no file to look at, so the sources are compiled again this often. */
-const BROKEN_POLLS = 5;
+/**
+ * A missing import has no file to poll, so while the build is broken it is tried again after this
+ * many polls.
+ */
+const POLLS_PER_REBUILD = 5;
 
 /**
- * Follows some files and all that they import, packages aside. It polls, since file events are lost on shared folders
- * and differ with each editor's way of saving, and a project's sources are few.
+ * Watches some source files and all that they import, except packages. It polls, because file
+ * system events are lost on shared folders and differ with each editor's way of saving, and a
+ * project has few sources.
  */
 export class SourceWatch {
   readonly #always: readonly string[];
@@ -18,45 +22,50 @@ export class SourceWatch {
   #stamps = new Map<string, string>();
   #broken = false;
 
-  /** These are followed throughout. */
+  /** The files in `always` are watched whatever is later passed to `follow`. */
   constructor(always: readonly string[]) {
     this.#always = always;
   }
 
   /**
-   * Finds the imports anew, of these files or else of the same as before. Call it before the files are read for use,
-   * so that no save can fall between the two unseen.
+   * Works out again which files to watch, from these entry points or else from the previous ones.
+   * Call it before loading the files, so that a save between the two is not missed.
    */
   async follow(entries: readonly string[] = this.#entries): Promise<void> {
     this.#entries = [...new Set([...this.#always, ...entries].map((entry) => resolve(entry)))];
-    const { files, broken } = await importsOf(this.#entries);
+    const { files, broken } = await findImports(this.#entries);
     const all = [...this.#entries, ...files, ...(broken ? this.#stamps.keys() : [])];
     this.#stamps = new Map(all.map((file) => [file, this.#stamps.get(file) ?? stampOf(file)]));
     this.#broken = broken;
   }
 
-  /** True once something has been saved, or false when `signal` aborts. */
+  /** Resolves to true once a watched file has changed, or to false when `signal` aborts. */
   async changed(signal: AbortSignal): Promise<boolean> {
     for (let polls = 1; !signal.aborted; polls++) {
-      if (this.#restamp()) break;
-      if (this.#broken && polls % BROKEN_POLLS === 0 && !(await importsOf(this.#entries)).broken) break;
+      if (this.#refreshStamps()) break;
+      if (this.#broken && polls % POLLS_PER_REBUILD === 0 && !(await findImports(this.#entries)).broken) break;
       await sleepUnlessAborted(POLL_MS, signal);
     }
-    // An editor may empty a file before it fills it, and a formatter may save it once more.
+    // Wait until the files stop changing: an editor may empty a file before it writes it, and a
+    // formatter may then save it again.
     do await sleepUnlessAborted(POLL_MS / 4, signal);
-    while (!signal.aborted && this.#restamp());
+    while (!signal.aborted && this.#refreshStamps());
     return !signal.aborted;
   }
 
-  /** Whether any file differs from its stamp. */
-  #restamp(): boolean {
+  /** Takes a new stamp of every file, and returns whether any differs from its last one. */
+  #refreshStamps(): boolean {
     const before = this.#stamps;
     this.#stamps = new Map(before.keys().map((file) => [file, stampOf(file)]));
     return before.entries().some(([file, stamp]) => this.#stamps.get(file) !== stamp);
   }
 }
 
-async function importsOf(entryPoints: string[]): Promise<{ files: string[]; broken: boolean }> {
+/**
+ * If the sources do not compile, `broken` is true and `files` holds only the files that have
+ * errors.
+ */
+async function findImports(entryPoints: string[]): Promise<{ files: string[]; broken: boolean }> {
   try {
     const { metafile } = await build({
       entryPoints: entryPoints.map((file, index) => ({ in: file, out: String(index) })),
@@ -80,6 +89,7 @@ async function importsOf(entryPoints: string[]): Promise<{ files: string[]; brok
   }
 }
 
+/** A string that changes whenever the file is written, replaced or removed. */
 function stampOf(file: string): string {
   try {
     const { ino, size, mtimeMs } = statSync(file);

@@ -4,12 +4,18 @@ import { dirname, relative, resolve, sep } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { ownModule } from '../deploy/own-module.ts';
 
-const OURS = ['lib', 'functions'].map((folder) => dirname(ownModule(`${folder}/index`)) + sep);
+const OUTRIGGER_FOLDERS = ['lib', 'functions'].map((folder) => dirname(ownModule(`${folder}/index`)) + sep);
 
-/** Of the bundle that threw last. A map is read only after a throw, so it costs a cold start nothing. */
+/**
+ * The source map of the bundle that threw last. Maps are read here, after a throw, and not by the
+ * function itself, so they add nothing to a cold start.
+ */
 let latest: { file: string; map: SourceMap } | undefined;
 
-/** The innermost place in the user's own source, like `reconcilers/site.ts:15`, from a stack trace of a bundle. */
+/**
+ * Maps a bundle's stack trace to the innermost line of the user's own source, such as
+ * `reconcilers/site.ts:15`.
+ */
 export function thrownAt(stack: string): string | undefined {
   for (const [, url = '', line, column] of stack.matchAll(/^ +at .*?(file:\/\/\S+\.mjs):(\d+):(\d+)\)?$/gm)) {
     try {
@@ -18,10 +24,11 @@ export function thrownAt(stack: string): string | undefined {
       const origin = latest.map.findOrigin(Number(line), Number(column));
       if (!('fileName' in origin)) continue;
       const source = resolve(dirname(file), decodeURIComponent(origin.fileName));
-      if (source.includes(`${sep}node_modules${sep}`) || OURS.some((folder) => source.startsWith(folder))) continue;
+      if (source.includes(`${sep}node_modules${sep}`) || OUTRIGGER_FOLDERS.some((folder) => source.startsWith(folder)))
+        continue;
       return `${relative(process.cwd(), source)}:${origin.lineNumber}`;
     } catch {
-      // Built-in reconcilers have no map.
+      // The bundles of built-in reconcilers have no source map.
     }
   }
   return undefined;

@@ -5,14 +5,21 @@ export interface UntilOptions {
   /** @default 60_000 */
   timeoutMs?: number;
   signal?: AbortSignal | undefined;
-  /** Throws if there is no point in waiting any longer. */
+  /**
+   * Called before each attempt. It should throw if waiting has become pointless, as when a process
+   * has died.
+   */
   check?: () => void;
 }
 
-/** Asks until the answer is truthy. An error counts as "not yet", and the last one is shown if time runs out. */
+/**
+ * Calls `poll` every 100 ms until it returns something truthy. An error counts as "not yet". If
+ * time runs out, the error says that it was waiting for `what`, and includes the last attempt's
+ * error.
+ */
 export async function until<T>(
   what: string,
-  ask: () => Promise<T> | T,
+  poll: () => Promise<T> | T,
   { timeoutMs = 60_000, signal, check }: UntilOptions = {},
 ): Promise<Exclude<NonNullable<T>, false>> {
   const giveUpAt = Date.now() + timeoutMs;
@@ -20,7 +27,7 @@ export async function until<T>(
     check?.();
     let lastError = '';
     try {
-      const answer = await ask();
+      const answer = await poll();
       if (answer) return answer as Exclude<NonNullable<T>, false>;
     } catch (error) {
       lastError = `: ${messageOf(error)}`;

@@ -6,28 +6,31 @@ import { shellWord } from '../core/shell.ts';
 
 /** The files of one running stack. */
 export interface Workspace {
-  /** Keys, data and bundles, in a private folder that goes when the stack does. */
+  /** A private temporary folder for keys, data and bundles. It is removed when the stack stops. */
   scratch: string;
-  /** Kept afterwards, if the user chose the directory. */
+  /** The folder for logs. It outlives the stack if the user chose the directory. */
   logs: string;
   envFile: string;
-  /** To be removed when the stack ends. */
+  /** The paths to remove when the stack stops. */
   leftovers: string[];
 }
 
 const ENV_HEADER = '# Written by outrigger dev. Source it to point kubectl and outrigger at the stack.';
 
-/** Claims a directory for one stack, or makes a temporary one. Nothing of the user's in it is overwritten. */
+/**
+ * Locks a directory for one stack, or makes a temporary one. No file of the user's in it is
+ * overwritten.
+ */
 export function openWorkspace(directory: string | undefined): Workspace {
-  const claimed = directory === undefined ? undefined : claim(resolve(directory));
+  const locked = directory === undefined ? undefined : lockDirectory(resolve(directory));
   const scratch = mkdtempSync(join(tmpdir(), 'outrigger-'));
-  const home = claimed?.home ?? scratch;
+  const home = locked?.home ?? scratch;
   const [logs, envFile] = [join(home, 'logs'), join(home, 'env')];
   mkdirSync(logs, { recursive: true });
-  return { scratch, logs, envFile, leftovers: [envFile, scratch, ...(claimed ? [claimed.lock] : [])] };
+  return { scratch, logs, envFile, leftovers: [envFile, scratch, ...(locked ? [locked.lock] : [])] };
 }
 
-function claim(home: string): { home: string; lock: string } {
+function lockDirectory(home: string): { home: string; lock: string } {
   const [lock, envFile] = [join(home, 'outrigger.pid'), join(home, 'env')];
   const refuse = (problem: string): never => {
     throw new ConfigError(`${problem} Choose another directory with --dir.`);
@@ -42,7 +45,8 @@ function claim(home: string): { home: string; lock: string } {
     if (readdirSync(home).includes('env') && !readFileSync(envFile, 'utf8').startsWith(ENV_HEADER)) {
       refuse(`${envFile} is not ours, and would be overwritten.`);
     }
-    // Its appearance is the sign that the stack is ready, so one from an earlier run must go.
+    // Scripts wait for the env file as the sign that the stack is ready, so one from an earlier run
+    // must go.
     rmSync(envFile, { force: true });
     writeFileSync(lock, String(process.pid), { flag: 'wx' });
     return { home, lock };
@@ -60,7 +64,7 @@ function isAlive(pid: number): boolean {
   }
 }
 
-/** Either would make an AWS SDK pass over the dummy keys. */
+/** Either of these variables would interfere with the stack's dummy AWS keys, so they are unset. */
 export const CONFLICTING_VARIABLES: string[] = ['AWS_PROFILE', 'AWS_SESSION_TOKEN'];
 
 /** Shell lines that export the variables, and put a folder first on PATH. */
@@ -74,7 +78,7 @@ export function envScript(variables: Record<string, string>, bin: string): strin
   ].join('\n');
 }
 
-/** Makes a command of that name, which runs these words followed by its own arguments. */
+/** Writes a shell script called `name` that runs `words`, followed by the script's own arguments. */
 export function writeCommand(bin: string, name: string, words: string[]): void {
   mkdirSync(bin, { recursive: true });
   writeFileSync(join(bin, name), `#!/bin/sh\nexec ${words.map(shellWord).join(' ')} "$@"\n`, { mode: 0o755 });

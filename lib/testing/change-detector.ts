@@ -6,8 +6,9 @@ import type { Cluster } from '../kube/cluster.ts';
 import { type ReconcileRequest, requestFor } from '../queue/message.ts';
 
 /**
- * The forwarder's rules, applied to lists where the forwarder has watches. A list shows every write that has been
- * answered, so "nothing has changed" is a fact here, where a watch could only be waited on.
+ * Finds changes by the forwarder's rules, but by comparing lists instead of watching. A list shows
+ * every write that has completed, so it can prove that nothing has changed. With a watch, a test
+ * could only wait and hope.
  */
 export class ChangeDetector {
   readonly #cluster: Cluster;
@@ -20,28 +21,29 @@ export class ChangeDetector {
   }
 
   /**
-   * The wakes of one namespace's objects for all that has changed since the last call, and the latest time at which the
-   * API server has created or deleted one of them.
+   * Returns the reconcile requests for one namespace's objects, for all that has changed since the
+   * last call. `newest` is the latest creation or deletion timestamp among those objects, which the
+   * test's clock must not lag behind.
    */
-  async poll(namespace: string): Promise<{ wakes: ReconcileRequest[]; newest: number }> {
-    const stamps: (string | undefined)[] = [];
-    const wakes = [...this.#seen].map(async ([source, before]) => {
+  async poll(namespace: string): Promise<{ requests: ReconcileRequest[]; newest: number }> {
+    const timestamps: (string | undefined)[] = [];
+    const requests = [...this.#seen].map(async ([source, before]) => {
       const objects = await this.#list(source);
       const own = source.cause === 'change' ? objects.filter((each) => each.namespace === namespace) : [];
-      stamps.push(...own.map((each) => each.deletionTimestamp ?? each.creationTimestamp));
+      timestamps.push(...own.map((each) => each.deletionTimestamp ?? each.creationTimestamp));
       const after = new Map(objects.map((each) => [`${each.namespace}/${each.name}`, source.observe(each)]));
       this.#seen.set(source, after);
       return [...new Set([...before.keys(), ...after.keys()])]
-        .flatMap((id): Key[] => this.#wokenBy(before.get(id), after.get(id)))
+        .flatMap((id): Key[] => this.#keysAffectedBy(before.get(id), after.get(id)))
         .map((key) => requestFor(key, source.cause));
     });
     return {
-      wakes: (await Promise.all(wakes)).flat().filter((wake) => wake.namespace === namespace),
-      newest: stamps.reduce((newest, stamp) => Math.max(newest, Date.parse(stamp ?? '') || 0), 0),
+      requests: (await Promise.all(requests)).flat().filter((request) => request.namespace === namespace),
+      newest: timestamps.reduce((newest, stamp) => Math.max(newest, Date.parse(stamp ?? '') || 0), 0),
     };
   }
 
-  #wokenBy(before: Observation | undefined, after: Observation | undefined): Key[] {
+  #keysAffectedBy(before: Observation | undefined, after: Observation | undefined): Key[] {
     return [...keysToReconcile(before, after), ...this.#references.observe(before, after)];
   }
 

@@ -10,8 +10,9 @@ interface Stored {
 const DEDUPLICATION_MS = 5 * 60_000;
 
 /**
- * SQS's delays and deduplication, on a clock of the caller's. The embedded SQS cannot stand in here, since it counts
- * delays in real time. Nothing is delivered until it is taken, so there are no visibility time-outs and no group locks.
+ * In-memory queues with SQS's delays and deduplication, on the caller's clock. The embedded SQS
+ * cannot be used here, because it counts delays in real time. A message is removed when it is
+ * taken, so there are no visibility time-outs and no locks on message groups.
  */
 export class ClockedQueues implements Transport {
   readonly #now: () => number;
@@ -48,7 +49,7 @@ export class ClockedQueues implements Transport {
     return taken.map(({ record }) => record);
   }
 
-  /** As a redrive does. */
+  /** Moves every message to another queue, as a redrive does. */
   move(from: string, to: string): void {
     this.#queues.set(to, [...this.#stored(to), ...this.#stored(from)]);
     this.#queues.delete(from);

@@ -8,8 +8,8 @@ import { LOOPBACK } from '../local/process/ports.ts';
 import { type ActiveFault, type Call, callOf, checkFault, type Fault, matches, refusalOf } from './faults.ts';
 
 /**
- * Stands on loopback between the runtime and the API server, and makes chosen calls fail. It adds no credentials: a
- * caller has only the rights of the token that it brings.
+ * A proxy on loopback between the runtime and the API server, which makes chosen calls fail. It
+ * adds no credentials, so a caller has only the rights of its own token.
  */
 export class FaultProxy implements Disposable {
   readonly #server: Server = createServer((incoming, response) => {
@@ -46,7 +46,7 @@ export class FaultProxy implements Disposable {
     const body = await text(incoming);
     const named = callOf(method, url);
     const call = method === 'POST' ? { ...named, name: named.name ?? JSON.parse(body).metadata?.name } : named;
-    const fault = this.#hit(call);
+    const fault = this.#takeFault(call);
     if (!fault || fault.afterEffect) {
       const path = this.#upstream.pathname.replace(/\/$/, '') + url;
       const options = { method, path, agent: this.#agent, headers: { ...headers, host: this.#upstream.host } };
@@ -55,12 +55,14 @@ export class FaultProxy implements Disposable {
       if (!fault) return void response.writeHead(answer?.statusCode ?? 502, answer?.headers).end(content);
     }
     const { status = 500, message } = fault;
-    // Cut after the first bytes. Cut before them, it would pass for a stale connection, and the client would repeat it.
+    // The connection is cut after the first byte. Cut any earlier, it would look like a stale
+    // kept-alive connection, and the client would silently repeat the request.
     if (status === 'unreachable') response.write('{', () => response.destroy());
     else response.writeHead(status).end(JSON.stringify(refusalOf(status, message, call)));
   }
 
-  #hit(call: Call): Fault | undefined {
+  /** Returns the first fault that matches the call, and counts the hit against its `times`. */
+  #takeFault(call: Call): Fault | undefined {
     const [active, fault] = this.#faults.entries().find(([, each]) => matches(each, call)) ?? [];
     if (active && ++active.hits >= (fault?.times ?? 1)) active.clear();
     return fault;

@@ -1,11 +1,16 @@
-// Which call to the API server a fault applies to, and what the caller then sees.
+// Describes the faults that a test can inject: which calls to the API server they match, and what
+// the caller sees.
+
 import { STATUS_CODES } from 'node:http';
 import { ConfigError } from '../api/errors.ts';
 import { groupOf, type Kind } from '../api/object.ts';
 
 const VERBS = ['get', 'list', 'create', 'patch', 'delete'] as const;
 
-/** Calls of the reconciler or its runtime that are to fail. What is left out matches anything. */
+/**
+ * Which calls of the reconciler or its runtime should fail, and how. A field that is left out
+ * matches any call.
+ */
 export interface Fault {
   /** As in RBAC, so `apply` is a `patch`. */
   verb?: (typeof VERBS)[number];
@@ -16,7 +21,10 @@ export interface Fault {
   /** The HTTP status to answer with, or `unreachable` for no answer. @default 500 */
   status?: number | 'unreachable';
   message?: string;
-  /** The API server carries the call out, and only the answer fails. @default false */
+  /**
+   * If true, the API server carries out the call, and only the response is replaced by the failure.
+   * @default false
+   */
   afterEffect?: boolean;
   /** How many calls fail. `Infinity` lasts until `clear()`. @default 1 */
   times?: number;
@@ -28,6 +36,7 @@ export interface ActiveFault {
   clear(): void;
 }
 
+/** A request to the API server, in RBAC's terms. */
 export interface Call {
   verb: string;
   group: string;
@@ -55,16 +64,19 @@ export function matches({ verb, kind, name, subresource }: Fault, call: Call): b
   );
 }
 
-/** A fault that could never match would let a test pass without its failure. */
+/**
+ * Refuses a fault that could never take effect, since the test would then pass without meeting the
+ * failure.
+ */
 export function checkFault({ verb, status = 500, times = 1 }: Fault): void {
   if (verb !== undefined && !VERBS.includes(verb))
-    throw new ConfigError(`fail(): "${verb}" is no verb. Use one of ${VERBS.join(', ')}; an apply is a patch.`);
+    throw new ConfigError(`fail(): "${verb}" is not a verb. Use one of ${VERBS.join(', ')}; an apply is a patch.`);
   if (status !== 'unreachable' && !(Number.isInteger(status) && status >= 400 && status <= 599))
     throw new ConfigError(`fail(): status must be from 400 to 599, or 'unreachable'.`);
   if (!(times >= 1)) throw new ConfigError('fail(): times must be 1 or more.');
 }
 
-/** The body of a refusal, as the API server would write it. */
+/** The `Status` body of an error response, as the API server would write it. */
 export function refusalOf(code: number, message: string | undefined, { name }: Call): object {
   const reason = { 422: 'Invalid', 500: 'InternalError' }[code] ?? STATUS_CODES[code]?.replaceAll(' ', '');
   return {

@@ -1,4 +1,10 @@
-// The test kit: the real runtime in this process, against a real API server, on a clock that the test moves.
+// The test kit, published as `outrigger-k8s/testing`. It runs the real runtime in the test's
+// process, against a real API server, on a clock that the test moves. `kit.ts` is what a test
+// calls, and `rig.ts` assembles what is behind it. `simulation.ts` takes the place of Lambda,
+// `clocked-queues.ts` of SQS and `change-detector.ts` of the forwarder. `fault-proxy.ts` makes
+// chosen API calls fail, `recording.ts` keeps the logs and metrics, and `test-cluster.ts` provides
+// the control plane.
+
 import type { Reconciler } from '../api/reconciler.ts';
 import { TestKit } from './kit.ts';
 import { startRig, type TestOptions } from './rig.ts';

@@ -10,9 +10,13 @@ import type { ActiveFault, Fault } from './faults.ts';
 import type { LogLine, Measurement, Reconcile } from './recording.ts';
 import type { Rig } from './rig.ts';
 
-/** A spec as somebody would write it, without what has a default. The API server says what else is missing. */
-type Written<T> = T extends object ? { [Field in keyof T]?: Written<T[Field]> } : T;
+/**
+ * A spec in which every field is optional, so that fields with a default can be left out. The API
+ * server reports any required field that is missing.
+ */
+type SpecInput<T> = T extends object ? { [Field in keyof T]?: SpecInput<T[Field]> } : T;
 
+/** An object that has used up its attempts, and whose message is now in the dead-letter queue. */
 export interface DeadLetter {
   reconciler: string;
   name: string;
@@ -20,16 +24,16 @@ export interface DeadLetter {
   error: string;
 }
 
-const PATIENCE = '30s';
+const DEFAULT_TIMEOUT = '30s';
 
 /**
- * One test's reconciler, in a namespace of its own. Nothing is reconciled and no timer fires but inside a method of
- * this object, so a test never has to sleep.
+ * One test's reconciler, in a namespace of its own. Reconciles run and timers fire only while a
+ * method of this object is awaited, so a test never has to sleep.
  */
 export class TestKit<Spec = unknown, Status = unknown> implements AsyncDisposable {
   /** Only objects in this namespace are reconciled. */
   readonly namespace: string;
-  /** The cluster, as an administrator. No fault applies to it. */
+  /** A client with an administrator's rights. Faults added with `fail` do not apply to it. */
   readonly kube: Kube;
   readonly #reconciler: Reconciler<Spec, Status>;
   readonly #rig: Rig;
@@ -46,6 +50,7 @@ export class TestKit<Spec = unknown, Status = unknown> implements AsyncDisposabl
     return [...this.#rig.simulation.recording.reconciles];
   }
 
+  /** Every line that the reconciler and the runtime have logged, oldest first. */
   get logs(): readonly LogLine[] {
     return [...this.#rig.simulation.recording.logs];
   }
@@ -55,6 +60,7 @@ export class TestKit<Spec = unknown, Status = unknown> implements AsyncDisposabl
     return [...this.#rig.simulation.recording.metrics];
   }
 
+  /** What is in the dead-letter queues now. */
   get deadLetters(): readonly DeadLetter[] {
     return this.#rig.simulation
       .deadLetters()
@@ -71,7 +77,7 @@ export class TestKit<Spec = unknown, Status = unknown> implements AsyncDisposabl
   /** Creates an object of the reconciler's resource, or replaces its spec. It is not reconciled yet. */
   async apply(
     name: string,
-    spec: Written<Spec>,
+    spec: SpecInput<Spec>,
     { labels, annotations }: Pick<Metadata, 'labels' | 'annotations'> = {},
   ): Promise<Instance<Spec, Status>> {
     const metadata = { namespace: this.namespace, name, labels, annotations };
@@ -81,18 +87,21 @@ export class TestKit<Spec = unknown, Status = unknown> implements AsyncDisposabl
     >;
   }
 
-  /** An object of the test's namespace: one of the reconciler's resource, or of another kind. */
+  /**
+   * Reads an object in the test's namespace: by default one of the reconciler's resource, or else
+   * of the given kind.
+   */
   get(name: string): Promise<Instance<Spec, Status> | undefined>;
   get<Body>(kind: Kind<Body>, name: string): Promise<Live<Body> | undefined>;
-  get(...which: Which): Promise<unknown> {
-    return this.kube.get(...this.#locate(which));
+  get(...args: ObjectArguments): Promise<unknown> {
+    return this.kube.get(...this.#locate(args));
   }
 
   /** Asks for an object's deletion. `finalize` runs at the next reconcile. */
   delete(name: string): Promise<void>;
   delete(kind: Kind<unknown>, name: string): Promise<void>;
-  delete(...which: Which): Promise<void> {
-    return this.kube.delete(...this.#locate(which));
+  delete(...args: ObjectArguments): Promise<void> {
+    return this.kube.delete(...this.#locate(args));
   }
 
   /** Reconciles one object, once. */
@@ -103,14 +112,17 @@ export class TestKit<Spec = unknown, Status = unknown> implements AsyncDisposabl
     return simulation.recording.reconciles.findLast((each) => keyText(each) === keyText(key)) as Reconcile;
   }
 
-  /** Reconciles whatever has changed, and whatever that changes, until all is quiet. Throws if it never is. */
+  /**
+   * Reconciles every object that has changed, then those that the reconciles changed, and so on
+   * until nothing changes. Throws if that never ends.
+   */
   settle(): Promise<void> {
     return this.#rig.simulation.settle();
   }
 
   /**
-   * Moves the clock by a duration such as `10m`, or else to the next timer. Each timer on the way fires in its turn,
-   * and all is settled before and after.
+   * Moves the clock forward by a duration such as `10m`, or without one to the next timer. Timers
+   * on the way fire in order, and it settles before and after each.
    */
   async advance(duration?: string): Promise<void> {
     const { simulation } = this.#rig;
@@ -134,22 +146,26 @@ export class TestKit<Spec = unknown, Status = unknown> implements AsyncDisposabl
   }
 
   /**
-   * Settles again and again until the answer is truthy, for what Kubernetes does in its own time: rollouts, Jobs and
-   * garbage collection. The time-out is real time, and the test's clock stays where it is.
+   * Settles repeatedly until `ask` returns something truthy. Use it to wait for what Kubernetes
+   * does in real time, such as rollouts, Jobs and garbage collection. The time-out is in real time
+   * too, and the test's clock is not advanced.
    */
-  async until<T>(ask: () => T | Promise<T>, timeout: string = PATIENCE): Promise<Exclude<NonNullable<T>, false>> {
+  async until<T>(
+    ask: () => T | Promise<T>,
+    timeout: string = DEFAULT_TIMEOUT,
+  ): Promise<Exclude<NonNullable<T>, false>> {
     const giveUpAt = performance.now() + parseDuration(timeout);
     for (;;) {
       await this.settle();
       const answer = await ask();
       if (answer) return answer as Exclude<NonNullable<T>, false>;
-      if (performance.now() > giveUpAt) throw this.#trouble(`Gave up after ${timeout}.`, this.reconciles.at(-1));
+      if (performance.now() > giveUpAt) throw this.#explainFailure(`Gave up after ${timeout}.`, this.reconciles.at(-1));
       await sleep(50);
     }
   }
 
   /** Settles, and returns the object once it is ready. If it has failed, this throws with the reason. */
-  ready(name: string, timeout: string = PATIENCE): Promise<Instance<Spec, Status>> {
+  ready(name: string, timeout: string = DEFAULT_TIMEOUT): Promise<Instance<Spec, Status>> {
     const { kind } = this.#reconciler.resource;
     return this.until(async () => {
       const object = await this.get(name);
@@ -158,7 +174,7 @@ export class TestKit<Spec = unknown, Status = unknown> implements AsyncDisposabl
       if (last?.outcome === 'waiting') return undefined;
       const condition = findCondition(object.status?.conditions, 'Ready');
       if (last?.outcome === 'ready' && condition?.status === 'True') return object;
-      throw this.#trouble(`${titleOf(kind, { name })} is not ready.`, last);
+      throw this.#explainFailure(`${titleOf(kind, { name })} is not ready.`, last);
     }, timeout);
   }
 
@@ -167,15 +183,18 @@ export class TestKit<Spec = unknown, Status = unknown> implements AsyncDisposabl
     return this.#rig.stop();
   }
 
-  #locate([first, second]: Which): [Kind<unknown>, { namespace: string; name: string }] {
+  #locate([first, second]: ObjectArguments): [Kind<unknown>, { namespace: string; name: string }] {
     const { namespace } = this;
     return typeof first === 'string'
       ? [this.#reconciler.resource, { namespace, name: first }]
       : [first, { namespace, name: second ?? '' }];
   }
 
-  /** With what the reconciler threw as its cause, so that the test's report shows the line. */
-  #trouble(headline: string, last: Reconcile | undefined): Error {
+  /**
+   * Builds an error that describes the last reconcile. Its `cause` is what the reconciler threw, so
+   * that the test's report shows that line.
+   */
+  #explainFailure(headline: string, last: Reconcile | undefined): Error {
     if (!last) return new Error(`${headline} Nothing has been reconciled.`);
     const { name, outcome, reason, message = '' } = last;
     const cause = this.logs.findLast((line) => line.name === name && line.error instanceof Error)?.error;
@@ -189,4 +208,4 @@ export class TestKit<Spec = unknown, Status = unknown> implements AsyncDisposabl
   }
 }
 
-type Which = [name: string] | [kind: Kind<unknown>, name: string];
+type ObjectArguments = [name: string] | [kind: Kind<unknown>, name: string];

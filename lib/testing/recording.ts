@@ -5,12 +5,12 @@ import { RECONCILED } from '../runtime/reconcile/batch.ts';
 import type { ReconcileReport } from '../runtime/reconcile/reconcile-key.ts';
 import { Telemetry } from '../runtime/telemetry.ts';
 
-/** One reconcile: of what, why, and how it ended. */
+/** One reconcile: which object it was for, what caused it, and how it ended. */
 export interface Reconcile extends Key {
   outcome: ReconcileReport['outcome'];
   reason: string | undefined;
   message: string | undefined;
-  /** What woke it, such as `change`, `child`, `retry`, `check` or `redrive`. */
+  /** Why it was requested, such as `change`, `child`, `retry`, `check` or `redrive`. */
   causes: string[];
 }
 
@@ -25,14 +25,17 @@ export interface Measurement {
   value: number;
 }
 
-/** Keeps what a function would write to standard output, but for the runtime's own metrics. */
+/**
+ * Keeps in memory what a function would write to standard output. The runtime's own metrics are
+ * dropped.
+ */
 export class Recording extends Telemetry {
   readonly reconciles: Reconcile[] = [];
   readonly logs: LogLine[] = [];
   readonly metrics: Measurement[] = [];
 
   override log(common: object = {}): Log {
-    const at =
+    const loggerAt =
       (level: keyof Log) =>
       (message: string, fields?: object): void => {
         const line = { ...common, ...fields, level, message };
@@ -42,7 +45,7 @@ export class Recording extends Telemetry {
           ReconcileReport & { causes: string[] };
         this.reconciles.push({ ...pickKey(key), outcome, reason, message: detail, causes });
       };
-    return { debug: at('debug'), info: at('info'), warn: at('warn'), error: at('error') };
+    return { debug: loggerAt('debug'), info: loggerAt('info'), warn: loggerAt('warn'), error: loggerAt('error') };
   }
 
   override measure(): void {}

@@ -1,4 +1,6 @@
-// What one test is made of: a namespace, the reconcilers' CRDs and roles, the faultProxy for faults, and the simulation.
+// Sets up what one test needs: a namespace, the reconcilers' CRDs and roles, the fault proxy, and
+// the simulation.
+
 import { randomBytes } from 'node:crypto';
 import { ConfigError, isStatus } from '../api/errors.ts';
 import { Namespace } from '../api/kinds.ts';
@@ -24,9 +26,13 @@ export interface TestOptions {
   alongside?: readonly Reconciler[];
   /** Failures before an object is dead-lettered. @default 10 */
   maxAttempts?: number;
-  /** Of one invocation, in real time. @default '60s' */
+  /** The time-out of one invocation, in real time. @default '60s' */
   timeout?: string;
-  /** For `context.fleet`. The first holds the objects, and all are the one API server. @default [{ name: 'hub' }] */
+  /**
+   * The clusters that `context.fleet` shows. The first is the hub, which holds the objects. All of
+   * them are really the same API server.
+   * @default [{ name: 'hub' }]
+   */
   clusters?: readonly { name: string; labels?: Record<string, string>; variables?: Record<string, string> }[];
 }
 
@@ -39,8 +45,8 @@ export interface Rig {
   stop(): Promise<void>;
 }
 
-export async function startRig(subject: Reconciler, options: TestOptions): Promise<Rig> {
-  const reconcilers = [subject, ...(options.alongside ?? [])];
+export async function startRig(underTest: Reconciler, options: TestOptions): Promise<Rig> {
+  const reconcilers = [underTest, ...(options.alongside ?? [])];
   if (reconcilers.some((each) => typeof each?.reconcile !== 'function' || !each.resource))
     throw new ConfigError('startTest() takes what defineReconciler() returns: the default export of its file.');
   const settings = settingsOf(reconcilers, options);
@@ -53,7 +59,8 @@ export async function startRig(subject: Reconciler, options: TestOptions): Promi
   const kube = admin.client({ fieldManager: 'outrigger-test' });
   const namespace = `test-${randomBytes(4).toString('hex')}`;
 
-  // Roles of this test's own, since another may run the same reconciler with other rights at the same time.
+  // Each test gets its own roles, since another may run the same reconciler with other rights at
+  // the same time.
   const roles = partsOf(reconcilers)
     .filter(({ name }) => reconcilers.some((each) => reconcilePart(each) === name))
     .map((part) => ({ ...part, name: `${namespace}-${part.name}` }));
@@ -74,7 +81,7 @@ export async function startRig(subject: Reconciler, options: TestOptions): Promi
       cleanup.adopt(new Cluster(name, async () => ({ server, options: { headers } })), ({ connection }) =>
         connection.close(),
       );
-    // The API server learns of a binding a moment after it has stored it.
+    // The authorizer sees a new binding a moment after the API server has stored it.
     const probe = connect(hub).client();
     await until(
       `the role of ${reconciler.name}`,
@@ -85,16 +92,19 @@ export async function startRig(subject: Reconciler, options: TestOptions): Promi
 
   const detector = new ChangeDetector(admin, eventSourcesOf(settings.reconcilers, { cluster: hub, hub }));
   const changes = async (): Promise<ReconcileRequest[]> => {
-    const { wakes, newest } = await detector.poll(namespace);
+    const { requests, newest } = await detector.poll(namespace);
     simulation.catchUp(newest);
-    return wakes;
+    return requests;
   };
   const simulation: Simulation = new Simulation({ settings, functions, changes, timeoutMs });
   const running = cleanup.move();
   return { cluster: hub, namespace, kube, faultProxy, simulation, stop: () => running.disposeAsync() };
 }
 
-/** With the sweep and the scheduled redrive off, so that neither hides a wake that the reconciler fails to ask for. */
+/**
+ * The sweep and the scheduled redrive are off, so that neither hides a reconcile that the
+ * reconciler failed to request.
+ */
 function settingsOf(reconcilers: Reconciler[], { maxAttempts, clusters = [{ name: 'hub' }] }: TestOptions): Settings {
   const { data, error } = settingsSchema.safeParse({
     version: 1,
@@ -111,7 +121,10 @@ function settingsOf(reconcilers: Reconciler[], { maxAttempts, clusters = [{ name
   return data;
 }
 
-/** Nothing will finalize these objects any more, and their finalizers would keep the namespace for ever. */
+/**
+ * Deletes the test's namespace. Finalizers are removed first: no reconciler is left to run them, so
+ * they would keep the namespace for ever.
+ */
 async function clearNamespace(kube: Kube, namespace: string, reconcilers: Reconciler[]): Promise<void> {
   for (const { resource } of reconcilers) {
     for (const { metadata } of await kube.list(resource, { namespace })) {

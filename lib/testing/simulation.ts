@@ -1,4 +1,6 @@
-// A deployment's functions in this process, driven step by step: nothing runs unless a method here is awaited.
+// Runs a deployment's functions in this process, step by step. Nothing runs unless a method here is
+// awaited.
+
 import type { SQSRecord } from 'aws-lambda';
 import { type Key, keyText } from '../api/key.ts';
 import type { Reconciler } from '../api/reconciler.ts';
@@ -18,14 +20,17 @@ import { Recording } from './recording.ts';
 
 export interface SimulationOptions {
   settings: Settings;
-  /** Each reconciler, and the clusters as its role reaches them. */
+  /** Each reconciler, with connections to the clusters that use its own role. */
   functions: readonly { reconciler: Reconciler; clusters: ReadonlyMap<string, Cluster> }[];
-  /** The wakes for what has changed since it was last called. */
+  /** Returns the reconcile requests for all that has changed since the last call. */
   changes(): Promise<ReconcileRequest[]>;
   timeoutMs: number;
 }
 
-/** Far more than a chain of children needs, and few enough to end a loop within a test's time. */
+/**
+ * Far more rounds than a chain of owners and children needs, and few enough to stop a loop before
+ * the test times out.
+ */
 const MAX_ROUNDS = 50;
 
 export class Simulation {
@@ -45,12 +50,12 @@ export class Simulation {
     return this.#now;
   }
 
-  /** Moves the clock forward, and fires nothing. */
+  /** Moves the clock forward to that time, without firing any timer. */
   catchUp(time: number): void {
     if (time > this.#now) this.#now = time;
   }
 
-  /** Reconciles one object once, with whatever wakes it has. */
+  /** Reconciles one object once, for all the requests that are queued for it. */
   async reconcile(key: Key): Promise<void> {
     await this.#outbox.enqueue([...(await this.#options.changes()), requestFor(key, 'manual')]);
     const group = groupIdOf(key);
@@ -67,22 +72,23 @@ export class Simulation {
     }
     const last = this.recording.reconciles.at(-1);
     throw new Error(
-      `${last && keyText(last)} has not come to rest after ${MAX_ROUNDS} rounds, last woken by: ${last?.causes.join(', ')}. ` +
-        'Each reconcile changes something that wakes it again. Look for a time or a random value in what it writes.',
+      `${last && keyText(last)} has not settled after ${MAX_ROUNDS} rounds. ` +
+        `Its last reconcile was caused by: ${last?.causes.join(', ')}. ` +
+        'Each reconcile changes something that triggers another. Look for a time or a random value in what it writes.',
     );
   }
 
   /** Moves the clock to that time, and stops at each timer on the way to fire it and settle. */
   async advanceTo(time: number): Promise<void> {
     await this.settle();
-    while (this.#nextHop() <= time) if (await this.#relay()) await this.settle();
+    while (this.#nextTimerMessageAt() <= time) if (await this.#relay()) await this.settle();
     this.catchUp(time);
   }
 
   /** Moves the clock to the next timer, fires it and settles. False if there is none. */
   async advanceToTimer(): Promise<boolean> {
     await this.settle();
-    while (this.#nextHop() < Infinity) {
+    while (this.#nextTimerMessageAt() < Infinity) {
       if (!(await this.#relay())) continue;
       await this.settle();
       return true;
@@ -91,39 +97,48 @@ export class Simulation {
   }
 
   deadLetters(): ReconcileRequest[] {
-    const letters = this.#lanes().flatMap(({ deadLetters }) => this.queues.peek(deadLetters));
-    return letters.map(({ body }) => decodeMessage(body)).filter((message) => message.type === 'wake');
+    const records = this.#workQueues().flatMap(({ deadLetters }) => this.queues.peek(deadLetters));
+    return records.map(({ body }) => decodeMessage(body)).filter((message) => message.type === 'wake');
   }
 
   async redrive(): Promise<void> {
-    for (const { deadLetters, queue } of this.#lanes()) this.queues.move(deadLetters, queue);
+    for (const { deadLetters, queue } of this.#workQueues()) this.queues.move(deadLetters, queue);
     await this.settle();
   }
 
-  #lanes(): ReturnType<typeof workQueues>[] {
+  #workQueues(): ReturnType<typeof workQueues>[] {
     const { name, reconcilers } = this.#options.settings;
     return reconcilers.map((reconciler) => workQueues(name, reconciler.name));
   }
 
-  #nextHop(): number {
+  #nextTimerMessageAt(): number {
     return this.queues.nextAt(timerQueues(this.#options.settings.name).queue);
   }
 
-  /** Whether a timer came due. A long one only goes round the timer queue again. */
+  /**
+   * Moves the clock to the next message in the timer queue and runs the relay. Returns whether a
+   * timer came due: one that is longer than SQS's maximum delay is only sent to the timer queue
+   * again.
+   */
   async #relay(): Promise<boolean> {
-    this.catchUp(this.#nextHop());
+    this.catchUp(this.#nextTimerMessageAt());
     using deadline = deadlineIn(this.#options.timeoutMs);
     const Records = this.queues.take(timerQueues(this.#options.settings.name).queue);
     await relayBatch(this.#environment(new Map()), { Records }, deadline);
-    return this.#lanes().some(({ queue }) => this.queues.peek(queue).length > 0);
+    return this.#workQueues().some(({ queue }) => this.queues.peek(queue).length > 0);
   }
 
+  /**
+   * Runs a reconciler on its queued messages, or on those that are `wanted`, and returns how many
+   * there were.
+   */
   async #deliver(name: string, wanted?: (record: SQSRecord) => boolean): Promise<number> {
     const { settings, functions, timeoutMs } = this.#options;
     const target = functions.find(({ reconciler }) => reconciler.name === name);
     if (!target) return 0;
     const records = this.queues.take(workQueues(settings.name, name).queue, wanted);
-    // An object's wakes stay in one batch, so that how often it is reconciled does not depend on the other objects.
+    // All of an object's requests go in one batch, so that how often it is reconciled does not
+    // depend on other objects.
     const groups = [...Map.groupBy(records, ({ attributes }) => attributes.MessageGroupId).values()];
     for (const batch of inBatches(groups)) {
       using deadline = deadlineIn(timeoutMs);
@@ -134,11 +149,10 @@ export class Simulation {
 
   #environment(clusters: ReadonlyMap<string, Cluster>): Environment {
     const { settings } = this.#options;
-    const brake = { recent: async () => [] };
     return {
       settings,
       clusters,
-      fleetPause: brake,
+      fleetPause: { recent: async () => [] },
       outbox: this.#outbox,
       telemetry: this.recording,
       now: () => this.#now,

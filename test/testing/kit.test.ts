@@ -88,7 +88,7 @@ describe('reconciling', () => {
     };
     await using kit = await startTest(thing(restless, { owns: [ConfigMap] }));
     await kit.apply('a', {});
-    await expect(kit.settle()).rejects.toThrow(/has not come to rest.*woken by: child/);
+    await expect(kit.settle()).rejects.toThrow(/has not settled.*caused by: child/);
   });
 
   it('runs other reconcilers alongside, and waits for a rollout', async () => {

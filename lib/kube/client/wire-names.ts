@@ -23,7 +23,7 @@ const at = (path: string, shape: Shape): Shape =>
 const renames = (name: keyof typeof WIRE_NAMES): Shape => ({ names: { [name]: WIRE_NAMES[name] } });
 
 /**
- * The recursive shape of a CRD's schema. `untyped` applies shapeOfField the fields that the model types as
+ * The recursive shape of a CRD's schema. `untyped` applies below the fields that the model types as
  * `any`.
  */
 function schemaShape(names: Record<string, string>, untyped?: Shape): Shape {

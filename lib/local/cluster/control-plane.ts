@@ -5,7 +5,7 @@ import { fromKubeconfig } from '../../kube/auth/credentials.ts';
 import { Cluster } from '../../kube/cluster.ts';
 import { findProgram } from '../../launcher/programs.mjs';
 import { freePort, LOOPBACK } from '../process/ports.ts';
-import type { Processes, Running } from '../process/processes.ts';
+import type { Processes, RunningProcess } from '../process/processes.ts';
 import { until } from '../until.ts';
 import { EgressGuard } from './egress.ts';
 import { type KubeconfigEntry, writeKubeconfig } from './kubeconfig-file.ts';
@@ -53,7 +53,7 @@ export async function startControlPlane(options: ControlPlaneOptions): Promise<C
   const { name, directory, logDirectory, processes, signal, apiServerFlags = [], collectsGarbage = true } = options;
   const programs = await controlPlanePrograms();
   const file = (fileName: string): string => join(directory, fileName);
-  const start = (program: string, title: string, flags: string[]): Running =>
+  const start = (program: string, title: string, flags: string[]): RunningProcess =>
     processes.start(program, flags, join(logDirectory, `${name}-${title}.log`), {});
 
   mkdirSync(directory, { recursive: true, mode: 0o700 });
@@ -77,7 +77,7 @@ export async function startControlPlane(options: ControlPlaneOptions): Promise<C
   const egressConfig = await egress.listen(directory);
 
   const homePort = await freePort();
-  let apiServer: Running | undefined;
+  let apiServer: RunningProcess | undefined;
   const startApiServer = async (port: number = homePort): Promise<KubeconfigEntry> => {
     const running = start(programs.apiServer, 'kube-apiserver', [
       `--etcd-servers=${etcdUrl}`,

@@ -1,5 +1,7 @@
-// Installs a reconciler's CRD, and never over somebody else's: the API server drops from every object the fields that
-// a new schema lacks.
+// Installs a reconciler's CRD, but never over one that another tool made. Replacing a CRD's schema
+// is destructive, because the API server drops from every object the fields that the new schema
+// lacks.
+
 import { findCondition } from '../../api/conditions.ts';
 import { crdOf } from '../../api/crd.ts';
 import { ConfigError, isStatus } from '../../api/errors.ts';
@@ -11,12 +13,16 @@ import { until } from '../until.ts';
 
 type Crd = Live<NonNullable<typeof CustomResourceDefinition.body>>;
 
-/** Tests that run side by side install the same CRD, and the API server writes its status meanwhile. */
+/**
+ * Conflicts are expected: concurrent tests install the same CRD, and the API server writes its
+ * status meanwhile.
+ */
 const MAX_CONFLICTS = 20;
 
 /**
- * Every CRD that Outrigger has ever generated declares the runtime's `status.retry`. The schema is what a replacement
- * would destroy, so it is what decides: a label or a field manager would outlast another tool's apply over ours.
+ * Whether Outrigger generated the CRD. Every release has declared the runtime's `status.retry` in
+ * the schema. A label or a field manager would not be reliable, since either would remain after
+ * another tool had applied its own schema over ours.
  */
 function isOurs({ spec }: Crd): boolean {
   return spec.versions.every(({ schema }) => {
@@ -27,17 +33,24 @@ function isOurs({ spec }: Crd): boolean {
   });
 }
 
-/** Throws if another's CRD has the resource's name, or serves its kind under another name. It writes nothing. */
+/**
+ * Throws if a CRD that Outrigger did not make has the resource's name, or serves its kind under
+ * another name. It writes nothing.
+ */
 export async function refuseForeignCrd(kube: Kube, cluster: string, resource: Resource): Promise<void> {
   if (await readOwnCrd(kube, cluster, resource, resourceName(resource))) return;
   const served = await kube.discoverAnyVersion(groupOf(resource), resource.kind).catch((error: unknown) => {
-    // Discovery lags while another test adds to the group. The API server never gives a kind to a second CRD anyway.
+    // Discovery can fail briefly while another test adds a CRD to the group. It is safe to go on,
+    // because the API server never lets a second CRD serve the same kind.
     if (!isStatus(error, 404, 503)) throw error;
   });
   if (served) await readOwnCrd(kube, cluster, resource, resourceName(served));
 }
 
-/** Resolves once the resource is served. The write fails unless the CRD is still as it was read, or still absent. */
+/**
+ * Installs or updates the CRD, and resolves once its kind is served. The write is conditional on
+ * the CRD being as it was read, so a foreign CRD that appears in between is not overwritten.
+ */
 export async function installCrd(
   kube: Kube,
   cluster: string,
@@ -64,6 +77,7 @@ export async function installCrd(
   await until(`the CRD ${crd.metadata.name}`, served, { timeoutMs: 30_000, signal });
 }
 
+/** Resolves to undefined if there is no such CRD, and throws if Outrigger did not make it. */
 async function readOwnCrd(kube: Kube, cluster: string, resource: Resource, name: string): Promise<Crd | undefined> {
   const live = await kube.get(CustomResourceDefinition, { name });
   if (!live || isOurs(live)) return live;

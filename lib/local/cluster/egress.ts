@@ -1,6 +1,9 @@
-// The only way out of an embedded API server. Its egress selector sends every connection to a webhook, an aggregated
-// API, a kubelet or a proxied pod here, as an HTTP CONNECT on a Unix socket. A Service's address belongs to somebody
-// else on the network that this machine is in, so only loopback is let through, and no name is ever looked up.
+// Keeps an embedded API server from connecting to other machines. Its egress selector sends every
+// connection to a webhook, an aggregated API, a kubelet or a proxied pod here, as an HTTP CONNECT
+// on a Unix socket. No pod network exists, so a Service's cluster IP may be a real host on the
+// user's network. Therefore only loopback addresses are let through, and no name is ever looked up
+// in DNS.
+
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import { appendFileSync, writeFileSync } from 'node:fs';
@@ -9,13 +12,19 @@ import { connect, isIPv4, type Socket } from 'node:net';
 import { join } from 'node:path';
 import { LOOPBACK } from '../process/ports.ts';
 
-/** The API server repeats a refusal's status line in its own error, which is how this reaches the user. */
+/**
+ * This goes in the status line of a refusal, which the API server repeats in the error that the
+ * user sees.
+ */
 const REFUSAL =
   'No container runs on the embedded stack, and its API server calls loopback only. ' +
   'Leave this webhook out here, or give it a url on 127.0.0.1, or for admission set failurePolicy: Ignore';
 const MAX_SOCKET_PATH = 100;
 
-/** Where to connect for a `host:port`, or undefined unless it is loopback by its spelling alone. */
+/**
+ * Returns the addresses to try for a `host:port`, or undefined unless its text alone shows that it
+ * is loopback.
+ */
 export function loopbackTarget(address: string): { hosts: string[]; port: number } | undefined {
   const [, host = '', digits] = /^(.+?)\.?:(\d{1,5})$/.exec(address.toLowerCase()) ?? [];
   const port = Number(digits);
@@ -25,9 +34,12 @@ export function loopbackTarget(address: string): { hosts: string[]; port: number
   return /(^|\.)localhost$/.test(host) ? { hosts: [LOOPBACK, '::1'], port } : undefined;
 }
 
-/** It never keeps the process alive, since a test's cluster ends with the process that uses it. */
+/**
+ * The proxy that the API server's egress selector points at. Its sockets never keep this process
+ * alive, because a test's cluster is meant to end when the test process does.
+ */
 export class EgressGuard implements Disposable {
-  /** Connections to these `host:port` addresses are answered in this process. */
+  /** Handlers by `host:port`, for connections that a stand-in answers inside this process. */
   readonly answered: Map<string, (socket: Socket) => void> = new Map();
   readonly #server = createServer().unref();
   readonly #sockets = new Set<Socket>();
@@ -39,10 +51,11 @@ export class EgressGuard implements Disposable {
     this.#server.on('connect', ({ url = '' }, socket) => void this.#serve(url, socket as Socket));
   }
 
-  /** Resolves to the file for `--egress-selector-config-file`. */
+  /** Starts listening, and resolves to the path to pass as `--egress-selector-config-file`. */
   async listen(directory: string): Promise<string> {
     const path = join(directory, 'egress.sock');
-    // A socket's path is limited to about 100 bytes. Linux also has sockets without a path, which Go spells with @.
+    // A socket's path is limited to about 100 bytes. If this one is longer, use one of Linux's
+    // abstract sockets, whose names begin with `@` in Go and with a NUL in Node.
     const udsName = Buffer.byteLength(path) <= MAX_SOCKET_PATH ? path : `@outrigger-${randomBytes(12).toString('hex')}`;
     await once(this.#server.listen(udsName.replace(/^@/, '\0')), 'listening');
     const connection = { proxyProtocol: 'HTTPConnect', transport: { uds: { udsName } } };
@@ -50,7 +63,8 @@ export class EgressGuard implements Disposable {
     const configuration = {
       apiVersion: 'apiserver.k8s.io/v1beta1',
       kind: 'EgressSelectorConfiguration',
-      // A webhook's `url` counts as `controlplane` traffic, and may well be a Service's name in DNS.
+      // `controlplane` is included because a webhook's `url` counts as such traffic, and can name
+      // any host.
       egressSelections: ['cluster', 'controlplane'].map((name) => ({ name, connection })),
     };
     writeFileSync(file, JSON.stringify(configuration));
@@ -109,7 +123,7 @@ export class EgressGuard implements Disposable {
     try {
       appendFileSync(this.#logFile, `${new Date().toISOString()} ${line}\n`);
     } catch {
-      // Somebody has cleared the logs away, which is no reason to stop guarding.
+      // The log folder has been removed. The guard must keep working without it.
     }
   }
 }

@@ -1,4 +1,8 @@
-// The clusters of an embedded stack: started here or the user's own, with the CRDs and each part's credentials.
+// The clusters of an embedded stack. Each is either a control plane that is started here
+// (`control-plane.ts`), with `egress.ts` to confine it to loopback and `stand-ins/` in place of
+// nodes, or else the user's own cluster. `installation.ts` and `crds.ts` install the CRDs, and a
+// service account for each part of the deployment, which means each function and the forwarder.
+
 import { join } from 'node:path';
 import type { Reconciler } from '../../api/reconciler.ts';
 import { type PartRules, partsOf } from '../../core/rbac.ts';
@@ -15,19 +19,19 @@ import { runStandIns } from './stand-ins/index.ts';
 export interface FleetOptions {
   /** The first is the hub. @default ['hub'] */
   clusters?: string[] | undefined;
-  /** A cluster of the user's own, which stands as the hub. No control plane and no stand-in is started. */
+  /** An existing cluster to use as the hub. No control plane and no stand-in is started. */
   own?: { kubeconfig: string; context: string } | undefined;
   /** Whether to run the stand-in kubelet, and the other stand-ins with it. @default true */
   kubelet?: boolean | undefined;
   /** Aborts the start. */
   signal?: AbortSignal | undefined;
-  /** For trouble that the stack lives through. */
+  /** Receives errors that do not stop the stack. */
   onWarning?: ((error: unknown) => void) | undefined;
 }
 
 export interface FleetMember {
   name: string;
-  /** As an administrator. */
+  /** Reached with an administrator's credentials. */
   cluster: Cluster;
   /** Undefined for the user's own cluster. */
   controlPlane: ControlPlane | undefined;
@@ -35,18 +39,24 @@ export interface FleetMember {
 
 export interface LocalFleet {
   members: FleetMember[];
-  /** A kubeconfig with a context per cluster, for `admin` or for a part. */
+  /**
+   * The path of a kubeconfig with a context for each cluster, for `admin` or for one part of the
+   * deployment.
+   */
   kubeconfigOf(part: string): string;
   /**
-   * Brings every cluster's CRDs and roles, and the parts' kubeconfigs, up to these reconcilers.
-   * If one of the CRDs is somebody else's, in any cluster, this throws before it writes.
+   * Updates every cluster's CRDs and roles, and each part's kubeconfig, for these reconcilers. If
+   * any cluster has one of the CRDs from another tool, this throws before it writes anything.
    */
   install(reconcilers: readonly Reconciler[]): Promise<void>;
 }
 
 const TOKEN_RENEWAL_MS = 5 * 60_000;
 
-/** What it starts is stopped by `cleanup`. */
+/**
+ * Starts the clusters and installs the reconcilers in them. What it starts is registered on
+ * `cleanup`.
+ */
 export async function startFleet(
   { clusters: names = ['hub'], own, kubelet = true, signal, onWarning = () => {} }: FleetOptions,
   reconcilers: readonly Reconciler[],
@@ -63,7 +73,8 @@ export async function startFleet(
     const controlPlane = await startControlPlane({ name, directory, logDirectory: workspace.logs, processes, signal });
     return { admin: controlPlane.admin, controlPlane };
   });
-  // If one fails, the others must have stopped starting programs before those are cleared away.
+  // Wait for all of them even if one fails, so that none starts a program after the cleanup has
+  // run.
   await Promise.allSettled(starting);
   const started = await Promise.all(starting);
   writeKubeconfig(

@@ -7,7 +7,10 @@ import { objectPath } from '../../kube/client/paths.ts';
 import type { Cluster } from '../../kube/cluster.ts';
 import { installCrd, refuseForeignCrd } from './crds.ts';
 
-/** The embedded stack's footprint in one cluster: the CRDs, and for each part an account with its generated role. */
+/**
+ * What the embedded stack installs in one cluster: the CRDs, and a service account with its
+ * generated role for each part of the deployment.
+ */
 export class Installation {
   readonly #cluster: Cluster;
   readonly #kube: Kube;
@@ -20,12 +23,18 @@ export class Installation {
     this.#parts = parts;
   }
 
-  /** For the next `install`. A part that is not named again keeps its role until `revoke`. */
+  /**
+   * Adds or replaces parts for the next `install`. A part that is left out keeps its role until
+   * `revoke`.
+   */
   update(parts: readonly PartRules[]): void {
     this.#parts = [...new Map([...this.#parts, ...parts].map((part) => [part.name, part])).values()];
   }
 
-  /** Throws if a reconciler's CRD is somebody else's. Call it first, so that a refusal leaves the cluster untouched. */
+  /**
+   * Throws if another tool made a reconciler's CRD. Call it before `install`, so that a refusal
+   * changes nothing.
+   */
   async check(reconcilers: readonly Reconciler[]): Promise<void> {
     for (const { resource } of reconcilers) await refuseForeignCrd(this.#kube, this.#cluster.name, resource);
   }
@@ -43,7 +52,10 @@ export class Installation {
     for (const { resource } of reconcilers) await installCrd(kube, this.#cluster.name, resource, signal);
   }
 
-  /** A token of that part's account, good for a day unless the cluster allows less. */
+  /**
+   * Requests a token for that part's account. It is valid for a day, unless the cluster allows
+   * less.
+   */
   async token(part: PartRules): Promise<string> {
     const { status } = await this.#cluster.connection.json<{ status: { token: string } }>({
       method: 'POST',
@@ -53,7 +65,10 @@ export class Installation {
     return status.token;
   }
 
-  /** Takes back every right. The CRDs stay, since deleting one would delete the user's objects. */
+  /**
+   * Deletes the accounts and their roles. The CRDs stay, since deleting one would delete the user's
+   * objects.
+   */
   async revoke(): Promise<void> {
     for (const account of this.#parts.map(accountOf)) {
       for (const kind of [ClusterRoleBinding, ClusterRole, ServiceAccount]) await this.#kube.delete(kind, account);
@@ -61,7 +76,7 @@ export class Installation {
   }
 }
 
-/** Named apart from a real deployment's, which may be in the same cluster. */
+/** The name differs from that of a real deployment's account, which may exist in the same cluster. */
 function accountOf({ name }: PartRules): Account {
   return { namespace: SYSTEM_NAMESPACE, name: `outrigger-dev-${name}` };
 }

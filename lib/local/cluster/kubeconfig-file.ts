@@ -7,7 +7,10 @@ export interface KubeconfigEntry {
   user: Record<string, unknown>;
 }
 
-/** Writes a kubeconfig that only its owner can read, whole or not at all. The first context is the current one. */
+/**
+ * Writes a kubeconfig atomically, readable only by its owner. The first context becomes the current
+ * one.
+ */
 export function writeKubeconfig(path: string, contexts: readonly KubeconfigEntry[]): void {
   const config = {
     apiVersion: 'v1',

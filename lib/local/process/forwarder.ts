@@ -1,13 +1,13 @@
 import { ownModule } from '../../deploy/own-module.ts';
 import { until } from '../until.ts';
 import { freePort, LOOPBACK } from './ports.ts';
-import type { Processes, Running } from './processes.ts';
+import type { Processes, RunningProcess } from './processes.ts';
 
-/** `outrigger forward` for one cluster, as a process of its own. */
+/** Runs `outrigger forward` for one cluster, as a child process. */
 export class ForwarderProcess {
-  readonly #launch: (healthAddress: string) => Running;
+  readonly #launch: (healthAddress: string) => RunningProcess;
   readonly #cluster: string;
-  #running: Running | undefined;
+  #running: RunningProcess | undefined;
 
   constructor(
     processes: Processes,

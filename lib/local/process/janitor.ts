@@ -1,5 +1,7 @@
-// A process of its own that outlives its parent by a moment. Each line on its input is all that the parent would leave
-// behind if it died now. When the input closes, as it does even on SIGKILL, the last such list is cleared away.
+// A separate process that cleans up after its parent. Each line on its standard input lists the
+// processes and paths that the parent would leave behind if it died now. The input closes when the
+// parent ends, even by SIGKILL, and then everything on the last list is killed or removed.
+
 import { rmSync } from 'node:fs';
 import { createInterface } from 'node:readline';
 
@@ -15,7 +17,7 @@ for (const pid of leftovers.pids) {
   try {
     process.kill(pid, 'SIGKILL');
   } catch {
-    // It has ended by itself.
+    // The process has already ended.
   }
 }
 for (const path of leftovers.paths) rmSync(path, { recursive: true, force: true, maxRetries: 5 });

@@ -7,8 +7,9 @@ export const LOOPBACK = '127.0.0.1';
 const handedOut = new Set<number>();
 
 /**
- * A free loopback port for a program that cannot pick its own. It comes from below the range that the kernel gives to
- * outgoing connections, so none of those takes it before the program starts, or while the program restarts.
+ * Finds a free loopback port, for a program that cannot pick its own. The port is below the range
+ * that the kernel uses for outgoing connections, so that none of those takes it before the program
+ * starts or while it restarts.
  */
 export async function freePort(): Promise<number> {
   for (;;) {

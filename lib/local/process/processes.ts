@@ -1,3 +1,9 @@
+// Supervises the embedded stack's child processes: etcd, the Kubernetes programs and the
+// forwarders. They must not outlive us however we end, but an exit handler, which is what process
+// libraries rely on, does not run after SIGKILL. So a second process, `janitor.ts`, waits for ours
+// to end and cleans up. `ports.ts` finds ports for the children, and `forwarder.ts` starts one kind
+// of them.
+
 import { type ChildProcess, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { closeSync, openSync, readFileSync } from 'node:fs';
@@ -5,17 +11,20 @@ import { basename } from 'node:path';
 import { ownModule } from '../../deploy/own-module.ts';
 import type { Leftovers } from './janitor.ts';
 
-export interface Running {
+export interface RunningProcess {
   /** Throws, with the end of its log, if the program has ended without being told to. */
   check(): void;
-  /** Resolves once it has ended. SIGTERM is followed by SIGKILL after 15 s. */
+  /**
+   * Sends the signal, SIGKILL by default, and resolves once the process has ended. SIGKILL follows
+   * SIGTERM after 15 s.
+   */
   stop(signal?: 'SIGTERM' | 'SIGKILL'): Promise<void>;
 }
 
-/** Starts programs, and guarantees that they and the scratch paths are gone when this process is, however it ends. */
+/** Starts programs, and guarantees that they and the scratch paths are gone after this process ends. */
 export class Processes implements AsyncDisposable {
   readonly #janitor: ChildProcess;
-  readonly #running = new Map<ChildProcess, Running>();
+  readonly #running = new Map<ChildProcess, RunningProcess>();
   readonly #companions = new DisposableStack();
   readonly #paths: string[];
   readonly #onCrash: (error: Error) => void;
@@ -31,9 +40,10 @@ export class Processes implements AsyncDisposable {
     this.#tellJanitor();
   }
 
-  start(program: string, args: string[], logFile: string, env: NodeJS.ProcessEnv = process.env): Running {
+  start(program: string, args: string[], logFile: string, env: NodeJS.ProcessEnv = process.env): RunningProcess {
     const log = openSync(logFile, 'a');
-    // Detached, so that Ctrl-C reaches us alone and the stack stops in order.
+    // The child is detached so that Ctrl-C reaches only this process, which then stops the stack in
+    // order.
     const child = spawn(program, args, { env, detached: true, stdio: ['ignore', log, log] });
     closeSync(log);
     let stopping = false;
@@ -48,16 +58,16 @@ export class Processes implements AsyncDisposable {
         crash = new Error(`${basename(logFile, '.log')} ended unexpectedly (${how}). Its log ends:\n${tail}`);
         this.#onCrash(crash);
       });
-    const running: Running = {
+    const running: RunningProcess = {
       check(): void {
         if (crash) throw crash;
       },
       async stop(signal = 'SIGKILL'): Promise<void> {
         stopping = true;
         child.kill(signal);
-        const impatience = setTimeout(() => child.kill('SIGKILL'), 15_000);
+        const killTimer = setTimeout(() => child.kill('SIGKILL'), 15_000);
         await ended;
-        clearTimeout(impatience);
+        clearTimeout(killTimer);
       },
     };
     this.#running.set(child, running);
@@ -65,12 +75,15 @@ export class Processes implements AsyncDisposable {
     return running;
   }
 
-  /** For something in this process that the programs depend on. It is disposed of once they have ended. */
+  /**
+   * Registers something in this process that the programs depend on. It is disposed of after they
+   * have ended.
+   */
   use<T extends Disposable>(companion: T): T {
     return this.#companions.use(companion);
   }
 
-  /** Lets this process end while the programs still run. They end with it. */
+  /** Lets this process exit while the programs still run. The janitor then kills them. */
   unref(): void {
     for (const child of [this.#janitor, ...this.#running.keys()]) child.unref();
   }

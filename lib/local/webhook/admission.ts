@@ -6,7 +6,11 @@ import type { FleetMember } from '../cluster/fleet.ts';
 import { until } from '../until.ts';
 import type { EmbeddedWebhook } from './webhook.ts';
 
-/** Registers what `outrigger manifests` would print. Resolves once a call of the API server has come all the way round. */
+/**
+ * Registers the admission webhook that `outrigger manifests` would print. An API server takes a
+ * moment to start using it, so this writes a probe Lease until the webhook has renewed the
+ * heartbeat Lease in response.
+ */
 export async function registerAdmission(
   { name, cluster, controlPlane }: FleetMember,
   settings: Settings,
@@ -23,12 +27,12 @@ export async function registerAdmission(
   const { url, certificate } = webhook.server;
   const target = { url, certificate, token: webhook.token(name, 'admission') };
   await kube.apply<object>(ValidatingWebhookConfiguration, webhookConfiguration('outrigger-dev', settings, target));
-  const lastBeat = async (): Promise<unknown> => (await kube.get(Lease, HEARTBEAT_LEASE))?.spec?.renewTime;
-  const before = await lastBeat();
-  const isHeard = async (): Promise<boolean> => {
-    if ((await lastBeat()) !== before) return true;
+  const readHeartbeat = async (): Promise<unknown> => (await kube.get(Lease, HEARTBEAT_LEASE))?.spec?.renewTime;
+  const before = await readHeartbeat();
+  const hasHeartbeatChanged = async (): Promise<boolean> => {
+    if ((await readHeartbeat()) !== before) return true;
     await kube.apply<object>(Lease, probeLease(settings));
     return false;
   };
-  await until(`the API server of ${name} to call the webhook`, isHeard, { signal });
+  await until(`the API server of ${name} to call the webhook`, hasHeartbeatChanged, { signal });
 }

@@ -5,17 +5,20 @@ import type { LambdaFunctionURLResult } from 'aws-lambda';
 import { freePort, LOOPBACK } from '../process/ports.ts';
 import { createLoopbackCertificate } from './certificate.ts';
 
-/** Lambda's own, which applies before the function sees anything. */
+/** Lambda's limit on a request's size, which it enforces before the function is invoked. */
 const PAYLOAD_LIMIT = 6 * 2 ** 20;
 
 type Result = Exclude<LambdaFunctionURLResult, string>;
 
-/** A Function URL on loopback HTTPS: requests become events of payload format 2.0, and those over the cap get 429. */
+/**
+ * Emulates a Lambda Function URL over HTTPS on loopback. Each request becomes an event of payload
+ * format 2.0, and requests beyond `maxConcurrency` are throttled with a 429.
+ */
 export class FunctionUrl implements Disposable {
   /** While true, every request has its connection cut. */
   down = false;
   url = '';
-  /** Until it is set, there is no function behind the URL. */
+  /** Invokes the function. Until it is set, every request gets a 429. */
   invoke: ((event: object) => Promise<unknown>) | undefined;
   /** As PEM. Like `url`, it is set by `listen`. */
   certificate = '';

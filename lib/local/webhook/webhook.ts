@@ -1,4 +1,7 @@
-// The embedded stack's webhook: the function's bundle, behind HTTPS on loopback, with a secret for every cluster.
+// The embedded stack's webhook: the same bundle that Lambda would run, with a secret for each
+// cluster. `function-url.ts` serves it over HTTPS on loopback, with a certificate from
+// `certificate.ts`, and `admission.ts` registers it with an API server.
+
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Settings } from '../../core/settings.ts';
@@ -11,7 +14,10 @@ import { FunctionUrl } from './function-url.ts';
 
 const SECRET_PREFIX = 'outrigger/webhook/';
 
-/** It listens before the settings are written, since they hold its URL, and gets its function afterwards. */
+/**
+ * Start it in two steps. `listen` comes first, because the settings must hold its URL. `deploy`
+ * comes after the settings have been written, because the function reads them.
+ */
 export class EmbeddedWebhook implements AsyncDisposable {
   readonly server: FunctionUrl = new FunctionUrl(WEBHOOK.maxConcurrency);
   readonly secrets: EmbeddedSecrets = new EmbeddedSecrets();
@@ -35,7 +41,10 @@ export class EmbeddedWebhook implements AsyncDisposable {
     return { url: this.server.url, secretPrefix: SECRET_PREFIX };
   }
 
-  /** The first points an AWS SDK at the secrets. The others are for `curl`. */
+  /**
+   * Variables that point an AWS SDK at the embedded secrets, and give `curl` the webhook's URL and
+   * certificate.
+   */
   get env(): Record<string, string> {
     return {
       AWS_ENDPOINT_URL_SECRETS_MANAGER: this.secrets.endpoint,
@@ -48,7 +57,10 @@ export class EmbeddedWebhook implements AsyncDisposable {
     return tokenOf(this.secrets.current(`${SECRET_PREFIX}${cluster}`) ?? '', cluster, use);
   }
 
-  /** Puts new instances behind the URL, which read the settings afresh. Nothing is bundled until the first request. */
+  /**
+   * Replaces the function's instances by new ones, which read the settings again. Bundling waits
+   * for the first request.
+   */
   async deploy(env: Record<string, string>, onLine: (line: string, functionName: string) => void): Promise<void> {
     const bundles = join(this.#scratch, 'bundles');
     const spec = { ...WEBHOOK, trigger: { type: 'schedule', everyMs: undefined } } as const;
@@ -58,9 +70,9 @@ export class EmbeddedWebhook implements AsyncDisposable {
       await this.#bundling;
       return fn.invoke(event);
     };
-    const former = this.#function;
+    const previous = this.#function;
     this.#function = fn;
-    await former?.[Symbol.asyncDispose]();
+    await previous?.[Symbol.asyncDispose]();
   }
 
   async [Symbol.asyncDispose](): Promise<void> {

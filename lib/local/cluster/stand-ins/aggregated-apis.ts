@@ -1,6 +1,8 @@
-// An APIService such as metrics-server's is unavailable until its pods answer, and meanwhile no namespace can be
-// deleted. The API server checks for itself and overwrites any status, so here it really is answered: by an API that
-// has no resources, for as long as the Service has a ready pod.
+// Stands in for the pods behind an APIService, such as metrics-server's. While an APIService is
+// unavailable, no namespace can be deleted. Writing its status would not help, because the API
+// server probes it and overwrites the status. So the probes are really answered, by an API that has
+// no resources, for as long as the Service has a ready pod.
+
 import { createServer, type Server } from 'node:https';
 import type { Socket } from 'node:net';
 import { findCondition } from '../../../api/conditions.ts';
@@ -31,14 +33,19 @@ const EndpointSlice: Kind = {
   namespaced: true,
 };
 
-/** An endpoint may not be loopback. This address is reserved for documentation, and the guard would refuse it. */
+/**
+ * Kubernetes refuses a loopback address in an endpoint. This one is reserved for documentation, and
+ * the egress guard would refuse a connection to it.
+ */
 const POD_ADDRESS = '192.0.2.1';
 const PERIOD_MS = 5000;
 
-export function aggregatedApis(kube: Kube, egress: EgressGuard): StandIn<ApiServiceBody> {
+export function aggregatedApiStandIn(kube: Kube, egress: EgressGuard): StandIn<ApiServiceBody> {
   let server: Server | undefined;
   const answer = (socket: Socket): void => void server?.emit('connection', socket);
   const addresses = new Map<string, string>();
+  // Makes the egress guard answer at an APIService's address, or stop. Several APIServices can
+  // share an address, so all the routes are set again.
   const route = (apiService: string, address: string | undefined): void => {
     for (const each of addresses.values()) egress.answered.delete(each);
     if (address) addresses.set(apiService, address);
@@ -47,7 +54,8 @@ export function aggregatedApis(kube: Kube, egress: EgressGuard): StandIn<ApiServ
   };
   return {
     kind: APIService,
-    // The API server keeps one of its own for each built-in group and each CRD's.
+    // Leaves out the APIServices that the API server manages itself, for built-in groups and for
+    // CRDs.
     selector: { labelSelector: '!kube-aggregator.kubernetes.io/automanaged' },
     async sync({ metadata, spec, status }): Promise<number | undefined> {
       const service = spec.service && (await kube.get(Service, spec.service));
@@ -71,7 +79,10 @@ async function hasReadyPod(kube: Kube, { metadata: { namespace }, spec }: LiveSe
   return pods.some(({ status }) => findCondition(status?.conditions, 'Ready')?.status === 'True');
 }
 
-/** Newer API servers read the slice, and older ones the Endpoints. Both go with their Service. */
+/**
+ * Writes both an EndpointSlice, which newer API servers read, and Endpoints, which older ones read.
+ * The Service owns both, so they are deleted with it.
+ */
 async function publishEndpoints(kube: Kube, service: LiveService, ready: boolean): Promise<void> {
   const { namespace, name, uid } = service.metadata;
   const ownerReferences = [{ apiVersion: 'v1', kind: 'Service', name, uid }];
@@ -88,7 +99,10 @@ async function publishEndpoints(kube: Kube, service: LiveService, ready: boolean
   });
 }
 
-/** It listens nowhere: the guard hands it its connections. */
+/**
+ * A server for an API without resources. It does not listen on a port: the egress guard hands it
+ * connections.
+ */
 async function createEmptyApi(): Promise<Server> {
   return createServer(await createLoopbackCertificate(), ({ url = '' }, response) => {
     const [, groupVersion] = /^\/apis\/([^/?]+\/[^/?]+)\/?(\?|$)/.exec(url) ?? [];

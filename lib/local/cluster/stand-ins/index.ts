@@ -1,15 +1,22 @@
-// What an embedded cluster has in place of nodes, a cloud and add-ons, so that a real application becomes ready.
-// Each stand-in writes what the real controller would, and none of them ever runs against a user's own cluster.
+// An embedded cluster has no nodes, no cloud and no add-ons. A stand-in is a small controller that
+// writes the status that the real one would, so that a real application's manifests become ready.
+// There is one each for pods, storage, load balancers, autoscalers and aggregated APIs, and
+// `stand-in.ts` has the loop that most of them share. None of them ever runs against a user's own
+// cluster.
+
 import type { Cluster } from '../../../kube/cluster.ts';
 import type { EgressGuard } from '../egress.ts';
-import { aggregatedApis } from './aggregated-apis.ts';
-import { autoscalers } from './autoscalers.ts';
+import { aggregatedApiStandIn } from './aggregated-apis.ts';
+import { autoscalerStandIn } from './autoscalers.ts';
 import { registerNode, runStandInKubelet } from './kubelet.ts';
-import { ingresses, loadBalancers } from './load-balancers.ts';
+import { ingressStandIn, loadBalancerStandIn } from './load-balancers.ts';
 import { runStandIn, STAND_IN_FIELD_MANAGER } from './stand-in.ts';
-import { claims, volumes } from './storage.ts';
+import { claimStandIn, volumeStandIn } from './storage.ts';
 
-/** Resolves after `signal` aborts, and never rejects. Without the cluster's `egress`, no aggregated API is played. */
+/**
+ * Runs all the stand-ins until `signal` aborts, and never rejects. The one for aggregated APIs
+ * needs the cluster's `egress`, and is left out without it.
+ */
 export async function runStandIns(
   cluster: Cluster,
   egress: EgressGuard | undefined,
@@ -19,11 +26,11 @@ export async function runStandIns(
   await Promise.all([
     registerNode(cluster, signal),
     runStandInKubelet(cluster, signal),
-    runStandIn(cluster, claims(kube), signal),
-    runStandIn(cluster, volumes(kube), signal),
-    runStandIn(cluster, loadBalancers(kube), signal),
-    runStandIn(cluster, ingresses(kube), signal),
-    runStandIn(cluster, autoscalers(kube, cluster.connection), signal),
-    egress && runStandIn(cluster, aggregatedApis(kube, egress), signal),
+    runStandIn(cluster, claimStandIn(kube), signal),
+    runStandIn(cluster, volumeStandIn(kube), signal),
+    runStandIn(cluster, loadBalancerStandIn(kube), signal),
+    runStandIn(cluster, ingressStandIn(kube), signal),
+    runStandIn(cluster, autoscalerStandIn(kube, cluster.connection), signal),
+    egress && runStandIn(cluster, aggregatedApiStandIn(kube, egress), signal),
   ]);
 }

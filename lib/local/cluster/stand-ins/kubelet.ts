@@ -12,15 +12,15 @@ import { RETRY_MS } from './stand-in.ts';
 const NODE_NAME = 'stand-in';
 
 /**
- * Stands in for nodes until `signal` aborts: it writes each pod's status as `podReportOf` has it, so that rollouts and
- * Jobs finish or fail. No image is pulled and no container runs.
+ * Stands in for the kubelet until `signal` aborts. It writes the status that `podReportOf` gives
+ * for each pod, so that rollouts and Jobs finish or fail. No image is pulled and no container runs.
  */
 export function runStandInKubelet(cluster: Cluster, signal: AbortSignal): Promise<void> {
   const kube = cluster.client({ signal, fieldManager: 'stand-in-kubelet' });
-  const follow = async (ref: Ref): Promise<void> => {
+  const keepReporting = async (ref: Ref): Promise<void> => {
     while (!signal.aborted) {
       try {
-        const changesAt = await report(kube, ref);
+        const changesAt = await writePodStatus(kube, ref);
         if (changesAt === undefined) return;
         await sleepUnlessAborted(Math.max(changesAt - Date.now(), 0), signal);
       } catch (error) {
@@ -33,16 +33,16 @@ export function runStandInKubelet(cluster: Cluster, signal: AbortSignal): Promis
     summarize: ({ namespace, name, uid, generation, annotations }: LiveMetadata) => ({
       namespace,
       name,
-      script: JSON.stringify([uid, generation, annotations]),
+      fingerprint: JSON.stringify([uid, generation, annotations]),
     }),
     observe: (before, after) => {
-      if (after && before?.script !== after.script) void follow(after);
+      if (after && before?.fingerprint !== after.fingerprint) void keepReporting(after);
     },
   }).run(signal);
 }
 
-/** Resolves to when the pod needs another report. */
-async function report(kube: Kube, ref: Ref): Promise<number | undefined> {
+/** Writes the pod's status, and resolves to the time at which it must be written again, if ever. */
+async function writePodStatus(kube: Kube, ref: Ref): Promise<number | undefined> {
   const pod = await kube.get(Pod, ref);
   if (!pod || pod.metadata.deletionTimestamp || ['Succeeded', 'Failed'].includes(pod.status?.phase ?? ''))
     return undefined;
@@ -51,7 +51,10 @@ async function report(kube: Kube, ref: Ref): Promise<number | undefined> {
   return changesAt;
 }
 
-/** With no node, a DaemonSet wants no pod, and would be ready whatever its image. No pod is ever bound to this one. */
+/**
+ * Registers one Node. Without it a DaemonSet would want no pods, and so be ready whatever its
+ * image. No pod is ever bound to this node.
+ */
 export async function registerNode(cluster: Cluster, signal: AbortSignal): Promise<void> {
   const kube = cluster.client({ signal, fieldManager: 'kubelet' });
   const labels = { 'kubernetes.io/hostname': NODE_NAME, 'kubernetes.io/os': 'linux', 'kubernetes.io/arch': 'amd64' };
@@ -61,7 +64,8 @@ export async function registerNode(cluster: Cluster, signal: AbortSignal): Promi
       const node =
         (await kube.get(Node, { name: NODE_NAME })) ??
         (await kube.create(Node, { metadata: { name: NODE_NAME, labels }, status: { conditions: [ready] as never } }));
-      // Admission taints each new node as not ready, for a controller that does not run here to take back.
+      // Admission taints each new node as not ready, and the controller that would remove the taint
+      // does not run here.
       const taints = node.spec?.taints?.filter(({ key }) => key !== 'node.kubernetes.io/not-ready') ?? [];
       await kube.patch(Node, node.metadata, { spec: { taints } });
       return;

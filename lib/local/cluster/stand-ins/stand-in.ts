@@ -6,35 +6,47 @@ import type { Cluster } from '../../../kube/cluster.ts';
 import { sleepUnlessAborted } from '../../../kube/sleep.ts';
 import { MetadataWatch } from '../../../kube/watch.ts';
 
-/** The real controllers write under this name, so comparisons take what a stand-in adds for the cluster's own work. */
+/**
+ * The field manager of the real controllers. The stand-ins use it too, so that drift detection
+ * treats the fields that they add as the cluster's own.
+ */
 export const STAND_IN_FIELD_MANAGER = 'kube-controller-manager';
 
-/** On an object or its namespace, this leaves the object to whoever wants to play its controller. */
-const IGNORE = 'stand-in.outrigger.dev/ignore';
+/**
+ * With this annotation set to "true" on an object or its namespace, the stand-ins leave the object
+ * alone.
+ */
+const IGNORE_ANNOTATION = 'stand-in.outrigger.dev/ignore';
 
-/** How soon to look again at an object that waits for another one. */
+/** How soon to sync an object again after an error, or while it waits for another object. */
 export const RETRY_MS = 1000;
 
 export type BodyOf<K extends Kind<unknown>> = NonNullable<K['body']>;
 
-/** Plays the controller of one kind. */
+/** Acts as the controller of one kind. */
 export interface StandIn<Body> {
   kind: Kind<Body>;
   selector?: Selector;
-  /** Called after each change. Resolves to the milliseconds after which to call it again in any case, if ever. */
+  /**
+   * Called after each change. It may resolve to a delay in milliseconds, after which it is called
+   * again.
+   */
   sync(object: Live<Body>): Promise<number | undefined>;
   /** Called once the object has gone. */
   forget?(ref: Ref): Promise<void>;
 }
 
-/** Until `signal` aborts. One object is synced at a time, so that two claims never take the same volume. */
+/**
+ * Runs a stand-in until `signal` aborts. It syncs one object at a time, so two claims never take
+ * the same volume.
+ */
 export function runStandIn<Body>(cluster: Cluster, standIn: StandIn<Body>, signal: AbortSignal): Promise<void> {
   const kube = cluster.client({ signal });
   const queued = new Set<string>();
-  const timed = new Set<string>();
-  let turn = Promise.resolve();
+  const hasTimer = new Set<string>();
+  let lastSync = Promise.resolve();
 
-  const visit = async (ref: Ref): Promise<number | undefined> => {
+  const syncOne = async (ref: Ref): Promise<number | undefined> => {
     const object = await kube.get(standIn.kind, ref);
     if (object) return (await isLeftAlone(kube, object.metadata)) ? undefined : standIn.sync(object);
     await standIn.forget?.(ref);
@@ -44,13 +56,13 @@ export function runStandIn<Body>(cluster: Cluster, standIn: StandIn<Body>, signa
     const key = namespacedName(ref);
     if (queued.has(key) || signal.aborted) return;
     queued.add(key);
-    turn = turn.then(async () => {
+    lastSync = lastSync.then(async () => {
       queued.delete(key);
-      const againMs = await visit(ref).catch((error: unknown) => (isStatus(error, 409) ? 50 : RETRY_MS));
-      if (againMs === undefined || timed.has(key)) return;
-      timed.add(key);
+      const againMs = await syncOne(ref).catch((error: unknown) => (isStatus(error, 409) ? 50 : RETRY_MS));
+      if (againMs === undefined || hasTimer.has(key)) return;
+      hasTimer.add(key);
       void sleepUnlessAborted(againMs, signal).then(() => {
-        timed.delete(key);
+        hasTimer.delete(key);
         enqueue(ref);
       });
     });
@@ -67,14 +79,17 @@ export function namespacedName({ namespace = '', name }: Ref): string {
   return `${namespace}/${name}`;
 }
 
-/** Whoever has written into an object's status, by hand or as a real controller, has taken the object over. */
+/**
+ * Whether an object is annotated to be ignored, or has been taken over by a person or a real
+ * controller, which shows in their having written its status.
+ */
 async function isLeftAlone(kube: Kube, metadata: LiveMetadata): Promise<boolean> {
   const { managedFields = [], annotations, namespace } = metadata;
   const writers = managedFields.filter(({ subresource }) => subresource === 'status');
   if (writers.some(({ manager }) => manager !== STAND_IN_FIELD_MANAGER && manager !== 'kube-apiserver')) return true;
-  if (annotations?.[IGNORE] === 'true') return true;
+  if (annotations?.[IGNORE_ANNOTATION] === 'true') return true;
   if (!namespace) return false;
-  return (await kube.get(Namespace, { name: namespace }))?.metadata.annotations?.[IGNORE] === 'true';
+  return (await kube.get(Namespace, { name: namespace }))?.metadata.annotations?.[IGNORE_ANNOTATION] === 'true';
 }
 
 /** Merges into the status, unless the object has changed since it was read. */

@@ -1,13 +1,15 @@
-// A binder and a provisioner in one, whose volumes hold nothing. The real binder must not run here: it reclaims a
-// `hostPath` volume by deleting that folder, which would be one on the user's machine.
+// Stands in for the volume binder and for a provisioner, with volumes that hold nothing. The real
+// binder must not run here: it reclaims a `hostPath` volume by deleting the folder, which would be
+// on the user's machine.
+
 import { PersistentVolumeClaim, Pod } from '../../../api/kinds.ts';
 import type { Kube } from '../../../api/kube.ts';
 import type { Kind } from '../../../api/object.ts';
 import { type BodyOf, patchStatus, RETRY_MS, type StandIn } from './stand-in.ts';
 import {
   bytesOf,
+  canProvision,
   chooseVolume,
-  isProvisioned,
   isReservedFor,
   type StorageClassBody,
   type Volume,
@@ -30,7 +32,7 @@ export const StorageClass: Kind<StorageClassBody> = {
   namespaced: false,
 };
 
-export function claims(kube: Kube): StandIn<BodyOf<typeof PersistentVolumeClaim>> {
+export function claimStandIn(kube: Kube): StandIn<BodyOf<typeof PersistentVolumeClaim>> {
   return {
     kind: PersistentVolumeClaim,
     async sync(claim): Promise<number | undefined> {
@@ -39,7 +41,7 @@ export function claims(kube: Kube): StandIn<BodyOf<typeof PersistentVolumeClaim>
         await expand(kube, claim);
         return undefined;
       }
-      const volume = await findVolume(kube, claim);
+      const volume = await findOrProvisionVolume(kube, claim);
       if (!volume) return RETRY_MS;
       await bind(kube, claim, volume);
       return undefined;
@@ -53,18 +55,21 @@ export function claims(kube: Kube): StandIn<BodyOf<typeof PersistentVolumeClaim>
   };
 }
 
-export function volumes(kube: Kube): StandIn<VolumeBody> {
+export function volumeStandIn(kube: Kube): StandIn<VolumeBody> {
   return { kind: PersistentVolume, sync: (volume) => syncVolume(kube, volume) };
 }
 
-/** Undefined while the claim has to wait: for its first pod, or for a volume that somebody else must make. */
-async function findVolume(kube: Kube, claim: VolumeClaim): Promise<Volume | undefined> {
+/**
+ * Resolves to undefined while the claim has to wait, for its first pod or for a volume that cannot
+ * be provisioned.
+ */
+async function findOrProvisionVolume(kube: Kube, claim: VolumeClaim): Promise<Volume | undefined> {
   const { storageClassName, accessModes, volumeMode, resources, volumeName } = claim.spec ?? {};
   const storageClass = storageClassName ? await kube.get(StorageClass, { name: storageClassName }) : undefined;
   const existing = chooseVolume(claim, await kube.list(PersistentVolume));
   if (existing && (volumeName || isReservedFor(existing, claim))) return existing;
   if (storageClass?.volumeBindingMode === 'WaitForFirstConsumer' && !(await hasConsumer(kube, claim))) return undefined;
-  if (existing || !isProvisioned(claim, storageClass)) return existing;
+  if (existing || !canProvision(claim, storageClass)) return existing;
   const name = `pvc-${claim.metadata.uid}`;
   const spec = {
     storageClassName,
@@ -83,7 +88,7 @@ async function hasConsumer(kube: Kube, { metadata: { namespace, name } }: Volume
   return pods.some(({ spec }) => spec?.volumes?.some((volume) => volume.persistentVolumeClaim?.claimName === name));
 }
 
-/** The volume is reserved first, so that a bind which is cut short goes on with the same one. */
+/** The volume is reserved first, so that an interrupted bind resumes with the same volume. */
 async function bind(kube: Kube, claim: VolumeClaim, { metadata, spec }: Volume): Promise<void> {
   await kube.patch(PersistentVolume, metadata, {
     metadata: { resourceVersion: spec.claimRef ? undefined : metadata.resourceVersion },
@@ -100,7 +105,10 @@ async function bind(kube: Kube, claim: VolumeClaim, { metadata, spec }: Volume):
   await patchStatus(kube, PersistentVolumeClaim, bound, { phase: 'Bound', accessModes, capacity });
 }
 
-/** Admission has checked that the claim's class allows it to grow. */
+/**
+ * Grows a bound claim and its volume to the requested size. Admission has checked that the class
+ * allows it.
+ */
 async function expand(kube: Kube, claim: VolumeClaim): Promise<void> {
   const { volumeName: name, resources } = claim.spec ?? {};
   const capacity = { storage: resources?.requests?.storage };
@@ -114,7 +122,8 @@ async function syncVolume(kube: Kube, volume: Volume): Promise<undefined> {
   const { claimRef: { namespace, name = '', uid } = {}, csi, persistentVolumeReclaimPolicy } = volume.spec;
   const claim = uid ? await kube.get(PersistentVolumeClaim, { namespace, name }) : undefined;
   const phase = !uid ? 'Available' : claim?.metadata.uid === uid ? 'Bound' : 'Released';
-  // A volume that is still marked as bound is protected from deletion.
+  // The phase is updated first, because a volume whose phase is still `Bound` is protected from
+  // deletion.
   if (volume.status?.phase !== phase) await patchStatus(kube, PersistentVolume, volume, { phase });
   if (phase === 'Released' && persistentVolumeReclaimPolicy === 'Delete' && csi?.driver === DRIVER)
     await kube.delete(PersistentVolume, volume.metadata, { uid: volume.metadata.uid });

@@ -1,4 +1,5 @@
-// Which volume a claim gets. No I/O.
+// Pure functions that decide which volume a claim gets.
+
 import type * as k8s from '@kubernetes/client-node';
 import type { PersistentVolumeClaim } from '../../../api/kinds.ts';
 import type { Live } from '../../../api/object.ts';
@@ -22,8 +23,12 @@ export function chooseVolume(claim: VolumeClaim, volumes: readonly Volume[]): Vo
   );
 }
 
-/** A class that does not exist counts as one that provisions: the real cluster has a `gp3`, and this one does not. */
-export function isProvisioned({ spec }: VolumeClaim, storageClass: StorageClassBody | undefined): boolean {
+/**
+ * Whether to create a volume for the claim. A storage class that does not exist is assumed to
+ * provision, because manifests name the classes of a real cluster, such as `gp3`, which an embedded
+ * cluster lacks.
+ */
+export function canProvision({ spec }: VolumeClaim, storageClass: StorageClassBody | undefined): boolean {
   if (spec?.volumeName || spec?.selector || spec?.storageClassName === '') return false;
   return storageClass?.provisioner !== 'kubernetes.io/no-provisioner';
 }
@@ -49,7 +54,7 @@ function fits({ metadata: { labels = {} }, spec: offered }: Volume, { spec: want
   );
 }
 
-/** Of a quantity as the API server writes it, such as `10Gi`, `500M` or `1e9`. */
+/** The number of bytes in a quantity as the API server writes it, such as `10Gi`, `500M` or `1e9`. */
 export function bytesOf(quantity: string = '0'): number {
   const [, amount, prefix, binary] = /^(.*?)(?:([mkKMGTPE])(i?))?$/.exec(quantity) ?? [];
   const power = prefix === undefined ? 0 : prefix === 'm' ? -1 : 'KMGTPE'.indexOf(prefix.toUpperCase()) + 1;
