@@ -87,7 +87,7 @@ describe('an EKS token', () => {
     expect([credentials.lifeMs, urlOf(credentials).host]).toEqual([600_000, 'sts.cn-north-1.amazonaws.com.cn']);
   });
 
-  it('goes to the endpoint that EKS names, if the config has none', async () => {
+  it('is sent to the endpoint that EKS reports, if the config has none', async () => {
     const { server, options } = await fromAccess({ eks: { name: 'prod', region: 'eu-west-1' } })();
     expect([server.href, String(options.ca)]).toEqual(['https://127.0.0.1:7443/', 'the CA']);
   });
@@ -118,7 +118,7 @@ describe('a kubeconfig in Secrets Manager', () => {
     return (await kube.create(kind, { metadata: {} })).status.userInfo.username.split(':').pop();
   };
 
-  it('is read once, and again when a rotation has ended the old token, with no request failing', async () => {
+  it('is read once, and again when a rotation has revoked the old token, with no request failing', async () => {
     const [old, fresh] = [await newAccount(), await newAccount()];
     secrets.set('rotated', `\ufeff${(await kubeconfig({ token: old.token })).replaceAll('\n', '\r\n')}`);
     const kube = clientOf('rotated');
@@ -165,7 +165,7 @@ describe('a kubeconfig in Secrets Manager', () => {
     [{ tokenFile: '/etc/hostname' }, /names a file in tokenFile.*--flatten/],
     [{ exec: { command: 'true' } }, /needs an exec plugin.*Give it a token/],
     [undefined, /the secret refused does not exist/],
-  ])('is refused with the way out (%j)', async (user, message) => {
+  ])('is refused with advice if a function cannot use it (%j)', async (user, message) => {
     if (user) secrets.set('refused', await kubeconfig(user));
     else secrets.delete('refused');
     await expect(clientOf('refused').get(Namespace, DEFAULT)).rejects.toThrow(message);

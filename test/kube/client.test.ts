@@ -37,19 +37,20 @@ describe('a connection', () => {
     expect([proxy.requests.length, proxy.connections]).toEqual([20, 1]);
   });
 
-  it('is opened again, unnoticed, when the server has dropped it', async () => {
+  it('is reopened without an error when the server has dropped it', async () => {
     using proxy = await startProxy(real.credentials);
     await proxy.cluster.client().get(Namespace, DEFAULT);
     proxy.intercept = (request) => proxy.connections === 1 && request.socket.destroy();
     expect(await proxy.cluster.client().get(Namespace, DEFAULT)).toMatchObject({ metadata: DEFAULT });
   });
 
-  it('waits out Retry-After, and hands a long one to the caller', async () => {
-    using proxy = await startProxy(real.credentials);
+  it('waits out Retry-After, and leaves a long one to the caller', async () => {
+    const waits = [];
+    const sleep = async (ms) => void waits.push({ ms, requestsBefore: proxy.requests.length });
+    using proxy = await startProxy(real.credentials, { sleep });
     proxy.intercept = (_, response) => proxy.requests.length === 1 && answer(response, 429, {}, { 'retry-after': '1' });
-    const started = performance.now();
     expect(await proxy.cluster.client().get(Namespace, DEFAULT)).toBeDefined();
-    expect(performance.now() - started).toBeGreaterThan(990);
+    expect(waits).toEqual([{ ms: 1000, requestsBefore: 1 }]);
     proxy.intercept = (_, response) => answer(response, 429, {}, { 'retry-after': '120' });
     await expect(proxy.cluster.client().get(Namespace, DEFAULT)).rejects.toMatchObject({
       status: 429,
@@ -68,7 +69,7 @@ describe('a connection', () => {
     );
   });
 
-  it('ends a request when its signal aborts', async () => {
+  it('aborts a request when its signal aborts', async () => {
     using proxy = await startProxy(real.credentials);
     const controller = new AbortController();
     proxy.intercept = () => controller.abort(new Error('enough')) ?? true;
@@ -88,7 +89,7 @@ describe('a connection', () => {
   });
 });
 
-describe('absence', () => {
+describe("an object's absence", () => {
   it('is proved by a 404 for the object, or by discovery without its kind', async () => {
     expect(await kube.get(ConfigMap, { namespace, name: 'none' })).toBeUndefined();
     expect(await kube.get(Probe, { namespace, name: 'none' })).toBeUndefined();
@@ -129,7 +130,7 @@ describe('a client', () => {
     );
   });
 
-  it('creates only, or writes only over one uid, when asked', async () => {
+  it('honours createOnly, and a uid as a precondition', async () => {
     const draft = { metadata: { namespace, name: 'once' } };
     const { metadata } = await kube.apply(ConfigMap, draft, { createOnly: true });
     await expect(kube.apply(ConfigMap, draft, { createOnly: true })).rejects.toMatchObject({ status: 409 });

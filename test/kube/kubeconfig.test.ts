@@ -68,6 +68,6 @@ it.each([
   [CLEAN.replace('https://', ''), undefined, /needs a server like https/],
   [CLEAN.replace('user: u', 'user: nobody'), undefined, /names the user "nobody"/],
   [CLEAN.replace('token: hush', 'token: hush: x'), undefined, /^(?!.*hush).*config, line 13: this is not valid YAML/],
-])('names what is wrong with one, without quoting it (%#)', async (content, context, message) => {
+])('says what is wrong with a kubeconfig, without quoting its token (%#)', async (content, context, message) => {
   await expect(read({ kubeconfig: save(content), context })).rejects.toThrow(message);
 });

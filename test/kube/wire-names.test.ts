@@ -23,7 +23,10 @@ it('knows every field that the models rename', () => {
   expect(renamesOf(models.get('V1JSONSchemaProps'))).toEqual(SCHEMA_WIRE_NAMES);
 });
 
-/** A value with every field of a type, under one spelling. A model that holds itself does so once. */
+/**
+ * Builds a value that has every field of a type, in one spelling. A recursive model is nested only
+ * once.
+ */
 function sampleOf(type, spelling, within = []) {
   const [, item, entry] = /^Array<(.*)>$|^\{ \[key: string\]: (.*); \}$/.exec(type) ?? [];
   if (item) return [sampleOf(item, spelling, within)];
@@ -33,7 +36,7 @@ function sampleOf(type, spelling, within = []) {
   return Object.fromEntries(fields);
 }
 
-it('renames at every place where a model does, and at no other', () => {
+it('translates every field that a model renames, and no other', () => {
   const groups = {
     CustomResourceDefinition: 'apiextensions.k8s.io/',
     NetworkPolicy: 'networking.k8s.io/',
@@ -70,7 +73,7 @@ it('renames in the paths and values of a JSON patch', () => {
   expect(operationsWithWireNames(NetworkPolicy, patchWith('_from'))).toEqual(patchWith('from'));
 });
 
-it('compiles both spellings, and neither a wrong name nor a wrong type', async () => {
+it('type-checks both spellings, and rejects a wrong name or a wrong type', async () => {
   const folder = mkdtempSync(join(tmpdir(), 'outrigger-types-'));
   onTestFinished(() => rmSync(folder, { recursive: true }));
   const schemaValues = { ref: "''", schema: "''", _enum: '[]', x_kubernetes_validations: "[{ rule: '' }]" };

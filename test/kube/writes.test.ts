@@ -52,8 +52,8 @@ beforeAll(async () => {
 });
 afterAll(() => real?.stop());
 
-describe('a body', () => {
-  it('keeps unusual characters, long keys and any number, however it is written', async () => {
+describe('a request body', () => {
+  it('keeps unusual characters, long keys and large numbers, in an apply, a create and a patch', async () => {
     const texts = [...'\0\x1b\x7f\x80\x85\x9f\xa0\u2028\u2029\ufeff\ufffe\uffff😀\u{10ffff}"\\', '\\ud800', '":'];
     const spec = {
       texts: Object.fromEntries(texts.map((text) => [`a ${text} b`, `${text} a ${text}`])),
@@ -74,13 +74,13 @@ describe('a body', () => {
     expect((await kube.apply(Loose, { metadata: named(), spec: { half: 'a\ud800' } })).spec.half).toBe('a\ufffd');
   });
 
-  it("that cannot be written is not taken for the cluster's fault", async () => {
+  it('that cannot be encoded is not reported as an unreachable cluster', async () => {
     const data = {};
     data.self = data;
     await expect(kube.create(ConfigMap, { metadata: named(), data })).rejects.toThrow(TypeError);
   });
 
-  it("may use a model's names, and its answer may be read by them", async () => {
+  it("may use the field names of client-node's models, and the response has them too", async () => {
     const peers = ['10.0.0.0/8', '192.168.0.0/16'].map((cidr) => ({ ipBlock: { cidr } }));
     const spec = { podSelector: {}, ingress: [{ _from: [peers[0]] }] };
     const live = await kube.create(NetworkPolicy, { metadata: named(), spec });
@@ -116,7 +116,7 @@ describe('a body', () => {
     },
   );
 
-  it('loses such a field with a warning in a status, in our own kinds, and when asked', async () => {
+  it('loses an unknown field with only a warning in a status, in Outrigger kinds, and with fieldValidation Warn', async () => {
     const warnings = [];
     const onWarning = (text) => warnings.push(text);
     await kube.create(Own, { metadata: named(), spec: { a: 1 } }, { onWarning });
@@ -128,7 +128,7 @@ describe('a body', () => {
   });
 });
 
-describe('admission', () => {
+describe('an admission policy', () => {
   const data = { pin: btoa('271828') };
   const warningsOf = async (kind) => {
     const warnings = [];
@@ -138,7 +138,7 @@ describe('admission', () => {
     return warnings;
   };
 
-  it('is heard when it warns, but not when it may be quoting a Secret', async () => {
+  it('has its warnings passed on, without their text if they concern a Secret', async () => {
     const told = expect.stringContaining(`: é, "saw" ${data.pin}`);
     await expect.poll(() => warningsOf(ConfigMap)).toEqual([told, told]);
     const withheld = expect.stringMatching(/^ValidatingAdmissionPolicy 'policy-\w+' warned about the Secret/);
@@ -146,7 +146,7 @@ describe('admission', () => {
     expect((await warningsOf(Secret)).join()).not.toContain(data.pin);
   });
 
-  it('that calls a Secret immutable is believed, and not quoted', async () => {
+  it('that denies a Secret as immutable is reported as such, without its text', async () => {
     const deny = () =>
       refusalOf(kube.apply(Secret, { metadata: { namespace: guarded, name: 'frozen' }, data }, { dryRun: true }));
     await expect.poll(deny).toMatchObject({ reason: 'AdmissionDenied', message: expect.stringContaining('immutable') });
@@ -155,7 +155,7 @@ describe('admission', () => {
 });
 
 describe('a slow write', () => {
-  it('gets longer than a read, then fails alone, and can be ended by its own signal', async () => {
+  it('gets more time than a read, fails without marking the cluster unreachable, and can be aborted', async () => {
     const slow = await newNamespace(kube);
     await addSilentWebhook(kube, slow, ['configmaps'], { timeoutSeconds: 1, failurePolicy: 'Ignore' });
     await addSilentWebhook(kube, slow, ['secrets'], { timeoutSeconds: 10 });
@@ -184,8 +184,8 @@ describe('a slow write', () => {
 
   it.each([
     ['is silent', () => true],
-    ['has only a proxy left', ({ url }, response) => url !== '/version' || answer(response, 502)],
-  ])('does not get its longer time in a cluster that %s', async (_, intercept) => {
+    ['is down behind its proxy', ({ url }, response) => url !== '/version' || answer(response, 502)],
+  ])('gets no extra time in a cluster that %s', async (_, intercept) => {
     using proxy = await startProxy(real.credentials, { timeoutMs: 200, writeTimeoutMs: 3_600_000 });
     proxy.intercept = intercept;
     await expect(proxy.cluster.client().create(ConfigMap, { metadata: named() })).rejects.toThrow(UnreachableError);
@@ -235,8 +235,11 @@ describe.concurrent('the advice on a missing right', () => {
   const RBAC = 'rbac.authorization.k8s.io';
   const accountOf = (name = unique('account')) => real.cluster.client({ as: named(name) });
 
-  /** Runs the commands of the call's refusal, each of which must succeed, and waits for the refusal to change. */
-  async function follow(call) {
+  /**
+   * Runs the kubectl commands in the call's error, each of which must succeed, and returns the
+   * error's message.
+   */
+  async function followAdvice(call) {
     const { message } = await refusalOf(call());
     const commands = message.split('\n').filter((line) => line.startsWith('kubectl '));
     const env = { KUBECONFIG: real.kubeconfig, PATH: `${dirname(await findProgram('kubectl'))}:${process.env.PATH}` };
@@ -248,18 +251,20 @@ describe.concurrent('the advice on a missing right', () => {
 
   it('lets an account create one Namespace, and touch no other', async ({ expect }) => {
     const [client, metadata] = [accountOf(), { name: unique('new') }];
-    await follow(() => client.get(Namespace, metadata));
+    await followAdvice(() => client.get(Namespace, metadata));
     const inside = await refusalOf(client.get(ConfigMap, { namespace: metadata.name, name: 'a' }));
     expect(inside.message).toMatch(/once the namespace has been created:\nkubectl create role /);
     await succeeds(expect, () => client.apply(Namespace, { metadata }));
     await expect(client.delete(Namespace, { name: namespace })).rejects.toMatchObject({ status: 403 });
   });
 
-  it('makes a namespace that is missing, adds a second verb, and takes the longest name', async ({ expect }) => {
+  it('creates a missing namespace, can add a second verb, and works for the longest account name', async ({
+    expect,
+  }) => {
     const [client, metadata] = [accountOf('a'.repeat(253)), { namespace: unique('new'), name: 'a' }];
-    await follow(() => client.get(ConfigMap, metadata));
+    await followAdvice(() => client.get(ConfigMap, metadata));
     await succeeds(expect, () => client.apply(ConfigMap, { metadata }));
-    await follow(() => client.list(ConfigMap, metadata));
+    await followAdvice(() => client.list(ConfigMap, metadata));
     await succeeds(expect, () => client.list(ConfigMap, metadata));
   });
 
@@ -271,9 +276,9 @@ describe.concurrent('the advice on a missing right', () => {
   ])('lets an account grant what it does not hold (%#)', async ([kind, body], { expect }) => {
     const [client, metadata] = [accountOf(), kind.namespaced ? named() : { name: unique('a') }];
     const apply = () => client.apply(kind, { metadata, ...body });
-    await follow(apply);
+    await followAdvice(apply);
     await expect.poll(async () => (await refusalOf(apply())).message).toContain('may not grant');
-    expect(await follow(apply)).toContain('It lacks: {');
+    expect(await followAdvice(apply)).toContain('It lacks: {');
     await succeeds(expect, apply);
   });
 });

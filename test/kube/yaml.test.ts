@@ -25,7 +25,7 @@ const numberLike = fc
   .array(fc.constantFrom(...'0011789__..eExXoObBf+-:'), { minLength: 1, maxLength: 6 })
   .map((characters) => characters.join(''));
 
-describe.concurrent('against kubectl', () => {
+describe.concurrent('compared with kubectl', () => {
   it('reads the same values', async () => {
     const specs = [
       '[yes, Yes, YES, yEs, y, n, No, On, off, true, tRue, ~, null, NULL, Nil, =]',
@@ -48,7 +48,7 @@ describe.concurrent('against kubectl', () => {
     expect([ours[0][0], ours[1][0]]).toEqual([true, 420]);
   });
 
-  it('reads whatever looks like a number the same', async () => {
+  it('agrees on all text that looks like a number', async () => {
     const words = (await fc.sample(numberLike, { numRuns: 3000, seed: 1 })).filter((word) => !/^-$|:$/.test(word));
     const text = `${HEAD}spec:\n${words.map((word) => `- ${word}\n`).join('')}`;
     const [theirs] = await specsByKubectl(text);
@@ -102,7 +102,7 @@ it.each([
   });
 });
 
-it('stops warning after twenty', () => {
+it('shows at most twenty warnings', () => {
   expect(read('a: 1\n'.repeat(99)).warnings.slice(20)).toEqual(['app.yaml has more warnings, which are not shown.']);
 });
 

@@ -81,7 +81,7 @@ describe('a control-plane program', () => {
     expect(requests).toEqual([]);
   });
 
-  it('is downloaded from its makers when conda fails, with progress', async () => {
+  it('is downloaded from its official release when conda fails, with progress', async () => {
     program('path/conda', '#!/bin/sh\nexit 1\n');
     const name = 'etcd-v3.6.5-linux-amd64';
     files[`/etcd/v3.6.5/${name}.tar.gz`] = archive(name, 'etcd', 'official etcd');
@@ -107,14 +107,14 @@ describe('a control-plane program', () => {
     expect(requests).toHaveLength(1);
   });
 
-  it('is installed once when two commands want it, and despite the lock of one that died', async () => {
+  it('is installed once when two commands need it at once, even if a dead process left its lock', async () => {
     publishKubernetes('kubectl');
     program('cache/kubernetes-client-1.34.lock', execFileSync('sh', ['-c', 'printf $$']));
     const paths = await Promise.all([findProgram('kubectl', machine), findProgram('kubectl', machine)]);
     expect([paths.map(output), requests.length]).toEqual([['official kubectl', 'official kubectl'], 2]);
   });
 
-  it('has no build for macOS, where kubectl does and a cluster of your own is offered', async () => {
+  it('is refused on macOS with advice to use an existing cluster, though kubectl is installed', async () => {
     publishKubernetes('kubectl', 'darwin');
     machine.platform = 'darwin';
     await expect(findProgram('kube-apiserver', machine)).rejects.toThrow(
@@ -125,7 +125,7 @@ describe('a control-plane program', () => {
 });
 
 describe('Node 24', () => {
-  it('is the running one if that will do, else the first on PATH that will', async () => {
+  it('is the running Node if that is recent enough, else the first such Node on PATH', async () => {
     program('path/node', script('v22.1.0'));
     program('later/node', script('v24.1.0'));
     machine.env.PATH += `:${home}/later`;

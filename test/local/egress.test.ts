@@ -1,11 +1,13 @@
-// Every address here leads to this test's own server. 0.0.0.0 does too, without being loopback by its spelling, so a
-// connection that went round the guard would be seen, and would harm nobody.
+// Every address here leads to this test's own server. That includes 0.0.0.0, which reaches this
+// machine but does not look like loopback. So a connection that bypassed the guard would be
+// counted, and would do no harm.
+
 import { once } from 'node:events';
 import { mkdirSync, readFileSync } from 'node:fs';
 import { createServer } from 'node:https';
 import { connect } from 'node:net';
 import { join } from 'node:path';
-import { afterAll, beforeAll, describe, expect, it } from 'vitest';
+import { afterAll, beforeAll, beforeEach, describe, expect, it } from 'vitest';
 import { ConfigMap, CustomResourceDefinition, Service } from '../../lib/api/index.ts';
 import { EgressGuard, loopbackTarget } from '../../lib/local/cluster/egress.ts';
 import { APIService } from '../../lib/local/cluster/stand-ins/aggregated-apis.ts';
@@ -28,7 +30,7 @@ it.each([
   ['notlocalhost:443', undefined],
   ['127.0.0.1:70000', undefined],
   ['127.0.0.1', undefined],
-])('takes %s to mean %j', (address, hosts) => {
+])('resolves %s to the loopback hosts %j', (address, hosts) => {
   expect(loopbackTarget(address)?.hosts).toEqual(hosts);
 });
 
@@ -58,6 +60,10 @@ describe('an embedded API server', async () => {
     );
   });
 
+  beforeEach(() => {
+    connections = 0;
+  });
+
   afterAll(async () => {
     await hub.stop();
     server.close();
@@ -85,21 +91,21 @@ describe('an embedded API server', async () => {
     );
   }
 
-  it("asks the guard for a Service's cluster IP", async () => {
+  it("connects to a Service's cluster IP through the guard", async () => {
     const metadata = { namespace: 'default', name: 'inside' };
     const { spec } = await hub.kube.create(Service, { metadata, spec: { ports: [{ port }] } });
     expect(await refusalBy({ service: { ...metadata, port } })).toContain('connection refused');
     expect(log()).toContain(`passed ${spec.clusterIP}:${port}`);
   });
 
-  it('is refused a webhook that is not on loopback, and says what to do', async () => {
+  it('cannot call a webhook that is not on loopback, and says what to do', async () => {
     for (const clientConfig of [{ service: outside() }, { url: `https://0.0.0.0:${port}` }])
       expect(await refusalBy(clientConfig)).toMatch(/hook.example.com.*No container runs.*failurePolicy: Ignore/);
     expect(log()).toContain(`refused 0.0.0.0:${port}`);
     expect(connections).toBe(0);
   });
 
-  it("is refused an APIService's availability check", async () => {
+  it('cannot probe an APIService that is not on loopback', async () => {
     const spec = {
       group: 'a.example.com',
       version: 'v1',
@@ -115,7 +121,7 @@ describe('an embedded API server', async () => {
     expect(connections).toBe(0);
   });
 
-  it("is refused a CRD's conversion webhook", async () => {
+  it('cannot call a conversion webhook that is not on loopback', async () => {
     const version = (name) => ({
       name,
       served: true,

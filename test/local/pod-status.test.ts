@@ -19,7 +19,7 @@ it.each([
   ['Never', 'app:1', ['stand-in:after=never'], 'Running', { running: {} }],
   ['Never', 'app:1', ['stand-in:after=soon'], 'Pending', { waiting: { message: expect.stringContaining('"soon"') } }],
   ['Never', 'app:1', ['stand-in:exit=no'], 'Pending', { waiting: { message: expect.stringContaining('"no"') } }],
-])('reports a pod that restarts %s with %s %j as %s', (restartPolicy, image, args, phase, state) => {
+])('reports a pod with restartPolicy %s and %s %j as %s', (restartPolicy, image, args, phase, state) => {
   const { status } = podReportOf(podOf(restartPolicy, image, args), NOW);
   expect(status).toMatchObject({ phase, containerStatuses: [{ state }] });
   expect(status.conditions.find(({ type }) => type === 'Ready').status).toBe(state.running ? 'True' : 'False');
@@ -33,7 +33,7 @@ it('ends a pod when its time is up, counted from its start', () => {
   expect(podReportOf({ ...pod, status }, changesAt)).toMatchObject({ status: { phase: 'Succeeded' } });
 });
 
-it('lets an annotation overrule the arguments', () => {
+it('prefers a cue in an annotation to one in the arguments', () => {
   const pod = podOf('Never', 'app:1', ['stand-in:after=never'], { 'stand-in.outrigger.dev/after': '0s' });
   expect(podReportOf(pod, NOW).status.phase).toBe('Succeeded');
 });
@@ -49,7 +49,7 @@ it.each([
   ['Always', { image: 'init:missing' }, 'Pending', { waiting: { reason: 'ImagePullBackOff' } }],
   ['Always', { image: 'init:crash' }, 'Pending', { waiting: { reason: 'CrashLoopBackOff' } }],
   ['Never', { image: 'init:crash' }, 'Failed', { terminated: { exitCode: 1 } }],
-])('reports a pod that restarts %s with the init container %j as %s', (restartPolicy, init, phase, state) => {
+])('reports a pod with restartPolicy %s and the init container %j as %s', (restartPolicy, init, phase, state) => {
   const pod = podOf(restartPolicy, 'app:1');
   const { status } = podReportOf({ ...pod, spec: { ...pod.spec, initContainers: [{ name: 'init', ...init }] } }, NOW);
   expect(status).toMatchObject({ phase, initContainerStatuses: [{ state }] });

@@ -25,7 +25,8 @@ let hub: Awaited<ReturnType<typeof startCluster>>;
 const stopping = new AbortController();
 
 beforeAll(async () => {
-  // So that even a Service's address, which the APIService leads the server to ask for, is on this machine.
+  // The API server connects to the APIService's cluster IP. This range keeps even that address on
+  // this machine.
   hub = await startCluster({ apiServerFlags: ['--service-cluster-ip-range=127.0.1.0/24'] });
   void runStandIns(hub.cluster, hub.controlPlane.egress, stopping.signal);
   await until('the default account', () => hub.kube.get(ServiceAccount, { namespace: 'default', name: 'default' }));
@@ -72,7 +73,8 @@ const scalerOf = (name, minReplicas, maxReplicas) => ({
   spec: { minReplicas, maxReplicas, scaleTargetRef: { apiVersion: 'apps/v1', kind: 'Deployment', name } },
 });
 
-// A stand-in takes its objects in order, so once a later one is ready, it has had its chance at the earlier ones.
+// A stand-in syncs objects in order. So once a new object is ready, it has also seen all the
+// earlier ones.
 const claimsSeen = async () => (await claim()).ready();
 const servicesSeen = async () => (await balancer()).ready();
 
@@ -115,7 +117,7 @@ describe.concurrent('on an embedded cluster', () => {
     },
   );
 
-  it('binds a claim that waits for its first consumer only then, and lets it grow', async () => {
+  it('binds a WaitForFirstConsumer claim only once a pod uses it, and lets it grow', async () => {
     const late = {
       provisioner: 'example.com/disk',
       volumeBindingMode: 'WaitForFirstConsumer',
@@ -190,7 +192,7 @@ describe.concurrent('on an embedded cluster', () => {
     expect((await lost.get()).status.phase).toBe('Lost');
   });
 
-  it('leaves alone an object or a namespace that asks for it', async () => {
+  it('leaves alone an object or a namespace that has the ignore annotation', async () => {
     const annotations = { 'stand-in.outrigger.dev/ignore': 'true' };
     const namespace = await newNamespace(hub.kube);
     await hub.kube.patch(Namespace, { name: namespace }, { metadata: { annotations } });

@@ -58,6 +58,8 @@ export interface ConnectionOptions {
   writeTimeoutMs?: number;
   /** Whether to fail fast while the cluster does not answer. See `Breaker`. @default false */
   breaker?: boolean;
+  /** Waits out a `Retry-After`, and ends early if the signal aborts. Tests replace it. @default a real sleep */
+  sleep?: (ms: number, signal: AbortSignal | undefined) => Promise<void>;
 }
 
 const DEFAULT_CREDENTIALS_LIFE_MS = 60_000;
@@ -80,6 +82,7 @@ export class Connection {
   readonly #timeoutMs: number;
   readonly #writeTimeoutMs: number;
   readonly #breaker: Breaker | undefined;
+  readonly #sleep: NonNullable<ConnectionOptions['sleep']>;
   #credentials: { loading: Promise<Credentials>; loadedAt: number; lifeMs: number } | undefined;
   #agent: http.Agent | undefined;
   #probing: Promise<boolean> | undefined;
@@ -90,6 +93,7 @@ export class Connection {
     this.#timeoutMs = options.timeoutMs ?? 10_000;
     this.#writeTimeoutMs = options.writeTimeoutMs ?? 35_000;
     this.#breaker = options.breaker ? new Breaker(() => this.#probe()) : undefined;
+    this.#sleep = options.sleep ?? ((ms, signal) => sleep(ms, undefined, { signal }));
   }
 
   /** Sends a request, and resolves to the JSON body of a successful response. */
@@ -128,7 +132,7 @@ export class Connection {
         }
         const wait = error.retryAfterMs;
         if (wait === undefined || wait > MAX_RETRY_AFTER_MS || ++waits > MAX_RETRY_AFTER_WAITS) throw error;
-        await sleep(wait, undefined, { signal: request.signal }).catch(() => request.signal?.throwIfAborted());
+        await this.#sleep(wait, request.signal).catch(() => request.signal?.throwIfAborted());
       }
     }
   }
