@@ -1,18 +1,19 @@
+// Reconcilers as plain data, for the parts that must know of them without loading their code: the
+// forwarder, the webhook, the sweep and the relay. Outlines travel in the settings file.
 import type { Kind } from '../api/object.ts';
 import type { Reconciler } from '../api/reconciler.ts';
 
-/** A watch as plain data. With neither a label nor an annotation, it is by reference. */
+/** A watch with neither a label nor an annotation is a watch by reference. */
 export interface WatchOutline {
   kind: Kind;
   label?: string | undefined;
   annotation?: string | undefined;
 }
 
-/** A reconciler as plain data, for those that must not load its code: the forwarder, the sweep and the relay. */
 export interface ReconcilerOutline {
   name: string;
   resource: Kind;
-  /** The kinds whose marked objects wake it. */
+  /** The kinds in `owns` and `tracks`. A change to such an object has its owner reconciled. */
   children: Kind[];
   watches: WatchOutline[];
 }

@@ -1,4 +1,5 @@
-// The narrowest rights for each part of a deployment. Each part has a role of its own.
+// The least rights that each part of a deployment needs in a cluster. A part is the forwarder, the
+// sweep, or one reconciler's function, and each has a ClusterRole of its own.
 import { ConfigMap, Lease } from '../api/kinds.ts';
 import { type Draft, groupOf, type Kind } from '../api/object.ts';
 import type { Reconciler, Rule } from '../api/reconciler.ts';
@@ -18,10 +19,12 @@ export interface RoleSubject {
   namespace?: string;
 }
 
+/** The name of a reconciler's part, which its function and its role are named after. */
 export function reconcilePart({ name }: { name: string }): string {
   return `reconcile-${name}`;
 }
 
+/** Every part that needs rights in a cluster, with its rules. */
 export function partsOf(reconcilers: readonly Reconciler[]): PartRules[] {
   const watched = reconcilers
     .map(outlineOf)
@@ -43,7 +46,9 @@ export function sweepRulesOf(reconcilers: readonly { resource: Kind<unknown> }[]
   ];
 }
 
+/** The rules of one reconciler's function. */
 export function rulesOf({ resource, owns, watches, rules, impersonates, finalize }: Reconciler): Rule[] {
+  // The runtime patches the object itself only for a finalizer or the references annotation.
   const writesMetadata = finalize || watches.some((watch) => 'reference' in watch);
   return [
     ...allow(writesMetadata ? ['get', 'patch'] : ['get'], [resource]),
@@ -54,7 +59,8 @@ export function rulesOf({ resource, owns, watches, rules, impersonates, finalize
       ['get', 'list'],
       watches.map(({ kind }) => kind),
     ),
-    // An apply that creates is checked by name too, so these reach no other object.
+    // RBAC cannot limit a plain create by name. But a server-side apply that creates is authorized with
+    // the name, so these rules give no rights on any other Lease or ConfigMap.
     ...allow(['get', 'create', 'patch'], [Lease], HEARTBEAT_LEASE),
     ...allow(['get', 'create', 'patch'], [ConfigMap], PROBE),
     ...(impersonates ? [{ apiGroups: [''], resources: ['serviceaccounts'], verbs: ['impersonate'] }] : []),
@@ -62,6 +68,7 @@ export function rulesOf({ resource, owns, watches, rules, impersonates, finalize
   ];
 }
 
+/** One rule for each API group among the kinds. `only` limits the rules to the object of that name. */
 function allow(verbs: string[], kinds: readonly Kind<unknown>[], only?: { name: string }): Rule[] {
   return [...Map.groupBy(kinds, groupOf)].map(([group, members]) => ({
     apiGroups: [group],
@@ -71,7 +78,7 @@ function allow(verbs: string[], kinds: readonly Kind<unknown>[], only?: { name: 
   }));
 }
 
-/** A ClusterRole and its binding, both of that name. */
+/** A ClusterRole and its binding, both with the given name. */
 export function rbacOf(name: string, rules: Rule[], subject: RoleSubject): [role: Draft, binding: Draft] {
   const apiGroup = 'rbac.authorization.k8s.io';
   const head = { apiVersion: `${apiGroup}/v1`, metadata: { name } };

@@ -1,4 +1,11 @@
-// The retry protocol. Its only memory is `status.retry`, and its whole logic is `decide`.
+// This folder holds the rules that the runtime, the commands and the infrastructure must agree on.
+// They are internal, and do no I/O. `retry`, `schedule`, `status` and `trouble` decide what follows
+// from a reconcile's outcome. `settings` and `outline` describe a deployment, `rbac` its rights in
+// a cluster, and `key` and `references` how its messages and watches name objects.
+//
+// This file is the retry protocol. Its only stored state is `status.retry`. The `nextAt` in there
+// doubles as a token: the retry timer or dead letter carries the same value, which is how a
+// reconcile tells the retry that it was waiting for from an unrelated request.
 
 import { MESSAGE_LIMIT } from '../api/conditions.ts';
 import type { Key } from '../api/key.ts';
@@ -15,17 +22,20 @@ export interface RetryPolicy {
   sweepEveryMs: number | undefined;
 }
 
-export interface Situation {
+export interface RetryInputs {
   key: Key;
   outcome: Outcome;
   /** `status.retry`, if it was recorded for the generation that was just reconciled. */
   retry: Retry | undefined;
-  /** The `nextAt` of every retry timer and dead letter among this reconcile's wakes. */
+  /** The `nextAt` of every retry timer and dead letter among this reconcile's requests. */
   tokens: readonly string[];
-  /** A wake was sent for a failure whose status write never landed, and the next may well not land either. */
+  /**
+   * Whether one of the requests shows that an earlier status write never landed, so that the next
+   * one may well not land either.
+   */
   unwritable: boolean;
   now: number;
-  /** From 0 up to 1. */
+  /** A random number from 0 up to 1. */
   jitter: number;
 }
 
@@ -39,18 +49,20 @@ export type RetryDecision =
 const FIRST_BACKOFF_MS = 1000;
 const MAX_BACKOFF_MS = 15 * 60_000;
 /** A day short of the longest that SQS keeps a message. */
-const LETTER_LIFE_MS = 13 * 24 * 3_600_000;
+const DEAD_LETTER_LIFE_MS = 13 * 24 * 3_600_000;
 
 /**
  * Guarantees that a failing object has exactly one live retry: the timer or dead letter that carries the recorded
  * `nextAt`. Assumes that the caller sends first and writes status second, and reconciles one object at a time.
  */
-export function decideRetry(situation: Situation, policy: RetryPolicy): RetryDecision {
-  const { key, outcome, retry, tokens, unwritable, now, jitter } = situation;
-  if (outcome.type !== 'failed') return checkAgain(situation, policy);
+export function decideRetry(inputs: RetryInputs, policy: RetryPolicy): RetryDecision {
+  const { key, outcome, retry, tokens, unwritable, now, jitter } = inputs;
+  if (outcome.type !== 'failed') return decideCheck(inputs, policy);
 
-  const counts = !retry || tokens.includes(retry.nextAt) || !(Date.parse(retry.nextAt) > now);
-  if (!counts) return { send: 'nothing', retry };
+  // A failure counts as an attempt unless an earlier retry is still on its way. If `nextAt` has passed
+  // or is no valid time, that retry is taken to be lost.
+  const isRetryPending = retry && !tokens.includes(retry.nextAt) && Date.parse(retry.nextAt) > now;
+  if (isRetryPending) return { send: 'nothing', retry };
 
   const attempts = (retry?.attempts ?? 0) + 1;
   const after = (delayMs: number): Retry => ({
@@ -58,21 +70,27 @@ export function decideRetry(situation: Situation, policy: RetryPolicy): RetryDec
     nextAt: new Date(now + delayMs).toISOString(),
     lastError: bounded(outcome.message, MESSAGE_LIMIT),
   });
-  // With no record every failure counts, and each would start another chain of timers or leave another letter.
+  // While status cannot be written, every failure looks like the first, and each would start another
+  // chain of timers or leave another dead letter. Timers for the object's next 30 s slot merge instead.
   if (unwritable) return { send: 'retry', retry: after(nextSlot(key, FALLBACK_PERIOD_MS, now) - now) };
   if (attempts >= policy.maxAttempts) {
-    // Any sooner, and sweeps would pile up letters. Never, and a discarded letter's alarm would not come back.
-    return { send: 'deadLetter', retry: after(Math.min(2 * (policy.redriveEveryMs ?? Infinity), LETTER_LIFE_MS)) };
+    // A dead-lettered object counts no further failures until `nextAt`, so that each sweep does not add
+    // another dead letter. The date must still be finite: if someone discards the message, a later
+    // failure has to raise the alarm again.
+    const presumedLostAfterMs = Math.min(2 * (policy.redriveEveryMs ?? Infinity), DEAD_LETTER_LIFE_MS);
+    return { send: 'deadLetter', retry: after(presumedLostAfterMs) };
   }
-  // Jitter shortens, because SQS delays by whole seconds and would make 2 s of 1.1 s.
+  // Jitter only shortens the wait, because SQS delays by whole seconds and would round 1.1 s up to 2 s.
   const backoff = Math.min(FIRST_BACKOFF_MS * 2 ** (attempts - 1), MAX_BACKOFF_MS) * (1 - jitter / 4);
-  return { send: 'retry', retry: after(Math.max(backoff, Math.min(outcome.retryAfterMs ?? 0, MAX_BACKOFF_MS))) };
+  const askedByServer = Math.min(outcome.retryAfterMs ?? 0, MAX_BACKOFF_MS);
+  return { send: 'retry', retry: after(Math.max(backoff, askedByServer)) };
 }
 
-function checkAgain({ key, outcome, now }: Situation, { sweepEveryMs = Infinity }: RetryPolicy): RetryDecision {
+/** Whether an outcome that is not retried needs a timer. Waiting always gets a check. */
+function decideCheck({ key, outcome, now }: RetryInputs, { sweepEveryMs = Infinity }: RetryPolicy): RetryDecision {
   const asked = outcome.type === 'failed' ? undefined : nextCheck(key, outcome, now);
   const dueAt = asked ?? (outcome.type === 'waiting' ? nextSlot(key, FALLBACK_PERIOD_MS, now) : undefined);
-  // A sweep will come first, and that reconcile asks again.
+  // A check this far away needs no timer yet: a sweep comes first, and that reconcile asks again.
   if (dueAt === undefined || dueAt - now > 2 * sweepEveryMs) return { send: 'nothing', retry: undefined };
   return { send: 'check', retry: undefined, dueAt };
 }

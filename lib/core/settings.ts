@@ -1,5 +1,6 @@
-// What a deployment's functions, forwarders and commands are told about it. It travels as a JSON file, since a list
-// of clusters does not fit in Lambda's environment. Unknown fields are ignored: forwarders lag behind functions.
+// What a deployment's functions, forwarders and commands are told about it. The settings travel as a
+// JSON file, since a list of clusters does not fit in Lambda's environment variables. Unknown fields
+// are ignored, because a forwarder may be of an older release than the functions.
 import * as z from 'zod';
 import type { Fleet } from '../api/context.ts';
 import { healthRuleSchema } from '../api/health-rule.ts';
@@ -13,10 +14,13 @@ export const SYSTEM_NAMESPACE = 'outrigger-system';
 /** Where a function records the latest heartbeat that reached it from a cluster. */
 export const HEARTBEAT_LEASE = { namespace: SYSTEM_NAMESPACE, name: 'outrigger-heartbeat' } as const;
 
-/** A cluster in admission mode has no forwarder. Each sweep changes this Lease, which the webhook takes for a heartbeat. */
+/**
+ * A cluster in admission mode has no forwarder to send heartbeats. Instead each sweep changes this
+ * Lease, and the webhook turns the admission review of that change into a heartbeat.
+ */
 export const ADMISSION_PROBE = { namespace: SYSTEM_NAMESPACE, name: 'outrigger-admission-probe' } as const;
 
-/** The ConfigMap whose change `doctor` follows from a cluster to a function. */
+/** The ConfigMap that `outrigger doctor` changes, to see whether a change reaches a function. */
 export const PROBE = { namespace: SYSTEM_NAMESPACE, name: 'outrigger-probe' } as const;
 
 const name = z.string().max(63).regex(DNS_LABEL, 'must be lower-case letters, digits and dashes');
@@ -39,7 +43,7 @@ const kind = z.object({
 export const accessSchema = z.union([
   z.object({ kubeconfig: z.string(), context: z.string() }),
   z.object({
-    /** Without the endpoint and its certificate authority (base64, as EKS gives it), EKS is asked for them. */
+    /** If the endpoint or its certificate authority (in base64) is left out, both are fetched from EKS. */
     eks: z.object({
       name: z.string(),
       region: z.string(),
@@ -53,7 +57,7 @@ export const accessSchema = z.union([
 
 export type Access = z.output<typeof accessSchema>;
 
-/** How a cluster's changes reach the queues. With `none`, only the sweep and timers wake anything. */
+/** How a cluster's changes reach the queues. With `none`, only the sweep and timers cause reconciles. */
 export const EVENT_MODES = ['forwarder', 'webhook', 'admission', 'none'] as const;
 export type EventMode = (typeof EVENT_MODES)[number];
 
@@ -61,7 +65,7 @@ const watch = z.object({ kind, label: z.string().optional(), annotation: z.strin
 
 export const settingsSchema = z.object({
   version: z.literal(1),
-  /** Begins the name of every queue, which has 80 characters in all. */
+  /** The prefix of every queue's name. It is short because SQS allows a name 80 characters in all. */
   name: name.max(28),
   /** A queue's URL is this, a slash, and its name. */
   queueBaseUrl: z.url(),
@@ -69,7 +73,7 @@ export const settingsSchema = z.object({
   clusters: z.array(
     z.object({
       name,
-      /** A forwarder is told of no cluster's access. */
+      /** Left out of the settings that a forwarder is given. */
       access: accessSchema.optional(),
       labels: z.record(z.string(), z.string()).default({}),
       variables: z.record(z.string(), z.string()).default({}),
@@ -79,20 +83,23 @@ export const settingsSchema = z.object({
   reconcilers: z
     .array(z.object({ name, resource: kind, children: z.array(kind), watches: z.array(watch).default([]) }))
     .min(1),
-  /** A cluster's secret is named by the prefix and the cluster's name. */
+  /** Each cluster's secret in Secrets Manager is named `secretPrefix` and then the cluster's name. */
   webhook: z.object({ url: z.url().optional(), secretPrefix: z.string() }).optional(),
   maxAttempts: z.int().min(1).default(10),
   redriveEvery: periodSchema.default('15m'),
   sweepEvery: periodSchema.default('1h'),
   impersonation: z
     .object({
-      /** Where objects may act as a service account. By default, everywhere but `kube-system` and our own. */
+      /** Where objects may act as a service account. By default, all but `kube-system` and `outrigger-system`. */
       namespaces: z.array(z.string()).optional(),
-      /** The names that they may choose. By default, any. */
+      /** The service accounts that they may name. By default, any. */
       serviceAccounts: z.array(z.string()).optional(),
     })
     .default({}),
-  /** For every Work. It has no default, so that a deployment without rules keeps its settings file as it is. */
+  /**
+   * Health rules that apply to every Work. There is no default, so that the settings file of a
+   * deployment without rules does not gain a field.
+   */
   health: z.array(healthRuleSchema).optional(),
 });
 
@@ -100,7 +107,7 @@ export type Settings = z.output<typeof settingsSchema>;
 
 const fleets = new WeakMap<Settings, Fleet>();
 
-/** What reconcilers are told of the clusters: not how they are reached. */
+/** What reconcilers are told about the clusters, which leaves out how they are reached. */
 export function fleetOf(settings: Settings): Fleet {
   const { hub, clusters } = settings;
   const fleet = fleets.get(settings) ?? {
@@ -111,7 +118,7 @@ export function fleetOf(settings: Settings): Fleet {
   return fleet;
 }
 
-/** Milliseconds, or undefined for `off`. */
+/** A period of the settings in milliseconds, or undefined for `off`. */
 export function periodMs(period: string): number | undefined {
   return period === 'off' ? undefined : parseDuration(period);
 }

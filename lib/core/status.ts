@@ -10,25 +10,31 @@ const RUNTIME_CONDITIONS = ['Ready', 'Reconciling', 'Stalled', 'Paused'];
 /** While this is `"true"` on an object, its reconciler leaves it alone, and does not finalize it either. */
 export const PAUSED_ANNOTATION = 'outrigger.dev/paused';
 
-/** What was last observed stays. The retry goes, since its timer or letter is about to be used up. */
+/**
+ * The status of an object that its annotation has paused. What was last observed stays. `retry` is
+ * removed, because its timer or dead letter will be consumed during the pause and not replaced.
+ */
 export function statusWhilePaused(earlier: RuntimeStatus | undefined, generation: number, now: number): RuntimeStatus {
   const message = `Nothing is done until the annotation ${PAUSED_ANNOTATION} is removed.`;
   const paused = { type: 'Paused', status: true, reason: 'Annotated', message };
   return { ...earlier, conditions: mergeConditions(earlier?.conditions, [paused], generation, now), retry: undefined };
 }
 
-/** A new generation starts with a fresh budget, so an earlier one's `retry` is as good as none. */
+/** `status.retry`, unless it was recorded for another generation: an edit starts with fresh attempts. */
 export function retryAt(status: RuntimeStatus | undefined, generation: number): Retry | undefined {
   return status?.observedGeneration === generation ? status.retry : undefined;
 }
 
-/** Status with the reconciler's fields laid over it. The runtime's own cannot be set this way. */
+/** Status with the reconciler's fields merged in. Any that belong to the runtime are ignored. */
 export function withFields(status: RuntimeStatus | undefined, fields: unknown): RuntimeStatus {
   const own = Object.entries(fields ?? {}).filter(([name]) => !(name in runtimeStatusSchema.shape));
   return { ...status, ...Object.fromEntries(own) };
 }
 
-/** `Reconciling` and `Stalled` are present only while true, never together, and never beside `Ready=True`. */
+/**
+ * The status that records an outcome. `Reconciling` and `Stalled` are present only while they are
+ * true, never together, and never beside `Ready=True`.
+ */
 export function statusAfter(
   earlier: RuntimeStatus | undefined,
   generation: number,
@@ -37,14 +43,15 @@ export function statusAfter(
   now: number,
 ): RuntimeStatus {
   const { reason, message } = outcome;
-  const state = stateOf(earlier, outcome, decision);
+  const progress = progressConditionOf(earlier, outcome, decision);
   const updates: ConditionUpdate[] = [
     ...(outcome.conditions ?? []).filter(({ type }) => !RUNTIME_CONDITIONS.includes(type)),
     { type: 'Ready', status: outcome.type === 'ready', reason, message },
-    ...(state ? [{ ...state, status: true, message }] : []),
+    ...(progress ? [{ ...progress, status: true, message }] : []),
   ];
+  // An earlier condition that is about to be set again is kept for its `lastTransitionTime`.
   const kept = earlier?.conditions?.filter(
-    ({ type }) => type === 'Ready' || type === state?.type || !RUNTIME_CONDITIONS.includes(type),
+    ({ type }) => type === 'Ready' || type === progress?.type || !RUNTIME_CONDITIONS.includes(type),
   );
   return {
     ...withFields(earlier, outcome.status),
@@ -54,7 +61,8 @@ export function statusAfter(
   };
 }
 
-function stateOf(
+/** Which of `Reconciling` and `Stalled` is true, if either, and for what reason. */
+function progressConditionOf(
   earlier: RuntimeStatus | undefined,
   { type, reason }: Outcome,
   { send }: RetryDecision,
@@ -62,6 +70,7 @@ function stateOf(
   if (type === 'ready') return undefined;
   if (type === 'waiting') return { type: 'Reconciling', reason };
   if (type === 'failedForGood') return { type: 'Stalled', reason };
+  // A failure that did not count as an attempt leaves a dead-lettered object dead-lettered.
   const deadLettered = send === 'deadLetter' || (send === 'nothing' && findCondition(earlier?.conditions, 'Stalled'));
   return deadLettered ? { type: 'Stalled', reason: 'DeadLettered' } : { type: 'Reconciling', reason: 'Retrying' };
 }

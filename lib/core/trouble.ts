@@ -1,36 +1,42 @@
-// Trouble that never dead-letters, and so needs alarms of its own.
+// Problems that never produce a dead letter, and so need alarms of their own: an object that has
+// failed for good, has waited too long, or is stuck in deletion.
 import { findCondition } from '../api/conditions.ts';
 import type { Outcome } from '../api/outcome.ts';
 import type { Instance } from '../api/resource.ts';
 import { parseDuration } from '../api/values/duration.ts';
 
+/** Each is also the name of the metric that its alarm watches. */
 export type Trouble = 'FailedForGood' | 'Overdue' | 'StuckDeletions';
 
-/** The reason of an object that we have let go, and that others' finalizers still hold. */
+/** The `Ready` reason of an object whose own finalizer is removed, while other finalizers remain. */
 export const FINALIZED = 'Finalized';
 
-const PATIENCE_MS = 3_600_000;
-const DELETION_PATIENCE_MS = 15 * 60_000;
-const WATCHFUL_PERIOD = '5m';
+const OVERDUE_AFTER_MS = 3_600_000;
+const DELETION_STUCK_AFTER_MS = 15 * 60_000;
+const ALARM_CHECK_PERIOD = '5m';
 
 export function troubleOf({ metadata, status }: Instance, outcome: Outcome, now: number): Trouble | undefined {
   const olderThan = (time: string | undefined, ms: number): boolean => now - Date.parse(time ?? '') > ms;
   if (metadata.deletionTimestamp) {
-    const stuck = outcome.reason !== FINALIZED && olderThan(metadata.deletionTimestamp, DELETION_PATIENCE_MS);
+    const stuck = outcome.reason !== FINALIZED && olderThan(metadata.deletionTimestamp, DELETION_STUCK_AFTER_MS);
     return stuck ? 'StuckDeletions' : undefined;
   }
   if (outcome.type === 'failedForGood') return outcome.expected ? undefined : 'FailedForGood';
   if (outcome.type !== 'waiting') return undefined;
   const since = findCondition(status?.conditions, 'Reconciling')?.lastTransitionTime;
-  return (outcome.overdue ?? olderThan(since, PATIENCE_MS)) ? 'Overdue' : undefined;
+  return (outcome.overdue ?? olderThan(since, OVERDUE_AFTER_MS)) ? 'Overdue' : undefined;
 }
 
-/** An alarm holds only while reconciles keep reporting its cause, so a troubled object is checked often enough. */
+/**
+ * The outcome with a check at least every five minutes. An alarm stays raised only while reconciles
+ * keep reporting its cause. A failure is left as it is, since it is retried anyway.
+ */
 export function withFrequentChecks(outcome: Outcome): Outcome {
   if (outcome.type === 'failed') return outcome;
   const { type, checkEvery, checkAt } = outcome;
+  // Waiting with no time given is checked every 30 s by default.
   const soonEnough = checkEvery
-    ? parseDuration(checkEvery) <= parseDuration(WATCHFUL_PERIOD)
+    ? parseDuration(checkEvery) <= parseDuration(ALARM_CHECK_PERIOD)
     : type === 'waiting' && !checkAt;
-  return soonEnough ? outcome : { ...outcome, checkEvery: WATCHFUL_PERIOD };
+  return soonEnough ? outcome : { ...outcome, checkEvery: ALARM_CHECK_PERIOD };
 }

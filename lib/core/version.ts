@@ -1,4 +1,4 @@
 import metadata from '../../package.json' with { type: 'json' };
 
-/** Of this package. */
+/** The version of this package. */
 export const VERSION: string = metadata.version;

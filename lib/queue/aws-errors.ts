@@ -1,3 +1,4 @@
+// Errors of the AWS SDK, explained for the person who ran a command.
 import { ConfigError, messageOf } from '../api/errors.ts';
 import { oneLine } from '../api/values/text.ts';
 
@@ -23,7 +24,10 @@ export function adviceOn(error: unknown): string {
   return advice?.[1] ?? 'Check that the deployment is up, your network, and your AWS credentials.';
 }
 
-/** `what` completes "Cannot …". An error that already names its way out is returned as it is. */
+/**
+ * The error as a message with advice. `what` is the action that failed, and follows the word
+ * "Cannot". A `ConfigError` already has its advice, and is returned as it is.
+ */
 export function awsError(error: unknown, what: string): ConfigError {
   if (error instanceof ConfigError) return error;
   return new ConfigError(`Cannot ${what}: ${oneLine(messageOf(error)).replace(/\.$/, '')}. ${adviceOn(error)}`);

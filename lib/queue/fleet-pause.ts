@@ -1,10 +1,11 @@
-// The brake. It is kept as tags on the timer queue: there it needs no store of our own, no cluster that answers, and no
-// credentials beyond those that whoever is on call has for the dead letters.
+// The fleet pause, which stops reconciles in one cluster or in all. It is stored as tags on the timer
+// queue. That way it needs no database, works when no cluster answers, and can be set with the AWS
+// credentials that whoever is on call already has for the dead letters.
 import { ListQueueTagsCommand, TagQueueCommand, UntagQueueCommand } from '@aws-sdk/client-sqs';
 import { timerQueues } from './names.ts';
 import type { Sqs } from './sqs.ts';
 
-/** One pause. With no cluster, it is of them all. */
+/** A pause of one cluster, or of every cluster if `cluster` is undefined. */
 export interface Pause {
   cluster: string | undefined;
   since: string;
@@ -12,11 +13,14 @@ export interface Pause {
 
 const TAG = 'outrigger:paused';
 
-/** How long a function goes on with what it last read. SQS allows an account 30 calls about tags a second. */
+/**
+ * How long a function caches the pauses, and so how long a new pause may take to have effect. The
+ * cache is needed because SQS allows an account only 30 calls about tags a second.
+ */
 export const PAUSE_DELAY_MS = 2000;
 
-/** How long an answer stands while SQS gives no other. */
-const STALE_MS = 60_000;
+/** How long the cached pauses are still used while SQS fails to return newer ones. */
+const MAX_STALE_MS = 60_000;
 
 export function isPaused(pauses: readonly Pause[], cluster: string): boolean {
   return pauses.some((pause) => pause.cluster === undefined || pause.cluster === cluster);
@@ -25,7 +29,7 @@ export function isPaused(pauses: readonly Pause[], cluster: string): boolean {
 export class FleetPause {
   readonly #sqs: Sqs;
   readonly #url: string;
-  #known: { pauses: Pause[]; at: number } | undefined;
+  #cached: { pauses: Pause[]; at: number } | undefined;
 
   constructor(sqs: Sqs, deployment: string) {
     this.#sqs = sqs;
@@ -40,25 +44,25 @@ export class FleetPause {
       .map(([tag, since]) => ({ cluster: tag.slice(TAG.length + 1) || undefined, since }));
   }
 
-  /** As `read`, at most `BRAKE_DELAY_MS` old unless SQS is refusing. Throws if there is no recent answer at all. */
+  /** Like `read`, but cached. Throws if SQS fails and the cache is empty or too old to rely on. */
   async recent(signal: AbortSignal): Promise<Pause[]> {
     const at = Date.now();
-    if (this.#known && at - this.#known.at < PAUSE_DELAY_MS) return this.#known.pauses;
+    if (this.#cached && at - this.#cached.at < PAUSE_DELAY_MS) return this.#cached.pauses;
     try {
-      this.#known = { pauses: await this.read(signal), at };
+      this.#cached = { pauses: await this.read(signal), at };
     } catch (error) {
-      if (!this.#known || at - this.#known.at > STALE_MS) throw error;
+      if (!this.#cached || at - this.#cached.at > MAX_STALE_MS) throw error;
     }
-    return this.#known.pauses;
+    return this.#cached.pauses;
   }
 
-  /** A queue has at most 50 tags, and so about as many clusters can be paused one by one. */
+  /** A queue has at most 50 tags, which limits how many clusters can be paused individually. */
   async pause(cluster: string | undefined, since: string): Promise<void> {
     const command = new TagQueueCommand({ QueueUrl: this.#url, Tags: { [tagOf(cluster)]: since } });
     await this.#sqs.client.send(command, this.#sqs.limit());
   }
 
-  /** Ends exactly these pauses. */
+  /** Ends exactly these pauses. `undefined` ends the pause of all clusters, but not those of single ones. */
   async resume(clusters: readonly (string | undefined)[]): Promise<void> {
     if (clusters.length === 0) return;
     const command = new UntagQueueCommand({ QueueUrl: this.#url, TagKeys: clusters.map(tagOf) });

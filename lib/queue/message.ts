@@ -1,5 +1,11 @@
-// The format of everything on the queues. Readers keep and ignore fields that they do not know, so adding one needs no
-// new version; a change that an older reader would misread does.
+// This folder is everything that Outrigger does with SQS. Each reconciler has a FIFO work queue, all
+// share one timer queue, and each queue has a dead-letter queue (see `names`). `outbox` knows how
+// each kind of message must be sent, `sqs` wraps the SDK, `fleet-pause` keeps the pause in a queue's
+// tags, and `dead-letters/` reads and redrives what has failed.
+//
+// This file is the format of the messages. A reader ignores the fields that it does not know, and
+// passes them on, so adding a field needs no new version. A change that an older reader would
+// misread does. On the wire, a reconcile request has the type `wake`.
 import * as z from 'zod';
 import type { Key } from '../api/key.ts';
 import { DNS_LABEL, DNS_SUBDOMAIN } from '../api/object.ts';
@@ -18,17 +24,20 @@ const requestSchema = z.looseObject({
   cluster: label,
   namespace: label,
   name: z.string().max(253).regex(DNS_SUBDOMAIN, 'is not a valid name'),
-  /** For people and logs: the reconcile is the same whatever woke it. */
+  /** Why the request was sent. It is for logs and metrics, and does not change the reconcile. */
   cause: z.string().default('manual'),
   /** On a timer: when it may go to the work queue. */
   dueAt: time.optional(),
   /** On a retry timer or a dead letter: the `status.retry.nextAt` that it was sent for. */
   nextAt: z.string().optional(),
-  /** The `resourceVersion` that a failed or unwritten pass had seen. If the object still has it, no write landed. */
+  /**
+   * The object's `resourceVersion` before the status write that was to go with this message. If the
+   * object still has that version when the message arrives, the write never landed.
+   */
   seen: z.string().optional(),
-  /** On a wake of `outrigger doctor`: the token to stamp. */
+  /** On a probe of `outrigger doctor`: the token that the function is to record. */
   probe: z.string().optional(),
-  /** On a dead letter. */
+  /** On a dead letter: the last error, the number of attempts, and since when the object has been stalled. */
   failure: z.looseObject({ error: z.string(), attempts: z.int(), since: time }).optional(),
 });
 
@@ -36,7 +45,7 @@ const heartbeatSchema = z.looseObject({
   v: z.literal(FORMAT_VERSION),
   type: z.literal('heartbeat'),
   cluster: label,
-  /** Of the forwarder. */
+  /** The forwarder's version. */
   version: z.string().optional(),
   /** The resources that the forwarder is watching. */
   watching: z.array(z.string()).default([]),
@@ -44,7 +53,7 @@ const heartbeatSchema = z.looseObject({
 
 const messageSchema = z.discriminatedUnion('type', [requestSchema, heartbeatSchema]);
 
-/** "Look at this object." It holds a key and never a state, so duplicates and reordering are harmless. */
+/** Asks for an object to be reconciled. It holds a key and no state, so repeats and reordering are harmless. */
 export type ReconcileRequest = z.output<typeof requestSchema>;
 export type Timer = ReconcileRequest & { dueAt: string };
 export type Heartbeat = z.output<typeof heartbeatSchema>;
@@ -60,7 +69,7 @@ export function timerFor(key: Key, cause: Cause, dueAt: number): Timer {
   return { ...requestFor(key, cause), dueAt: new Date(dueAt).toISOString() };
 }
 
-/** The message, or a sentence that says why it is none. Never throws. */
+/** The message in a body, or a sentence that says why it cannot be read. Never throws. */
 export function decodeMessage(body: string): Message | { type: 'unreadable'; error: string } {
   const unreadable = (error: string): { type: 'unreadable'; error: string } => ({ type: 'unreadable', error });
   let json: { v?: unknown } | null;

@@ -1,20 +1,20 @@
-/** A queue, and the queue that takes what it cannot deliver. */
+/** The names of a queue and of its dead-letter queue. */
 export interface QueuePair {
   queue: string;
   deadLetters: string;
 }
 
-/** FIFO, so that an object is reconciled by one invocation at a time. */
+/** A work queue is FIFO, so that an object is reconciled by one invocation at a time. */
 export function workQueues(deployment: string, reconciler: string): QueuePair {
   return { queue: `${deployment}-${reconciler}.fifo`, deadLetters: `${deployment}-${reconciler}_dead.fifo` };
 }
 
-/** Standard, because FIFO cannot delay a single message. */
+/** The timer queue is a standard queue, because a FIFO queue cannot delay a single message. */
 export function timerQueues(deployment: string): QueuePair {
   return { queue: `${deployment}-timers`, deadLetters: `${deployment}-timers_dead` };
 }
 
-/** A deployment's lanes. The timers' has no reconciler. */
+/** All of a deployment's queues. `reconciler` is set on every pair but the timers'. */
 export function queuePairsOf(settings: {
   name: string;
   reconcilers: readonly { name: string }[];

@@ -7,25 +7,28 @@ import type { Heartbeat, ReconcileRequest, Timer } from './message.ts';
 import { isFifo, type QueuePair, timerQueues, workQueues } from './names.ts';
 import type { Entry, Transport } from './sqs.ts';
 
-/** SQS did not accept a message. What caused the send must not be acknowledged. */
+/** SQS did not accept a message. The message or event that led to the send must not be acknowledged. */
 export class SendError extends Error {
   override readonly name = 'SendError';
 }
 
-/** A message that cannot be handled. It is dead-lettered as it came, so that a later release can still read it. */
-export interface Rejected {
+/** A message that cannot be handled. Its body is dead-lettered unchanged, so a later release can read it. */
+export interface RejectedMessage {
   body: string;
   groupId: string | undefined;
   error: string;
   since: string;
 }
 
-/** Why each message of a send was not accepted, or undefined where it was. */
+/** For each message of a send, in order: why it was not accepted, or undefined if it was. */
 export type Refusals = (string | undefined)[];
 
 const MAX_DELAY_SECONDS = 900;
 
-/** Every way in which a message enters a deployment's queues, with the ids and delays that each way needs. */
+/**
+ * Sends each kind of message to the right queue, with the group, deduplication id and delay that it
+ * needs. No method rejects: each resolves to `Refusals`, which `requireAccepted` turns into an error.
+ */
 export class Outbox {
   readonly #transport: Transport;
   readonly #deployment: string;
@@ -35,17 +38,20 @@ export class Outbox {
     this.#deployment = deployment;
   }
 
-  /** To the work queues, now. An id made from the key or the content would swallow a second change for five minutes. */
-  enqueue(wakes: readonly ReconcileRequest[], signal?: AbortSignal): Promise<Refusals> {
-    return this.#toWorkQueues(wakes, () => randomUUID(), signal);
+  /**
+   * Sends requests to their work queues now. The deduplication id is random: with one made from the
+   * key or the body, SQS would drop a second change to the same object for five minutes.
+   */
+  enqueue(requests: readonly ReconcileRequest[], signal?: AbortSignal): Promise<Refusals> {
+    return this.#toWorkQueues(requests, () => randomUUID(), signal);
   }
 
-  /** Timers that have come due, to the work queues. Those for the same object and moment become one. */
+  /** Sends timers that are due to their work queues. SQS merges those for the same object, time and retry. */
   release(timers: readonly ReconcileRequest[], signal?: AbortSignal): Promise<Refusals> {
     return this.#toWorkQueues(timers, (timer) => digest(`${keyText(timer)} ${timer.dueAt} ${timer.nextAt}`), signal);
   }
 
-  /** To the timer queue, for as much of the wait as SQS allows. The relay sends each on for the rest. */
+  /** Sends timers to the timer queue, delayed for as long as SQS allows. The relay sees to the rest. */
   delay(timers: readonly Timer[], now: number, signal?: AbortSignal): Promise<Refusals> {
     const entries = timers.map((timer) => ({
       MessageBody: JSON.stringify(timer),
@@ -54,15 +60,16 @@ export class Outbox {
     return this.#transport.send(timerQueues(this.#deployment).queue, entries, signal);
   }
 
-  /** A letter keeps its object's group, so that a redrive cannot run beside another reconcile of it. */
-  deadLetter(letter: ReconcileRequest, signal?: AbortSignal): Promise<Refusals> {
-    const { deadLetters } = workQueues(this.#deployment, letter.reconciler);
-    return this.#transport.send(deadLetters, [fifoEntry(letter, groupIdOf(letter), randomUUID())], signal);
+  /** A dead letter keeps its object's group, so that a redrive cannot run beside another reconcile of it. */
+  deadLetter(request: ReconcileRequest, signal?: AbortSignal): Promise<Refusals> {
+    const { deadLetters } = workQueues(this.#deployment, request.reconciler);
+    return this.#transport.send(deadLetters, [fifoEntry(request, groupIdOf(request), randomUUID())], signal);
   }
 
+  /** Dead-letters a message that cannot be handled, with the reason in its attributes. */
   reject(
     { deadLetters }: QueuePair,
-    { body, groupId, error, since }: Rejected,
+    { body, groupId, error, since }: RejectedMessage,
     signal?: AbortSignal,
   ): Promise<Refusals> {
     const entry: Entry = {
@@ -76,22 +83,24 @@ export class Outbox {
     return this.#transport.send(deadLetters, [entry], signal);
   }
 
-  /** Through a work queue, so that its arrival proves the whole way from the cluster to a function. */
+  /** A heartbeat goes through a work queue, so that its arrival tests the path that changes take. */
   heartbeat(reconciler: string, heartbeat: Heartbeat, signal?: AbortSignal): Promise<Refusals> {
     const entry = fifoEntry(heartbeat, `heartbeat-${heartbeat.cluster}`, randomUUID());
     return this.#transport.send(workQueues(this.#deployment, reconciler).queue, [entry], signal);
   }
 
   async #toWorkQueues(
-    wakes: readonly ReconcileRequest[],
-    idOf: (wake: ReconcileRequest) => string,
+    requests: readonly ReconcileRequest[],
+    deduplicationIdOf: (request: ReconcileRequest) => string,
     signal: AbortSignal | undefined,
   ): Promise<Refusals> {
-    const refusals: Refusals = wakes.map(() => undefined);
-    const byReconciler = Map.groupBy(wakes.entries(), ([, wake]) => wake.reconciler);
+    const refusals: Refusals = requests.map(() => undefined);
+    const byReconciler = Map.groupBy(requests.entries(), ([, request]) => request.reconciler);
     await Promise.all(
       [...byReconciler].map(async ([reconciler, members]) => {
-        const entries = members.map(([, wake]) => fifoEntry(wake, groupIdOf(wake), idOf(wake)));
+        const entries = members.map(([, request]) =>
+          fifoEntry(request, groupIdOf(request), deduplicationIdOf(request)),
+        );
         const answers = await this.#transport.send(workQueues(this.#deployment, reconciler).queue, entries, signal);
         for (const [position, [index]] of members.entries()) refusals[index] = answers[position];
       }),

@@ -9,9 +9,10 @@ import {
 } from '@aws-sdk/client-sqs';
 import { messageOf } from '../api/errors.ts';
 
+/** One message to send. */
 export type Entry = Omit<SendMessageBatchRequestEntry, 'Id'>;
 
-/** The one thing that the runtime and the forwarder need of a queue service. */
+/** All that the runtime and the forwarder need of a queue service. The test kit has one in memory. */
 export interface Transport {
   /** For each entry, why it was not accepted, or undefined if it was. Never throws. */
   send(queue: string, entries: readonly Entry[], signal?: AbortSignal): Promise<(string | undefined)[]>;
@@ -19,12 +20,13 @@ export interface Transport {
 
 export interface QueueState {
   arn: string;
-  /** Approximate, as are the others. */
+  /** SQS gives all three counts only approximately. */
   visible: number;
   inFlight: number;
   delayed: number;
 }
 
+/** The most messages that SQS takes or returns in one call. */
 export const BATCH_LIMIT = 10;
 const CALL_TIMEOUT_MS = 10_000;
 
@@ -49,7 +51,7 @@ export class Sqs implements Transport {
     return `${this.#baseUrl}/${queue}`;
   }
 
-  /** Options for one call. The SDK has no time-out of its own. */
+  /** The options that give one call a time-out, since the SDK has none of its own. */
   limit(signal?: AbortSignal, extraMs = 0): { abortSignal: AbortSignal } {
     const timeout = AbortSignal.timeout(CALL_TIMEOUT_MS + extraMs);
     return { abortSignal: signal ? AbortSignal.any([signal, timeout]) : timeout };
@@ -90,7 +92,7 @@ export class Sqs implements Transport {
     try {
       const command = new SendMessageBatchCommand({ QueueUrl: this.url(queue), Entries });
       const { Successful, Failed } = await this.client.send(command, this.limit(signal));
-      // A batch can fail in part under HTTP 200, so only an entry that is named as successful is.
+      // Part of a batch can fail under HTTP 200, so an entry counts as sent only if it is listed as such.
       return Entries.map(({ Id }) => {
         if (Successful?.some((entry) => entry.Id === Id)) return undefined;
         const failure = Failed?.find((entry) => entry.Id === Id);

@@ -1,4 +1,5 @@
-// What the two queue-driven handlers share: setting a record aside, and answering for a batch.
+// What the two handlers that read a queue share: dead-lettering a record that cannot be used, and
+// telling Lambda which records of a batch to deliver again.
 import type { SQSBatchResponse, SQSRecord } from 'aws-lambda';
 import { timestamp } from '../api/conditions.ts';
 import { messageOf } from '../api/errors.ts';
@@ -6,13 +7,13 @@ import type { QueuePair } from '../queue/names.ts';
 import { requireAccepted } from '../queue/outbox.ts';
 import type { Environment } from './environment.ts';
 
-/** Some records of a batch, and the handling on which their acknowledgement depends. */
+/** Work in progress for some records of a batch. They are acknowledged only if `done` resolves. */
 export interface RecordTask {
   records: readonly SQSRecord[];
   done: Promise<unknown>;
 }
 
-/** Dead-letters a record that no number of tries would make usable, with its cause. */
+/** Dead-letters a record that no retry could make usable, together with the reason. */
 export function rejectRecord(
   { outbox, telemetry, now }: Environment,
   queues: QueuePair,
@@ -21,12 +22,16 @@ export function rejectRecord(
   signal: AbortSignal,
 ): RecordTask {
   telemetry.log().warn('Rejected a message', { messageId: record.messageId, detail: error });
+  // A record that has been rejected before, and then redriven, keeps the time of its first rejection.
   const since = record.messageAttributes?.since?.stringValue ?? timestamp(now());
   const rejected = { body: record.body, groupId: record.attributes?.MessageGroupId, error, since };
   return { records: [record], done: requireAccepted(outbox.reject(queues, rejected, signal)) };
 }
 
-/** Waits for every unit. A failed record takes the later ones of its FIFO group with it, as SQS requires. */
+/**
+ * Waits for every task, and lists the records that must be delivered again. When a record fails, so
+ * do the later records of its FIFO group, which SQS requires in order to keep the group's order.
+ */
 export async function awaitBatchResponse(
   { telemetry }: Environment,
   batch: readonly SQSRecord[],

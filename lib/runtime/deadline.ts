@@ -1,22 +1,26 @@
-/** One invocation's time, cut into three, so that running out of it still leaves a record and a way to resume. */
+/**
+ * The time limits of one invocation. Three signals abort one after another ahead of Lambda's own
+ * time-out, so that a reconcile that runs out of time can still write status and send a timer.
+ */
 export interface Deadline extends Disposable {
-  /** Ends the reconciler's own work. */
+  /** Aborts first, and ends the reconciler's own work. */
   work: AbortSignal;
   /** How long until `work` aborts. */
   remainingMs(): number;
-  /** Ends the writing of status. */
+  /** Aborts second, and ends the writing of status and Events. */
   record: AbortSignal;
-  /** Ends the last sends. */
+  /** Aborts last, and ends the sending of messages to SQS. */
   send: AbortSignal;
 }
 
+/** A third of an invocation is kept back for writing status and sending, but no more than this. */
 const MAX_RESERVE_MS = 10_000;
 
 export function deadlineIn(remainingMs: number): Deadline {
   const reserve = Math.min(remainingMs / 3, MAX_RESERVE_MS);
   const workEndsAt = performance.now() + remainingMs - reserve;
   const timers: NodeJS.Timeout[] = [];
-  const before = (marginMs: number): AbortSignal => {
+  const abortingBefore = (marginMs: number): AbortSignal => {
     const controller = new AbortController();
     timers.push(
       setTimeout(() => controller.abort(new Error('The invocation ran out of time.')), remainingMs - marginMs),
@@ -24,10 +28,10 @@ export function deadlineIn(remainingMs: number): Deadline {
     return controller.signal;
   };
   return {
-    work: before(reserve),
+    work: abortingBefore(reserve),
     remainingMs: () => Math.max(workEndsAt - performance.now(), 0),
-    record: before(reserve / 2),
-    send: before(reserve / 10),
+    record: abortingBefore(reserve / 2),
+    send: abortingBefore(reserve / 10),
     [Symbol.dispose]: (): void => timers.forEach(clearTimeout),
   };
 }

@@ -6,7 +6,10 @@ import { Sqs } from '../queue/sqs.ts';
 import { clustersOf } from './clusters.ts';
 import { Telemetry } from './telemetry.ts';
 
-/** All that a handler touches outside itself. It is made once per instance, and outlives invocations. */
+/**
+ * Everything outside itself that a handler uses. It is made once for each Lambda instance and shared
+ * by its invocations. Tests replace parts of it.
+ */
 export interface Environment {
   settings: Settings;
   clusters: ReadonlyMap<string, Cluster>;

@@ -12,8 +12,9 @@ const FORWARDER_VERSION = 'outrigger.dev/forwarder-version';
 const WATCHING = 'outrigger.dev/watching';
 
 /**
- * Counts a heartbeat, and writes it to a Lease in its cluster. That leaves a record to check a deployment by, and shows
- * that a cluster cannot be reached even while nothing in it changes. Never rejects.
+ * Counts a heartbeat, and writes it to a Lease in the cluster that sent it. The Lease is what
+ * `outrigger doctor` reads, and a failed write reveals an unreachable cluster even while none of its
+ * objects change. Never rejects.
  */
 export async function receiveHeartbeat(
   { telemetry, now }: Environment,
@@ -36,7 +37,7 @@ export async function receiveHeartbeat(
   }
 }
 
-/** The latest that was recorded in a cluster. */
+/** The latest heartbeat that was recorded in a cluster, or undefined if there has been none. */
 export async function readHeartbeat(
   cluster: Cluster,
   signal: AbortSignal,

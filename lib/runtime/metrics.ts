@@ -2,17 +2,20 @@
 
 export const METRICS_NAMESPACE = 'Outrigger';
 
-/** Every metric has this dimension too. It holds the deployment's name. */
+/** Every metric has this dimension in addition to its own. Its value is the deployment's name. */
 export const DEPLOYMENT_DIMENSION = 'service';
 
-/** Each combination of values is a billed metric, so an object's name is never one. */
+/** CloudWatch bills each combination of values as a metric, so an object's name is never a dimension. */
 export interface Dimensions {
   reconciler?: string;
   cluster?: string;
   outcome?: string;
 }
 
-/** How a reconcile can end. */
+/**
+ * How a reconcile can end. `paused` is by the object's own annotation, and `braked` by the fleet
+ * pause. `unrecorded` means that the object could not be read, or its status not written.
+ */
 export const OUTCOMES = [
   'ready',
   'waiting',
@@ -30,17 +33,18 @@ export const OUTCOMES = [
 export const METRICS = {
   Reconciles: { unit: 'Count', by: ['reconciler', 'outcome'] },
   ReconcileDuration: { unit: 'Milliseconds', by: ['reconciler'] },
-  /** From when SQS took the wake for a change, to the end of its reconcile. */
+  /** From when SQS accepted the reconcile request for a change, to the end of that reconcile. */
   ChangeDelay: { unit: 'Milliseconds', by: ['reconciler'] },
-  /** One value a reconcile, so that its sample count is the number of reconciles. */
+  /** Each reconcile adds one value, so the sample count is the number of reconciles. */
   ApiRequests: { unit: 'Count', by: ['reconciler'] },
   DeadLetters: { unit: 'Count', by: ['reconciler'] },
-  // Each reconcile that finds one of the next five adds to it, so an object counts once for each time it is checked.
+  // The next five count reconciles that found the condition, and not objects. An object is counted
+  // again each time it is checked.
   FailedForGood: { unit: 'Count', by: ['reconciler'] },
   Overdue: { unit: 'Count', by: ['reconciler'] },
   StuckDeletions: { unit: 'Count', by: ['reconciler'] },
   Alerts: { unit: 'Count', by: ['reconciler'] },
-  /** Work reports it. */
+  /** Only the Work reconciler reports this. */
   DriftedObjects: { unit: 'Count', by: ['reconciler'] },
   Heartbeats: { unit: 'Count', by: ['cluster'] },
   /** A reconcile, heartbeat or sweep got no answer from the cluster, or could not read or write its own object. */

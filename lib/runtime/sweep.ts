@@ -1,3 +1,4 @@
+import pMap from 'p-map';
 import { microTimestamp } from '../api/conditions.ts';
 import { messageOf } from '../api/errors.ts';
 import { Lease } from '../api/kinds.ts';
@@ -19,40 +20,40 @@ export interface SweepResult {
   failures: { cluster: string; reconciler: string; error: string }[];
 }
 
-/** One hop of the timer queue. */
+/** The longest that SQS delays a message, so that each timer passes through the relay only once. */
 const MAX_SPREAD_MS = 15 * 60_000;
 const CLUSTERS_AT_ONCE = 20;
 
 /**
- * Wakes every object, as the net under lost events. The wakes are spread over time, so that real changes go first.
- * An event like `{ "spread": "30s" }` says over how long, as after a deploy that has changed the fleet.
+ * Requests a reconcile of every object, as a safety net for lost events. The requests are timers
+ * spread over half the sweep's period, so that real changes do not queue behind them. An event like
+ * `{ "spread": "30s" }` sets another spread, as after a deploy that has changed the fleet.
  */
 export async function sweep(environment: Environment, deadline: Deadline, event: unknown = {}): Promise<SweepResult> {
   const { settings, clusters, telemetry } = environment;
   const { spread } = (event ?? {}) as { spread?: string };
-  const usual = Math.ceil((periodMs(settings.sweepEvery) ?? Infinity) / 2);
-  const spreadMs = Math.min(spread ? Math.max(parseDuration(spread), 1) : usual, MAX_SPREAD_MS);
+  const defaultSpreadMs = Math.ceil((periodMs(settings.sweepEvery) ?? Infinity) / 2);
+  const spreadMs = Math.min(spread ? Math.max(parseDuration(spread), 1) : defaultSpreadMs, MAX_SPREAD_MS);
   const result: SweepResult = { objects: 0, failures: [] };
-  const waiting = clusters.values();
-  const worker = async (): Promise<void> => {
-    for (const cluster of waiting) {
-      await Promise.all(
-        settings.reconcilers.map(async (outline) => {
-          try {
-            for await (const count of wakePages(environment, cluster, outline, spreadMs, deadline))
-              result.objects += count;
-          } catch (error) {
-            if (await cluster.provesUnserved(error, outline.resource, deadline.record)) return;
-            const isReachable = error instanceof SendError || isSlowOrStoppedByWebhook(error);
-            if (!isReachable) telemetry.measure('Unreachable', 1, { cluster: cluster.name });
-            result.failures.push({ cluster: cluster.name, reconciler: outline.name, error: messageOf(error) });
-          }
-        }),
-      );
-      await probeAdmission(environment, cluster, deadline);
+
+  const sweepKind = async (cluster: Cluster, outline: ReconcilerOutline): Promise<void> => {
+    try {
+      for await (const count of scheduleReconciles(environment, cluster, outline, spreadMs, deadline)) {
+        result.objects += count;
+      }
+    } catch (error) {
+      // A cluster that does not have the CRD has no objects to sweep.
+      if (await cluster.provesUnserved(error, outline.resource, deadline.record)) return;
+      const isReachable = error instanceof SendError || isSlowOrStoppedByWebhook(error);
+      if (!isReachable) telemetry.measure('Unreachable', 1, { cluster: cluster.name });
+      result.failures.push({ cluster: cluster.name, reconciler: outline.name, error: messageOf(error) });
     }
   };
-  await Promise.all(Array.from({ length: CLUSTERS_AT_ONCE }, worker));
+  const sweepCluster = async (cluster: Cluster): Promise<void> => {
+    await Promise.all(settings.reconcilers.map((outline) => sweepKind(cluster, outline)));
+    await touchAdmissionProbe(environment, cluster, deadline);
+  };
+  await pMap(clusters.values(), sweepCluster, { concurrency: CLUSTERS_AT_ONCE });
 
   telemetry.measure('Sweeps', 1, { outcome: result.failures.length > 0 ? 'partial' : 'complete' });
   telemetry.measure('SweptObjects', result.objects);
@@ -60,8 +61,11 @@ export async function sweep(environment: Environment, deadline: Deadline, event:
   return result;
 }
 
-/** Admission fails open, and so in silence. This change comes back as a heartbeat if the webhook is being called. */
-async function probeAdmission(
+/**
+ * The admission webhook fails open, so nothing shows when the API server stops calling it. This
+ * write to a Lease comes back through the webhook as a heartbeat, as long as it is being called.
+ */
+async function touchAdmissionProbe(
   { settings, telemetry, now }: Environment,
   cluster: Cluster,
   deadline: Deadline,
@@ -78,8 +82,8 @@ async function probeAdmission(
   }
 }
 
-/** Yields how many objects it has woken, a page at a time. */
-async function* wakePages(
+/** Sends a timer for each object of one kind, a page at a time, and yields how many each page had. */
+async function* scheduleReconciles(
   { outbox, now }: Environment,
   cluster: Cluster,
   { name: reconciler, resource }: ReconcilerOutline,

@@ -23,12 +23,12 @@ export class Telemetry {
     return { debug: at('debug'), info: at('info'), warn: at('warn'), error: at('error') };
   }
 
-  /** Held until `flush`, so that a batch writes one line per set of dimensions. */
+  /** Values are held until `flush`, so that a batch writes one line for each set of dimensions. */
   measure(name: MetricName, value: number, dimensions: Dimensions = {}): void {
     this.#seriesOf(dimensions).addMetric(name, METRICS[name].unit, value);
   }
 
-  /** A metric that a reconciler has named. */
+  /** Adds to a metric of a reconciler's own, for `context.measure`. */
   count(name: string, value: number, reconciler: string): void {
     this.#seriesOf({ reconciler }).addMetric(name, 'Count', value);
   }

@@ -1,4 +1,6 @@
-// Reading a dead-letter queue, and taking chosen letters out of it.
+// This folder is what can be done with a dead-letter queue. This file reads one, and takes chosen
+// dead letters out of it, to redrive or to discard them. Reading needs a `hold` on the messages, and
+// `summary` says what they mean. `redrive` has SQS move a whole queue, without reading it.
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { messageOf } from '../../api/errors.ts';
@@ -7,105 +9,110 @@ import { BATCH_LIMIT, type Entry, type Sqs } from '../sqs.ts';
 import { Hold } from './hold.ts';
 import { type DeadLetterMessage, parseDeadLetter } from './summary.ts';
 
-export interface VisitOptions {
-  /** Ends the visit early. What is held is released all the same. */
+export interface ScanOptions {
+  /** Ends the scan early. The messages that were read are released all the same. */
   signal?: AbortSignal | undefined;
-  /** Called for each letter that is read. */
+  /** Called for each dead letter that is read. */
   onRead?: () => void;
-  /** @default 30 */
+  /** How long the messages stay hidden if this process dies during the scan. @default 30 */
   holdSeconds?: number;
 }
 
 export interface DeadLetterScan {
-  /** Of the dead-letter queue. */
+  /** The ARN of the dead-letter queue. */
   arn: string;
-  /** All that were read, chosen or not. */
+  /** Every dead letter that was read, whether or not it was taken. */
   letters: DeadLetterMessage[];
-  /** Letters that SQS counted but did not show: behind another of their group, or held by another reader. */
+  /** How many SQS counted but did not return: behind another of their group, or held by another reader. */
   unseen: number;
-  /** Letters that could not be released, and stay hidden until their hold runs out. */
+  /** How many could not be released, and stay hidden until their hold runs out. */
   unreleased: number;
 }
 
-export interface TakeOptions extends VisitOptions {
-  wanted(letter: DeadLetterMessage): boolean;
-  /** Whether a letter goes back to its queue, or nowhere. */
+export interface TakeOptions extends ScanOptions {
+  wanted(deadLetter: DeadLetterMessage): boolean;
+  /** Whether a dead letter that is taken goes back to its queue. Otherwise it is discarded. */
   redrive: boolean;
-  /** Letters a second. @default as fast as SQS answers */
+  /** Dead letters a second. @default as fast as SQS answers */
   rate?: number | undefined;
   onTaken?: (count: number) => void;
 }
 
 export interface TakeResult extends DeadLetterScan {
   taken: DeadLetterMessage[];
-  /** Why the taking stopped short. */
+  /** The error from SQS that ended the taking early, if there was one. */
   refusal: string | undefined;
 }
 
-type OwnLane = QueuePair & { reconciler?: string };
+type QueuesToScan = QueuePair & { reconciler?: string };
 
-/** Reads every letter that SQS will show, and leaves them all in the queue. */
-export function listDeadLetters(sqs: Sqs, lane: OwnLane, options: VisitOptions = {}): Promise<DeadLetterScan> {
-  return visit(sqs, lane, options, (read) => read());
+/** Reads every dead letter that SQS will return, and leaves them all in the queue. */
+export function listDeadLetters(sqs: Sqs, queues: QueuesToScan, options: ScanOptions = {}): Promise<DeadLetterScan> {
+  return scan(sqs, queues, options, (read) => read());
 }
 
 /**
- * Guarantees that only wanted letters are deleted, and in a redrive only once SQS has accepted their copy. The others
- * are never moved or rewritten, so a wanted letter behind one of them in its group stays unseen.
+ * Redrives or discards the wanted dead letters. Guarantees that no other is deleted, and that in a
+ * redrive one is deleted only after SQS has accepted its copy. The others are never moved or
+ * rewritten, so a wanted one that is behind one of them in its FIFO group cannot be reached.
  */
-export async function takeDeadLetters(sqs: Sqs, lane: OwnLane, options: TakeOptions): Promise<TakeResult> {
+export async function takeDeadLetters(sqs: Sqs, queues: QueuesToScan, options: TakeOptions): Promise<TakeResult> {
   const { wanted, redrive, rate = Infinity, signal, onTaken } = options;
   const startedAt = Date.now();
   const taken: DeadLetterMessage[] = [];
   let refusal: string | undefined;
-  const size = Math.min(rate, BATCH_LIMIT);
+  const batchSize = Math.min(rate, BATCH_LIMIT);
 
-  const takeAll = async (letters: DeadLetterMessage[], hold: Hold): Promise<void> => {
-    for (let from = 0; from < letters.length && !refusal && !signal?.aborted; from += size) {
-      const batch = letters.slice(from, from + size);
+  const takeAll = async (deadLetters: DeadLetterMessage[], hold: Hold): Promise<void> => {
+    for (let from = 0; from < deadLetters.length && !refusal && !signal?.aborted; from += batchSize) {
+      const batch = deadLetters.slice(from, from + batchSize);
       const paced = sleep((batch.length / rate) * 1000, undefined, { signal }).catch(() => {});
-      const unsent = redrive ? await sqs.send(lane.queue, batch.map(copyOf)) : [];
-      const sent = batch.filter((_, index) => !unsent[index]);
-      const undeleted = await hold.delete(sent.map(({ message }) => message));
-      const gone = sent.filter((_, index) => !undeleted[index]);
-      taken.push(...gone);
-      refusal = [...unsent, ...undeleted].find(Boolean);
-      onTaken?.(gone.length);
+      const sendErrors = redrive ? await sqs.send(queues.queue, batch.map(copyOf)) : [];
+      const sent = batch.filter((_, index) => !sendErrors[index]);
+      const deleteErrors = await hold.delete(sent.map(({ message }) => message));
+      const deleted = sent.filter((_, index) => !deleteErrors[index]);
+      taken.push(...deleted);
+      refusal = [...sendErrors, ...deleteErrors].find(Boolean);
+      onTaken?.(deleted.length);
       await paced;
     }
   };
 
-  const visited = await visit(sqs, lane, options, async (read, hold) => {
-    let letters = (await read()).filter(wanted);
-    while (letters.length > 0) {
-      await takeAll(letters, hold);
+  const scanned = await scan(sqs, queues, options, async (read, hold) => {
+    let chosen = (await read()).filter(wanted);
+    while (chosen.length > 0) {
+      await takeAll(chosen, hold);
       if (refusal) return;
-      // Deleting a letter uncovers the next of its group. A newer one has failed again since, and must not go round.
+      // Deleting a dead letter uncovers the next one of its group. One that was sent after we started
+      // is a redriven message that has failed again, and taking it too would never end.
       const uncovered = await read().catch((error: unknown) => {
-        refusal = `Could not read on: ${messageOf(error)}`;
+        refusal = `Could not read the rest of the queue: ${messageOf(error)}`;
         return [];
       });
-      letters = uncovered.filter((letter) => letter.sentAt <= startedAt && wanted(letter));
+      chosen = uncovered.filter((deadLetter) => deadLetter.sentAt <= startedAt && wanted(deadLetter));
     }
   });
-  return { ...visited, taken, refusal };
+  return { ...scanned, taken, refusal };
 }
 
-/** `read` returns the letters that have come into view since it was last called. */
-async function visit(
+/**
+ * Runs `act` with a hold on the dead-letter queue, and releases the hold however that ends. `read`
+ * returns the dead letters that have become visible since it was last called.
+ */
+async function scan(
   sqs: Sqs,
-  lane: OwnLane,
-  { signal, onRead, holdSeconds }: VisitOptions,
+  queues: QueuesToScan,
+  { signal, onRead, holdSeconds }: ScanOptions,
   act: (read: () => Promise<DeadLetterMessage[]>, hold: Hold) => Promise<unknown>,
 ): Promise<DeadLetterScan> {
   // The count is approximate, so it never decides when to stop reading.
-  const { arn, visible, inFlight } = await sqs.state(lane.deadLetters);
+  const { arn, visible, inFlight } = await sqs.state(queues.deadLetters);
   const letters: DeadLetterMessage[] = [];
-  const hold = new Hold(sqs, lane.deadLetters, holdSeconds);
+  const hold = new Hold(sqs, queues.deadLetters, holdSeconds);
   const read = async (): Promise<DeadLetterMessage[]> => {
     const before = letters.length;
-    await hold.gather((message) => {
-      letters.push(parseDeadLetter(message, lane));
+    await hold.receiveAll((message) => {
+      letters.push(parseDeadLetter(message, queues));
       onRead?.();
     }, signal);
     return letters.slice(before);
@@ -119,7 +126,7 @@ async function visit(
   return { arn, letters, unseen: Math.max(visible + inFlight - letters.length, 0), unreleased };
 }
 
-/** It keeps its group, so that it cannot run beside another reconcile of its object. */
+/** The copy keeps its FIFO group, so that it cannot run beside another reconcile of its object. */
 function copyOf({ queue, message: { Body, Attributes, MessageAttributes } }: DeadLetterMessage): Entry {
   const fifo = { MessageGroupId: Attributes?.MessageGroupId, MessageDeduplicationId: randomUUID() };
   return { MessageBody: Body, MessageAttributes, ...(isFifo(queue) && fifo) };

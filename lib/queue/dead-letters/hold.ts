@@ -1,4 +1,5 @@
 import { ChangeMessageVisibilityBatchCommand, DeleteMessageBatchCommand, type Message } from '@aws-sdk/client-sqs';
+import pMap from 'p-map';
 import { messageOf } from '../../api/errors.ts';
 import { inBatches, type Sqs } from '../sqs.ts';
 
@@ -7,8 +8,9 @@ export const HOLD_SECONDS = 30;
 const CALLS_AT_ONCE = 4;
 
 /**
- * SQS has no peek: to read a queue is to hide its messages. A hold keeps them hidden for as long as it lasts, so that
- * each is read once, and must be ended with `release`.
+ * SQS cannot show a message without hiding it from other readers for a while. A hold keeps extending
+ * that time for all the messages that it has received, so that each is read only once. It must be
+ * ended with `release`, which makes them visible again.
  */
 export class Hold {
   readonly #sqs: Sqs;
@@ -30,23 +32,27 @@ export class Hold {
     this.#timer = setInterval(renew, (seconds * 1000) / 3);
   }
 
-  /** Receives until SQS has nothing new to give, and passes each new message to `onMessage`. */
-  async gather(onMessage: (message: Message) => void, signal?: AbortSignal): Promise<void> {
-    await sideBySide(async () => {
-      // The receive itself is not aborted: its messages would be hidden with nobody to release them.
-      for (let more = true; more && !signal?.aborted; ) {
-        // A long poll, because a short one asks only some of SQS's servers.
+  /** Receives until SQS returns nothing new, and passes each new message to `onMessage`. */
+  async receiveAll(onMessage: (message: Message) => void, signal?: AbortSignal): Promise<void> {
+    const receiveUntilEmpty = async (): Promise<void> => {
+      // A receive in flight is never aborted: its messages would be hidden with nobody to release them.
+      while (!signal?.aborted) {
+        // This is a long poll, because a short one asks only some of SQS's servers.
         const messages = await this.#sqs.receive(this.#queue, { waitSeconds: 1, holdSeconds: this.#seconds });
-        const fresh = messages.filter(({ MessageId }) => !this.#held.has(MessageId));
-        // Only the newest receipt of a message works.
+        const unseen = messages.filter(({ MessageId }) => !this.#held.has(MessageId));
+        // A message that was received again is stored again, since only its newest receipt handle works.
         for (const message of messages) this.#held.set(message.MessageId, message);
-        for (const message of fresh) onMessage(message);
-        more = fresh.length > 0;
+        for (const message of unseen) onMessage(message);
+        if (unseen.length === 0) return;
       }
-    });
+    };
+    // For the same reason, an error is thrown only when every receiver has finished.
+    const receivers = Array.from({ length: CALLS_AT_ONCE }, receiveUntilEmpty);
+    await Promise.allSettled(receivers);
+    await Promise.all(receivers);
   }
 
-  /** Deletes up to ten held messages. For each, why it was not deleted, or undefined if it was. */
+  /** Deletes up to ten held messages. Returns, for each, why it was not deleted, or undefined if it was. */
   async delete(messages: readonly Message[]): Promise<(string | undefined)[]> {
     if (messages.length === 0) return [];
     const Entries = messages.map(({ MessageId }, index) => ({
@@ -57,9 +63,9 @@ export class Hold {
       const command = new DeleteMessageBatchCommand({ QueueUrl: this.#sqs.url(this.#queue), Entries });
       const { Successful, Failed } = await this.#sqs.client.send(command, this.#sqs.limit());
       return messages.map(({ MessageId }, index) => {
-        const isIt = ({ Id }: { Id: string | undefined }): boolean => Id === String(index);
-        if (!Successful?.some(isIt))
-          return `SQS did not delete it: ${Failed?.find(isIt)?.Message ?? 'no reason given'}`;
+        const isThisEntry = ({ Id }: { Id: string | undefined }): boolean => Id === String(index);
+        if (!Successful?.some(isThisEntry))
+          return `SQS did not delete it: ${Failed?.find(isThisEntry)?.Message ?? 'no reason given'}`;
         this.#held.delete(MessageId);
         return undefined;
       });
@@ -76,25 +82,25 @@ export class Hold {
     return this.#hideFor(0);
   }
 
+  /** Sets the visibility time-out of every held message, and resolves to how many it could not change. */
   async #hideFor(VisibilityTimeout: number): Promise<number> {
-    let missed = this.#held.size;
-    const batches = inBatches([...this.#held.values()]).values();
-    await sideBySide(async () => {
-      for (const batch of batches) {
-        const Entries = batch.map(({ ReceiptHandle }, Id) => ({ Id: String(Id), ReceiptHandle, VisibilityTimeout }));
-        const command = new ChangeMessageVisibilityBatchCommand({ QueueUrl: this.#sqs.url(this.#queue), Entries });
-        const { Successful = [] } = await this.#sqs.client.send(command, this.#sqs.limit());
-        missed -= Successful.length;
+    let unchanged = this.#held.size;
+    let failures = 0;
+    const givenUp = new AbortController();
+    const changeBatch = async (batch: Message[]): Promise<void> => {
+      if (givenUp.signal.aborted) return;
+      const Entries = batch.map(({ ReceiptHandle }, Id) => ({ Id: String(Id), ReceiptHandle, VisibilityTimeout }));
+      const command = new ChangeMessageVisibilityBatchCommand({ QueueUrl: this.#sqs.url(this.#queue), Entries });
+      try {
+        const { Successful = [] } = await this.#sqs.client.send(command, this.#sqs.limit(givenUp.signal));
+        unchanged -= Successful.length;
+      } catch {
+        // One failure does not stop the other batches. But if SQS is down, we give up after the first
+        // round of calls, instead of waiting for a time-out on every batch.
+        if (++failures === CALLS_AT_ONCE) givenUp.abort();
       }
-      // Each worker stops at its first error, so that an SQS that is away does not cost a time-out per batch.
-    }).catch(() => {});
-    return missed;
+    };
+    await pMap(inBatches([...this.#held.values()]), changeBatch, { concurrency: CALLS_AT_ONCE });
+    return unchanged;
   }
-}
-
-/** Lets every worker finish before it throws. */
-async function sideBySide(worker: () => Promise<void>): Promise<void> {
-  const workers = Array.from({ length: CALLS_AT_ONCE }, worker);
-  await Promise.allSettled(workers);
-  await Promise.all(workers);
 }

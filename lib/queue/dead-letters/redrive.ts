@@ -1,4 +1,4 @@
-// SQS's own way to empty a dead-letter queue: a move task, which runs in SQS and takes every letter.
+// SQS's own way to empty a dead-letter queue: a move task, which runs in SQS and moves every message.
 import {
   CancelMessageMoveTaskCommand,
   ListMessageMoveTasksCommand,
@@ -10,40 +10,41 @@ import type { Sqs } from '../sqs.ts';
 export interface Redrive {
   queue: string;
   state: 'empty' | 'started' | 'alreadyRunning';
-  /** About how many letters were waiting. */
+  /** About how many dead letters were waiting. */
   letters: number;
 }
 
 export interface MoveTask {
   /** `RUNNING`, `COMPLETED`, `CANCELLING`, `CANCELLED` or `FAILED`. */
   status: string;
-  /** While it is, SQS starts no other on that queue. */
+  /** Whether it is running or being cancelled. Until it ends, SQS starts no other task on that queue. */
   active: boolean;
   startedAt: number;
   moved: number;
   /** Unknown until SQS has begun. */
   toMove: number | undefined;
   failure: string | undefined;
-  /** Only while it can be cancelled. */
+  /** What `cancelMove` needs. SQS gives it only while the task can be cancelled. */
   handle: string | undefined;
 }
 
-/** Has SQS move a lane's dead letters back to its queue, where each gets one more attempt. */
-export async function startRedrive(sqs: Sqs, lane: QueuePair, rate?: number): Promise<Redrive> {
-  const [source, destination] = await Promise.all([sqs.state(lane.deadLetters), sqs.state(lane.queue)]);
-  const found = { queue: lane.deadLetters, letters: source.visible };
+/** Has SQS move a queue's dead letters back to it, where each gets one more attempt. */
+export async function startRedrive(sqs: Sqs, queues: QueuePair, rate?: number): Promise<Redrive> {
+  const [source, destination] = await Promise.all([sqs.state(queues.deadLetters), sqs.state(queues.queue)]);
+  const found = { queue: queues.deadLetters, letters: source.visible };
   if (source.visible === 0) return { ...found, state: 'empty' };
   try {
     const command = new StartMessageMoveTaskCommand({
       SourceArn: source.arn,
-      // Our letters are sent straight to the dead-letter queue, so SQS may know no origin to return them to.
+      // We send dead letters straight to the dead-letter queue, so SQS may not know where they belong.
       DestinationArn: destination.arn,
       MaxNumberOfMessagesPerSecond: rate,
     });
     await sqs.client.send(command, sqs.limit());
     return { ...found, state: 'started' };
   } catch (error) {
-    // A queue has one move task at a time, and the refusal of a second has no error code of its own.
+    // A queue has one move task at a time. SQS refuses a second without a specific error code, so we
+    // have to look for the first.
     const other = await readLatestMove(sqs, source.arn).catch(() => undefined);
     if (other?.active) return { ...found, state: 'alreadyRunning' };
     throw error;
@@ -65,9 +66,9 @@ export async function readLatestMove(sqs: Sqs, SourceArn: string): Promise<MoveT
   };
 }
 
-/** Resolves to about how many letters had been moved, or to undefined if no task was running. */
-export async function cancelMove(sqs: Sqs, lane: QueuePair): Promise<number | undefined> {
-  const { arn } = await sqs.state(lane.deadLetters);
+/** Resolves to about how many dead letters had been moved, or to undefined if no task was running. */
+export async function cancelMove(sqs: Sqs, queues: QueuePair): Promise<number | undefined> {
+  const { arn } = await sqs.state(queues.deadLetters);
   const TaskHandle = (await readLatestMove(sqs, arn))?.handle;
   if (!TaskHandle) return undefined;
   try {

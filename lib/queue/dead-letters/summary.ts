@@ -1,4 +1,4 @@
-// What dead letters say, and how they are chosen, folded and grouped. No I/O.
+// What dead letters say, and how they are filtered, merged by object and grouped by cause. No I/O.
 import type { Message } from '@aws-sdk/client-sqs';
 import { compareText } from '../../api/values/text.ts';
 import { decodeMessage } from '../message.ts';
@@ -11,14 +11,14 @@ export interface DeadLetterRow {
   name: string | null;
   letters: number;
   attempts: number;
-  /** Of the newest letter. */
+  /** The error of the newest dead letter. */
   error: string;
   /** When the object was first dead-lettered. */
   since: string;
 }
 
 export interface DeadLetterMessage {
-  /** The same for all letters of one object. */
+  /** Identifies the object: it is the same for all of its dead letters, and is what they are sorted by. */
   subject: string;
   row: DeadLetterRow;
   queue: string;
@@ -36,30 +36,33 @@ export interface DeadLetterFilter {
   unreadable?: boolean | undefined;
 }
 
-const CRASHED =
+/** A message has no error of ours when SQS itself moved it, after too many failed deliveries. */
+const NO_RECORDED_ERROR =
   'SQS gave up delivering this message: the function crashed, timed out or could not send. Look in its log.';
 
 export function parseDeadLetter(
   message: Message,
-  lane: { deadLetters: string; reconciler?: string },
+  queues: { deadLetters: string; reconciler?: string },
 ): DeadLetterMessage {
   const decoded = decodeMessage(message.Body ?? '');
-  const wake = decoded.type === 'wake' ? decoded : undefined;
+  const request = decoded.type === 'wake' ? decoded : undefined;
   const { error, since } = message.MessageAttributes ?? {};
+  const errorInBody = decoded.type === 'unreadable' ? decoded.error : request?.failure?.error;
   const sentAt = Number(message.Attributes?.SentTimestamp ?? 0);
   const row = {
-    reconciler: lane.reconciler ?? wake?.reconciler ?? null,
+    reconciler: queues.reconciler ?? request?.reconciler ?? null,
     cluster: decoded.type === 'unreadable' ? null : decoded.cluster,
-    namespace: wake?.namespace ?? null,
-    name: wake?.name ?? null,
+    namespace: request?.namespace ?? null,
+    name: request?.name ?? null,
     letters: 1,
-    attempts: wake?.failure?.attempts ?? 0,
-    error: error?.StringValue ?? (decoded.type === 'unreadable' ? decoded.error : (wake?.failure?.error ?? CRASHED)),
-    since: wake?.failure?.since ?? since?.StringValue ?? new Date(sentAt).toISOString(),
+    attempts: request?.failure?.attempts ?? 0,
+    error: error?.StringValue ?? errorInBody ?? NO_RECORDED_ERROR,
+    since: request?.failure?.since ?? since?.StringValue ?? new Date(sentAt).toISOString(),
   };
-  // The tilde sorts after every name.
-  const subject = `${row.reconciler ?? '~'}/${wake ? `${row.cluster}/${row.namespace}/${row.name}` : `~${message.MessageId}`}`;
-  return { subject, row, queue: lane.deadLetters, sentAt, message };
+  // The tilde sorts after every name, which puts messages that name no object last.
+  const object = request ? `${row.cluster}/${row.namespace}/${row.name}` : `~${message.MessageId}`;
+  const subject = `${row.reconciler ?? '~'}/${object}`;
+  return { subject, row, queue: queues.deadLetters, sentAt, message };
 }
 
 export function matchesFilter({ row }: DeadLetterMessage, filter: DeadLetterFilter): boolean {
@@ -68,34 +71,38 @@ export function matchesFilter({ row }: DeadLetterMessage, filter: DeadLetterFilt
   return fields.every((field) => filter[field] === undefined || filter[field] === row[field]);
 }
 
-/** Each object's row and its letters, oldest first. Sorted by object. */
+/** Each object's row and its dead letters, oldest first. The result is sorted by object. */
 export function byObject(
-  letters: readonly DeadLetterMessage[],
+  deadLetters: readonly DeadLetterMessage[],
 ): { row: DeadLetterRow; letters: DeadLetterMessage[] }[] {
-  const sorted = letters.toSorted((a, b) => compareText(a.subject, b.subject) || a.sentAt - b.sentAt);
+  const sorted = deadLetters.toSorted((a, b) => compareText(a.subject, b.subject) || a.sentAt - b.sentAt);
   return [...Map.groupBy(sorted, ({ subject }) => subject).values()].map((own) => ({
-    row: own.map(({ row }) => row).reduce(fold),
+    row: own.map(({ row }) => row).reduce(mergeRows),
     letters: own,
   }));
 }
 
-function fold(earlier: DeadLetterRow, later: DeadLetterRow): DeadLetterRow {
+function mergeRows(earlier: DeadLetterRow, later: DeadLetterRow): DeadLetterRow {
   const since = Date.parse(earlier.since) < Date.parse(later.since) ? earlier.since : later.since;
   return { ...later, letters: earlier.letters + 1, since };
 }
 
-export function rowsOf(letters: readonly DeadLetterMessage[]): DeadLetterRow[] {
-  return byObject(letters).map(({ row }) => row);
+export function rowsOf(deadLetters: readonly DeadLetterMessage[]): DeadLetterRow[] {
+  return byObject(deadLetters).map(({ row }) => row);
 }
 
-/** Rows that fail alike, the largest group first. */
+/** Groups the rows that have the same error, apart from incidental details. The largest group is first. */
 export function byCause(rows: readonly DeadLetterRow[]): DeadLetterRow[][] {
   return [...Map.groupBy(rows, causeOf).values()].sort((a, b) => b.length - a.length);
 }
 
+/** A UUID, a timestamp, an IPv4 address with its port, or a number of five digits or more. */
 const INCIDENTAL = /\b[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}\b|\d{4}-\d\d-\d\dT[\d:.]+Z|\b\d+(\.\d+){3}(:\d+)?|\d{5,}/g;
 
-/** The error without the object's own names, ids, times and addresses. A status code stays, since 403 is not 503. */
+/**
+ * The error without the object's own names, and without ids, times and addresses. A short number
+ * stays, since a 403 and a 503 are different causes.
+ */
 function causeOf({ reconciler, cluster, namespace, name, error }: DeadLetterRow): string {
   const own = [cluster, namespace, name];
   const general = error

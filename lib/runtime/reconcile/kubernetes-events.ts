@@ -7,9 +7,12 @@ import type { Kube } from '../../api/kube.ts';
 import type { Instance } from '../../api/resource.ts';
 import { bounded } from '../../api/values/text.ts';
 
-const MESSAGE_LIMIT = 1000;
+const EVENT_MESSAGE_LIMIT = 1000;
 
-/** Records a Kubernetes Event. Its name comes from its content, so a repeat raises a count instead of making another. */
+/**
+ * Records a Kubernetes Event on the object. The Event is named by a hash of its content, so a repeat
+ * raises the count of the existing Event instead of creating another.
+ */
 export async function recordEvent(
   kube: Kube,
   object: Instance,
@@ -21,8 +24,9 @@ export async function recordEvent(
   const content = {
     type: event.type ?? 'Normal',
     reason: toReason(event.reason),
-    message: bounded(event.message, MESSAGE_LIMIT),
+    message: bounded(event.message, EVENT_MESSAGE_LIMIT),
   };
+  // This leaves room for the hash within the 253 characters of a name, and keeps the name valid.
   const prefix = name.slice(0, 200).replace(/[.-]+$/, '');
   const metadata = { namespace, name: `${prefix}.${digest(uid + JSON.stringify(content)).slice(0, 16)}` };
   const lastTimestamp = timestamp(now);

@@ -8,8 +8,10 @@ import type { Scope } from '../../kube/client/client.ts';
 import type { Environment } from '../environment.ts';
 
 /**
- * Guarantees that a spec lends no power: the account is always one of the object's own namespace, within the
- * deployment's limits, and only an object in the hub reaches another cluster.
+ * The clients behind `context.target`. Guarantees that writing a spec gives nobody more rights than
+ * they have: the account is always one of the object's own namespace, within the limits of the
+ * `impersonation` settings, and only an object in the hub may reach another cluster. Throws
+ * `PermanentError` otherwise.
  */
 export function targetOf(
   { settings, clusters }: Environment,
@@ -39,7 +41,10 @@ export function targetOf(
   const refuse = (message: string): never => {
     throw new PermanentError('AccountNotAllowed', message);
   };
-  if (namespaces ? !namespaces.includes(namespace) : ['kube-system', SYSTEM_NAMESPACE].includes(namespace)) {
+  const isNamespaceAllowed = namespaces
+    ? namespaces.includes(namespace)
+    : !['kube-system', SYSTEM_NAMESPACE].includes(namespace);
+  if (!isNamespaceAllowed) {
     refuse(
       `Objects in "${namespace}" may not act as its service accounts. Use another namespace, or list it in impersonation.namespaces.`,
     );
