@@ -2,27 +2,31 @@
 import { type Settings, SYSTEM_NAMESPACE } from '../core/settings.ts';
 
 export type ClusterSettings = Settings['clusters'][number] & {
-  /** The CRDs that a reconciler's resource names, and that somebody else made. */
+  /** CRDs in this cluster that have the name of a reconciler's resource, but that somebody else made. */
   foreignCrds?: readonly string[];
 };
 
 const COMPONENT = 'app.kubernetes.io/component';
 
 /**
- * For roles, the forwarder and the webhook. What somebody has edited by hand conflicts unless it is forced. The CRDs are
- * left out, since after a rollback the cluster's are newer, and older ones would drop fields from its objects.
+ * Advice for a fault in the roles, the forwarder or the admission webhook. It forces the apply, which
+ * would otherwise conflict with edits made by hand. It leaves out the CRDs: after a rollback those in
+ * the cluster are the newer ones, and applying older ones would drop fields from their objects.
  */
-export function reinstall(cluster: ClusterSettings): string {
+export function reinstallFix(cluster: ClusterSettings): string {
   return applyManifests(cluster, `--force-conflicts -l '${COMPONENT}!=crds'`);
 }
 
-/** For CRDs that are served, and so were seen to be ours. */
-export function updateCrds(cluster: ClusterSettings): string {
+/** Advice for CRDs that are out of date. It may force the apply, since they were seen to be ours. */
+export function updateCrdsFix(cluster: ClusterSettings): string {
   return applyManifests(cluster, `--force-conflicts -l ${COMPONENT}=crds`);
 }
 
-/** The functions have no rights on CRDs, so one of the same name at another version may be there unseen. */
-export function installCrds(cluster: ClusterSettings, names: readonly string[]): string {
+/**
+ * Advice for CRDs that seem to be missing. The functions may not read CRDs, so somebody else's CRD of
+ * the same name, at another version, could be there unseen. The advice is to look for that first.
+ */
+export function installCrdsFix(cluster: ClusterSettings, names: readonly string[]): string {
   const advice = applyManifests(cluster, `-l ${COMPONENT}=crds`);
   if (isEmbedded(cluster) || cluster.foreignCrds?.length) return advice;
   return (
@@ -32,23 +36,24 @@ export function installCrds(cluster: ClusterSettings, names: readonly string[]):
   );
 }
 
-export const RENAME_KIND: string =
+export const FOREIGN_CRD_FIX: string =
   'Leave that CRD as it is: with ours in its place, its objects would lose their fields. ' +
   'Move your kind to an API group of your own, or take its reconciler out of the config.';
 
+/** Advice for a cluster whose changes or heartbeats do not arrive. */
 export function eventsFix(cluster: ClusterSettings): string {
   const { name, events } = cluster;
   if (isEmbedded(cluster))
     return `Read ${events === 'admission' ? 'webhook' : `${name}-forwarder`}.log among the stack's logs.`;
   if (events === 'admission')
-    return `Check that its API server reaches the webhook, and read that function's log. ${reinstall(cluster)}`;
+    return `Check that its API server reaches the webhook, and read that function's log. ${reinstallFix(cluster)}`;
   const logs = `kubectl -n ${SYSTEM_NAMESPACE} logs deployment/outrigger-forwarder`;
-  return `See why on ${name}: ${logs}\nIf it is missing, or lacks a right or its token, install it again. ${reinstall(cluster)}`;
+  return `See why on ${name}: ${logs}\nIf it is missing, or lacks a right or its token, install it again. ${reinstallFix(cluster)}`;
 }
 
 function applyManifests(cluster: ClusterSettings, flags: string): string {
   const { name, foreignCrds = [] } = cluster;
-  // Even the roles alone would let a function write to the other CRD's objects.
+  // Even the roles alone would let a function write to the objects of somebody else's CRD.
   if (foreignCrds.length > 0)
     return `Install nothing on ${name} while a reconciler names ${foreignCrds.join(', ')}. Correct that, and run this again.`;
   if (isEmbedded(cluster))
@@ -59,7 +64,10 @@ function applyManifests(cluster: ClusterSettings, flags: string): string {
   );
 }
 
-/** Only the embedded stack gives its functions a kubeconfig file. It has accounts of its own, and no forwarder pod. */
+/**
+ * Only the embedded stack gives its functions a kubeconfig file. It installs its own accounts and runs
+ * no forwarder pod, so the usual advice does not apply to it.
+ */
 function isEmbedded({ access }: ClusterSettings): boolean {
   return access !== undefined && 'kubeconfig' in access;
 }

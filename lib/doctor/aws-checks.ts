@@ -1,15 +1,23 @@
-// The hops that lie in AWS: the stack, the queues, the brake and the functions.
+// The checks of what is in AWS: the stack, the queues, the fleet pause and the functions.
 import { messageOf } from '../api/errors.ts';
 import { counted } from '../api/values/text.ts';
 import { VERSION } from '../core/version.ts';
 import { adviceOn, isMissingQueue } from '../queue/aws-errors.ts';
 import { FleetPause, type Pause } from '../queue/fleet-pause.ts';
 import { queuePairsOf } from '../queue/names.ts';
-import { broken, type CheckedDeployment, type CheckResult, ok, unknown, type Verdict, warning } from './check.ts';
+import {
+  broken,
+  type CheckedDeployment,
+  type CheckResult,
+  type CheckVerdict,
+  inconclusive,
+  ok,
+  warning,
+} from './check.ts';
 import type { FunctionDescription } from './function/questions.ts';
 
-/** More than a busy moment leaves waiting. */
-const BACKLOG = 1000;
+/** A busy moment leaves fewer messages waiting than this. */
+const BACKLOG_THRESHOLD = 1000;
 
 export function checkConfig({
   settings,
@@ -17,16 +25,16 @@ export function checkConfig({
   aws,
 }: Pick<CheckedDeployment, 'settings' | 'stack' | 'aws'>): CheckResult[] {
   const { name, hub, clusters, reconcilers, sweepEvery } = settings;
-  const verdicts: Verdict[] = [];
+  const verdicts: CheckVerdict[] = [];
   if (stack && !/^(CREATE|UPDATE|IMPORT)_COMPLETE/.test(stack.status)) {
     const events = aws('cloudformation', 'describe-stack-events', '--stack-name', stack.name);
     verdicts.push(warning(`The stack is ${stack.status}: its latest deploy is not in effect, or not fully.`, events));
   }
   if (!clusters.some((cluster) => cluster.name === hub))
     verdicts.push(broken(`The hub, ${hub}, is not among the clusters.`, 'Correct hub in the config, and deploy.'));
-  const deaf = clusters.filter(({ events }) => events === 'none').map((cluster) => cluster.name);
-  if (deaf.length > 0 && sweepEvery === 'off') {
-    const detail = `With no events and no sweep, nothing notices a change in ${deaf.join(', ')}.`;
+  const withoutEvents = clusters.filter(({ events }) => events === 'none').map((cluster) => cluster.name);
+  if (withoutEvents.length > 0 && sweepEvery === 'off') {
+    const detail = `With no events and no sweep, nothing notices a change in ${withoutEvents.join(', ')}.`;
     verdicts.push(warning(detail, 'Set events or sweepEvery in the config, and deploy.'));
   }
   if (verdicts.length === 0)
@@ -34,97 +42,108 @@ export function checkConfig({
   return verdicts.map((verdict) => ({ hop: 'config', subject: name, ...verdict }));
 }
 
-export function checkQueues(patient: CheckedDeployment): Promise<CheckResult[]> {
-  const { settings, sqs, command } = patient;
-  const check = async (queue: string, isDeadLetters: boolean): Promise<Verdict> => {
+export function checkQueues(deployment: CheckedDeployment): Promise<CheckResult[]> {
+  const { settings, sqs, command } = deployment;
+  const check = async (queue: string, isDeadLetters: boolean): Promise<CheckVerdict> => {
     try {
       const { visible, inFlight } = await sqs.state(queue);
       if (isDeadLetters && visible + inFlight > 0)
         return warning(`It holds ${counted(visible + inFlight, 'dead letter')}.`, command('dlq', 'list'));
-      if (visible < BACKLOG) return ok('there, with no backlog');
+      if (visible < BACKLOG_THRESHOLD) return ok('there, with no backlog');
       return warning(
         `About ${visible} messages are waiting.`,
         'If that number does not fall, raise overrides.NAME.concurrency in the config, and deploy.',
       );
     } catch (error) {
       return isMissingQueue(error)
-        ? broken('The queue does not exist.', undoDrift(patient))
-        : unknown(messageOf(error), adviceOn(error));
+        ? broken('The queue does not exist.', driftFix(deployment))
+        : inconclusive(messageOf(error), adviceOn(error));
     }
   };
-  const queues = queuePairsOf(settings).flatMap((lane) =>
-    [lane.queue, lane.deadLetters].map(
+  const checks = queuePairsOf(settings).flatMap((queues) =>
+    [queues.queue, queues.deadLetters].map(
       async (queue): Promise<CheckResult> => ({
         hop: 'queues',
         subject: queue,
-        ...(await check(queue, queue === lane.deadLetters)),
+        ...(await check(queue, queue === queues.deadLetters)),
       }),
     ),
   );
-  return Promise.all(queues);
+  return Promise.all(checks);
 }
 
-/** `pauses` is undefined if the brake could not be read. */
-export async function checkBrake({
+/** `pauses` is undefined if the fleet pause could not be read. */
+export async function checkFleetPause({
   settings,
   sqs,
   command,
-}: CheckedDeployment): Promise<{ findings: CheckResult[]; pauses?: Pause[] }> {
-  const finding = (verdict: Verdict, subject = settings.name): CheckResult => ({ hop: 'brake', subject, ...verdict });
+}: CheckedDeployment): Promise<{ results: CheckResult[]; pauses?: Pause[] }> {
+  const result = (verdict: CheckVerdict, subject = settings.name): CheckResult => ({
+    hop: 'brake',
+    subject,
+    ...verdict,
+  });
   try {
     const pauses = await new FleetPause(sqs, settings.name).read();
-    const findings = pauses.map(({ cluster, since }) => {
+    const results = pauses.map(({ cluster, since }) => {
       const resume = command('resume', ...(cluster ? ['--cluster', cluster] : []));
-      return finding(warning(`Changes have been paused since ${since}.`, resume), cluster ?? 'all clusters');
+      return result(warning(`Changes have been paused since ${since}.`, resume), cluster ?? 'all clusters');
     });
-    return { findings: findings.length > 0 ? findings : [finding(ok('off'))], pauses };
+    return { results: results.length > 0 ? results : [result(ok('off'))], pauses };
   } catch (error) {
-    return { findings: [finding(unknown(messageOf(error), adviceOn(error)))] };
+    return { results: [result(inconclusive(messageOf(error), adviceOn(error)))] };
   }
 }
 
 export async function checkFunction(
-  patient: CheckedDeployment,
+  deployment: CheckedDeployment,
   part: string,
-): Promise<{ finding: CheckResult; version?: string }> {
+): Promise<{ result: CheckResult; version?: string }> {
   const head = { hop: 'functions', subject: part } as const;
   try {
-    const description = await patient.functions.ask<'describe'>(part, { outrigger: 'describe' });
-    return { finding: { ...head, ...judgeFunction(description, patient) }, version: description.version };
+    const description = await deployment.functions.ask<'describe'>(part, { outrigger: 'describe' });
+    return { result: { ...head, ...judgeFunction(description, deployment) }, version: description.version };
   } catch (error) {
-    return { finding: { ...head, ...judgeInvocation(error, part, patient) } };
+    return { result: { ...head, ...judgeInvocation(error, part, deployment) } };
   }
 }
 
-/** Only Lambda's own word makes a function broken: the caller's rights or network say nothing about it. */
-export function judgeInvocation(error: unknown, part: string, patient: CheckedDeployment): Verdict {
+/**
+ * Judges a function that could not be asked. It is broken only if Lambda says so. An error that comes
+ * from the caller's own rights or network says nothing about the function.
+ */
+export function judgeInvocation(error: unknown, part: string, deployment: CheckedDeployment): CheckVerdict {
   const { name } = error as Error;
-  if (name === 'FunctionError') return broken(`It fails: ${messageOf(error)}`, whereToLook(part, patient));
+  if (name === 'FunctionError') return broken(`It fails: ${messageOf(error)}`, logAdvice(part, deployment));
   const fromLambda = /ResourceNotFound|TooManyRequests|^(EC2|ENI|KMS|InvalidSubnet|InvalidSecurityGroup)/.test(name);
-  return (fromLambda ? broken : unknown)(`It cannot be invoked: ${messageOf(error)}`, adviceOn(error));
+  return (fromLambda ? broken : inconclusive)(`It cannot be invoked: ${messageOf(error)}`, adviceOn(error));
 }
 
-/** A deploy compares templates, and so does not restore what somebody has changed or deleted by hand. */
-export function undoDrift({ stack, aws }: Pick<CheckedDeployment, 'stack' | 'aws'>): string {
+/** Advice for a resource that was changed by hand. A deploy compares only templates, and would not restore it. */
+export function driftFix({ stack, aws }: Pick<CheckedDeployment, 'stack' | 'aws'>): string {
   if (!stack)
     return 'The embedded stack makes its queues when it starts. Starting it again also empties its own clusters.';
   const drift = (command: string): string => aws('cloudformation', command, '--stack-name', stack.name);
   return (
-    'A deploy does not undo a change that was made by hand. Put back what these list, as they say it is expected:\n' +
+    'A deploy does not undo a change that was made by hand. These commands list what has changed. Restore each to its expected value:\n' +
     `${drift('detect-stack-drift')}\nand, once that has finished:\n${drift('describe-stack-resource-drifts')}`
   );
 }
 
-export function whereToLook(part: string, { functions, stack, aws }: CheckedDeployment): string {
+export function logAdvice(part: string, { functions, stack, aws }: CheckedDeployment): string {
   return stack
     ? `Read its log: ${aws('logs', 'tail', `/aws/lambda/${functions.nameOf(part)}`)}`
     : `Read ${part}.log among the stack's logs.`;
 }
 
-export function judgeFunction(found: FunctionDescription, { settings }: Pick<CheckedDeployment, 'settings'>): Verdict {
+/** Compares what a function says about itself with the deployment's settings and this command's version. */
+export function judgeFunction(
+  found: FunctionDescription,
+  { settings }: Pick<CheckedDeployment, 'settings'>,
+): CheckVerdict {
   if (found.brakeError) {
     return broken(
-      `It reconciles nothing, since it cannot read the brake: ${found.brakeError}`,
+      `It reconciles nothing, since it cannot read the fleet pause: ${found.brakeError}`,
       'Check that the timer queue exists, and that its role has sqs:ListQueueTags on it. In a VPC, it also needs a route to SQS.',
     );
   }

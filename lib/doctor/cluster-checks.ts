@@ -1,22 +1,33 @@
-// The hops that lie in a cluster, judged from what the functions found there. No I/O.
+// The checks of what is in a cluster: credentials, CRDs, rights and heartbeats. They do no I/O, and
+// judge what the functions found there.
 import { resourceName } from '../api/object.ts';
 import { reconcilePart } from '../core/rbac.ts';
 import { periodMs, type Settings } from '../core/settings.ts';
 import { eventSourcesOf } from '../events/rules.ts';
 import { isAdmitted } from '../events/webhook/admission.ts';
-import { type ClusterSettings, eventsFix, installCrds, RENAME_KIND, reinstall, updateCrds } from './advice.ts';
-import { broken, type CheckResult, ok, skipped, unknown, type Verdict, warning } from './check.ts';
+import {
+  type ClusterSettings,
+  eventsFix,
+  FOREIGN_CRD_FIX,
+  installCrdsFix,
+  reinstallFix,
+  updateCrdsFix,
+} from './advice.ts';
+import { broken, type CheckResult, type CheckVerdict, inconclusive, ok, skipped, warning } from './check.ts';
 import type { Examination } from './function/examination.ts';
 import type { ByCluster, ClusterFailure } from './function/questions.ts';
 
-/** What each function that could be asked said about one cluster, by its part. */
-export type Reports = Map<string, ByCluster<Examination>[string]>;
+/** What each function that could be asked found in one cluster, by the name of its part. */
+export type ClusterReports = Map<string, ByCluster<Examination>[string]>;
 
 /** Three missed heartbeats. */
 const SILENCE_MS = 3 * 60_000;
 
-/** The functions have no rights on CRDs. But every CRD of ours declares `status.retry`, so one that lacks it is not. */
-export function foreignCrdsIn({ reconcilers }: Settings, reports: Reports): string[] {
+/**
+ * The CRDs that somebody else made. The functions may not read CRDs, only their published schemas. But
+ * every CRD of ours declares `status.retry`, so one that lacks it is not ours.
+ */
+export function foreignCrdsIn({ reconcilers }: Settings, reports: ClusterReports): string[] {
   return reconcilers.flatMap((outline) => {
     const report = reports.get(reconcilePart(outline));
     const missing = (report && 'value' in report && report.value.crd?.missingFields) || [];
@@ -29,29 +40,30 @@ export function foreignCrdsIn({ reconcilers }: Settings, reports: Reports): stri
 export function judgeCluster(
   settings: Settings,
   cluster: ClusterSettings,
-  reports: Reports,
+  reports: ClusterReports,
   version: string,
 ): CheckResult[] {
-  const at =
+  const resultFor =
     (hop: CheckResult['hop']) =>
-    (verdict: Verdict): CheckResult => ({ hop, subject: cluster.name, ...verdict });
-  if (reports.size === 0) return [at('credentials')(skipped('no function could be asked'))];
+    (verdict: CheckVerdict): CheckResult => ({ hop, subject: cluster.name, ...verdict });
+  if (reports.size === 0) return [resultFor('credentials')(skipped('no function could be asked'))];
   const failures = [...reports].flatMap(([part, report]) => ('error' in report ? [{ part, ...report }] : []));
   const found = new Map([...reports].flatMap(([part, report]) => ('value' in report ? [[part, report.value]] : [])));
 
-  const access = [...Map.groupBy(failures, ({ error }) => error)].map(([error, alike]) =>
+  // Functions that failed with the same error share one result.
+  const accessFaults = [...Map.groupBy(failures, ({ error }) => error)].map(([error, alike]) =>
     broken(`${alike.map(({ part }) => part).join(', ')}: ${error}`, accessFix(cluster, alike[0]?.cause)),
   );
-  const credentials = (access.length > 0 ? access : [ok('the functions reach it, and are accepted')]).map(
-    at('credentials'),
-  );
+  const access = accessFaults.length > 0 ? accessFaults : [ok('the functions reach it, and are accepted')];
+  const credentials = access.map(resultFor('credentials'));
   if (found.size === 0) return credentials;
+  // The first reconciler's function is the one that receives heartbeats.
   const receiver = found.get(reconcilePart(settings.reconcilers[0] ?? { name: '' }));
   return [
     ...credentials,
-    ...judgeCrds(settings, cluster, found).map(at('crds')),
-    ...judgeRights(cluster, found).map(at('rbac')),
-    ...judgeHeartbeat(settings, cluster, receiver?.heartbeat, version).map(at('heartbeat')),
+    ...judgeCrds(settings, cluster, found).map(resultFor('crds')),
+    ...judgeRights(cluster, found).map(resultFor('rbac')),
+    ...judgeHeartbeat(settings, cluster, receiver?.heartbeat, version).map(resultFor('heartbeat')),
   ];
 }
 
@@ -68,14 +80,18 @@ function accessFix(cluster: ClusterSettings, cause: ClusterFailure['cause'] | un
   return `Correct the functions' kubeconfig for ${cluster.name}.`;
 }
 
-function judgeCrds({ reconcilers }: Settings, cluster: ClusterSettings, found: Map<string, Examination>): Verdict[] {
+function judgeCrds(
+  { reconcilers }: Settings,
+  cluster: ClusterSettings,
+  found: Map<string, Examination>,
+): CheckVerdict[] {
   const crds = reconcilers.flatMap((outline) => {
     const crd = found.get(reconcilePart(outline))?.crd;
     return crd ? [{ ...crd, resource: outline.resource }] : [];
   });
-  if (crds.length === 0) return [skipped("no reconciler's function could look")];
+  if (crds.length === 0) return [skipped("no reconciler's function could check them")];
   const { foreignCrds = [] } = cluster;
-  const foreign = foreignCrds.map((name) => broken(`${name} is a CRD that Outrigger did not make.`, RENAME_KIND));
+  const foreign = foreignCrds.map((name) => broken(`${name} is a CRD that Outrigger did not make.`, FOREIGN_CRD_FIX));
   const unserved = crds.filter(({ served }) => !served).map(({ resource }) => resourceName(resource));
   const problems = crds.flatMap(({ served, missingFields, resource }) => {
     if (!served) return `${resourceName(resource)} is not served at ${resource.apiVersion}.`;
@@ -83,19 +99,19 @@ function judgeCrds({ reconcilers }: Settings, cluster: ClusterSettings, found: M
     return `${resourceName(resource)} is older than its function, and drops ${missingFields.join(', ')}.`;
   });
   if (problems.length === 0) return foreign.length > 0 ? foreign : [ok('installed')];
-  // The command covers every CRD, so it is forced only if each of them was seen.
+  // The advised command applies every CRD, so it is forced only if each was seen to be ours.
   const unseen = reconcilers.filter((outline) => !found.get(reconcilePart(outline))?.crd);
   const doubtful = [...unserved, ...unseen.map(({ resource }) => resourceName(resource))];
-  const fix = doubtful.length > 0 ? installCrds(cluster, doubtful) : updateCrds(cluster);
+  const fix = doubtful.length > 0 ? installCrdsFix(cluster, doubtful) : updateCrdsFix(cluster);
   return [...foreign, broken(problems.join('\n'), fix)];
 }
 
-function judgeRights(cluster: ClusterSettings, found: Map<string, Examination>): Verdict[] {
+function judgeRights(cluster: ClusterSettings, found: Map<string, Examination>): CheckVerdict[] {
   const problems = [...found].flatMap(([part, { missingRights }]) =>
     missingRights.length > 0 ? `${part} may not: ${missingRights.join(', ')}.` : [],
   );
   return [
-    problems.length > 0 ? broken(problems.join('\n'), reinstall(cluster)) : ok('the functions have their rights'),
+    problems.length > 0 ? broken(problems.join('\n'), reinstallFix(cluster)) : ok('the functions have their rights'),
   ];
 }
 
@@ -104,18 +120,19 @@ export function judgeHeartbeat(
   cluster: ClusterSettings,
   heartbeat: Examination['heartbeat'],
   version: string,
-): Verdict[] {
+): CheckVerdict[] {
   const byAdmission = cluster.events === 'admission';
-  // There is no forwarder to send one: each sweep causes a review that stands for it.
-  const everySweep = periodMs(settings.sweepEvery);
+  // In admission mode there is no forwarder, and a heartbeat comes only with each sweep.
+  const sweepEveryMs = periodMs(settings.sweepEvery);
   if (cluster.events === 'none') return [skipped('it sends no events')];
-  if (byAdmission && !everySweep) return [skipped('admission has none while the sweep is off')];
-  if (heartbeat === undefined) return [skipped('the function that records it could not look')];
-  if (heartbeat && 'error' in heartbeat) return [unknown(`It cannot be read: ${heartbeat.error}`, reinstall(cluster))];
+  if (byAdmission && !sweepEveryMs) return [skipped('admission has none while the sweep is off')];
+  if (heartbeat === undefined) return [skipped('the function that records it could not be asked')];
+  if (heartbeat && 'error' in heartbeat)
+    return [inconclusive(`It cannot be read: ${heartbeat.error}`, reinstallFix(cluster))];
   if (!heartbeat && byAdmission)
     return [warning('None has arrived yet. One comes with each sweep.', 'If the probe passes, wait for the sweep.')];
   if (!heartbeat) return [broken('None has ever arrived.', eventsFix(cluster))];
-  if (heartbeat.ageMs > SILENCE_MS + (byAdmission ? 2 * (everySweep ?? 0) : 0))
+  if (heartbeat.ageMs > SILENCE_MS + (byAdmission ? 2 * (sweepEveryMs ?? 0) : 0))
     return [broken(`The last one arrived ${Math.round(heartbeat.ageMs / 60_000)} minutes ago.`, eventsFix(cluster))];
 
   const sender = byAdmission ? 'The admission webhook' : 'The forwarder';
@@ -123,12 +140,14 @@ export function judgeHeartbeat(
     .filter((source) => !byAdmission || isAdmitted(source))
     .map(({ kind }) => resourceName(kind));
   const unwatched = heartbeat.unwatched.filter((name) => expected.includes(name));
-  const verdicts: Verdict[] = [];
+  const verdicts: CheckVerdict[] = [];
   if (unwatched.length > 0)
-    verdicts.push(broken(`${sender} did not watch ${unwatched.join(', ')} at its last heartbeat.`, reinstall(cluster)));
+    verdicts.push(
+      broken(`${sender} did not watch ${unwatched.join(', ')} at its last heartbeat.`, reinstallFix(cluster)),
+    );
   if (heartbeat.version !== version)
     verdicts.push(
-      warning(`${sender} is at ${heartbeat.version}, and the functions at ${version}.`, reinstall(cluster)),
+      warning(`${sender} is at ${heartbeat.version}, and the functions at ${version}.`, reinstallFix(cluster)),
     );
   return verdicts.length > 0 ? verdicts : [ok(`recent, from ${version}, watching every kind`)];
 }

@@ -1,12 +1,12 @@
-// The verdicts that the embedded stack cannot be brought to give.
+// The verdicts that the end-to-end tests cannot provoke on the embedded stack.
 import { expect, it } from 'vitest';
 import { outlineOf } from '../../lib/core/outline.ts';
 import { settingsSchema } from '../../lib/core/settings.ts';
 import { VERSION } from '../../lib/core/version.ts';
 import { checkConfig, judgeFunction, judgeInvocation } from '../../lib/doctor/aws-checks.ts';
-import { aboutEach } from '../../lib/doctor/check.ts';
+import { askInChunks } from '../../lib/doctor/check.ts';
 import { foreignCrdsIn, judgeCluster, judgeHeartbeat } from '../../lib/doctor/cluster-checks.ts';
-import { rightsOf } from '../../lib/doctor/function/rights.ts';
+import { requiredRights } from '../../lib/doctor/function/rights.ts';
 import probe from '../fixtures/probe.ts';
 
 const settingsWith = (cluster = {}, more = {}) =>
@@ -19,18 +19,18 @@ const settingsWith = (cluster = {}, more = {}) =>
     reconcilers: [outlineOf(probe)],
     ...more,
   });
-const beat = (minutes, unwatched = []) => ({ ageMs: minutes * 60_000, version: '1', unwatched });
+const heartbeatAged = (minutes, unwatched = []) => ({ ageMs: minutes * 60_000, version: '1', unwatched });
 
 it.each([
-  ['forwarder', beat(2), 'ok'],
+  ['forwarder', heartbeatAged(2), 'ok'],
   ['forwarder', null, 'broken'],
   ['forwarder', { error: 'forbidden' }, 'unknown'],
-  ['webhook', beat(4), 'broken'],
+  ['webhook', heartbeatAged(4), 'broken'],
   ['admission', null, 'warning'],
-  ['admission', beat(90), 'ok'],
-  ['admission', beat(130), 'broken'],
-  ['admission', beat(1, ['configmaps']), 'broken'],
-  ['admission', beat(1, ['secrets']), 'ok'],
+  ['admission', heartbeatAged(90), 'ok'],
+  ['admission', heartbeatAged(130), 'broken'],
+  ['admission', heartbeatAged(1, ['configmaps']), 'broken'],
+  ['admission', heartbeatAged(1, ['secrets']), 'ok'],
   ['none', null, 'skipped'],
 ])('judges, with events by %s, the heartbeat %j as %s', (events, heartbeat, status) => {
   const secrets = { apiVersion: 'v1', kind: 'Secret', plural: 'secrets', namespaced: true };
@@ -42,7 +42,7 @@ it.each([
   [{ eks: { name: 'e', region: 'r' } }, 'unauthorized', 'access entries'],
   [{ eks: { name: 'e', region: 'r' } }, 'other', 'route'],
   [{ secret: { id: 'prod/hub' } }, 'credentials', 'secret prod/hub'],
-])('fits the fix to the access %j and the cause %s', (access, cause, fix) => {
+])('gives advice that fits the access %j and the cause %s', (access, cause, fix) => {
   const settings = settingsWith({ access });
   expect(judgeCluster(settings, settings.clusters[0], new Map([['sweep', { error: 'no', cause }]]), '1')).toMatchObject(
     [{ hop: 'credentials', status: 'broken', fix: expect.stringContaining(fix) }],
@@ -55,8 +55,8 @@ it.each([
   [{}, { hub: 'other' }, 'CREATE_COMPLETE', 'broken'],
   [{ events: 'none' }, { sweepEvery: 'off' }, 'CREATE_COMPLETE', 'warning'],
 ])('judges the config %j %j of a stack in %s as %s', (cluster, more, status, expected) => {
-  const patient = { settings: settingsWith(cluster, more), stack: { name: 'prod', status }, aws: () => 'aws' };
-  expect(checkConfig(patient)).toMatchObject([{ status: expected }]);
+  const deployment = { settings: settingsWith(cluster, more), stack: { name: 'prod', status }, aws: () => 'aws' };
+  expect(checkConfig(deployment)).toMatchObject([{ status: expected }]);
 });
 
 it.each([
@@ -73,7 +73,7 @@ it.each([
   ['AccessDeniedException', 'unknown'],
   ['TooManyRequestsException', 'broken'],
   ['ResourceNotFoundException', 'broken'],
-])("takes Lambda's %s to make a function %s", (name, status) => {
+])('judges a function whose invocation fails with %s as %s', (name, status) => {
   expect(judgeInvocation(Object.assign(new Error('no'), { name }), 'sweep', {}).status).toBe(status);
 });
 
@@ -102,12 +102,14 @@ it('advises applying the CRDs only for a fault of theirs, and by force only if t
 
 it('asks about impersonating only the accounts that the config allows', () => {
   const settings = settingsWith({}, { impersonation: { serviceAccounts: ['a', 'b'] } });
-  const rights = rightsOf(settings, { ...probe, impersonates: true }).filter(({ verb }) => verb === 'impersonate');
+  const rights = requiredRights(settings, { ...probe, impersonates: true }).filter(
+    ({ verb }) => verb === 'impersonate',
+  );
   expect(rights.map(({ name }) => name)).toEqual(['a', 'b']);
 });
 
 it('asks about every cluster of a large fleet, a few at a time', async () => {
   const names = Array.from({ length: 201 }, (_, n) => `c${n}`);
-  const answers = await aboutEach(names, async (some) => Object.fromEntries(some.map((name) => [name, some.length])));
+  const answers = await askInChunks(names, async (some) => Object.fromEntries(some.map((name) => [name, some.length])));
   expect([Object.keys(answers), Math.max(...Object.values(answers))]).toEqual([names, 25]);
 });

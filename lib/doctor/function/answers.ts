@@ -17,7 +17,7 @@ import type { AnswerTo, ByCluster, ClusterFailure, Question, Topic } from './que
 
 interface AnswerContext {
   environment: Environment;
-  /** Undefined in the functions that all reconcilers share. */
+  /** Undefined in the functions that belong to no reconciler, such as the sweep and the relay. */
   reconciler: Reconciler | undefined;
   signal: AbortSignal;
 }

@@ -1,4 +1,5 @@
-// What one function finds in one cluster, with its own credentials. Facts only: `lib/doctor` judges them.
+// What one function finds in one cluster, with its own credentials. These are only facts, which the
+// command judges in ../cluster-checks.ts.
 import { crdOf } from '../../api/crd.ts';
 import { messageOf } from '../../api/errors.ts';
 import { type Kind, resourceName } from '../../api/object.ts';
@@ -8,14 +9,17 @@ import type { ReconcilerOutline } from '../../core/outline.ts';
 import type { Cluster } from '../../kube/cluster.ts';
 import type { Environment } from '../../runtime/environment.ts';
 import { readHeartbeat } from '../../runtime/heartbeat.ts';
-import { missingRights, rightsOf } from './rights.ts';
+import { findMissingRights, requiredRights } from './rights.ts';
 
 export interface Examination {
   /** Such as `patch works.outrigger.dev/status`. */
   missingRights: string[];
-  /** Of a reconciler's own resource. */
+  /** The CRD of the reconciler's own resource. Only a reconciler's function reports this. */
   crd?: { served: boolean; missingFields: string[] };
-  /** From the function that receives heartbeats. Null when none has been recorded. */
+  /**
+   * Only the first reconciler's function reports this, since it receives the heartbeats. It is null if
+   * none has been recorded.
+   */
   heartbeat?: { ageMs: number; version: string; unwatched: string[] } | { error: string } | null;
 }
 
@@ -32,7 +36,7 @@ export async function examineCluster(
   signal: AbortSignal,
 ): Promise<Examination> {
   const { settings } = environment;
-  const found = { missingRights: await missingRights(cluster, rightsOf(settings, reconciler), signal) };
+  const found = { missingRights: await findMissingRights(cluster, requiredRights(settings, reconciler), signal) };
   if (!reconciler) return found;
   const crd = await examineCrd(cluster, reconciler.resource, signal);
   if (reconciler.name !== settings.reconcilers[0]?.name) return { ...found, crd };
@@ -42,13 +46,16 @@ export async function examineCluster(
   return { ...found, crd, heartbeat };
 }
 
-/** A CRD that is older than its function silently drops the newer fields. Anyone may read the published schema. */
+/**
+ * A CRD that is older than its function silently drops the newer fields. The function may not read the
+ * CRD, so this compares the OpenAPI schema that the cluster publishes to everyone.
+ */
 async function examineCrd(cluster: Cluster, resource: Resource, signal: AbortSignal): Promise<Examination['crd']> {
   const { apiVersion, kind } = resource;
   if (!(await cluster.client({ signal }).discover(apiVersion, kind))) return { served: false, missingFields: [] };
   const document = await cluster.connection
     .json<{ components: { schemas: Record<string, Schema> } }>({ path: `/openapi/v3/apis/${apiVersion}`, signal })
-    // It is published a moment after the CRD is served.
+    // The schema is published a moment after the CRD is served, so it may not be there yet.
     .catch(() => undefined);
   const published = Object.values(document?.components.schemas ?? {}).find((schema) =>
     schema['x-kubernetes-group-version-kind']?.some((each) => each.kind === kind),

@@ -1,5 +1,7 @@
-// The functions' half of `outrigger doctor`'s probe. The probe is one ConfigMap in each cluster, marked as a child, so
-// that a change to it travels as any other does. Each way in which its wake can arrive is stamped in a field of it.
+// The functions' half of doctor's probe. The probe is one ConfigMap in each cluster. It carries the
+// ownership label and annotation, so that a change to it travels as a change to any child does. When
+// a probe's request arrives, the function stamps its token into the ConfigMap, in a field named for
+// the reconciler and the route. The command polls for that stamp.
 import { messageOf } from '../../api/errors.ts';
 import { type Key, marked } from '../../api/key.ts';
 import { ConfigMap } from '../../api/kinds.ts';
@@ -21,8 +23,9 @@ export function isProbe({ namespace, name }: Key): boolean {
 }
 
 /**
- * Changes the ConfigMap, which starts the probe of events, and for that of timers also sets one. Returns the token to
- * look for. It is a time on the functions' clock, so that the later of two probes at once answers for both.
+ * Writes a new token to the ConfigMap, which is the change that the `event` route follows. For the
+ * `timer` route it also sends a timer. Resolves to the token, which is a time on the functions' clock:
+ * if two people probe at once, the later token satisfies both.
  */
 export async function launchProbe(
   { outbox, now }: Environment,
@@ -33,7 +36,8 @@ export async function launchProbe(
 ): Promise<string> {
   const key = probeKey(reconciler, cluster.name);
   const token = new Date(now()).toISOString();
-  // No reconciler can have this name. Admission passes over an owner's own writes.
+  // The admission webhook ignores a write by the owner's own field manager, so this uses a manager
+  // that no reconciler can have.
   const kube = cluster.client({ signal, fieldManager: 'outrigger:doctor' });
   await kube.apply(ConfigMap, { metadata: marked(PROBE, key), data: { launched: token } });
   if (route === 'timer')
@@ -41,19 +45,23 @@ export async function launchProbe(
   return token;
 }
 
-/** Stamping is a change too, whose own wake finds nothing left to stamp. Never rejects. */
+/**
+ * Records that a probe has arrived. The stamp is itself a change and causes another request, but that
+ * one finds its token already stamped, so there is no loop. Never rejects.
+ */
 export async function stampProbe(
   { telemetry }: Environment,
   cluster: Cluster,
-  wake: ReconcileRequest,
+  request: ReconcileRequest,
   signal: AbortSignal,
 ): Promise<void> {
   const kube = cluster.client({ signal });
   try {
     const { data } = (await kube.get(ConfigMap, PROBE)) ?? {};
-    // An admission webhook's wake may come by a timer too, but carries no token.
-    const route = !wake.probe ? 'event' : wake.dueAt ? 'timer' : 'queue';
-    const [field, token] = [`${wake.reconciler}.${route}`, wake.probe ?? data?.launched];
+    // A request that a change caused has no token. It may still be a timer, if admission sent it.
+    const route = !request.probe ? 'event' : request.dueAt ? 'timer' : 'queue';
+    const field = `${request.reconciler}.${route}`;
+    const token = request.probe ?? data?.launched;
     if (data && token && token > (data[field] ?? '')) await kube.patch(ConfigMap, PROBE, { data: { [field]: token } });
   } catch (error) {
     telemetry.log({ cluster: cluster.name }).warn('A probe could not be recorded', { detail: messageOf(error) });

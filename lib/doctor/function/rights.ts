@@ -1,12 +1,13 @@
-// The rights that a function's code needs in a cluster, held against what the API server says that it has.
+// The rights that a function's code needs in a cluster, compared with what the API server grants it.
 
+import pMap from 'p-map';
 import type { Reconciler } from '../../api/reconciler.ts';
 import { rulesOf, sweepRulesOf } from '../../core/rbac.ts';
 import type { Settings } from '../../core/settings.ts';
 import type { Cluster } from '../../kube/cluster.ts';
 
-/** As an access review takes it. */
-export interface Right {
+/** One right, in the form that an access review takes. */
+export interface ResourceAttributes {
   verb: string;
   group: string;
   resource: string;
@@ -16,15 +17,20 @@ export interface Right {
 
 const REVIEWS_AT_ONCE = 8;
 
-/** Of a reconciler's function, or without one of the sweep. */
-export function rightsOf({ reconcilers, impersonation }: Settings, reconciler: Reconciler | undefined): Right[] {
+/** The rights that a reconciler's function needs or, with no reconciler, those that the sweep needs. */
+export function requiredRights(
+  { reconcilers, impersonation }: Settings,
+  reconciler: Reconciler | undefined,
+): ResourceAttributes[] {
   const rules = reconciler ? rulesOf(reconciler) : sweepRulesOf(reconcilers);
-  const rights: Right[] = [];
+  const rights: ResourceAttributes[] = [];
   for (const { apiGroups, resources, verbs, resourceNames } of rules) {
     for (const [resource = '', subresource] of resources.map((each) => each.split('/'))) {
       for (const verb of verbs) {
-        const accounts = verb === 'impersonate' && resource === 'serviceaccounts';
-        for (const name of resourceNames ?? (accounts ? impersonation.serviceAccounts : undefined) ?? [undefined])
+        // If the settings limit which accounts may be impersonated, the role may be limited to them too.
+        const isImpersonation = verb === 'impersonate' && resource === 'serviceaccounts';
+        const names = resourceNames ?? (isImpersonation ? impersonation.serviceAccounts : undefined) ?? [undefined];
+        for (const name of names)
           rights.push(...apiGroups.map((group) => ({ verb, group, resource, subresource, name })));
       }
     }
@@ -32,33 +38,33 @@ export function rightsOf({ reconcilers, impersonation }: Settings, reconciler: R
   return rights;
 }
 
-/** Each as text, such as `patch works.outrigger.dev/status`. Any identity may ask about itself. */
-export async function missingRights(
+/**
+ * The rights that the function lacks, as text such as `patch works.outrigger.dev/status`. This needs no
+ * rights itself, since any identity may ask the API server about its own.
+ */
+export async function findMissingRights(
   cluster: Cluster,
-  rights: readonly Right[],
+  rights: readonly ResourceAttributes[],
   signal: AbortSignal,
 ): Promise<string[]> {
   const missing = new Set<string>();
-  const waiting = rights.values();
-  const worker = async (): Promise<void> => {
-    for (const right of waiting) {
-      const { status } = await cluster.connection.json<{ status: { allowed: boolean } }>({
-        method: 'POST',
-        path: '/apis/authorization.k8s.io/v1/selfsubjectaccessreviews',
-        body: {
-          apiVersion: 'authorization.k8s.io/v1',
-          kind: 'SelfSubjectAccessReview',
-          spec: { resourceAttributes: right },
-        },
-        signal,
-      });
-      if (!status.allowed) missing.add(textOf(right));
-    }
+  const review = async (right: ResourceAttributes): Promise<void> => {
+    const { status } = await cluster.connection.json<{ status: { allowed: boolean } }>({
+      method: 'POST',
+      path: '/apis/authorization.k8s.io/v1/selfsubjectaccessreviews',
+      body: {
+        apiVersion: 'authorization.k8s.io/v1',
+        kind: 'SelfSubjectAccessReview',
+        spec: { resourceAttributes: right },
+      },
+      signal,
+    });
+    if (!status.allowed) missing.add(describeRight(right));
   };
-  await Promise.all(Array.from({ length: REVIEWS_AT_ONCE }, worker));
+  await pMap(rights, review, { concurrency: REVIEWS_AT_ONCE });
   return [...missing].sort();
 }
 
-function textOf({ verb, group, resource, subresource, name }: Right): string {
+function describeRight({ verb, group, resource, subresource, name }: ResourceAttributes): string {
   return `${verb} ${resource}${group && `.${group}`}${subresource ? `/${subresource}` : ''}${name ? ` "${name}"` : ''}`;
 }

@@ -1,3 +1,7 @@
+// The forwarder is the one long-running process of a deployment, one for each cluster. It watches
+// the metadata of the kinds that the reconcilers care about, and sends a reconcile request for each
+// change that `../rules.ts` says matters. `pacer` limits the rate of those requests and holds them
+// while SQS is down, and `health-server` answers the pod's liveness and readiness probes.
 import type { Log } from '../../api/context.ts';
 import { resourceName } from '../../api/object.ts';
 import type { ReconcilerOutline } from '../../core/outline.ts';
@@ -14,7 +18,7 @@ export interface ForwarderOptions {
   cluster: Cluster;
   hub: string;
   reconcilers: readonly ReconcilerOutline[];
-  /** SQS itself, or anything that answers for it. */
+  /** Sends to SQS directly, or through the webhook. */
   outbox: Pick<Outbox, 'enqueue' | 'heartbeat'>;
   log: Log;
   /** @default 60_000 */
@@ -24,31 +28,33 @@ export interface ForwarderOptions {
 }
 
 export interface ForwarderHealth {
-  /** Every watch is open or its kind is not served, and SQS took the latest send. */
+  /** Whether every watch is open or waits for its CRD, and the latest send was accepted. */
   ready: boolean;
   watches: ({ resource: string } & WatchState)[];
+  /** How many objects have a reconcile request that SQS has yet to accept. */
   pending: number;
   sendError: string | undefined;
 }
 
-/** Within the 30 s that Kubernetes gives a pod to stop. */
+/** How long to keep sending after being told to stop. Kubernetes gives a pod 30 s by default. */
 const DRAIN_MS = 10_000;
 
 /**
- * Watches one cluster and sends the keys of what changed. It keeps nothing on disk: each start wakes every object
- * once, which covers whatever happened while it was away.
+ * Watches one cluster and sends the keys of what changed. It keeps nothing on disk. Instead each start
+ * requests a reconcile of every object, which covers whatever happened while it was not running.
  */
 export class Forwarder {
   readonly #options: ForwarderOptions;
   readonly #pacer: Pacer;
+  /** `tried` resolves when a watch first reports its state, whether or not it could be opened. */
   readonly #watches: { source: EventSource; watch: MetadataWatch<Observation>; tried: Promise<void> }[];
   #heartbeatError: string | undefined;
 
   constructor(options: ForwarderOptions) {
     const { cluster, hub, reconcilers, log, renewSeconds } = options;
     this.#options = options;
-    this.#pacer = new Pacer(async (wakes) => {
-      const refusals = await options.outbox.enqueue(wakes);
+    this.#pacer = new Pacer(async (requests) => {
+      const refusals = await options.outbox.enqueue(requests);
       const refusal = refusals.find(Boolean);
       if (refusal && refusal !== this.#pacer.refusal)
         log.warn('Keys stay pending until SQS accepts them', { detail: refusal });
@@ -90,10 +96,12 @@ export class Forwarder {
         .filter(({ source }) => source.cause === cause)
         .map(({ watch, tried }) => ({ running: watch.run(signal), tried }));
 
-    // Children first. One deleted after its owner's first reconcile, but before its own list, would wake nobody.
+    // The children's watches start first. Otherwise a child that was deleted after its owner's first
+    // reconcile, but before the children were listed, would never be noticed.
     const children = start('child');
     await Promise.all(children.map(({ running, tried }) => Promise.race([running, tried])));
-    await Promise.all([...[...children, ...start('change')].map(({ running }) => running), this.#beat(signal)]);
+    const watching = [...children, ...start('change')].map(({ running }) => running);
+    await Promise.all([...watching, this.#sendHeartbeats(signal)]);
     return this.#pacer.drain(DRAIN_MS);
   }
 
@@ -101,8 +109,8 @@ export class Forwarder {
     return this.#watches.every(({ watch }) => watch.state.phase === 'watching' || watch.state.phase === 'absent');
   }
 
-  /** Silent while any watch is down, so that a blind forwarder raises the same alarm as a dead one. */
-  async #beat(signal: AbortSignal): Promise<void> {
+  /** None is sent while a watch is down, so that a forwarder that misses changes raises the alarm too. */
+  async #sendHeartbeats(signal: AbortSignal): Promise<void> {
     const { cluster, reconcilers, outbox, heartbeatEveryMs = 60_000 } = this.#options;
     while (!signal.aborted) {
       let sent = false;

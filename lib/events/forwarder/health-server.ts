@@ -4,8 +4,9 @@ import { ConfigError, messageOf } from '../../api/errors.ts';
 import type { ForwarderHealth } from './forwarder.ts';
 
 /**
- * `/healthz` answers 200 as long as the process does: a restart mends neither a cluster nor SQS, and would drop the
- * pending keys. `/readyz` answers 200 or 503. Both bodies say how each watch is doing.
+ * Serves the forwarder's health checks. `/healthz` answers 200 as long as the process responds: a
+ * restart would fix neither a cluster nor SQS, and would drop the pending requests. `/readyz` answers
+ * 200 or 503. The body of both says how each watch is doing.
  */
 export async function serveHealth(health: () => ForwarderHealth, host: string, port: number): Promise<Server> {
   const server = createServer((request, response) => {
@@ -14,9 +15,9 @@ export async function serveHealth(health: () => ForwarderHealth, host: string, p
       response.writeHead(404).end('Try /healthz or /readyz.\n');
       return;
     }
-    const now = health();
-    response.writeHead(path === '/healthz' || now.ready ? 200 : 503, { 'content-type': 'application/json' });
-    response.end(`${JSON.stringify(now)}\n`);
+    const current = health();
+    response.writeHead(path === '/healthz' || current.ready ? 200 : 503, { 'content-type': 'application/json' });
+    response.end(`${JSON.stringify(current)}\n`);
   });
   try {
     await once(server.listen(port, host), 'listening');

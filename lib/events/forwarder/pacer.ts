@@ -3,46 +3,52 @@ import { type ReconcileRequest, requestFor } from '../../queue/message.ts';
 import type { Refusals } from '../../queue/outbox.ts';
 import { BATCH_LIMIT } from '../../queue/sqs.ts';
 
-type Cause = 'change' | 'child';
+type ChangeCause = 'change' | 'child';
 
-interface Entry {
+interface KeyState {
   key: Key;
-  /** A change that no send has started for. The object's own change outranks a child's. */
-  pending: Cause | undefined;
+  /** The cause of a change whose send has not started. The object's own change outranks a child's. */
+  pending: ChangeCause | undefined;
   sending: boolean;
   sentAt: number;
   changedAt: number;
-  /** Since when its children have kept changing. */
-  hotSince: number | undefined;
+  /** When the current run of changes to the object's children began. */
+  busySince: number | undefined;
   timer: NodeJS.Timeout | undefined;
 }
 
 const INTERVAL_MS = 1000;
-const HOT_AFTER_MS = 30_000;
-const HOT_INTERVAL_MS = 10_000;
-/** A key that has been still for this long is forgotten, and its next change is a first one again. */
-const COOL_MS = 3000;
+const BUSY_AFTER_MS = 30_000;
+const BUSY_INTERVAL_MS = 10_000;
+/** A key with no change for this long is forgotten, so that its next change is sent at once again. */
+const FORGET_AFTER_MS = 3000;
 const SENDS_AT_ONCE = 4;
-const MAX_PAUSE_MS = 5000;
+const MAX_BACKOFF_MS = 5000;
 
 /**
- * Turns changes into wakes at a bounded rate. A key's first change goes out at once and later ones at most once a
- * second, or once in 10 s when its children have kept it hot for 30 s. Every change is followed by a send that starts
- * after it and that SQS accepts, so the last is never lost. Memory is one entry per key, however long SQS is away.
+ * Turns changes into reconcile requests at a bounded rate. A key's first change is sent at once, and
+ * later ones at most once a second. Once its children have kept changing for 30 s, their changes
+ * are sent only every 10 s.
+ *
+ * Guarantees that every change is followed by a send that starts after it and that SQS accepts, so
+ * the last change is never lost. It keeps one entry for each key, however long SQS is down.
  */
 export class Pacer {
-  readonly #send: (wakes: ReconcileRequest[]) => Promise<Refusals>;
-  readonly #entries = new Map<string, Entry>();
-  readonly #ready = new Set<Entry>();
+  readonly #send: (requests: ReconcileRequest[]) => Promise<Refusals>;
+  readonly #entries = new Map<string, KeyState>();
+  /** The entries that are due, and wait only for a free send. */
+  readonly #ready = new Set<KeyState>();
   #inFlight = 0;
+  /** How many batches in a row have failed entirely. */
   #failures = 0;
-  #pause: NodeJS.Timeout | undefined;
+  #backoff: NodeJS.Timeout | undefined;
+  /** Set once `drain` has been called. */
   #onDrained: (() => void) | undefined;
   #stopped = false;
   #refusal: string | undefined;
 
   /** `send` must not reject. */
-  constructor(send: (wakes: ReconcileRequest[]) => Promise<Refusals>) {
+  constructor(send: (requests: ReconcileRequest[]) => Promise<Refusals>) {
     this.#send = send;
   }
 
@@ -56,7 +62,8 @@ export class Pacer {
     return this.#refusal;
   }
 
-  touch(key: Key, cause: Cause): void {
+  /** Notes a change that calls for a reconcile of this object. */
+  touch(key: Key, cause: ChangeCause): void {
     const now = performance.now();
     const fresh = {
       key,
@@ -64,18 +71,18 @@ export class Pacer {
       sending: false,
       sentAt: -Infinity,
       changedAt: now,
-      hotSince: undefined,
+      busySince: undefined,
       timer: undefined,
     };
-    const entry: Entry = this.#entries.get(keyText(key)) ?? fresh;
+    const entry: KeyState = this.#entries.get(keyText(key)) ?? fresh;
     this.#entries.set(keyText(key), entry);
     entry.changedAt = now;
-    if (cause === 'child') entry.hotSince ??= now;
+    if (cause === 'child') entry.busySince ??= now;
     if (entry.pending !== 'change') entry.pending = cause;
     this.#schedule(entry);
   }
 
-  /** Sends all that is pending without pacing, then stops. Resolves to how many keys were still unsent at the limit. */
+  /** Sends all that is pending without pacing, then stops. Resolves to how many were unsent at `limitMs`. */
   async drain(limitMs: number): Promise<number> {
     const drained = Promise.withResolvers<void>();
     const limit = setTimeout(drained.resolve, limitMs);
@@ -84,40 +91,42 @@ export class Pacer {
     for (const entry of this.#entries.values()) this.#schedule(entry);
     await drained.promise;
     this.#stopped = true;
-    for (const timer of [limit, this.#pause, ...this.#entries.values().map((entry) => entry.timer)])
+    for (const timer of [limit, this.#backoff, ...this.#entries.values().map((entry) => entry.timer)])
       clearTimeout(timer);
     return this.pending;
   }
 
-  #schedule(entry: Entry): void {
+  /** Takes an entry's next step if that is due, and otherwise sets a timer: send it, or forget it. */
+  #schedule(entry: KeyState): void {
     clearTimeout(entry.timer);
     if (entry.sending || this.#stopped) return;
-    const dueAt = entry.pending ? this.#dueAt(entry) : Math.max(entry.sentAt, entry.changedAt) + COOL_MS;
+    const dueAt = entry.pending ? this.#dueAt(entry) : Math.max(entry.sentAt, entry.changedAt) + FORGET_AFTER_MS;
     const wait = dueAt - performance.now();
     if (wait > 0) {
       entry.timer = setTimeout(() => this.#schedule(entry), Math.ceil(wait));
     } else if (!entry.pending) {
       this.#entries.delete(keyText(entry.key));
     } else {
-      // In a microtask, so that the keys of one list page or one network read share their batches.
-      if (this.#ready.size === 0) queueMicrotask(() => this.#pump());
+      // Sending waits for a microtask, so that the keys of one list page or network read share batches.
+      if (this.#ready.size === 0) queueMicrotask(() => this.#sendReady());
       this.#ready.add(entry);
     }
   }
 
-  #dueAt({ pending, sentAt, hotSince = Infinity }: Entry): number {
+  #dueAt({ pending, sentAt, busySince = Infinity }: KeyState): number {
     if (this.#onDrained) return -Infinity;
-    return sentAt + (pending === 'child' && sentAt - hotSince >= HOT_AFTER_MS ? HOT_INTERVAL_MS : INTERVAL_MS);
+    const isBusy = pending === 'child' && sentAt - busySince >= BUSY_AFTER_MS;
+    return sentAt + (isBusy ? BUSY_INTERVAL_MS : INTERVAL_MS);
   }
 
-  #pump(): void {
-    while (!this.#stopped && !this.#pause && this.#inFlight < SENDS_AT_ONCE && this.#ready.size > 0) {
+  #sendReady(): void {
+    while (!this.#stopped && !this.#backoff && this.#inFlight < SENDS_AT_ONCE && this.#ready.size > 0) {
       void this.#sendBatch([...this.#ready.values().take(BATCH_LIMIT)]);
     }
     if (this.#onDrained && this.pending === 0) this.#onDrained();
   }
 
-  async #sendBatch(batch: Entry[]): Promise<void> {
+  async #sendBatch(batch: KeyState[]): Promise<void> {
     const causes = batch.map(({ pending = 'change' }) => pending);
     const startedAt = performance.now();
     for (const entry of batch) {
@@ -130,22 +139,24 @@ export class Pacer {
     this.#inFlight--;
 
     this.#refusal = refusals.find(Boolean);
-    // One queue that refuses must not slow the others, so only a batch with no success pauses everything.
+    // One queue that refuses must not slow the others, so we back off only if a whole batch has failed.
     if (!refusals.every(Boolean)) this.#failures = 0;
-    else if (!this.#stopped)
-      this.#pause ??= setTimeout(() => this.#resume(), Math.min(100 * 2 ** this.#failures++, MAX_PAUSE_MS));
+    else if (!this.#stopped && !this.#backoff) {
+      const backoffMs = Math.min(100 * 2 ** this.#failures++, MAX_BACKOFF_MS);
+      this.#backoff = setTimeout(() => this.#resume(), backoffMs);
+    }
     for (const [index, entry] of batch.entries()) {
       entry.sending = false;
       entry.sentAt = startedAt;
       if (refusals[index] && entry.pending !== 'change') entry.pending = causes[index];
       this.#schedule(entry);
     }
-    this.#pump();
+    this.#sendReady();
   }
 
   #resume(): void {
-    clearTimeout(this.#pause);
-    this.#pause = undefined;
-    this.#pump();
+    clearTimeout(this.#backoff);
+    this.#backoff = undefined;
+    this.#sendReady();
   }
 }

@@ -1,4 +1,6 @@
-// Reads an admission review as the change that a watch would have shown, and leaves who wakes to the rules.
+// Admission mode, for a cluster with no forwarder: its API server calls the webhook before each
+// write. This file reads such a review as the change that a watch would have shown, and applies the
+// forwarder's rules to it. The write is always allowed.
 import { isDeepStrictEqual } from 'node:util';
 import * as z from 'zod';
 import { isOwnedBy, type Key, keyText, parseKey } from '../../api/key.ts';
@@ -9,17 +11,17 @@ import { FALLBACK_PERIOD_MS, nextSlot } from '../../core/schedule.ts';
 import { ADMISSION_PROBE } from '../../core/settings.ts';
 import { type Heartbeat, type Timer, timerFor } from '../../queue/message.ts';
 import { type EventSource, keysToReconcile, type Observation } from '../rules.ts';
-import { heartbeatOf, reportSchema } from './batch.ts';
+import { heartbeatFieldsSchema, heartbeatOf } from './batch.ts';
 import { decodeBody } from './http.ts';
 
-/** On the probe: the version and the resources of the webhook configuration that it was installed with. */
+/** Annotations on the admission probe's Lease: the version and resources of the installed webhook configuration. */
 export const PROBE_ANNOTATIONS = { version: 'outrigger.dev/version', watching: 'outrigger.dev/watching' } as const;
 
 /** The API server gives up on a write after 34 s, however slow other webhooks are. */
 const COMMITTED_AFTER_MS = 35_000;
 
 const strings = z.record(z.string(), z.string()).optional();
-const reviewed = z.looseObject({
+const reviewedObjectSchema = z.looseObject({
   metadata: z.looseObject({
     name: z.string().default(''),
     namespace: z.string().optional(),
@@ -40,67 +42,80 @@ const reviewSchema = z.object({
     subResource: z.string().optional(),
     dryRun: z.boolean().nullish(),
     options: z.object({ fieldManager: z.string().optional() }).nullish(),
-    object: reviewed.nullish(),
-    oldObject: reviewed.nullish(),
+    object: reviewedObjectSchema.nullish(),
+    oldObject: reviewedObjectSchema.nullish(),
   }),
 });
 
 export type Review = z.output<typeof reviewSchema>['request'];
-type Reviewed = z.output<typeof reviewed>;
+type ReviewedObject = z.output<typeof reviewedObjectSchema>;
 
-/** Throws a 400. */
+/** Throws an `HttpError` of 400 if the body is no review. */
 export function decodeReview(body: Uint8Array): Review {
   return decodeBody(body, reviewSchema, 'an AdmissionReview of admission.k8s.io/v1').request;
 }
 
-export function allowed({ uid }: Review, warnings: string[] = []): object {
+export function allowReview({ uid }: Review, warnings: string[] = []): object {
   return { apiVersion: 'admission.k8s.io/v1', kind: 'AdmissionReview', response: { uid, allowed: true, warnings } };
 }
 
-/** A review carries whole objects out of the cluster: so only our own kinds and labelled objects, and no Secret. */
+/**
+ * Whether a source is followed in admission mode. A review carries whole objects out of the cluster,
+ * so this is limited to the reconcilers' own kinds and to labelled objects, and excludes Secrets.
+ */
 export function isAdmitted({ kind, cause, labelSelector }: EventSource): boolean {
   return resourceName(kind) !== resourceName(Secret) && (cause === 'change' || labelSelector !== undefined);
 }
 
 /**
- * Two timers for each key, since the write is not yet stored: one in a second or two, and one for when it must be.
- * Both are on the object's own grid, so that the timers of a burst of writes merge.
+ * Two timers for each object that must be reconciled, because the write has not been stored yet. The
+ * first is due in a second or two, when it usually has been. The second is due when it certainly has
+ * been, if it ever will be. Both use the object's fixed slots, so the timers of a burst of writes merge.
  */
 export function timersFor(review: Review, sources: readonly EventSource[], now: number): Timer[] {
   if (review.dryRun || changesNothing(review)) return [];
-  const woken = sources
-    .filter((source) => isAdmitted(source) && isAbout(review, source.kind))
-    .flatMap((source) =>
-      keysToReconcile(sightOf(source, review.oldObject, 'before'), sightOf(source, review.object, 'after'))
+  const affected = sources
+    .filter((source) => isAdmitted(source) && isAboutKind(review, source.kind))
+    .flatMap((source) => {
+      const before = observeSide(source, review.oldObject, 'before');
+      const after = observeSide(source, review.object, 'after');
+      // A key is invalid if the object has no name yet, as when it is created with `generateName`.
+      return keysToReconcile(before, after)
         .filter((key) => parseKey(keyText(key)) && !(source.cause === 'child' && isOwnersWrite(review, key)))
-        .map((key) => [keyText(key), { key, cause: source.cause }] as const),
-    );
-  return [...new Map(woken).values()].flatMap(({ key, cause }) => [
+        .map((key) => [keyText(key), { key, cause: source.cause }] as const);
+    });
+  return [...new Map(affected).values()].flatMap(({ key, cause }) => [
     timerFor(key, cause, nextSlot(key, 1000, now)),
     timerFor(key, cause, nextSlot(key, FALLBACK_PERIOD_MS, now + COMMITTED_AFTER_MS)),
   ]);
 }
 
-/** Each sweep touches the probe. That we hear of it shows that the API server still calls us. */
+/**
+ * The heartbeat that a review stands for, if it is about the Lease that each sweep changes. Receiving
+ * that review shows that the API server still calls the webhook.
+ */
 export function heartbeatIn(review: Review, cluster: string): Heartbeat | undefined {
   const { namespace, name, annotations } = review.object?.metadata ?? {};
-  if (review.dryRun || !isAbout(review, Lease) || !isDeepStrictEqual({ namespace, name }, ADMISSION_PROBE))
+  if (review.dryRun || !isAboutKind(review, Lease) || !isDeepStrictEqual({ namespace, name }, ADMISSION_PROBE))
     return undefined;
-  const report = reportSchema.safeParse({
+  const report = heartbeatFieldsSchema.safeParse({
     version: annotations?.[PROBE_ANNOTATIONS.version],
     watching: annotations?.[PROBE_ANNOTATIONS.watching]?.split(' '),
   });
   return heartbeatOf(cluster, report.data ?? { watching: [] });
 }
 
-function isAbout({ resource }: Review, kind: Kind<unknown>): boolean {
+function isAboutKind({ resource }: Review, kind: Kind<unknown>): boolean {
   return resource.group === groupOf(kind) && resource.resource === kind.plural;
 }
 
-/** The new object has no `resourceVersion` of its own yet, so each side is given one. */
-function sightOf(
+/**
+ * What a watch would have seen of the old or the new object. The new one has no `resourceVersion` of
+ * its own yet, so the caller gives each side a different one.
+ */
+function observeSide(
   source: EventSource,
-  object: Reviewed | null | undefined,
+  object: ReviewedObject | null | undefined,
   resourceVersion: string,
 ): Observation | undefined {
   if (!object || (source.labelSelector && object.metadata.labels?.[source.labelSelector] === undefined))
@@ -108,24 +123,32 @@ function sightOf(
   return source.observe({ ...object.metadata, resourceVersion });
 }
 
-/** Such a write is reviewed but never stored. To wake for it would make a loop of every reconcile that repeats one. */
+/**
+ * Whether a write leaves the object as it is, like a repeated apply or delete. It is reviewed but
+ * never stored. Reacting to it would put any reconciler that repeats its writes in a loop.
+ */
 function changesNothing({ object, oldObject }: Review): boolean {
   if (!object || !oldObject) return !object && oldObject?.metadata.deletionTimestamp !== undefined;
-  const stored = ({ metadata, ...rest }: Reviewed): object => ({
+  const stored = ({ metadata, ...rest }: ReviewedObject): object => ({
     ...rest,
     metadata: { ...metadata, managedFields: 0 },
   });
   try {
     return isDeepStrictEqual(stored(object), stored(oldObject));
   } catch {
-    // Nested too deeply to compare.
+    // The objects are nested too deeply to compare, so we assume a change.
     return false;
   }
 }
 
-/** The owner sees how its own write ends. If a quota or a policy then refuses it, a wake would bypass the backoff. */
+/**
+ * Whether the owner's reconciler made this write to its child. That needs no reconcile, since the
+ * reconciler sees the result itself. Worse, if a quota or a policy goes on to refuse the write, a
+ * reconcile request would have it tried again at once, without any backoff.
+ */
 function isOwnersWrite({ object, options, subResource }: Review, owner: Key): boolean {
-  // A child's status and finalizers are written by the child's own reconcile, even where both are of one kind.
+  // A child's status and finalizers are written by the child's own reconcile. If owner and child are of
+  // one kind, that has the same field manager, but is not the owner's write.
   if (!object || subResource || object.metadata.deletionTimestamp) return false;
   return options?.fieldManager === fieldManagerOf({ name: owner.reconciler }) && isOwnedBy(object.metadata, owner);
 }

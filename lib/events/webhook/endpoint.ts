@@ -1,4 +1,10 @@
-// The webhook: a request in, wakes out. It reaches no cluster, and knows only the settings, the secrets and the queues.
+// The webhook turns HTTP requests into reconcile requests. It reaches no cluster, and knows only the
+// settings, the secrets and the queues.
+//
+// This file has its three routes. `/events` takes a signed `batch` from a forwarder, whose side of
+// that is `sender`. `/admission` takes an API server's `admission` review. `/wake` takes one object's
+// name from any other system. `authenticate` checks a caller's `token` against the cluster's secrets
+// in the `keyring`, and `http` has the request and response types.
 import type { Log } from '../../api/context.ts';
 import { messageOf } from '../../api/errors.ts';
 import { type Key, keyText, parseKey } from '../../api/key.ts';
@@ -8,21 +14,21 @@ import type { Settings } from '../../core/settings.ts';
 import { type Heartbeat, type ReconcileRequest, requestFor } from '../../queue/message.ts';
 import type { Outbox, Refusals } from '../../queue/outbox.ts';
 import { type EventSource, eventSourcesOf } from '../rules.ts';
-import { allowed, decodeReview, heartbeatIn, timersFor } from './admission.ts';
-import { bySignature, byToken, type Gate } from './authenticate.ts';
-import { couldWake, decodeBatch } from './batch.ts';
+import { allowReview, decodeReview, heartbeatIn, timersFor } from './admission.ts';
+import { type AuthContext, authenticateBySignature, authenticateByToken } from './authenticate.ts';
+import { couldRequest, decodeBatch } from './batch.ts';
 import { HttpError, type WebhookRequest, type WebhookResponse } from './http.ts';
 
-export interface Webhook extends Gate {
+export interface Webhook extends AuthContext {
   settings: Settings;
   outbox: Outbox;
   log: Log;
 }
 
 /** A request whose credential has been checked. */
-interface Call {
+interface AuthenticatedRequest {
   cluster: string;
-  /** Of the path, after the route's own. */
+  /** The segments of the path that follow the route's name. */
   segments: string[];
   body: Uint8Array;
   signal: AbortSignal | undefined;
@@ -31,29 +37,36 @@ interface Call {
 interface Route {
   limitKiB: number;
   authenticate(webhook: Webhook, request: WebhookRequest, segments: string[]): Promise<string>;
-  serve(webhook: Webhook, call: Call): Promise<WebhookResponse>;
+  serve(webhook: Webhook, call: AuthenticatedRequest): Promise<WebhookResponse>;
 }
 
 const ROUTES: Record<string, Route> = {
-  events: { limitKiB: 256, authenticate: bySignature, serve: serveBatch },
+  events: { limitKiB: 256, authenticate: authenticateBySignature, serve: serveBatch },
   // A review holds an object twice, and etcd takes objects of 1.5 MiB.
   admission: {
     limitKiB: 4096,
-    authenticate: (webhook, _, [token = '']) => byToken(webhook, token, 'admission'),
+    authenticate: (webhook, _, [token = '']) => authenticateByToken(webhook, token, 'admission'),
     serve: serveReview,
   },
   wake: {
     limitKiB: 1024,
     authenticate: (webhook, { headers, query }) =>
-      byToken(webhook, /^bearer +(\S+)/i.exec(headers.authorization ?? '')?.[1] ?? query.get('token') ?? '', 'wake'),
+      authenticateByToken(
+        webhook,
+        /^bearer +(\S+)/i.exec(headers.authorization ?? '')?.[1] ?? query.get('token') ?? '',
+        'wake',
+      ),
     serve: serveWake,
   },
 };
 
-/** SQS's own words name the account and its roles, so they go to the log. */
+/** What the caller is told. SQS's own error may name the account and its roles, so it is only logged. */
 const NOT_QUEUED = 'SQS did not take the message. Send it again.';
 
-/** Never rejects. Its one log line holds nothing of the request but the route's name and the proven cluster. */
+/**
+ * Answers one request, and never rejects. It writes one log line, with nothing from the request in it
+ * but the route's name and the authenticated cluster, since a path or a body may hold a secret.
+ */
 export async function handleRequest(
   webhook: Webhook,
   request: WebhookRequest,
@@ -77,29 +90,29 @@ export async function handleRequest(
         : {
             status: 503,
             body: { error: "The webhook cannot check credentials just now. Try again, or see the function's log." },
-            trouble: messageOf(error),
+            internalError: messageOf(error),
           };
   }
-  const { status, trouble } = result;
-  const level = trouble ? 'error' : status >= 400 ? 'warn' : 'info';
-  webhook.log[level]('Answered', { route: route && name, cluster, status, detail: trouble });
+  const { status, internalError } = result;
+  const level = internalError ? 'error' : status >= 400 ? 'warn' : 'info';
+  webhook.log[level]('Answered', { route: route && name, cluster, status, detail: internalError });
   return result;
 }
 
-/** One key that may not be woken does not hold back the rest of its batch. */
-async function serveBatch(webhook: Webhook, { cluster, body, signal }: Call): Promise<WebhookResponse> {
+/** A message that the cluster may not send is refused alone, and the rest of its batch is queued. */
+async function serveBatch(webhook: Webhook, { cluster, body, signal }: AuthenticatedRequest): Promise<WebhookResponse> {
   const messages = decodeBatch(body, cluster);
   const sources = sourcesIn(webhook, cluster);
-  const wakes = messages.filter(
-    (message): message is ReconcileRequest => message.type === 'wake' && couldWake(sources, message),
+  const requests = messages.filter(
+    (message): message is ReconcileRequest => message.type === 'wake' && couldRequest(sources, message),
   );
   const heartbeats = messages.filter((message) => message.type === 'heartbeat');
   const refusals = await Promise.all([
-    webhook.outbox.enqueue(wakes, signal),
+    webhook.outbox.enqueue(requests, signal),
     ...heartbeats.map((heartbeat) => sendHeartbeat(webhook, heartbeat, signal)),
   ]).then((answers) => answers.flat());
 
-  const sent = [...wakes, ...heartbeats];
+  const sent = [...requests, ...heartbeats];
   const results = messages.map((message) => {
     if (message.type === 'wake' && !sent.includes(message)) {
       const error = `${cluster} may not wake ${keyText(message)}. Apply \`outrigger manifests\` to it again.`;
@@ -107,38 +120,52 @@ async function serveBatch(webhook: Webhook, { cluster, body, signal }: Call): Pr
     }
     return refusals[sent.indexOf(message)] ? { queued: false, error: NOT_QUEUED } : { queued: true };
   });
-  const trouble = refusals.find(Boolean);
-  return { status: trouble ? 503 : sent.length < messages.length ? 403 : 200, body: { results }, trouble };
+  const internalError = refusals.find(Boolean);
+  const someForbidden = sent.length < messages.length;
+  return { status: internalError ? 503 : someForbidden ? 403 : 200, body: { results }, internalError };
 }
 
-async function serveReview(webhook: Webhook, { cluster, body, signal }: Call): Promise<WebhookResponse> {
+/** The write is allowed even if nothing could be queued: Outrigger must never block a cluster. */
+async function serveReview(
+  webhook: Webhook,
+  { cluster, body, signal }: AuthenticatedRequest,
+): Promise<WebhookResponse> {
   const review = decodeReview(body);
   const now = webhook.now();
   const heartbeat = heartbeatIn(review, cluster);
   const refusals = heartbeat
     ? await sendHeartbeat(webhook, heartbeat, signal)
     : await webhook.outbox.delay(timersFor(review, sourcesIn(webhook, cluster), now), now, signal);
-  const trouble = refusals.find(Boolean);
-  const warnings = trouble ? ['Outrigger could not queue this change. Its next sweep will find it.'] : [];
-  return { status: 200, body: allowed(review, warnings), trouble };
+  const internalError = refusals.find(Boolean);
+  const warnings = internalError ? ['Outrigger could not queue this change. Its next sweep will find it.'] : [];
+  return { status: 200, body: allowReview(review, warnings), internalError };
 }
 
-async function serveWake({ settings, outbox }: Webhook, { cluster, segments, signal }: Call): Promise<WebhookResponse> {
-  const key = keyAt(segments, cluster, settings.reconcilers);
-  const [trouble] = await outbox.enqueue([requestFor(key, 'manual')], signal);
-  return trouble ? { status: 503, body: { error: NOT_QUEUED }, trouble } : { status: 200, body: { queued: key } };
+async function serveWake(
+  { settings, outbox }: Webhook,
+  { cluster, segments, signal }: AuthenticatedRequest,
+): Promise<WebhookResponse> {
+  const key = keyInPath(segments, cluster, settings.reconcilers);
+  const [internalError] = await outbox.enqueue([requestFor(key, 'manual')], signal);
+  return internalError
+    ? { status: 503, body: { error: NOT_QUEUED }, internalError }
+    : { status: 200, body: { queued: key } };
 }
 
 function sourcesIn({ settings }: Webhook, cluster: string): EventSource[] {
   return eventSourcesOf(settings.reconcilers, { cluster, hub: settings.hub });
 }
 
+/** Heartbeats always go to the first reconciler's queue. */
 function sendHeartbeat({ settings, outbox }: Webhook, heartbeat: Heartbeat, signal?: AbortSignal): Promise<Refusals> {
   return outbox.heartbeat(settings.reconcilers[0]?.name ?? '', heartbeat, signal);
 }
 
-/** The object of `cluster` that `KIND/NAMESPACE/NAME` names. It is in the path, since a Git host sends its own body. */
-function keyAt(segments: readonly string[], cluster: string, outlines: readonly ReconcilerOutline[]): Key {
+/**
+ * The object in `cluster` that `KIND/NAMESPACE/NAME` names. It is named in the path because a caller
+ * such as a Git host sends a body of its own.
+ */
+function keyInPath(segments: readonly string[], cluster: string, outlines: readonly ReconcilerOutline[]): Key {
   const [kind = '', namespace, name] = segments;
   if (segments.length !== 3) throw new HttpError(400, 'Name the object in the path: /wake/KIND/NAMESPACE/NAME.');
   const outline = outlines.find(({ name, resource }) =>

@@ -1,3 +1,5 @@
+// The webhook's requests and responses, and their conversion from and to the payloads of a Lambda
+// Function URL (format 2.0).
 import type { APIGatewayProxyStructuredResultV2, LambdaFunctionURLEvent } from 'aws-lambda';
 import type * as z from 'zod';
 import { describeIssues, oneLine } from '../../api/values/text.ts';
@@ -14,11 +16,11 @@ export interface WebhookRequest {
 export interface WebhookResponse {
   status: number;
   body: object;
-  /** What went wrong, in words that are safe to log: nothing in them comes from the request. */
-  trouble?: string | undefined;
+  /** What went wrong on our side. It is logged and not sent, and holds nothing from the request. */
+  internalError?: string | undefined;
 }
 
-/** The request cannot be served. The message goes to the caller alone, since it may quote what they sent. */
+/** Refuses a request. The message is sent to the caller and never logged, since it may quote them. */
 export class HttpError extends Error {
   override readonly name = 'HttpError';
   readonly status: number;
@@ -29,7 +31,7 @@ export class HttpError extends Error {
   }
 }
 
-/** Throws a 400 that names the cause. */
+/** Parses a JSON body. Otherwise it throws a 400 that says why the body is not `what`. */
 export function decodeBody<T>(body: Uint8Array, schema: z.ZodType<T>, what: string): T {
   let json: unknown;
   try {

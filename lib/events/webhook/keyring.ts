@@ -3,17 +3,20 @@ import type { Settings } from '../../core/settings.ts';
 import type { Secrets } from '../../secrets/secrets.ts';
 import { usableSecret } from './token.ts';
 
-/** How long a withdrawn secret goes on working. */
-const FRESH_MS = 60_000;
-/** How long a new one may be refused. It also bounds what wrong tokens cost in calls to Secrets Manager. */
-const MIN_INTERVAL_MS = 5000;
+/** How long secrets are cached, and so how long a withdrawn secret keeps working. */
+const CACHE_MS = 60_000;
+/**
+ * A credential that does not match has the secrets fetched again, but at most this often. That limits
+ * what wrong tokens cost in calls to Secrets Manager. A new secret may be refused for this long.
+ */
+const MIN_REFRESH_MS = 5000;
 
-/** Each cluster's current secret and the one before, so that a rotation has an overlap. */
+/** Each cluster's current secret and the one before it, so that both work during a rotation. */
 export class Keyring {
   readonly #store: Secrets;
   readonly #prefix: string;
   readonly #now: () => number;
-  readonly #held = new Map<string, { at: number; secrets: Promise<string[]> }>();
+  readonly #cached = new Map<string, { at: number; secrets: Promise<string[]> }>();
 
   constructor(store: Secrets, { settings: { webhook }, now }: { settings: Settings; now(): number }) {
     if (!webhook) throw new ConfigError('The settings have no webhook.secretPrefix. Add webhook: {} to the stage.');
@@ -22,17 +25,17 @@ export class Keyring {
     this.#now = now;
   }
 
-  /** Whether one of the cluster's secrets fits. Throws if they cannot be read, since that is no verdict. */
-  async accepts(cluster: string, fits: (secret: string) => boolean): Promise<boolean> {
-    const held = await this.#secrets(cluster, FRESH_MS).catch((): string[] => []);
-    return held.some(fits) || (await this.#secrets(cluster, MIN_INTERVAL_MS)).some(fits);
+  /** Whether one of the cluster's secrets matches. Throws if they cannot be read, since then we cannot tell. */
+  async accepts(cluster: string, matches: (secret: string) => boolean): Promise<boolean> {
+    const cached = await this.#secrets(cluster, CACHE_MS).catch((): string[] => []);
+    return cached.some(matches) || (await this.#secrets(cluster, MIN_REFRESH_MS)).some(matches);
   }
 
   #secrets(cluster: string, maxAgeMs: number): Promise<string[]> {
-    const held = this.#held.get(cluster);
-    if (held && this.#now() - held.at < maxAgeMs) return held.secrets;
+    const cached = this.#cached.get(cluster);
+    if (cached && this.#now() - cached.at < maxAgeMs) return cached.secrets;
     const secrets = this.#fetch(`${this.#prefix}${cluster}`);
-    this.#held.set(cluster, { at: this.#now(), secrets });
+    this.#cached.set(cluster, { at: this.#now(), secrets });
     return secrets;
   }
 
@@ -46,7 +49,7 @@ export class Keyring {
     try {
       return [...secrets, usableSecret(id, previous ?? '')];
     } catch {
-      // None, or the weak one that has just been replaced.
+      // There is no previous secret, or it was too short, which may be why it was replaced.
       return secrets;
     }
   }

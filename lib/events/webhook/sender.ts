@@ -4,10 +4,10 @@ import type { Heartbeat, Message, ReconcileRequest } from '../../queue/message.t
 import type { Refusals } from '../../queue/outbox.ts';
 import { SIGNATURE_HEADER, signatureOf } from './token.ts';
 
-/** Longer than the function may run, so that its own answer comes first. */
+/** Longer than the webhook's function may run, so that we get its answer even when it times out. */
 const TIMEOUT_MS = 12_000;
 
-/** The address of one of the webhook's routes. Throws unless `base` is fit to be sent a credential. */
+/** The URL of one of the webhook's routes. Throws unless it is safe to send a credential to `base`. */
 export function routeOf(base: string, route: string): string {
   const url = URL.parse(base.trim());
   if (url?.protocol !== 'https:' || url.search || url.hash || url.username || url.password)
@@ -15,27 +15,30 @@ export function routeOf(base: string, route: string): string {
   return `${url.origin}${url.pathname.replace(/\/+$/, '')}/${route}`;
 }
 
-/** The forwarder's way to the queues from a cluster with no AWS identity: signed batches, to the webhook. */
+/** Stands in for the `Outbox` of a forwarder with no AWS identity, by posting signed batches to the webhook. */
 export class WebhookSender {
   readonly #url: string;
   readonly #token: () => string;
 
-  /** `token` is asked for each batch, so that a rotation needs no restart. */
+  /** `token` is called for each batch, so that a rotation needs no restart. */
   constructor(url: string, token: () => string) {
     this.#url = routeOf(url, 'events');
     this.#token = token;
   }
 
-  enqueue(wakes: readonly ReconcileRequest[], signal?: AbortSignal): Promise<Refusals> {
-    return this.#post(wakes, signal);
+  enqueue(requests: readonly ReconcileRequest[], signal?: AbortSignal): Promise<Refusals> {
+    return this.#post(requests, signal);
   }
 
-  /** The webhook chooses the queue. */
+  /** The reconciler is ignored, because the webhook chooses the queue. */
   heartbeat(_reconciler: string, heartbeat: Heartbeat, signal?: AbortSignal): Promise<Refusals> {
     return this.#post([heartbeat], signal);
   }
 
-  /** A message counts as sent only if the answer says so of that very message: any proxy can say 200. Never rejects. */
+  /**
+   * A message counts as sent only if the response says so of that very message, because any proxy on
+   * the way can answer 200. Never rejects.
+   */
   async #post(messages: readonly Message[], signal: AbortSignal | undefined): Promise<Refusals> {
     const body = JSON.stringify({ messages });
     try {
