@@ -1,9 +1,13 @@
 import * as z from 'zod';
 import { bounded, compareText } from './values/text.ts';
 
-/** Far below the API's 32,768 bytes, since the same text stands in several conditions, a dead letter and an Event. */
+/**
+ * The longest message that a condition gets. It is far below the 32,768 bytes that Kubernetes allows,
+ * because the same text is repeated in several conditions, a dead letter and an Event.
+ */
 export const MESSAGE_LIMIT = 2048;
 
+/** A standard Kubernetes condition, for a status field that holds conditions of its own. */
 export const conditionSchema = z.object({
   type: z.string().describe('What the condition is about.'),
   status: z.enum(['True', 'False', 'Unknown']).describe('Whether it holds.'),
@@ -15,14 +19,20 @@ export const conditionSchema = z.object({
 
 export type Condition = z.infer<typeof conditionSchema>;
 
-/** What a reconciler says of a condition. The generation and the transition time are added for it. */
+/** A condition as a reconciler gives it. The generation and the transition time are filled in later. */
 export interface ConditionUpdate {
   type: string;
   status: boolean | Condition['status'];
+  /** It is turned into one CamelCase word if it is not one. */
   reason: string;
+  /** @default '' */
   message?: string;
 }
 
+/**
+ * The condition of that type, if there is one.
+ * @example const isReady = findCondition(site.status?.conditions, 'Ready')?.status === 'True';
+ */
 export function findCondition<C extends { type: string }>(
   conditions: readonly C[] | undefined,
   type: string,
@@ -30,25 +40,26 @@ export function findCondition<C extends { type: string }>(
   return conditions?.find((condition) => condition.type === type);
 }
 
-/** A reason that the API accepts: `not found` becomes `NotFound`. */
+/** Turns text into a reason that Kubernetes accepts: `not found` becomes `NotFound`. */
 export function toReason(text: string): string {
   const joined = text.replace(/[^A-Za-z0-9]+(.?)/g, (_, next: string) => next.toUpperCase()).replace(/^[0-9]+/, '');
   return joined.charAt(0).toUpperCase() + joined.slice(1, 128) || 'Unknown';
 }
 
-/** A time as Kubernetes writes it, to the second. */
+/** A time in milliseconds since 1970, in the format that Kubernetes writes: `2030-01-01T00:00:00Z`. */
 export function timestamp(time: number): string {
   return `${new Date(time).toISOString().slice(0, 19)}Z`;
 }
 
-/** A time as a Lease wants it, with six decimals. */
+/** Like `timestamp`, but with the six decimals that the times in a Lease must have. */
 export function microTimestamp(time: number): string {
   return new Date(time).toISOString().replace('Z', '000Z');
 }
 
 /**
- * Lays updates over earlier conditions. The result has one condition per type, sorted and bounded, and the same
- * facts give the same result: a transition time moves only with its status.
+ * Merges updates into earlier conditions. The result has one condition for each type, sorted, with
+ * messages of bounded length. A transition time moves only when its condition's status changes, so
+ * merging the same updates again changes nothing, and causes no write.
  */
 export function mergeConditions(
   earlier: readonly Condition[] | undefined,

@@ -11,18 +11,26 @@ export type Child<Body> = Body & {
 };
 
 /**
- * The objects that this one owns, of the kinds in `owns`. They live in its namespace, wake it when they change, and
- * are deleted with it. An object that it did not create is never adopted, returned or deleted.
+ * The objects that the reconciled object owns, of the kinds in `owns`. They live in its namespace, have
+ * it reconciled when they change, and are deleted with it. An object that it did not create is never
+ * adopted, returned or deleted.
+ * @example
+ * for (const name of site.spec.pages) await children.apply(ConfigMap, { name, data: { title: name } });
+ * await children.prune();
  */
 export interface Children {
+  /** Creates or updates a child by server-side apply. Throws if the name belongs to somebody else's object. */
   apply<Body>(kind: Kind<Body>, child: Child<NoInfer<Body>>): Promise<Live<Body>>;
+  /** The child of that name. It is undefined if there is no such object, or if it is not a child. */
   get<Body>(kind: Kind<Body>, name: string): Promise<Live<Body> | undefined>;
   list<Body>(kind: Kind<Body>): Promise<Live<Body>[]>;
+  /** Does nothing if there is no such child. */
   delete(kind: Kind<unknown>, name: string): Promise<void>;
   /** Deletes every child that this reconcile has not applied or fetched with `get`. Call it last. */
   prune(): Promise<void>;
 }
 
+/** One of the deployment's clusters, with the labels and variables that the config gives it. */
 export interface FleetCluster {
   name: string;
   labels: Readonly<Record<string, string>>;
@@ -31,20 +39,22 @@ export interface FleetCluster {
 
 /** The deployment's clusters, as its config gives them. */
 export interface Fleet {
+  /** The name of the hub, which is the only cluster whose objects may act on other clusters. */
   hub: string;
   clusters: readonly FleetCluster[];
 }
 
-/** A cluster in which to act on behalf of a spec. */
+/** A cluster in which to act on behalf of a spec, as returned by `context.target`. */
 export interface Target {
   cluster: string;
   account: Account;
-  /** As the service account. Use it for everything that the spec chooses. */
+  /** A client that impersonates the service account. Use it for everything that the spec chooses. */
   asAccount: Kube;
-  /** As the reconciler, for what must be known even after the account has lost its rights. */
+  /** A client with the reconciler's own rights, for what must be known even if the account has lost its. */
   asController: Kube;
 }
 
+/** A Kubernetes Event, as `kubectl describe` shows it. */
 export interface KubeEvent {
   /** @default 'Normal' */
   type?: 'Normal' | 'Warning';
@@ -58,12 +68,19 @@ export type Log = Record<
   (message: string, fields?: Record<string, unknown>) => void
 >;
 
-/** What a reconcile works with. Every call to a cluster ends when `signal` aborts. */
+/**
+ * What a reconcile works with. Every call to a cluster ends when `signal` aborts.
+ *
+ * A reconcile is interrupted if `target` finds its cluster paused, or if `saveStatus` finds that the
+ * object has changed. That call throws, and so does every later write to a cluster. Reads still work,
+ * and whatever the reconciler returns is ignored. The object will be reconciled again.
+ */
 export interface Context<Status = unknown> {
+  /** Which object this is, and in which cluster. */
   readonly key: Key;
-  /** 1, plus the failed attempts at this generation. */
+  /** The number of this attempt: 1, plus the failed attempts at this generation. */
   readonly attempt: number;
-  /** Aborts shortly before Lambda's deadline. Pass it to your own I/O; the reconcile is run again soon after. */
+  /** Aborts shortly before Lambda's deadline. Pass it to your own I/O. The reconcile is run again soon after. */
   readonly signal: AbortSignal;
   readonly children: Children;
   /** The object's own cluster, with the reconciler's rights. Add to them with `rules`. */
@@ -72,22 +89,29 @@ export interface Context<Status = unknown> {
   readonly fleet: Fleet;
   /** The config's `health` rules. The runtime always sets this; a context that a test makes by hand need not. */
   readonly healthRules?: readonly HealthRule[];
-  /** As `Date.now()`, but never behind the timer that woke this reconcile, and a test can move it. */
+  /** Like `Date.now()`, but never earlier than the timer that caused this reconcile. A test can move it. */
   now(): number;
   /** How long until `signal` aborts. */
   remainingMs(): number;
   /**
    * Acts as a service account of the object's namespace. Needs `impersonates: true`.
+   * `cluster` is by default the object's own, and only an object in the hub may name another.
    * Throws `PermanentError` if the deployment's settings do not allow that account or cluster.
+   * @example const { asAccount } = context.target({ serviceAccountName: site.spec.serviceAccountName });
    */
   target(choice: { serviceAccountName: string; cluster?: string | undefined }): Target;
-  /** Writes status fields now, so that they outlive a crash or the deadline. */
+  /**
+   * Writes status fields now, so that they outlive a crash or the deadline. Fields that are left out
+   * keep their value. If this resolves, the fields are stored.
+   * @example await context.saveStatus({ bucket: name });
+   */
   saveStatus(fields: Partial<Status>): Promise<void>;
   /** Records a Kubernetes Event on the object when the reconcile ends. Best effort. */
   event(event: KubeEvent): void;
   /**
-   * Raises the alarm for trouble that is no failure of this reconcile, such as a halted rollout. Call it on every pass
-   * while the trouble lasts: the object is checked again within five minutes, and the alarm clears once calls stop.
+   * Raises the alarm for a problem that is no failure of this reconcile, such as a halted rollout. Call
+   * it in every reconcile while the problem lasts. The object is checked again within five minutes, and
+   * the alarm clears once the calls stop.
    */
   alert(reason: string, message: string): void;
   /** Adds a count to a CloudWatch metric of this reconciler. Each name is a billed metric. */

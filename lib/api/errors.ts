@@ -14,7 +14,7 @@ export class ApiError extends Error {
   /** Such as `Forbidden` or `Conflict`. */
   readonly reason: string | undefined;
   readonly details: StatusDetails | undefined;
-  /** How long the server asked us to stay away. */
+  /** How long the server asked us to wait before trying again, in its `Retry-After` header. */
   readonly retryAfterMs: number | undefined;
 
   constructor(message: string, answer: Pick<ApiError, 'status'> & Partial<ApiError>) {
@@ -26,7 +26,10 @@ export class ApiError extends Error {
   }
 }
 
-/** Whether the API server refused with one of these HTTP statuses. */
+/**
+ * Whether the API server refused with one of these HTTP statuses.
+ * @example catch (error) { if (!isStatus(error, 409)) throw error; }
+ */
 export function isStatus(error: unknown, ...statuses: number[]): error is ApiError {
   return error instanceof ApiError && statuses.includes(error.status);
 }
@@ -36,7 +39,10 @@ export class UnreachableError extends Error {
   override readonly name = 'UnreachableError';
 }
 
-/** Thrown from `reconcile`, this fails the object for good, where any other error is retried. */
+/**
+ * Thrown from `reconcile`, this has the effect of `failedForGood`. Any other error is retried.
+ * @example throw new PermanentError('UnknownZone', 'spec.zone names a zone that we do not run.');
+ */
 export class PermanentError extends Error {
   override readonly name = 'PermanentError';
   /** The reason on the object's conditions. */
@@ -48,12 +54,15 @@ export class PermanentError extends Error {
   }
 }
 
-/** A definition, setting or file cannot be used. The message names the cause and the way out. */
+/** A definition, setting or file cannot be used. The message says why, and what to do about it. */
 export class ConfigError extends Error {
   override readonly name = 'ConfigError';
 }
 
-/** The text of anything that can be thrown, followed by its causes: `fetch failed` alone tells nobody anything. */
+/**
+ * The message of anything that can be thrown, followed by those of its causes. A message such as
+ * `fetch failed` is of no use without them.
+ */
 export function messageOf(error: unknown, depth = 0): string {
   if (!(error instanceof Error)) {
     const text = (error as { message?: unknown } | null | undefined)?.message ?? error;

@@ -4,7 +4,8 @@ import * as z from 'zod';
 const expression = z.string().min(1).max(4096);
 
 export const healthRuleSchema = z.object({
-  // A group or kind that cannot exist would leave its rule unused, and nothing would say so.
+  // The group and the kind are checked strictly, because a rule that can match nothing would silently
+  // go unused.
   group: z
     .string()
     .max(253)

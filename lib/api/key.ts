@@ -1,3 +1,4 @@
+// How an object is named across the fleet, and how the objects that a reconciler writes name their owner.
 import { createHash } from 'node:crypto';
 import { DNS_LABEL, DNS_SUBDOMAIN, type Metadata } from './object.ts';
 
@@ -9,21 +10,30 @@ export interface Key {
   name: string;
 }
 
+/** A key as `RECONCILER/CLUSTER/NAMESPACE/NAME`. */
 export function keyText({ reconciler, cluster, namespace, name }: Key): string {
   return `${reconciler}/${cluster}/${namespace}/${name}`;
 }
 
+/** The SHA-256 of a text, in hexadecimal. */
 export function digest(text: string): string {
   return createHash('sha256').update(text).digest('hex');
 }
 
-/** On every object that a reconciler made, so that the forwarder can watch those alone. Holds the reconciler's name. */
+/**
+ * The ownership label, which holds the reconciler's name. It is on every object that a reconciler made,
+ * so that a forwarder can watch those objects alone.
+ */
 export const MANAGED_LABEL = 'outrigger.dev/reconciler';
 
-/** Holds the owner's key. It has no uid in it, so it outlives a cluster restored from backup. */
+/** The ownership annotation, which holds the owner's key. It has no uid, so it survives a restore from backup. */
 export const OWNER_ANNOTATION = 'outrigger.dev/owner';
 
-/** The metadata with the mark by which a change to the object wakes its owner. */
+/**
+ * Adds the ownership label and annotation to metadata. If the object's kind is in the reconciler's
+ * `tracks`, a change to the object then has its owner reconciled. `children.apply` does this itself.
+ * @example await context.kube.apply(Namespace, { metadata: marked({ name: 'shop' }, context.key) });
+ */
 export function marked<M extends Metadata>(metadata: M, owner: Key): M {
   return {
     ...metadata,
@@ -32,7 +42,7 @@ export function marked<M extends Metadata>(metadata: M, owner: Key): M {
   };
 }
 
-/** Whose mark the object carries. Anyone can write an annotation, so one that is no key counts as none. */
+/** The owner that the ownership annotation names. Anyone can write it, so an invalid one counts as none. */
 export function ownerOf(metadata: Metadata): Key | undefined {
   return parseKey(metadata.annotations?.[OWNER_ANNOTATION] ?? '');
 }
@@ -45,6 +55,7 @@ export function parseKey(text: string): Key | undefined {
   return valid ? { reconciler, cluster, namespace, name } : undefined;
 }
 
+/** Whether the object's ownership annotation, as `marked` writes it, names this owner. */
 export function isOwnedBy(metadata: Metadata, owner: Key): boolean {
   return metadata.annotations?.[OWNER_ANNOTATION] === keyText(owner);
 }

@@ -1,4 +1,5 @@
-// Built-in kinds, typed by @kubernetes/client-node. The import is of types alone, and costs nothing at run time.
+// The common built-in kinds, to pass to `Kube` and `children`, or to list in `owns` and `watches`. Their
+// fields are typed by @kubernetes/client-node. Only its types are imported, so it is never loaded.
 import type * as k8s from '@kubernetes/client-node';
 import type { Kind } from './object.ts';
 import type { Wire } from './wire-names.ts';

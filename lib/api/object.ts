@@ -1,3 +1,4 @@
+// The shapes that all Kubernetes objects share, and how their kinds and names are written.
 /** Where an object is. Cluster-scoped objects have no namespace. */
 export interface Ref {
   name: string;
@@ -13,7 +14,7 @@ export interface OwnerReference {
   blockOwnerDeletion?: boolean;
 }
 
-/** Which fields one manager has set. */
+/** An entry of `metadata.managedFields`: which fields one field manager has set. */
 export interface ManagedFields {
   manager?: string;
   operation?: string;
@@ -37,6 +38,7 @@ export interface Metadata extends Ref {
   managedFields?: ManagedFields[];
 }
 
+/** The metadata of an object that the API server has stored. */
 export interface LiveMetadata extends Metadata {
   uid: string;
   resourceVersion: string;
@@ -51,7 +53,17 @@ export type Draft<Body = AnyBody> = Body & { metadata: Metadata };
 /** An object as the API server returned it. */
 export type Live<Body = AnyBody> = Body & { apiVersion: string; kind: string; metadata: LiveMetadata };
 
-/** A kind of object, with all that is needed to reach it without discovery. `Body` is its fields beside `metadata`. */
+/**
+ * A kind of object, with all that is needed to reach it without discovery. `Body` is the type of its
+ * fields other than `apiVersion`, `kind` and `metadata`.
+ * @example
+ * const Certificate: Kind<{ spec: { secretName: string } }> = {
+ *   apiVersion: 'cert-manager.io/v1',
+ *   kind: 'Certificate',
+ *   plural: 'certificates',
+ *   namespaced: true,
+ * };
+ */
 export interface Kind<Body = AnyBody> {
   readonly apiVersion: string;
   readonly kind: string;
@@ -89,16 +101,19 @@ export function resourceName(kind: Kind<unknown>): string {
   return [kind.plural, groupOf(kind)].filter(Boolean).join('.');
 }
 
-/** `Deployment shop/web`, for messages. */
+/** An object's kind and name for use in a message, such as `Deployment shop/web`. */
 export function titleOf(kind: string, { namespace, name }: Ref): string {
   return `${kind} ${namespace ? `${namespace}/` : ''}${name}`;
 }
 
+/** The owner reference that has `controller: true`. An object has at most one. */
 export function controllerOf(metadata: Metadata): OwnerReference | undefined {
   return metadata.ownerReferences?.find((owner) => owner.controller);
 }
 
 const LABEL = '[a-z0-9]([-a-z0-9]*[a-z0-9])?';
+/** Matches a name without dots, such as a namespace's. It does not check the limit of 63 characters. */
 export const DNS_LABEL: RegExp = new RegExp(`^${LABEL}$`);
+/** Matches a name that may have dots, as most objects' may. It does not check the limit of 253 characters. */
 export const DNS_SUBDOMAIN: RegExp = new RegExp(`^${LABEL}(\\.${LABEL})*$`);
 export const API_VERSION: RegExp = new RegExp(`^(${LABEL}(\\.${LABEL})*/)?${LABEL}$`);

@@ -7,6 +7,7 @@ import { DURATION } from './values/duration.ts';
 /** A column of `kubectl get`. */
 export interface Column {
   name: string;
+  /** Where the value is in the object, such as `.status.bytes`. */
   jsonPath: string;
   /** @default 'string' */
   type?: 'string' | 'integer' | 'number' | 'boolean' | 'date';
@@ -18,11 +19,12 @@ export interface Column {
 export interface Validation {
   /** `self` is the value, and `oldSelf` what it was. A rule that uses `oldSelf` applies to updates only. */
   rule: string;
+  /** What the API server answers when the rule is false. */
   message: string;
 }
 
 /**
- * A schema with CEL rules on it.
+ * Adds CEL rules to a field's schema. The API server checks them on every write.
  * @example zone: validated(z.string(), { rule: 'self == oldSelf', message: 'cannot change' })
  */
 export function validated<Schema extends z.ZodType>(schema: Schema, ...validations: Validation[]): Schema {
@@ -31,7 +33,11 @@ export function validated<Schema extends z.ZodType>(schema: Schema, ...validatio
   return schema.meta({ ...meta, 'x-kubernetes-validations': [...earlier, ...validations] });
 }
 
-/** A field that holds a duration of at least a second, such as `30s`, `10m` or `1h30m`. Read it with `parseDuration`. */
+/**
+ * A field that holds a duration of at least a second, such as `30s`, `10m` or `1h30m`. Read it with
+ * `parseDuration`.
+ * @example spec: z.object({ every: durationSchema.default('10m') })
+ */
 export const durationSchema: z.ZodString = validated(z.string().max(32).regex(DURATION), {
   rule: "duration(self) >= duration('1s')",
   message: 'must be a duration of at least 1s, like 30s, 10m or 1h30m',
@@ -40,17 +46,26 @@ export const durationSchema: z.ZodString = validated(z.string().max(32).regex(DU
 export interface ResourceOptions<Spec extends z.ZodObject, Status extends z.ZodObject> {
   /** Such as `example.com/v1`. */
   apiVersion: string;
+  /** One CamelCase word, such as `Site`. */
   kind: string;
   /** @default the kind in lower case, in its regular English plural */
   plural?: string;
-  /** For `kubectl explain`, which also shows each field's `.describe()`. */
+  /** For `kubectl explain`, which also shows each field's `.describe()`. @default none */
   description?: string;
+  /** The schema of `spec`. It becomes the CRD's, and is checked again before each reconcile. */
   spec: Spec;
-  /** The reconciler's own fields. Each is optional, since a new object has none. @default no fields */
+  /**
+   * The reconciler's own status fields. Each is optional, since a new object has none. The runtime adds
+   * `observedGeneration`, `conditions` and `retry`.
+   * @default no fields
+   */
   status?: Status;
-  /** Shown before the standard Ready, Reason and Age. */
+  /** Columns of `kubectl get`, shown before the standard Ready, Reason, Attempts and Age. @default [] */
   columns?: Column[];
-  /** CEL rules on the whole object, which see both `spec` and `status`. For one field, use `validated`. */
+  /**
+   * CEL rules on the whole object, which see both `spec` and `status`. For one field, use `validated`.
+   * @default []
+   */
   validations?: Validation[];
 }
 
@@ -59,7 +74,7 @@ export interface ResourceBody<Spec, Status> {
   status?: Partial<Status> & RuntimeStatus;
 }
 
-/** A namespaced custom resource. */
+/** A namespaced custom resource, as returned by `defineResource`. It can be passed to `Kube` as a kind. */
 export interface Resource<Spec = unknown, Status = unknown> extends Kind<ResourceBody<Spec, Status>> {
   readonly description: string | undefined;
   readonly spec: z.ZodType<Spec>;

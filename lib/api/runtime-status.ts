@@ -19,6 +19,7 @@ export const runtimeStatusSchema = z.object({
   retry: retrySchema.describe('Present while the object is failing and will be tried again.'),
 });
 
+/** The same fields as `runtimeStatusSchema`. Each is optional here, since a new object may lack them. */
 export interface RuntimeStatus {
   observedGeneration?: number;
   conditions?: Condition[];

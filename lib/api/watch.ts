@@ -1,22 +1,25 @@
-// Related objects: those that a reconciler does not write, but whose changes it must hear of.
+// Related objects are those that a reconciler does not write, but whose changes it must react to.
 import type { Kind, Ref } from './object.ts';
 import type { Instance } from './resource.ts';
 
-/** A plain name is in the object's own namespace. */
+/** A related object. A plain name is in the reconciled object's own namespace. */
 type Referent = string | Ref | undefined;
 
-/** A related kind, and how a change to one of its objects finds the object to wake. */
+/**
+ * A related kind, and how to find the object to reconcile when one of that kind changes.
+ * @example { kind: Pod, label: 'example.com/site' }
+ */
 export type Watch<Spec = unknown, Status = unknown> = { kind: Kind<unknown> } & (
   | {
-      /** A label on the related object, holding the name of ours in the same namespace. */
+      /** The key of a label on the related object. Its value names the object to reconcile, in that namespace. */
       label: string;
     }
   | {
-      /** An annotation on the related object, holding `NAME` or `NAMESPACE/NAME`. */
+      /** The key of an annotation on the related object. Its value is `NAME` or `NAMESPACE/NAME`. */
       annotation: string;
     }
   | {
-      /** The related objects that ours names. They need not exist yet. */
+      /** Returns the related objects that a reconciled object refers to. They need not exist yet. */
       reference(object: Instance<Spec, Status>): Referent | readonly Referent[];
     }
 );

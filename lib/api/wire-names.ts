@@ -1,6 +1,7 @@
-// How the models of @kubernetes/client-node differ from what the API server sends and takes.
+// The models of @kubernetes/client-node, whose types we use, rename some fields: `from` is `_from`, for
+// example. These tables map them back to the names that the API server sends and accepts.
 
-/** The fields that its models rename, from the model's name to the wire's. A test holds this against the package. */
+/** From the model's name to the API server's. A test compares this with the package. */
 export const WIRE_NAMES = {
   _continue: 'continue',
   _default: 'default',
@@ -8,7 +9,7 @@ export const WIRE_NAMES = {
   _int: 'int',
 } as const;
 
-/** Those of a CRD's schema. They are kept apart because other models have a true `ref` or `schema`. */
+/** The same for a CRD's schema. It is a separate table because other models really have `ref` or `schema`. */
 export const SCHEMA_WIRE_NAMES = {
   _default: 'default',
   _enum: 'enum',
@@ -26,7 +27,7 @@ export const SCHEMA_WIRE_NAMES = {
 type NamesIn<Model> = 'x_kubernetes_validations' extends keyof Model ? typeof SCHEMA_WIRE_NAMES : typeof WIRE_NAMES;
 type WireName<Names, Field> = Field extends keyof Names ? Names[Field] & string : never;
 
-/** A model with strings for its `Date`s, and each renamed field under the wire's name as well as its own. */
+/** A model as JSON: its `Date`s are strings, and each renamed field also has the API server's name. */
 export type Wire<T> = T extends Date
   ? string
   : T extends readonly (infer Item)[]

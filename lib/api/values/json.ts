@@ -1,25 +1,26 @@
-// JSON in which an integer keeps every digit. Kubernetes has 64-bit integers, and a `number` rounds those beyond 2^53.
+// JSON in which an integer keeps every digit. Kubernetes has 64-bit integers, and a JavaScript `number`
+// rounds those beyond 2^53.
 
 const { rawJSON } = JSON as unknown as { rawJSON(text: string): unknown };
 
-/** No integer of fewer digits is beyond 2^53. Text without such a run is spared the reviver, which is slow. */
+/** An integer beyond 2^53 has at least 16 digits. Text without one is parsed without the slow reviver. */
 const LONG_NUMBER = /(?:^|[\s:,[])-?\d{16}/;
 const INTEGER = /^-?\d+$/;
 
-/** As `JSON.stringify`, to the letter, but a `bigint` is written as its digits. */
+/** Exactly like `JSON.stringify`, except that a `bigint` is written as its digits. */
 export function toJson(value: unknown, indent?: number): string {
   try {
     return JSON.stringify(value, undefined, indent);
   } catch (error) {
-    // A replacer makes it several times as slow, so it is kept for the rare value that needs one.
+    // A replacer is several times slower, so it is used only after a `bigint` has made the first try throw.
     if (!(error instanceof TypeError)) throw error;
     return JSON.stringify(value, (_, each) => (typeof each === 'bigint' ? rawJSON(String(each)) : each), indent);
   }
 }
 
 /**
- * As `JSON.parse`, but a 64-bit integer beyond 2^53 comes as a `bigint`. Every other number stays a `number`: to
- * Kubernetes, a still larger integer is a float.
+ * Like `JSON.parse`, except that a 64-bit integer beyond 2^53 is read as a `bigint`. Every other number
+ * stays a `number`, even a still larger integer, since Kubernetes treats that as a float.
  */
 export function fromJson<Value = unknown>(text: string): Value {
   if (!LONG_NUMBER.test(text)) return JSON.parse(text);
@@ -29,7 +30,7 @@ export function fromJson<Value = unknown>(text: string): Value {
   });
 }
 
-/** Kubernetes keeps such an integer exactly, and makes a float of any other. */
+/** Whether an integer fits in 64 bits. Kubernetes stores those exactly, and any other as a float. */
 export function isInt64(integer: bigint): boolean {
   return BigInt.asIntN(64, integer) === integer;
 }

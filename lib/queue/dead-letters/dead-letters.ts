@@ -35,6 +35,8 @@ export interface TakeOptions extends ScanOptions {
   redrive: boolean;
   /** Dead letters a second. @default as fast as SQS answers */
   rate?: number | undefined;
+  /** Waits out the time that a batch takes at `rate`. @default a real timer */
+  wait?: (ms: number, signal: AbortSignal | undefined) => Promise<void>;
   onTaken?: (count: number) => void;
 }
 
@@ -57,7 +59,7 @@ export function listDeadLetters(sqs: Sqs, queues: QueuesToScan, options: ScanOpt
  * rewritten, so a wanted one that is behind one of them in its FIFO group cannot be reached.
  */
 export async function takeDeadLetters(sqs: Sqs, queues: QueuesToScan, options: TakeOptions): Promise<TakeResult> {
-  const { wanted, redrive, rate = Infinity, signal, onTaken } = options;
+  const { wanted, redrive, rate = Infinity, signal, onTaken, wait = waitUnlessAborted } = options;
   const startedAt = Date.now();
   const taken: DeadLetterMessage[] = [];
   let refusal: string | undefined;
@@ -66,7 +68,7 @@ export async function takeDeadLetters(sqs: Sqs, queues: QueuesToScan, options: T
   const takeAll = async (deadLetters: DeadLetterMessage[], hold: Hold): Promise<void> => {
     for (let from = 0; from < deadLetters.length && !refusal && !signal?.aborted; from += batchSize) {
       const batch = deadLetters.slice(from, from + batchSize);
-      const paced = sleep((batch.length / rate) * 1000, undefined, { signal }).catch(() => {});
+      const paced = wait((batch.length / rate) * 1000, signal);
       const sendErrors = redrive ? await sqs.send(queues.queue, batch.map(copyOf)) : [];
       const sent = batch.filter((_, index) => !sendErrors[index]);
       const deleteErrors = await hold.delete(sent.map(({ message }) => message));
@@ -124,6 +126,10 @@ async function scan(
     unreleased = await hold.release();
   }
   return { arn, letters, unseen: Math.max(visible + inFlight - letters.length, 0), unreleased };
+}
+
+function waitUnlessAborted(ms: number, signal: AbortSignal | undefined): Promise<void> {
+  return sleep(ms, undefined, { signal }).catch(() => {});
 }
 
 /** The copy keeps its FIFO group, so that it cannot run beside another reconcile of its object. */
