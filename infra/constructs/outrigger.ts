@@ -9,15 +9,13 @@ import { OUTPUTS, partName, SETTINGS_METADATA } from '../../lib/deploy/names.ts'
 import { WEBHOOK } from '../../lib/deploy/topology.ts';
 import { sharedAlarms } from '../alarms.ts';
 import { clusterParts, clusterPolicies, functionRights, operatorRights, type Right, webhookRights } from '../rights.ts';
-import { addAlarm } from './alarm.ts';
-import { addAlarmTopic } from './alarm-topic.ts';
+import { addAlarm, addAlarmTopic } from './alarm.ts';
 import { buildAssets } from './assets.ts';
 import { Clusters } from './clusters.ts';
 import { addDashboard } from './dashboard.ts';
-import { explainWildcards, Part } from './part.ts';
+import { addTrigger, explainWildcards, Part, sweepAfterDeploys } from './part.ts';
 import { requirePlace } from './placement.ts';
 import { Queues } from './queues.ts';
-import { addTrigger, sweepAfterDeploys } from './triggers.ts';
 
 export interface OutriggerProps {
   /** From `loadConfig` or `loadDeployment`. */

@@ -1,5 +1,7 @@
 import { join } from 'node:path';
-import { Duration, RemovalPolicy, Validations } from 'aws-cdk-lib';
+import { Duration, RemovalPolicy, Stack, Validations } from 'aws-cdk-lib';
+import { Rule, RuleTargetInput, Schedule } from 'aws-cdk-lib/aws-events';
+import { LambdaFunction as FunctionTarget } from 'aws-cdk-lib/aws-events-targets';
 import { Effect, type IManagedPolicy, PolicyStatement, Role, ServicePrincipal } from 'aws-cdk-lib/aws-iam';
 import {
   Architecture,
@@ -13,9 +15,12 @@ import { LogGroup, type RetentionDays } from 'aws-cdk-lib/aws-logs';
 import { Construct } from 'constructs';
 import type { Deployment } from '../../lib/deploy/deployment.ts';
 import { arnOf, partName } from '../../lib/deploy/names.ts';
+import type { Trigger } from '../../lib/deploy/topology.ts';
 import { type FunctionSpec, MEMORY_MB } from '../../lib/deploy/topology.ts';
+import { BATCH_LIMIT } from '../../lib/queue/sqs.ts';
 import type { Right } from '../rights.ts';
 import { SETTINGS_FILE } from './assets.ts';
+import type { Queues } from './queues.ts';
 
 export interface PartProps
   extends Pick<FunctionOptions, 'recursiveLoop' | 'reservedConcurrentExecutions' | 'environment'> {
@@ -100,4 +105,40 @@ export function explainWildcards(scope: Construct, rights: readonly Right[], rea
   for (const finding of findings.filter((text) => text.includes('*'))) {
     Validations.of(scope).acknowledge({ id: `AwsSolutions-IAM5[${finding}]`, reason });
   }
+}
+
+export function addTrigger(part: Part, trigger: Trigger, queues: Queues): void {
+  if (trigger.type === 'queue') {
+    const mapping = part.function.addEventSourceMapping('Queue', {
+      eventSourceArn: queues.named(trigger.lane.queue).queueArn,
+      batchSize: BATCH_LIMIT,
+      reportBatchItemFailures: true,
+      maxConcurrency: trigger.maxConcurrency,
+    });
+    // The function names the queues that it sends to by URL, which CloudFormation does not see.
+    mapping.node.addDependency(queues);
+  } else if (trigger.everyMs !== undefined) {
+    const schedule = Schedule.rate(Duration.minutes(trigger.everyMs / 60_000));
+    new Rule(part, 'Schedule', { schedule, targets: [new FunctionTarget(part.function)] });
+  }
+}
+
+/**
+ * Wakes every object once the stack has settled, so that a changed list of clusters takes effect at once. Unlike a
+ * custom resource, this comes after every function is updated, follows a rollback too, and cannot fail a deploy.
+ */
+export function sweepAfterDeploys(sweep: Part): void {
+  new Rule(sweep, 'AfterDeploy', {
+    eventPattern: {
+      source: ['aws.cloudformation'],
+      detailType: ['CloudFormation Stack Status Change'],
+      detail: {
+        'stack-id': [Stack.of(sweep).stackId],
+        'status-details': {
+          status: ['CREATE_COMPLETE', 'UPDATE_COMPLETE', 'UPDATE_ROLLBACK_COMPLETE', 'IMPORT_COMPLETE'],
+        },
+      },
+    },
+    targets: [new FunctionTarget(sweep.function, { event: RuleTargetInput.fromObject({ spread: '30s' }) })],
+  });
 }

@@ -23,6 +23,11 @@ export function period(text: string): string {
   return text;
 }
 
+export function dnsLabel(text: string): string {
+  if (text.length <= 63 && DNS_LABEL.test(text)) return text;
+  throw new InvalidArgumentError('It must be at most 63 lower-case letters, digits and dashes.');
+}
+
 export function clusterNames(text: string): string[] {
   const names = text.split(',').map((name) => name.trim());
   const bad = names.find((name) => name.length > 63 || !DNS_LABEL.test(name));

@@ -5,11 +5,15 @@ import { bounded } from '../api/values/text.ts';
 import { VERSION } from '../core/version.ts';
 import { UsageError } from './arguments.ts';
 import { addClusterCommands } from './commands/cluster/flags.ts';
+import { addDeadLetterCommands } from './commands/dlq/flags.ts';
 import { addFleetCommands } from './commands/fleet/flags.ts';
+import { addForwardCommand } from './commands/forward/flags.ts';
+import { addInitCommand } from './commands/init/flags.ts';
 import { addOperateCommands } from './commands/operate/flags.ts';
-import { addStackCommands } from './commands/stack/flags.ts';
+import { addDevCommand, addTestAndExecCommands } from './commands/stack/flags.ts';
 import { addWorkCommands } from './commands/work/flags.ts';
 import { addWorkerCommands } from './commands/worker/flags.ts';
+import { addDemoCommand } from './demo/flags.ts';
 
 const program = new Command('outrigger')
   .description('Kubernetes controllers that run outside the cluster, on SQS and Lambda.')
@@ -17,11 +21,17 @@ const program = new Command('outrigger')
   .showHelpAfterError('(add --help for usage)')
   .exitOverride();
 
-addStackCommands(program);
+// `--help` lists the commands in this order.
+addDevCommand(program);
+addInitCommand(program);
+addTestAndExecCommands(program);
+addDemoCommand(program);
 addFleetCommands(program);
 addWorkCommands(program);
 addWorkerCommands(program);
 addClusterCommands(program);
+addForwardCommand(program, () => import('./commands/forward/forward.ts'));
+addDeadLetterCommands(program);
 addOperateCommands(program);
 
 // A reader that has seen enough, such as `head`, must not crash a command that still has to clean up.

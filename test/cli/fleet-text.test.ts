@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
+import { statusText } from '../../lib/cli/commands/fleet/status.ts';
 import { diffText } from '../../lib/cli/output/diff.ts';
-import { statusText } from '../../lib/cli/output/status.ts';
 import { diffsOf, exitCodeOf } from '../../lib/fleet/differences.ts';
 import { subjectsOf, topmost } from '../../lib/fleet/hub.ts';
 import { rowOf } from '../../lib/fleet/rows.ts';
@@ -82,6 +82,7 @@ describe('diff', () => {
     [undefined, 'added', ['+added']],
     ['removed', undefined, ['-removed']],
     ['a\nb\nc', 'a\nB\nc', [' a', '-b', '+B', ' c']],
+    ['a\nb\nc', 'A\nb\nC', ['-a', '+A', ' b', '-c', '+C']],
     ['(hidden)', '(hidden)', ['-(hidden)', '+(hidden)']],
     ['a\n', 'a\r\n', ['-"a\\n"', '+"a\\r\\n"']],
     ['a', '\x1b[2J', ['-"a"', '+"\\u001b[2J"']],

@@ -2,7 +2,7 @@ import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, join, relative } from 'node:path';
 import { afterAll, describe, expect, it } from 'vitest';
-import { wrapAsWork } from '../../lib/cli/commands/work/wrap.ts';
+import { wrapAsWork } from '../../lib/cli/commands/work/work.ts';
 import { readFiles } from '../../lib/cli/input/files.ts';
 import { objectsIn } from '../../lib/cli/input/objects.ts';
 import { readDocuments } from '../../lib/kube/yaml/read.ts';

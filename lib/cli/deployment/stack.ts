@@ -5,9 +5,14 @@ import { describeIssues } from '../../api/values/text.ts';
 import { type Settings, settingsSchema } from '../../core/settings.ts';
 import { OUTPUTS, SETTINGS_METADATA } from '../../deploy/names.ts';
 import { awsError } from '../../queue/aws-errors.ts';
-import type { AwsChoice } from './deployment.ts';
 
 const TIMEOUT_MS = 20_000;
+
+/** The profile and region with which a command creates each of its AWS clients. */
+export interface AwsChoice {
+  profile?: string | undefined;
+  region?: string | undefined;
+}
 
 export interface FoundStack {
   settings: Settings;

@@ -9,7 +9,7 @@ import { mistakesInRules } from '../../health/cel/rules.ts';
 import { fieldsOf } from '../../health/rule.ts';
 import { type Located, readDocuments } from '../../kube/yaml/read.ts';
 import { readFiles } from './files.ts';
-import { warn } from './manifest-input.ts';
+import { warn } from './objects.ts';
 
 export interface RuleSources {
   rules?: string[];

@@ -1,16 +1,34 @@
-// The Kubernetes objects in some files.
 import { basename, dirname } from 'node:path';
 import { ConfigError } from '../../api/errors.ts';
 import { API_VERSION } from '../../api/object.ts';
 import { isJsonObject } from '../../api/values/json.ts';
+import { oneLine } from '../../api/values/text.ts';
 import { itemsOfList } from '../../apply/manifests/manifest.ts';
 import { shellWord } from '../../core/shell.ts';
 import { type Located, readDocuments, type Warn } from '../../kube/yaml/read.ts';
+import { UsageError, userDirectory } from '../arguments.ts';
 import type { InputFile } from './files.ts';
+import { readFiles } from './files.ts';
 
 const KIND = /^[A-Za-z][A-Za-z0-9-]*$/;
 
 export type FileObject = Record<string, unknown> & { apiVersion: string; kind: string };
+
+export interface InputOptions {
+  filename: string[];
+  recursive?: boolean;
+}
+
+export function warn(message: string): void {
+  console.error(`outrigger: warning: ${oneLine(message)}`);
+}
+
+/** The objects that `-f` names. They are parsed as they are taken. */
+export async function readInput({ filename, recursive }: InputOptions): Promise<Iterable<Located<FileObject>>> {
+  if (filename.filter((path) => path === '-').length > 1) throw new UsageError('Standard input can be read only once.');
+  process.chdir(userDirectory());
+  return objectsIn(await readFiles(filename, { recursive, warn }), warn);
+}
 
 /** Lists are opened. No object at all is an error: it is what a failed command before a pipe leaves behind. */
 export function* objectsIn(files: readonly InputFile[], warn: Warn): Generator<Located<FileObject>> {

@@ -1,4 +1,5 @@
 import { styleText } from 'node:util';
+import { diffArrays } from 'diff';
 import { titleOf } from '../../api/object.ts';
 import { bounded, counted, oneLine } from '../../api/values/text.ts';
 import type { Difference } from '../../apply/index.ts';
@@ -29,23 +30,28 @@ function objectText(cluster: string, object: DifferingObject): string {
   ].join('\n');
 }
 
+/** The lines for one field. Values are short, so every unchanged line is shown as context. */
 function hunkOf({ path, valueInHub, valueInMember }: Difference): string[] {
-  // What a terminal cannot show, such as a carriage return, may be the whole difference.
-  const values = [valueInHub, valueInMember];
-  const quote = values.some((value) => value !== undefined && bounded(value, Infinity) !== value);
-  const [wanted = [], found = []] = values.map((value) =>
-    value === undefined ? [] : quote ? [bounded(JSON.stringify(value), Infinity)] : value.split('\n'),
+  // A character that a terminal cannot show, such as a carriage return, may be the whole
+  // difference. If either value has one, both are shown as JSON strings, where it is escaped.
+  const needsQuotes = [valueInHub, valueInMember].some(
+    (value) => value !== undefined && bounded(value, Infinity) !== value,
   );
-  // A redacted or cut value may read the same on both sides, and is still a difference.
-  const shared = valueInHub === valueInMember ? 0 : Math.min(wanted.length, found.length);
-  let [head, tail] = [0, 0];
-  while (head < shared && wanted[head] === found[head]) head++;
-  while (head + tail < shared && wanted.at(-1 - tail) === found.at(-1 - tail)) tail++;
-  return [
-    styleText('cyan', `@@ ${oneLine(path)} @@`),
-    ...wanted.slice(0, head).map((line) => ` ${line}`),
-    ...wanted.slice(head, wanted.length - tail).map((line) => styleText('red', `-${line}`)),
-    ...found.slice(head, found.length - tail).map((line) => styleText('green', `+${line}`)),
-    ...wanted.slice(wanted.length - tail).map((line) => ` ${line}`),
-  ];
+  const linesOf = (value: string | undefined): string[] => {
+    if (value === undefined) return [];
+    return needsQuotes ? [bounded(JSON.stringify(value), Infinity)] : value.split('\n');
+  };
+  const [wanted, found] = [linesOf(valueInHub), linesOf(valueInMember)];
+  const heading = styleText('cyan', `@@ ${oneLine(path)} @@`);
+  // Values that were redacted or shortened can read the same on both sides, and still differ.
+  if (valueInHub === valueInMember) return [heading, ...wanted.map(removedLine), ...found.map(addedLine)];
+
+  const lines = diffArrays(wanted, found).flatMap(({ added, removed, value }) =>
+    value.map(added ? addedLine : removed ? removedLine : unchangedLine),
+  );
+  return [heading, ...lines];
 }
+
+const removedLine = (line: string): string => styleText('red', `-${line}`);
+const addedLine = (line: string): string => styleText('green', `+${line}`);
+const unchangedLine = (line: string): string => ` ${line}`;

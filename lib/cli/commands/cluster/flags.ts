@@ -1,8 +1,6 @@
-import { type Command, Option } from 'commander';
+import { type Command, InvalidArgumentError, Option } from 'commander';
 import { EVENT_MODES } from '../../../core/settings.ts';
-import { withForwardOptions } from '../forward/flags.ts';
-import { withDeployment } from '../operate/flags.ts';
-import { httpsUrl, imageName } from './manifests-arguments.ts';
+import { withDeployment } from '../../deployment/flags.ts';
 
 export function addClusterCommands(program: Command): void {
   program
@@ -51,8 +49,15 @@ export function addClusterCommands(program: Command): void {
     .addOption(new Option('--for <use>', 'what it may do').choices(['wake', 'forwarder', 'admission']).default('wake'))
     .option('--json', "print the webhook's URL too")
     .action(async (options) => (await import('./token.ts')).token(options));
+}
 
-  withForwardOptions(program.command('forward')).action(async (options) =>
-    (await import('../forward/forward.ts')).forward(options),
-  );
+function httpsUrl(text: string): string {
+  if (URL.parse(text)?.protocol !== 'https:') throw new InvalidArgumentError('Write it like https://host:port.');
+  return text.trim();
+}
+
+function imageName(text: string): string {
+  if (!/^\w[\w./:@[\]-]*$/.test(text) || text.includes('://'))
+    throw new InvalidArgumentError('Write it like team/outrigger-forwarder:1.0.');
+  return text;
 }

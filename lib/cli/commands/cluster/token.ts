@@ -3,8 +3,8 @@ import type { Settings } from '../../../core/settings.ts';
 import { type TokenPurpose, tokenOf, usableSecret } from '../../../events/webhook/token.ts';
 import { awsError } from '../../../queue/aws-errors.ts';
 import { Secrets } from '../../../secrets/secrets.ts';
-import { type AwsChoice, type DeploymentOptions, openDeployment } from '../../deployment/deployment.ts';
-import { clusterNamed } from '../../deployment/names.ts';
+import { clusterNamed, type DeploymentOptions, openDeployment } from '../../deployment/deployment.ts';
+import type { AwsChoice } from '../../deployment/stack.ts';
 
 interface TokenOptions extends DeploymentOptions {
   cluster: string;

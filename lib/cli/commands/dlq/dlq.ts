@@ -13,8 +13,12 @@ import {
 } from '../../../queue/dead-letters/summary.ts';
 import { queuePairsOf, workQueues } from '../../../queue/names.ts';
 import { UsageError } from '../../arguments.ts';
-import { type DeploymentOptions, type OpenDeployment, openDeployment } from '../../deployment/deployment.ts';
-import { objectNamed } from '../../deployment/names.ts';
+import {
+  type DeploymentOptions,
+  type OpenDeployment,
+  objectNamed,
+  openDeployment,
+} from '../../deployment/deployment.ts';
 import { interruption } from '../../interruption.ts';
 import { describeCauses, describeObject, messageIn } from '../../output/dead-letters.ts';
 import { Progress } from '../../output/progress.ts';

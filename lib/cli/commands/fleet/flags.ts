@@ -1,12 +1,7 @@
-import { type Command, InvalidArgumentError } from 'commander';
-import { DNS_LABEL } from '../../../api/object.ts';
-import { withOwnCluster } from '../../arguments.ts';
+import type { Command } from 'commander';
+import { dnsLabel } from '../../arguments.ts';
 
 export function addFleetCommands(program: Command): void {
-  withOwnCluster(program.command('demo'))
-    .description('A short tour on three embedded clusters: roll out, drift, dead letter, redrive, delete.')
-    .action(async (options) => (await import('../../demo/demo.ts')).demo(options));
-
   withHub(program.command('status'))
     .description('Show what is failing, drifted or waiting for a retry, cluster by cluster.')
     .option('-A, --all-namespaces', 'look in every namespace')
@@ -22,12 +17,7 @@ export function addFleetCommands(program: Command): void {
 
 function withHub(command: Command): Command {
   return command
-    .option('-n, --namespace <name>', "default: the context's, else default", label)
+    .option('-n, --namespace <name>', "default: the context's, else default", dnsLabel)
     .option('--kubeconfig <file>', 'default: as kubectl finds it')
     .option('--context <name>', "the hub's context; default: the current one");
-}
-
-function label(text: string): string {
-  if (text.length <= 63 && DNS_LABEL.test(text)) return text;
-  throw new InvalidArgumentError('It must be lower-case letters, digits and dashes.');
 }

@@ -1,6 +1,22 @@
+import { styleText } from 'node:util';
+import { bounded, compareText, counted, oneLine } from '../../../api/values/text.ts';
+import { shellWord } from '../../../core/shell.ts';
 import { type HubOptions, readHub, topmost } from '../../../fleet/hub.ts';
+import type { ClusterRow, StatusRow } from '../../../fleet/rows.ts';
 import { rowOf } from '../../../fleet/rows.ts';
-import { statusText } from '../../output/status.ts';
+import { WHERE_TO_SET } from '../../../reconcilers/resource-binding/summary.ts';
+import { type Cell, tableText } from '../../output/table.ts';
+
+export interface Layout {
+  /** The terminal's. Columns beyond it go to a further table. */
+  width: number;
+  withNamespaces: boolean;
+  now: number;
+}
+
+/** Reasons for which a plain "Ready" would mislead. */
+const IDLE = ['Suspended', 'Unmanaged', 'Removed'];
+const CLUSTERS_NAMED = 5;
 
 export async function status(options: HubOptions): Promise<void> {
   const { namespace, subjects } = await readHub(options);
@@ -14,4 +30,65 @@ export async function status(options: HubOptions): Promise<void> {
     const width = process.stdout.columns || Number.POSITIVE_INFINITY;
     console.log(statusText(rows, { width, withNamespaces: !namespace, now: Date.now() }));
   }
+}
+
+/** A table of clusters against objects, and below it whatever needs attention. */
+export function statusText(rows: readonly StatusRow[], layout: Layout): string {
+  const titleOf = ({ kind, namespace, name }: StatusRow): string =>
+    `${layout.withNamespaces ? `${namespace}/` : ''}${kind.toLowerCase()}/${name}`;
+  const clusters = [...new Set(rows.flatMap((row) => row.clusters.map(({ name }) => name)))].sort(compareText);
+  const columns = rows.map((row): Cell[] => {
+    const states = new Map(row.clusters.map((state) => [state.name, state]));
+    return [{ text: titleOf(row), style: 'bold' }, ...clusters.map((name) => cellOf(states.get(name)))];
+  });
+  const first = ['CLUSTER', ...clusters].map((text, line): Cell => ({ text, style: line === 0 ? 'bold' : [] }));
+  const notes = rows.map((row) => notesOf(row, titleOf(row), layout.now));
+  return [tableText([first, ...columns], layout.width), ...notes].filter(Boolean).join('\n\n');
+}
+
+function cellOf(state: ClusterRow | undefined): Cell {
+  if (!state) return { text: '-', style: 'gray' };
+  const { ready, reason, stalled, retry, failed, drifted, diffed } = state;
+  const counts = Object.entries({ failed, drifted, diffed }).filter(([, count]) => count > 0);
+  const word = ready && !IDLE.includes(reason) ? 'Ready' : reason;
+  const parts = [word, ...counts.map(([what, count]) => `${count} ${what}`)];
+  if (retry) parts.push(stalled ? 'dead letter' : 'retrying');
+  const calm = ready ? 'green' : 'cyan';
+  const style = stalled || failed > 0 ? 'red' : retry || counts.length > 0 ? 'yellow' : calm;
+  return { text: oneLine(parts.join(', ')), style };
+}
+
+function notesOf(row: StatusRow, title: string, now: number): string {
+  const troubled = row.clusters.filter(({ ready, message }) => !ready && message);
+  // A fleet that fails for one cause is told of it once.
+  const causes = Map.groupBy(troubled, (state) => [state.message, retryOf(state, now)].filter(Boolean).join('\n'));
+  const lines = [...causes].map(([cause, states]) => `${namesOf(states)}: ${cause}`);
+  if (!row.ready) {
+    // A binding's message goes on with its clusters' errors, which are told in full below.
+    const own = troubled.length > 0 ? (row.message.split('\n')[0] ?? '') : row.message;
+    const told = troubled.some(({ message }) => message.includes(own) || own.startsWith(message));
+    if (!told) lines.unshift([own || row.reason, retryOf(row, now)].filter(Boolean).join('\n'));
+    if (troubled.length > 0 && row.message.endsWith(WHERE_TO_SET)) lines.push(WHERE_TO_SET);
+  }
+  const differing = row.clusters.filter(({ drifted, diffed }) => drifted + diffed > 0);
+  if (differing.length > 0) {
+    const object = shellWord(`${row.kind.toLowerCase()}/${row.name}`);
+    lines.push(`${namesOf(differing)}: differs. See: outrigger diff -n ${shellWord(row.namespace)} ${object}`);
+  }
+  if (lines.length === 0) return '';
+  const indented = lines.map((line) => `  ${bounded(line, 4000).replaceAll('\n', '\n    ')}`);
+  return [styleText('bold', title), ...indented].join('\n');
+}
+
+function retryOf({ retry, stalled }: Pick<ClusterRow, 'retry' | 'stalled'>, now: number): string {
+  if (!retry) return '';
+  const attempts = counted(retry.attempts, 'attempt');
+  if (stalled) return `Dead-lettered after ${attempts}. Once it is mended: outrigger dlq redrive`;
+  const seconds = Math.ceil((Date.parse(retry.nextAt) - now) / 1000);
+  return `${attempts} so far. The next is due ${seconds > 0 ? `in ${seconds} s` : 'now'}.`;
+}
+
+function namesOf(states: readonly ClusterRow[]): string {
+  const names = states.slice(0, CLUSTERS_NAMED).map(({ name }) => name);
+  return `${names.join(', ')}${states.length > names.length ? ` and ${states.length - names.length} more` : ''}`;
 }

@@ -1,5 +1,15 @@
 import { type Command, Option } from 'commander';
 import { address } from '../../arguments.ts';
+import type * as code from './forward.ts';
+
+/**
+ * The caller supplies the dynamic import, because this file is also part of the forwarder's bundle.
+ * There esbuild would wrap every module behind such an import in a lazy loader, which costs about
+ * 13 KiB of the ConfigMap that holds the bundle.
+ */
+export function addForwardCommand(program: Command, load: () => Promise<typeof code>): void {
+  withForwardOptions(program.command('forward')).action(async (options) => (await load()).forward(options));
+}
 
 /** Shared by `outrigger forward` and the bundle that runs in a pod. */
 export function withForwardOptions(command: Command): Command {

@@ -1,11 +1,12 @@
-import { basename, resolve } from 'node:path';
+import { lstatSync, mkdirSync, statSync, writeFileSync } from 'node:fs';
+import { basename, dirname, join, resolve } from 'node:path';
+import { ConfigError, messageOf } from '../../../api/errors.ts';
 import { oneLine } from '../../../api/values/text.ts';
 import { shellWord } from '../../../core/shell.ts';
 import { UsageError, userDirectory } from '../../arguments.ts';
 import { runOnOurNode } from '../stack/exec.ts';
 import { absolute, originOf, packageRoot } from './origin.ts';
 import { projectFiles, projectName } from './project.ts';
-import { writeProject } from './write.ts';
 
 export async function init(folder: string, { from, install }: { from?: string; install: boolean }): Promise<void> {
   if (!folder) throw new UsageError('Name the folder to make, or . for this one.');
@@ -29,4 +30,26 @@ export async function init(folder: string, { from, install }: { from?: string; i
     'npm run dev',
   ];
   console.log(`\nThe reconciler is reconcilers/site.ts. Next:\n\n${steps.map((step) => `  ${step}\n`).join('')}`);
+}
+
+/** A repository that was just made often has these, and the project works without ours. */
+const DISPENSABLE = ['README.md', '.gitignore'];
+
+/** Overwrites nothing, and writes nothing unless all that matters can be written. Returns the files it left alone. */
+function writeProject(directory: string, files: Record<string, string>): string[] {
+  try {
+    if (statSync(directory, { throwIfNoEntry: false })?.isDirectory() === false)
+      throw new ConfigError(`${directory} is a file. Name a new or empty folder.`);
+    const existing = Object.keys(files).filter((path) => lstatSync(join(directory, path), { throwIfNoEntry: false }));
+    const clashes = existing.filter((path) => !DISPENSABLE.includes(path));
+    if (clashes.length > 0)
+      throw new ConfigError(`${directory} already has ${clashes.join(', ')}. Name a new or empty folder.`);
+    const wanted = Object.entries(files).filter(([path]) => !existing.includes(path));
+    for (const [path] of wanted) mkdirSync(dirname(join(directory, path)), { recursive: true });
+    for (const [path, content] of wanted) writeFileSync(join(directory, path), content, { flag: 'wx' });
+    return existing;
+  } catch (error) {
+    if (error instanceof ConfigError) throw error;
+    throw new ConfigError(`Cannot write to ${directory}: ${messageOf(error)}. Choose another folder.`);
+  }
 }

@@ -3,9 +3,8 @@ import { bounded, counted, oneLine } from '../../../api/values/text.ts';
 import { shellWord } from '../../../core/shell.ts';
 import type { CheckResult } from '../../../doctor/check.ts';
 import { diagnose } from '../../../doctor/diagnose.ts';
-import { type DeploymentOptions, openDeployment } from '../../deployment/deployment.ts';
+import { clusterNamed, type DeploymentOptions, openDeployment } from '../../deployment/deployment.ts';
 import { functionsOf } from '../../deployment/functions.ts';
-import { clusterNamed } from '../../deployment/names.ts';
 
 export interface DoctorOptions extends DeploymentOptions {
   cluster?: string;

@@ -6,8 +6,12 @@ import { compareText, oneLine } from '../../../api/values/text.ts';
 import { FALLBACK_PERIOD_MS } from '../../../core/schedule.ts';
 import { awsError } from '../../../queue/aws-errors.ts';
 import { FleetPause, isPaused, PAUSE_DELAY_MS, type Pause } from '../../../queue/fleet-pause.ts';
-import { type DeploymentOptions, type OpenDeployment, openDeployment } from '../../deployment/deployment.ts';
-import { clusterNamed } from '../../deployment/names.ts';
+import {
+  clusterNamed,
+  type DeploymentOptions,
+  type OpenDeployment,
+  openDeployment,
+} from '../../deployment/deployment.ts';
 
 export interface BrakeOptions extends DeploymentOptions {
   cluster?: string;

@@ -11,9 +11,8 @@ import { FleetPause, isPaused } from '../../../queue/fleet-pause.ts';
 import { requestFor } from '../../../queue/message.ts';
 import { Outbox, requireAccepted } from '../../../queue/outbox.ts';
 import { UsageError } from '../../arguments.ts';
-import { type DeploymentOptions, openDeployment } from '../../deployment/deployment.ts';
+import { clusterNamed, type DeploymentOptions, objectNamed, openDeployment } from '../../deployment/deployment.ts';
 import { functionsOf } from '../../deployment/functions.ts';
-import { clusterNamed, objectNamed } from '../../deployment/names.ts';
 
 export interface WakeOptions extends DeploymentOptions {
   namespace?: string;

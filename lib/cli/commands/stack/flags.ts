@@ -2,7 +2,7 @@ import { type Command, InvalidArgumentError, Option } from 'commander';
 import { EVENT_MODES } from '../../../core/settings.ts';
 import { clusterNames, collect, period, positiveInteger, withOwnCluster } from '../../arguments.ts';
 
-export function addStackCommands(program: Command): void {
+export function addDevCommand(program: Command): void {
   withOwnCluster(program.command('dev'))
     .description('Run the embedded stack until Ctrl-C: control planes, SQS, forwarders and functions, on loopback.')
     .option('--dir <directory>', 'where the env file and the logs go', '.outrigger')
@@ -21,18 +21,9 @@ export function addStackCommands(program: Command): void {
     .addOption(new Option('--events <mode>', 'how changes reach the queue').choices(EVENT_MODES).default('forwarder'))
     .option('--no-kubelet', 'run no stand-in, and so leave pods, claims and load balancers pending')
     .action(async (options) => (await import('./dev.ts')).dev(options));
+}
 
-  program
-    .command('init')
-    .description('Make a project with one reconciler, a sample object, a test, a config and a CDK app.')
-    .argument('<directory>', 'a new or empty folder')
-    .option(
-      '--from <source>',
-      'the git URL, tarball or folder of Outrigger to depend on; default: where this came from',
-    )
-    .option('--no-install', 'do not run npm install')
-    .action(async (directory, options) => (await import('../init/init.ts')).init(directory, options));
-
+export function addTestAndExecCommands(program: Command): void {
   withOwnCluster(program.command('test'))
     .description('Start one control plane, and run tests that use the test kit on it.')
     .usage('[options] [-- command...]')

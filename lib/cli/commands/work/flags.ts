@@ -1,13 +1,13 @@
 import { type Command, InvalidArgumentError } from 'commander';
-import { DNS_LABEL, DNS_SUBDOMAIN } from '../../../api/object.ts';
-import { collect } from '../../arguments.ts';
+import { DNS_SUBDOMAIN } from '../../../api/object.ts';
+import { collect, dnsLabel } from '../../arguments.ts';
 
 export function addWorkCommands(program: Command): void {
   withFiles(program.command('work'))
     .description('Print a Work that holds the manifests in some files. It needs no cluster.')
     .argument('<name>', "the Work's name", objectName)
-    .option('-n, --namespace <name>', "the Work's; default: left for kubectl to choose", label)
-    .option('--cluster <name>', 'where to apply; default: the cluster that holds the Work', label)
+    .option('-n, --namespace <name>', "the Work's; default: left for kubectl to choose", dnsLabel)
+    .option('--cluster <name>', 'where to apply; default: the cluster that holds the Work', dnsLabel)
     .option('--service-account <name>', 'the account that applies the manifests; default: default', objectName)
     .option(
       '--secret-from <name>',
@@ -39,11 +39,6 @@ function withFiles(command: Command): Command {
       collect,
     )
     .option('-R, --recursive', 'also read subfolders');
-}
-
-function label(text: string): string {
-  if (text.length <= 63 && DNS_LABEL.test(text)) return text;
-  throw new InvalidArgumentError('It must be at most 63 lower-case letters, digits and dashes.');
 }
 
 function objectName(text: string): string {

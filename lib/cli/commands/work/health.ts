@@ -1,11 +1,11 @@
-import { styleText } from 'node:util';
 import { oneLine } from '../../../api/values/text.ts';
 import { userRules } from '../../../health/cel/rules.ts';
 import { type Health, healthOf } from '../../../health/health.ts';
 import { fieldsOf, textOf } from '../../../health/rule.ts';
 import { UsageError } from '../../arguments.ts';
 import { type RuleSources, readRules } from '../../input/health-rules.ts';
-import { type InputOptions, readInput } from '../../input/manifest-input.ts';
+import { type InputOptions, readInput } from '../../input/objects.ts';
+import { type Cell, type Column, tableText } from '../../output/table.ts';
 
 interface Verdict extends Pick<Health, 'health' | 'message'> {
   kind: string;
@@ -43,23 +43,15 @@ export async function health(options: HealthOptions): Promise<void> {
 }
 
 function tableOf(verdicts: readonly Verdict[]): string {
-  const rows = [
-    ['KIND', 'NAME', 'HEALTH', 'MESSAGE'],
-    ...verdicts.map(({ kind, namespace, name, health, message }) => [
-      oneLine(kind, 63),
-      oneLine([namespace, name || '-'].filter(Boolean).join('/'), 320),
-      health,
-      message,
-    ]),
+  const column = (heading: string, cellOf: (verdict: Verdict) => Cell): Column => [
+    { text: heading },
+    ...verdicts.map(cellOf),
   ];
-  const widths = [0, 1, 2].map((column) => rows.reduce((most, row) => Math.max(most, row[column]?.length ?? 0), 0));
-  const lines = rows.map((row, line) => {
-    const verdict = verdicts[line - 1];
-    const cells = row.map((cell, column) => {
-      const padding = ' '.repeat((widths[column] ?? cell.length) - cell.length);
-      return (verdict && column === 2 ? styleText(COLOURS[verdict.health], cell) : cell) + padding;
-    });
-    return cells.join('   ').trimEnd();
-  });
-  return lines.join('\n');
+  const fullName = ({ namespace, name }: Verdict): string => [namespace, name || '-'].filter(Boolean).join('/');
+  return tableText([
+    column('KIND', ({ kind }) => ({ text: oneLine(kind, 63) })),
+    column('NAME', (verdict) => ({ text: oneLine(fullName(verdict), 320) })),
+    column('HEALTH', ({ health }) => ({ text: health, style: COLOURS[health] })),
+    column('MESSAGE', ({ message }) => ({ text: message })),
+  ]);
 }

@@ -1,0 +1,21 @@
+import { type Command, InvalidArgumentError } from 'commander';
+import { DNS_LABEL } from '../../api/object.ts';
+
+/** The options that `openDeployment` reads. */
+export function withDeployment(command: Command): Command {
+  return command
+    .option('--stack <name>', "the deployment's CloudFormation stack; default: OUTRIGGER_STACK", nonEmpty)
+    .option('--profile <name>', 'the AWS profile; default: as the AWS CLI finds it', nonEmpty)
+    .option('--region <name>', 'the AWS region; default: as the AWS CLI finds it', nonEmpty);
+}
+
+/** An unset shell variable must not widen a filter, or choose another deployment. */
+export function nonEmpty(text: string): string {
+  if (text.trim() === '') throw new InvalidArgumentError('It is empty.');
+  return text;
+}
+
+export function plainName(text: string): string {
+  if (!DNS_LABEL.test(text)) throw new InvalidArgumentError('It must be lower-case letters, digits and dashes.');
+  return text;
+}

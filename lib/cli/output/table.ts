@@ -1,0 +1,49 @@
+import { styleText } from 'node:util';
+
+export interface Cell {
+  /** One line, already made safe for a terminal. */
+  text: string;
+  style?: Parameters<typeof styleText>[0];
+}
+
+/** A column's cells from top to bottom, its heading first. */
+export type Column = readonly Cell[];
+
+const GAP = '   ';
+
+/**
+ * Lays out columns of equal length as aligned text. Columns that do not fit in `maxWidth` continue
+ * in a further table below, which repeats the first column so that its rows can still be told apart.
+ */
+export function tableText([first = [], ...others]: readonly Column[], maxWidth = Number.POSITIVE_INFINITY): string {
+  let table = [first];
+  const tables = [table];
+  for (const column of others) {
+    // A table takes at least one column beside the first, however narrow the terminal is.
+    if (table.length > 1 && tableWidth([...table, column]) > maxWidth) {
+      table = [first];
+      tables.push(table);
+    }
+    table.push(column);
+  }
+  return tables.map(alignedText).join('\n\n');
+}
+
+function alignedText(columns: readonly Column[]): string {
+  const padded = columns.map((column) => {
+    const width = columnWidth(column);
+    // The padding is worked out from the plain text, because colour codes take up no room.
+    return column.map(({ text, style = [] }) => styleText(style, text) + ' '.repeat(width - text.length));
+  });
+  const [first = []] = padded;
+  const rows = first.map((_, row) => padded.map((column) => column[row]));
+  return rows.map((cells) => cells.join(GAP).trimEnd()).join('\n');
+}
+
+function columnWidth(column: Column): number {
+  return column.reduce((widest, { text }) => Math.max(widest, text.length), 0);
+}
+
+function tableWidth(columns: readonly Column[]): number {
+  return columns.reduce((sum, column) => sum + columnWidth(column), GAP.length * (columns.length - 1));
+}
