@@ -6,7 +6,7 @@
 import { isStatus } from '../api/errors.ts';
 import { groupOf, type Kind } from '../api/object.ts';
 import type { CredentialSource } from './auth/credentials.ts';
-import { KubeClient, type Scope } from './client/client.ts';
+import { type ClientScope, KubeClient } from './client/client.ts';
 import { Connection, type ConnectionOptions } from './client/connection.ts';
 import { Discovery } from './client/discovery.ts';
 
@@ -29,7 +29,7 @@ export class Cluster {
    * Creates a client. This is cheap, because all clients share the cluster's connections and
    * discovery.
    */
-  client(scope: Scope = {}): KubeClient {
+  client(scope: ClientScope = {}): KubeClient {
     return new KubeClient(this.connection, this.#discovery, scope);
   }
 

@@ -1,4 +1,10 @@
-// The embedded stack: a whole deployment on loopback, with real control planes and the bundles that Lambda would run.
+// The embedded stack: a whole deployment on loopback, with real Kubernetes control planes and the
+// same bundles that Lambda would run. This file starts the parts in order. `cluster/` has the
+// clusters, `aws/` stands in for SQS, Lambda and Secrets Manager, and `events.ts` and `webhook/`
+// bring changes to the queues. `process/` supervises the child processes, and `workspace.ts` holds
+// the files. `project.ts`, `reconciler-set.ts` and `source-watch.ts` load the user's reconcilers
+// and notice when they change.
+
 import { appendFileSync, renameSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
@@ -24,43 +30,53 @@ import { EmbeddedWebhook } from './webhook/webhook.ts';
 import { envScript, openWorkspace, writeCommand } from './workspace.ts';
 
 export interface StackOptions extends ReconcilerSet, FleetOptions, Sizing {
-  /** For the `env` file and the logs. @default a temporary directory */
+  /** Where to put the `env` file and the logs. @default a temporary directory */
   directory?: string | undefined;
-  /** For every cluster, or by cluster. @default 'forwarder' */
+  /**
+   * How changes reach the queues: one mode for every cluster, or a mode by cluster name. @default
+   * 'forwarder'
+   */
   events?: EventMode | Record<string, EventMode> | undefined;
-  /** Each line that a function writes. */
+  /** Receives each line that a function logs. */
   onLine?: ((line: string, functionName: string) => void) | undefined;
-  /** A program of the stack has ended by itself. */
+  /** Called when one of the stack's child processes exits unexpectedly. */
   onCrash?: ((error: Error) => void) | undefined;
 }
 
 export interface Stack extends EventDelivery, AsyncDisposable {
   settings: Settings;
-  /** The hub is the first. */
+  /** The clusters, with the hub first. */
   members: FleetMember[];
   modules: ReconcilerModule[];
   functions: Map<string, LocalFunction>;
   sqsServer: EmbeddedSqs;
   sqs: Sqs;
-  /** Points `kubectl` and `outrigger` here. */
+  /** The environment variables that point `kubectl` and `outrigger` at this stack. */
   env: Record<string, string>;
-  /** Holds those two commands. */
+  /** A folder with the commands `kubectl` and `outrigger`, to put on PATH. */
   bin: string;
-  /** The same as shell exports. It appears when the stack is ready, and goes when it stops. */
+  /**
+   * A shell script that exports `env`. It appears when the stack is ready, and is removed when the
+   * stack stops.
+   */
   envFile: string;
   logs: string;
   /**
-   * Reads the reconcilers' files again, runs this program in place of the last, and wakes the objects concerned. If it
-   * does not compile or the API server refuses it, this throws, and the last one runs on.
+   * Reads the reconcilers' files again, replaces the running reconcilers by these, and reconciles
+   * their objects. If the code does not compile, or the API server refuses a CRD, this throws and
+   * the previous code keeps running.
    */
-  reload(program: ReconcilerSet): Promise<void>;
+  reload(reconcilerSet: ReconcilerSet): Promise<void>;
 }
 
-/** Resolves when the stack is ready. Whether it fails or is disposed of, nothing is left running. */
+/**
+ * Resolves when the stack is ready. If it fails to start, or once it is disposed of, nothing is
+ * left running.
+ */
 export async function startStack(options: StackOptions = {}): Promise<Stack> {
   const { signal, onWarning = () => {} } = options;
-  let program: ReconcilerSet = options;
-  let modules = await loadModules(program);
+  let reconcilerSet: ReconcilerSet = options;
+  let modules = await loadModules(reconcilerSet);
 
   await using cleanup = new AsyncDisposableStack();
   const workspace = openWorkspace(options.directory);
@@ -78,13 +94,13 @@ export async function startStack(options: StackOptions = {}): Promise<Stack> {
   await webhook.listen(members);
   const settingsOf = (part: string): Settings =>
     settingsSchema.parse({
-      ...program.settings,
+      ...reconcilerSet.settings,
       version: 1,
       name: 'outrigger',
       queueBaseUrl: sqsServer.queueBaseUrl,
       hub: members[0]?.name,
       clusters: members.map(({ name }) => ({
-        ...program.placement?.[name],
+        ...reconcilerSet.placement?.[name],
         name,
         access: { kubeconfig: kubeconfigOf(part), context: name },
         events: typeof options.events === 'object' ? options.events[name] : options.events,
@@ -92,7 +108,8 @@ export async function startStack(options: StackOptions = {}): Promise<Stack> {
       reconcilers: reconcilersOf(modules).map(outlineOf),
       webhook: webhook.settings,
     });
-  // Each part is told of its own credentials only.
+  // Writes the settings file of a part (a function, the forwarder or `admin`), and returns its
+  // environment. Each part gets only its own credentials.
   const envOf = (part: string): Record<string, string> => {
     writeFileSync(scratch(`${part}.json`), JSON.stringify(settingsOf(part), null, 2));
     return {
@@ -114,7 +131,7 @@ export async function startStack(options: StackOptions = {}): Promise<Stack> {
       functionsOf(settingsOf('admin'), options).map((spec) => ({
         spec,
         bundle: bundles.fileOf(spec.name),
-        env: { ...(spec.reconciler && program.environmentOf?.(spec.reconciler)), ...envOf(spec.name) },
+        env: { ...(spec.reconciler && reconcilerSet.environmentOf?.(spec.reconciler)), ...envOf(spec.name) },
         settings: settingsOf(spec.name),
       })),
     );
@@ -145,19 +162,25 @@ export async function startStack(options: StackOptions = {}): Promise<Stack> {
     const loaded = await loadModules(next);
     const built = await bundles.build(loaded);
     await fleet.install(reconcilersOf(loaded)).catch(async (error: unknown) => {
-      // Roles go in before CRDs, and the code that runs on needs its own back.
+      // The roles were replaced before a CRD was refused, and the code that keeps running needs its
+      // old roles back.
       await fleet.install(reconcilersOf(modules)).catch(onWarning);
       throw error;
     });
-    [program, modules] = [next, loaded];
-    const now = settingsOf('admin');
+    [reconcilerSet, modules] = [next, loaded];
+    const newSettings = settingsOf('admin');
     await deployFunctions();
-    const rewired = !isDeepStrictEqual(now.reconcilers, stack.settings.reconcilers);
-    if (rewired) await events.restartEvents(now);
+    const eventsChanged = !isDeepStrictEqual(newSettings.reconcilers, stack.settings.reconcilers);
+    if (eventsChanged) await events.restartEvents(newSettings);
+    // This rewrites the settings file that the user's shell points at.
     envOf('admin');
-    Object.assign(stack, { settings: now, modules });
-    // While events were restarting, any reconciler may have missed one.
-    await reconcileAllObjects(reconcilersOf(rewired ? modules : built), members, new Outbox(sqs, now.name));
+    Object.assign(stack, { settings: newSettings, modules });
+    // If event delivery was restarted, any reconciler may have missed a change.
+    await reconcileAllObjects(
+      reconcilersOf(eventsChanged ? modules : built),
+      members,
+      new Outbox(sqs, newSettings.name),
+    );
   };
 
   const running = cleanup.move();

@@ -1,4 +1,6 @@
-// The control plane that a run of tests shares. `KUBECONFIG` is never read, so no test reaches a cluster by accident.
+// The control plane that all the tests of a run share. `KUBECONFIG` is never read, so that no test
+// reaches a real cluster by accident.
+
 import { join } from 'node:path';
 import { type CredentialSource, fromKubeconfig, type KubeconfigChoice } from '../kube/auth/credentials.ts';
 import { selectContext } from '../kube/auth/kubeconfig.ts';
@@ -10,7 +12,7 @@ import { runStandIns } from '../local/cluster/stand-ins/index.ts';
 import { Processes } from '../local/process/processes.ts';
 import { openWorkspace } from '../local/workspace.ts';
 
-/** Names a kubeconfig whose current context is an administrator of the run's cluster. */
+/** The environment variable that names an administrator's kubeconfig for the run's cluster. */
 export const TEST_KUBECONFIG = 'OUTRIGGER_TEST_KUBECONFIG';
 
 export interface TestCluster {
@@ -20,7 +22,10 @@ export interface TestCluster {
   egress: EgressGuard | undefined;
 }
 
-/** Starts a control plane, or with `own` only picks out that context. It ends with `processes`. */
+/**
+ * Starts a control plane, or with `own` uses that context of the user's instead. Dispose of
+ * `processes` to stop it.
+ */
 export async function startTestCluster(own?: KubeconfigChoice, signal?: AbortSignal): Promise<TestCluster> {
   const { scratch: directory, logs: logDirectory, leftovers } = openWorkspace(undefined);
   await using cleanup = new AsyncDisposableStack();
@@ -47,16 +52,19 @@ export function startKubelet(kubeconfig: string, egress?: EgressGuard): Disposab
   return { [Symbol.dispose]: () => stopping.abort() };
 }
 
-let ofThisProcess: Promise<TestCluster> | undefined;
+let processCluster: Promise<TestCluster> | undefined;
 let standIns: Disposable | undefined;
 let runningTests = 0;
 
-/** The run's cluster. Outside `outrigger test`, it is one that lasts as long as this process. */
+/**
+ * Returns credentials for the cluster that `outrigger test` started. Under another test runner, it
+ * starts a cluster that lasts as long as this process.
+ */
 export async function joinTestCluster(cleanup: AsyncDisposableStack): Promise<CredentialSource> {
   const shared = process.env[TEST_KUBECONFIG];
   if (shared) return fromKubeconfig({ kubeconfig: shared });
-  ofThisProcess ??= startTestCluster();
-  const { kubeconfig, processes, egress } = await ofThisProcess;
+  processCluster ??= startTestCluster();
+  const { kubeconfig, processes, egress } = await processCluster;
   processes.unref();
   // The stand-ins run only while some test does, since their watches would keep the process from ending.
   if (runningTests++ === 0) standIns = startKubelet(kubeconfig, egress);

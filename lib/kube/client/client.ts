@@ -19,7 +19,7 @@ import { warningWithoutSecretValues } from './warnings.ts';
 import { addModelNames, operationsWithWireNames, withWireNames } from './wire-names.ts';
 
 /** Counters that several clients can share, such as all the clients of one reconcile. */
-export interface Tally {
+export interface RequestTally {
   /** How many requests were made. Discovery is cached, and is not counted. */
   requests: number;
   /** The clusters that did not answer, or whose credentials were missing or refused. */
@@ -27,14 +27,14 @@ export interface Tally {
 }
 
 /** The options of one client, which apply to all of its requests. */
-export interface Scope {
+export interface ClientScope {
   /** Aborts every request of this client. */
   signal?: AbortSignal | undefined;
   /** The service account to impersonate. Discovery is never impersonated. @default none */
   as?: Account;
   /** @default 'outrigger' */
   fieldManager?: string;
-  tally?: Tally;
+  tally?: RequestTally;
   /** Whether an integer beyond 2^53 is read as a `bigint`. @default false */
   exactIntegers?: boolean | undefined;
   /**
@@ -58,13 +58,13 @@ const NO_SUCH_VERSION = '9223372036854775807';
 export class KubeClient implements Kube {
   readonly #connection: Connection;
   readonly #discovery: Discovery;
-  readonly #scope: Scope;
+  readonly #scope: ClientScope;
   /** Namespaces that need not be looked up again: they exist, or the cluster would not say. */
   readonly #presumedNamespaces = new Set<string>();
   /** The paths of the Namespaces that this client has been asked to read or write. */
   readonly #namespacePaths = new Set<string>();
 
-  constructor(connection: Connection, discovery: Discovery, scope: Scope) {
+  constructor(connection: Connection, discovery: Discovery, scope: ClientScope) {
     this.#connection = connection;
     this.#discovery = discovery;
     this.#scope = scope;

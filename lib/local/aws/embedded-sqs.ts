@@ -14,7 +14,10 @@ export class EmbeddedSqs implements AsyncDisposable {
   down = false;
   /** Called with each request that is served, such as `SendMessageBatch` and its input. */
   onRequest: ((action: string, input: unknown) => void) | undefined;
-  /** The same, for those that come with the keys of `envOf`. */
+  /**
+   * Like `onRequest`, for requests signed with a key from `envOf`, which tells which part made
+   * them.
+   */
   onCallOf: ((part: string, action: string, input: unknown) => void) | undefined;
   readonly #app = buildApp({ logger: false, defaultRegion: REGION });
   #endpoint = '';
@@ -34,7 +37,10 @@ export class EmbeddedSqs implements AsyncDisposable {
     return `${this.#endpoint}/000000000000`;
   }
 
-  /** What points an AWS SDK here, and nowhere else. */
+  /**
+   * Environment variables that point an AWS SDK here, with dummy keys, so that it cannot reach the
+   * real AWS.
+   */
   get env(): Record<string, string> {
     return {
       AWS_ENDPOINT_URL: this.#endpoint,
@@ -46,7 +52,7 @@ export class EmbeddedSqs implements AsyncDisposable {
     };
   }
 
-  /** With a key that tells this part's calls from the others'. */
+  /** Like `env`, with an access key that identifies one part of the deployment, such as a function. */
   envOf(part: string): Record<string, string> {
     return { ...this.env, AWS_ACCESS_KEY_ID: `${DUMMY_KEY}-${part}` };
   }
@@ -56,7 +62,8 @@ export class EmbeddedSqs implements AsyncDisposable {
       endpoint: this.#endpoint,
       region: REGION,
       credentials: { accessKeyId: DUMMY_KEY, secretAccessKey: DUMMY_KEY },
-      // Whatever the user's own AWS config says.
+      // These override the user's own AWS config, which could otherwise conflict with a loopback
+      // endpoint.
       defaultsMode: 'standard',
       useFipsEndpoint: false,
       useDualstackEndpoint: false,
@@ -68,6 +75,7 @@ export class EmbeddedSqs implements AsyncDisposable {
   }
 }
 
+/** Creates the queues of these functions, with the same attributes and redrive policies as on AWS. */
 export async function createQueues(sqs: Sqs, functions: readonly FunctionSpec[]): Promise<void> {
   for (const { name, attributes, redrive } of queuesOf(functions)) {
     const Attributes = Object.fromEntries(Object.entries(attributes).map(([key, value]) => [key, String(value)]));

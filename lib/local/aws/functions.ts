@@ -1,3 +1,8 @@
+// Stand-ins for the AWS services that a deployment uses, all on loopback. This file deploys a set
+// of functions. `lambda.ts` runs one function's instances in worker threads (`lambda-instance.ts`),
+// and `triggers.ts` invokes it from its queue or schedule. `embedded-sqs.ts`, `lambda-api.ts` and
+// `secrets.ts` serve the APIs of SQS, Lambda and Secrets Manager to the ordinary AWS SDK.
+
 import { messageOf } from '../../api/errors.ts';
 import { type FunctionSpec, visibilitySeconds } from '../../deploy/topology.ts';
 import type { Sqs } from '../../queue/sqs.ts';
@@ -9,7 +14,10 @@ export interface FunctionVersion {
   spec: FunctionSpec;
   bundle: string;
   env: Record<string, string>;
-  /** What its settings file holds. An instance reads that once, so a change calls for new instances. */
+  /**
+   * The contents of its settings file. An instance reads that file once, so a change requires new
+   * instances.
+   */
   settings: object;
 }
 
@@ -32,7 +40,10 @@ export class LocalFunctions implements AsyncDisposable {
     this.#listeners = listeners;
   }
 
-  /** Makes these the functions that run. No invocation is cut short, and no queue loses a message. */
+  /**
+   * Adds, updates and removes functions so that exactly these run. No invocation is cut short, and
+   * no queue loses a message.
+   */
   async deploy(versions: readonly FunctionVersion[]): Promise<void> {
     const added = versions.map(({ spec }) => spec).filter(({ name }) => !this.#everDeployed.has(name));
     await createQueues(this.#sqs, added);
@@ -55,30 +66,31 @@ export class LocalFunctions implements AsyncDisposable {
     const { spec, bundle, env } = version;
     const { onLine, onWarning } = this.#listeners;
     const fingerprint = JSON.stringify(version);
-    const earlier = this.#deployed.get(spec.name);
-    if (earlier?.fingerprint === fingerprint) return;
+    const deployed = this.#deployed.get(spec.name);
+    if (deployed?.fingerprint === fingerprint) return;
 
-    const fed = spec.trigger.type === 'queue';
+    const hasQueue = spec.trigger.type === 'queue';
     const fn =
       this.byName.get(spec.name) ??
       this.#cleanup.use(new LocalFunction(spec, bundle, env, (line) => onLine(line, spec.name)));
-    if (earlier) await fn.update(spec, bundle, env);
-    else if (fed) await fn.warm();
+    if (deployed) await fn.update(spec, bundle, env);
+    else if (hasQueue) await fn.warm();
     this.byName.set(spec.name, fn);
 
-    // A poller is kept, since stopping one can leave the messages of its last receive invisible.
-    if (earlier && fed) {
-      earlier.fingerprint = fingerprint;
+    // The queue's poller keeps running, because stopping it can leave the messages of its last
+    // receive invisible until their visibility time-out.
+    if (deployed && hasQueue) {
+      deployed.fingerprint = fingerprint;
       return;
     }
-    earlier?.trigger.abort();
+    deployed?.trigger.abort();
     const trigger = new AbortController();
     this.#deployed.set(spec.name, { fingerprint, trigger });
-    const again = fed
+    const consequence = hasQueue
       ? `. Its objects wait ${visibilitySeconds(spec)} s, until SQS delivers their messages again.`
       : '';
     void runTrigger(fn, this.#sqs, trigger.signal, (error) =>
-      onWarning(`An invocation of ${spec.name} failed: ${messageOf(error)}${again}`),
+      onWarning(`An invocation of ${spec.name} failed: ${messageOf(error)}${consequence}`),
     );
   }
 }

@@ -7,11 +7,17 @@ import { partName } from '../../deploy/names.ts';
 import { LOOPBACK } from '../process/ports.ts';
 import type { LocalFunction } from './lambda.ts';
 
-/** Lambda's `Invoke` on a free loopback port, by which `doctor`, `wake` and `resume` ask things of the functions. */
+/**
+ * Serves Lambda's `Invoke` API on a free loopback port. The commands `doctor`, `wake` and `resume`
+ * call it.
+ */
 export class LambdaApi implements Disposable {
   readonly #server: Server;
 
-  /** `functions` is by part, and is read on each call, since a reload changes it. */
+  /**
+   * `functions` is keyed by name without the deployment's prefix. It is read on each call, since a
+   * reload changes it.
+   */
   constructor(deployment: string, functions: ReadonlyMap<string, LocalFunction>) {
     this.#server = createServer((request, response) => {
       const [, name] = /^\/2015-03-31\/functions\/([^/]+)\/invocations/.exec(request.url ?? '') ?? [];
@@ -22,7 +28,7 @@ export class LambdaApi implements Disposable {
     });
   }
 
-  /** Resolves to what points an AWS SDK here. */
+  /** Resolves to the environment variable that points an AWS SDK here. */
   async listen(): Promise<Record<string, string>> {
     await once(this.#server.listen(0, LOOPBACK), 'listening');
     return { AWS_ENDPOINT_URL_LAMBDA: `http://${LOOPBACK}:${(this.#server.address() as AddressInfo).port}` };

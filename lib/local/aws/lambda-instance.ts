@@ -1,4 +1,6 @@
-// The inside of one execution environment, in a worker thread: load the bundle once, then take invocations.
+// Runs in a worker thread as one Lambda execution environment: it loads the bundle once, and then
+// handles invocations.
+
 import { randomUUID } from 'node:crypto';
 import { parentPort, workerData } from 'node:worker_threads';
 

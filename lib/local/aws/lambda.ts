@@ -31,13 +31,16 @@ export class LocalFunction implements AsyncDisposable {
     return this.#version.spec;
   }
 
-  /** Starts an instance ahead of need, and throws if the bundle does not load. */
+  /** Starts an instance before the first invocation, and throws if the bundle does not load. */
   async warm(): Promise<void> {
     const version = this.#version;
     version.idle.push(await this.#coldStart(version));
   }
 
-  /** Invocations under way finish on the old code. If the new bundle does not load, this throws and the old one stays. */
+  /**
+   * Switches to a new bundle. Invocations in progress finish on the old code. If the new bundle
+   * does not load, this throws and the old one stays in use.
+   */
   async update(spec: FunctionSpec, bundle: string, env: Record<string, string>): Promise<void> {
     const next: Version = { spec, bundle, env, idle: [] };
     next.idle.push(await this.#coldStart(next));
@@ -53,11 +56,11 @@ export class LocalFunction implements AsyncDisposable {
     worker ??= await this.#coldStart(version);
     const timeoutMs = version.spec.timeoutSeconds * 1000;
     worker.postMessage({ event, deadline: Date.now() + timeoutMs } satisfies Invocation);
-    const answer = await nextAnswer(worker, timeoutMs);
+    const reply = await nextReply(worker, timeoutMs);
     if (version === this.#version) version.idle.push(worker);
     else void worker.terminate();
-    if (answer.error !== undefined) throw new Error(answer.error);
-    return answer.result;
+    if (reply.error !== undefined) throw new Error(reply.error);
+    return reply.result;
   }
 
   async [Symbol.asyncDispose](): Promise<void> {
@@ -78,20 +81,23 @@ export class LocalFunction implements AsyncDisposable {
       this.#onLine(error instanceof Error ? (error.stack ?? error.message) : String(error)),
     );
     for (const input of [worker.stdout, worker.stderr]) createInterface({ input }).on('line', this.#onLine);
-    await nextAnswer(worker, 60_000);
+    await nextReply(worker, 60_000);
     return worker;
   }
 }
 
-/** Destroys the instance if none comes. */
-async function nextAnswer(worker: Worker, timeoutMs: number): Promise<InstanceReply> {
+/**
+ * Waits for the instance's next message. If it exits or times out first, it is destroyed and this
+ * throws.
+ */
+async function nextReply(worker: Worker, timeoutMs: number): Promise<InstanceReply> {
   const over = new AbortController();
   const timer = setTimeout(() => over.abort(new Error(`Task timed out after ${timeoutMs / 1000} s`)), timeoutMs);
   const onExit = (code: number): void => over.abort(new Error(`The function exited with code ${code}`));
   worker.once('exit', onExit);
   try {
-    const [answer] = await once(worker, 'message', { signal: over.signal });
-    return answer;
+    const [reply] = await once(worker, 'message', { signal: over.signal });
+    return reply;
   } catch (error) {
     await worker.terminate();
     throw error instanceof Error && error.name === 'AbortError' ? over.signal.reason : error;

@@ -1,4 +1,5 @@
-// What invokes the functions: Lambda's SQS event source, and a schedule.
+// Emulates what invokes the functions: Lambda's SQS event source mapping, and an EventBridge
+// schedule.
 
 import { DeleteMessageBatchCommand, type Message } from '@aws-sdk/client-sqs';
 import type { SQSBatchResponse, SQSRecord } from 'aws-lambda';
@@ -7,7 +8,7 @@ import type { Sqs } from '../../queue/sqs.ts';
 import { until } from '../until.ts';
 import type { LocalFunction } from './lambda.ts';
 
-/** Short, because a long poll keeps this process alive until the embedded SQS has seen it out. */
+/** This is short because the embedded SQS keeps this process alive until every long poll has ended. */
 const POLL_SECONDS = 1;
 
 /** Invokes a function by its trigger until `signal` aborts. Failed invocations go to `onError`. */
@@ -48,7 +49,10 @@ export async function runTrigger(
   }
 }
 
-/** Deletes what the function handled. An error, or an answer that names an unknown message, fails the whole batch. */
+/**
+ * Invokes the function with a batch, and deletes the messages that it handled. As on AWS, the whole
+ * batch fails if the function throws, or if its response names a message that was not in the batch.
+ */
 async function deliver(
   fn: LocalFunction,
   sqs: Sqs,
@@ -69,6 +73,7 @@ async function deliver(
   await until('SQS to delete handled messages', () => sqs.client.send(command, sqs.limit(signal)), { signal });
 }
 
+/** Converts a message from SQS's API to the form in which Lambda passes it to a function. */
 export function toSqsRecord(message: Message, queue: string): SQSRecord {
   const attributes = Object.entries(message.MessageAttributes ?? {}).map(([name, { DataType, StringValue }]) => [
     name,

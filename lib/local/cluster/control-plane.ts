@@ -12,7 +12,7 @@ import { type KubeconfigEntry, writeKubeconfig } from './kubeconfig-file.ts';
 
 export interface ControlPlaneOptions {
   name: string;
-  /** For its data, keys and certificates. */
+  /** Where to keep its data, keys and certificates. */
   directory: string;
   logDirectory: string;
   processes: Processes;
@@ -27,19 +27,26 @@ export interface ControlPlane {
   admin: KubeconfigEntry;
   egress: EgressGuard;
   stopApiServer(): Promise<void>;
-  /** On another port, only the returned access reaches it. */
+  /**
+   * Starts the API server again, by default on its first port. On another port, only the returned
+   * entry reaches it.
+   */
   startApiServer(port?: number): Promise<KubeconfigEntry>;
 }
 
 /**
- * Enough for workloads to become pods, for budgets to be counted, and for deletion to work. The others need real nodes
- * or a cloud, and `stand-ins/` plays those that an application waits for.
+ * The controllers that turn workloads into pods, count quotas and disruption budgets, and carry out
+ * deletion. The others need real nodes or a cloud, and `stand-ins/` replaces those that an
+ * application waits for.
  */
 const CONTROLLERS =
   'namespace,deployment,replicaset,statefulset,daemonset,job,cronjob,serviceaccount,serviceaccount-token,' +
   'clusterrole-aggregation,pvc-protection,pv-protection,resourcequota,disruption,replicationcontroller,ttl-after-finished';
 
-/** Finds the programs, installing what is missing. One at a time, since two of them come in one package. */
+/**
+ * Finds the programs, and installs any that are missing. They are looked up one at a time, because
+ * two of them come in the same package.
+ */
 export async function controlPlanePrograms(): Promise<Record<'etcd' | 'apiServer' | 'controllerManager', string>> {
   return {
     apiServer: await findProgram('kube-apiserver'),
@@ -48,7 +55,10 @@ export async function controlPlanePrograms(): Promise<Record<'etcd' | 'apiServer
   };
 }
 
-/** A real etcd, kube-apiserver and kube-controller-manager on loopback. They stop with `processes`. */
+/**
+ * Starts a real etcd, kube-apiserver and kube-controller-manager on loopback. They stop with
+ * `processes`.
+ */
 export async function startControlPlane(options: ControlPlaneOptions): Promise<ControlPlane> {
   const { name, directory, logDirectory, processes, signal, apiServerFlags = [], collectsGarbage = true } = options;
   const programs = await controlPlanePrograms();

@@ -3,7 +3,7 @@ import type { KubeEvent, Log } from '../../api/context.ts';
 import type { Key } from '../../api/key.ts';
 import { fieldManagerOf, type Reconciler } from '../../api/reconciler.ts';
 import { bounded } from '../../api/values/text.ts';
-import type { Scope, Tally } from '../../kube/client/client.ts';
+import type { ClientScope, RequestTally } from '../../kube/client/client.ts';
 import type { Cluster } from '../../kube/cluster.ts';
 import type { ReconcileRequest } from '../../queue/message.ts';
 import type { Deadline } from '../deadline.ts';
@@ -27,7 +27,7 @@ export interface ReconcileRun {
   /** The alerts to log and count when the reconcile ends. */
   alerts: { reason: string; message: string }[];
   /** How many API requests were made, and which clusters did not answer. */
-  tally: Tally;
+  tally: RequestTally;
   /** The API servers' warnings so far, so that each is logged only once. */
   warnings: Set<string>;
 }
@@ -39,7 +39,7 @@ export const SERVER_WARNED = 'The API server warned';
 const MAX_SKEW_MS = 60_000;
 
 /** The options for a Kubernetes client that works for this run, until `signal` aborts. */
-export function scopeOf(run: ReconcileRun, signal: AbortSignal): Scope {
+export function scopeOf(run: ReconcileRun, signal: AbortSignal): ClientScope {
   const { reconciler, tally, warnings, log } = run;
   return {
     signal,

@@ -4,7 +4,7 @@ import type { Key } from '../../api/key.ts';
 import type { Kube } from '../../api/kube.ts';
 import { DNS_SUBDOMAIN } from '../../api/object.ts';
 import { SYSTEM_NAMESPACE } from '../../core/settings.ts';
-import type { Scope } from '../../kube/client/client.ts';
+import type { ClientScope } from '../../kube/client/client.ts';
 import type { Environment } from '../environment.ts';
 
 /**
@@ -20,7 +20,7 @@ export function targetOf(
     serviceAccountName: name,
     cluster: clusterName = key.cluster,
   }: { serviceAccountName: string; cluster?: string | undefined },
-  scope: Scope,
+  scope: ClientScope,
 ): Target & { asAccount: Required<Kube>; asController: Required<Kube> } {
   const { namespace } = key;
   if (clusterName !== key.cluster && key.cluster !== settings.hub) {
