@@ -20,7 +20,7 @@ export interface ApplyContext {
 }
 
 /** What a Work asks for beside its manifests. */
-export interface Policy {
+export interface ApplyPolicy {
   applyStrategy: {
     type: 'Apply' | 'ReportDiff';
     comparisonOption: 'PartialComparison' | 'FullComparison';
@@ -33,7 +33,7 @@ export interface Policy {
   suspend: boolean;
 }
 
-export function isPassive({ suspend, applyStrategy }: Policy): boolean {
+export function isReadOnly({ suspend, applyStrategy }: ApplyPolicy): boolean {
   return suspend || applyStrategy.type === 'ReportDiff';
 }
 
@@ -43,12 +43,12 @@ export function managerOf({ owner }: ApplyContext): string {
 }
 
 /** All Works write under one manager. On a Namespace that another owns, each needs its own, or they undo each other. */
-export function guestManagerOf(site: ApplyContext): string {
-  return `${managerOf(site)}-${digest(keyText(site.owner)).slice(0, 10)}`;
+export function sharedNamespaceManagerOf(context: ApplyContext): string {
+  return `${managerOf(context)}-${digest(keyText(context.owner)).slice(0, 10)}`;
 }
 
 /** Read as the controller, because deleting a namespace takes the account's bindings in it first. */
-export async function namespaceState(
+export async function readNamespaceState(
   { target }: ApplyContext,
   name: string,
 ): Promise<'active' | 'terminating' | 'gone'> {
@@ -64,7 +64,7 @@ export function terminatingError(namespace: string): ApiError {
 }
 
 /** One object's trouble does not stop the others. Trouble with the whole cluster, or the deadline, does. */
-export function throwIfGeneral({ signal }: ApplyContext, error: unknown): void {
+export function throwIfPassMustEnd({ signal }: ApplyContext, error: unknown): void {
   signal.throwIfAborted();
   if (error instanceof UnreachableError || error instanceof ConfigError || isStatus(error, 401, 429)) throw error;
 }

@@ -1,4 +1,4 @@
-export { type ApplyContext, isPassive, throwIfGeneral } from './context.ts';
+export { type ApplyContext, isReadOnly, throwIfPassMustEnd } from './context.ts';
 export { RECREATE } from './manifests/annotations.ts';
 export {
   describeIdentifier,
@@ -9,12 +9,12 @@ export {
   inventoryOf,
 } from './manifests/identity.ts';
 export { identifiersIn, readManifests } from './manifests/manifest.ts';
-export { type Item, planOf, type Source } from './manifests/plan.ts';
-export type { Listing, Neighbours } from './prune/siblings.ts';
-export { type Teardown, tearDown } from './prune/teardown.ts';
-export { GIVEN_UP, inShort, isPermanent, type Report, reportOf, unknown } from './status/report.ts';
+export { type ManifestInput, type PlannedObject, planObjects } from './manifests/plan.ts';
+export type { SiblingObject, SiblingWorks } from './prune/siblings.ts';
+export { type TeardownResult, tearDown } from './prune/teardown.ts';
+export { type ApplyReport, buildReport, GIVEN_UP, isPermanent, summarize, unknownConditions } from './status/report.ts';
 export * from './status/schema.ts';
-export { BYTE_LIMIT, checkRoom, fitted, sizeOf } from './status/size-limit.ts';
+export { BYTE_LIMIT, checkRoom, sizeOf, trimToFit } from './status/size-limit.ts';
 export { applyAll } from './sync/apply.ts';
-export { pauseEnd } from './sync/conflict-backoff.ts';
+export { backoffEndOf } from './sync/conflict-backoff.ts';
 export { findHoldersOfAllocation } from './sync/write/allocation.ts';

@@ -24,7 +24,7 @@ export function withValue<T>(root: T, [step, ...rest]: Path, value: unknown): T 
 }
 
 /** A copy without these places. Later items go first, since a removal moves those that follow it. */
-export function withoutPlaces<T>(root: T, places: readonly Path[]): T {
+export function withoutPaths<T>(root: T, places: readonly Path[]): T {
   const laterFirst = (a: Path, b: Path): number => {
     const depth = a.findIndex((step, index) => step !== b[index]);
     if (depth < 0 || depth >= b.length) return b.length - a.length;
@@ -61,7 +61,7 @@ export function itemKey(field: unknown, item: unknown): string | undefined {
  * The place in `to` that stands for a place in `from`, though their lists may be in different orders. Undefined if the
  * path leads through an item that only `from` has.
  */
-export function counterpart(path: Path, from: unknown, to: unknown): Path | undefined {
+export function correspondingPath(path: Path, from: unknown, to: unknown): Path | undefined {
   const found: (string | number)[] = [];
   for (const [depth, step] of path.entries()) {
     const [source, list] = [valueAt(from, path.slice(0, depth)), valueAt(to, found)];

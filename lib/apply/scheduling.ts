@@ -11,7 +11,7 @@ const SMALLEST_CHUNK = 20;
  * Side by side within a rank, and one rank after the other. When it rejects, nothing is still running. Once `goOn` is
  * false no more are begun, so the results are those of the first items.
  */
-export async function byRank<T extends { identifier: Identifier }, Result>(
+export async function mapByRank<T extends { identifier: Identifier }, Result>(
   items: readonly T[],
   work: (item: T) => Promise<Result>,
   goOn: () => boolean = () => true,
@@ -29,26 +29,26 @@ export async function byRank<T extends { identifier: Identifier }, Result>(
 }
 
 /** A test that holds until that share of the time which is left now has been used. */
-export function forShareOfTime(site: ApplyContext, share: number): () => boolean {
-  const until = site.remainingMs() * (1 - share);
-  return () => site.remainingMs() >= until;
+export function withinShareOfTime(context: ApplyContext, share: number): () => boolean {
+  const until = context.remainingMs() * (1 - share);
+  return () => context.remainingMs() >= until;
 }
 
 /** A write was still under way when its time was up. It may have landed. */
-export class CutShort extends Error {
-  override readonly name = 'CutShort';
+export class WriteCutOffError extends Error {
+  override readonly name = 'WriteCutOffError';
 }
 
 /** Aborts a little before the deadline, so that a slow admission webhook cannot take the pass's results with it. */
-export function cutOffFor(site: ApplyContext): { signal: AbortSignal } & Disposable {
+export function startWriteCutOff(context: ApplyContext): { signal: AbortSignal } & Disposable {
   const controller = new AbortController();
-  const timer = setTimeout(() => controller.abort(new CutShort()), site.remainingMs() * 0.9);
+  const timer = setTimeout(() => controller.abort(new WriteCutOffError()), context.remainingMs() * 0.9);
   return { signal: controller.signal, [Symbol.dispose]: () => clearTimeout(timer) };
 }
 
 /** The site, with these options on each of the account's writes. */
-export function withCallOptions(site: ApplyContext, call: CallOptions): ApplyContext {
-  const kube = site.target.asAccount;
+export function withCallOptions(context: ApplyContext, call: CallOptions): ApplyContext {
+  const kube = context.target.asAccount;
   const asAccount: Kube = {
     get: (kind, ref) => kube.get(kind, ref),
     list: (kind, selector) => kube.list(kind, selector),
@@ -60,26 +60,26 @@ export function withCallOptions(site: ApplyContext, call: CallOptions): ApplyCon
       kube.patch(kind, ref, patch, subresource, { ...call, ...options }),
     delete: (kind, ref, options) => kube.delete(kind, ref, { ...call, ...options }),
   };
-  return { ...site, target: { ...site.target, asAccount } };
+  return { ...context, target: { ...context.target, asAccount } };
 }
 
 /**
  * Yields each group in chunks that should take half the time left, and stops when not even a small one would fit. The
  * first always comes. A fifth of the time is left to whatever follows.
  */
-export function* whileThereIsTime<T>(site: ApplyContext, groups: readonly (readonly T[])[]): Generator<T[]> {
-  const reserve = site.remainingMs() / 5;
+export function* chunksWithinDeadline<T>(context: ApplyContext, groups: readonly (readonly T[])[]): Generator<T[]> {
+  const reserve = context.remainingMs() / 5;
   let msEach = 0;
   for (const group of groups) {
     for (let start = 0; start < group.length; ) {
-      const before = site.remainingMs();
+      const before = context.remainingMs();
       const fitting = msEach > 0 ? Math.floor((before - reserve) / 2 / msEach) : SMALLEST_CHUNK;
       if (fitting < Math.min(SMALLEST_CHUNK, group.length - start)) return;
       // Growing by steps, since a few objects say little about the next hundreds.
       const chunk = group.slice(start, start + Math.min(fitting, SMALLEST_CHUNK + 3 * start));
       yield chunk;
       start += chunk.length;
-      msEach = (before - site.remainingMs()) / Math.max(chunk.length, SMALLEST_CHUNK);
+      msEach = (before - context.remainingMs()) / Math.max(chunk.length, SMALLEST_CHUNK);
     }
   }
 }

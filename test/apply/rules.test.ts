@@ -1,10 +1,10 @@
 import { describe, expect, it } from 'vitest';
 import { changesBetween } from '../../lib/apply/diff/changes.ts';
 import { readManifests } from '../../lib/apply/manifests/manifest.ts';
-import { inOrder, inStagesOfRemoval } from '../../lib/apply/manifests/order.ts';
+import { inApplyOrder, inDeletionStages } from '../../lib/apply/manifests/order.ts';
 import { pointerOf } from '../../lib/apply/paths.ts';
 import { differencesOf } from '../../lib/apply/status/differences.ts';
-import { checkRoom, fitted, sizeOf } from '../../lib/apply/status/size-limit.ts';
+import { checkRoom, sizeOf, trimToFit } from '../../lib/apply/status/size-limit.ts';
 import { configMap } from '../support/objects.ts';
 
 describe('order', () => {
@@ -20,11 +20,11 @@ describe('order', () => {
   ].map((text) => ({ kind: text.split('/')[0], group: text.split('/')[1] }));
 
   it('follows what depends on what, and is not fooled by a custom kind of the same name', () => {
-    expect(inOrder(kinds.toReversed(), (each) => each)).toEqual(kinds);
+    expect(inApplyOrder(kinds.toReversed(), (each) => each)).toEqual(kinds);
   });
 
   it('removes custom resources before their operator, and roles last', () => {
-    expect(inStagesOfRemoval(kinds).map((stage) => stage.map((each) => kinds.indexOf(each)))).toEqual([
+    expect(inDeletionStages(kinds).map((stage) => stage.map((each) => kinds.indexOf(each)))).toEqual([
       [7, 6],
       [5, 4],
       [1, 0],
@@ -144,7 +144,7 @@ describe('room in etcd', () => {
     [1e6, 1000],
     [1e5, expect.toSatisfy((count) => count > 100 && count < 1000)],
   ])('is kept to at %i bytes, with true totals', (room, count) => {
-    const kept = fitted(entries, room);
+    const kept = trimToFit(entries, room);
     expect(sizeOf(kept)).toBeLessThanOrEqual(room);
     expect([kept.length, kept.at(-1).driftDetails.total, kept[0].conditions[0].message.length]).toEqual([
       count,

@@ -4,8 +4,8 @@ import type { Live } from '../../api/object.ts';
 import { toJson } from '../../api/values/json.ts';
 import { valueAt } from '../paths.ts';
 import type { Change } from './changes.ts';
-import { ownersOf, splitClaims } from './field-owners.ts';
-import { keyOf, membersOf, mergeKeyOf, stepsOf } from './managed-fields.ts';
+import { ownersOf, splitOwnedFields } from './field-owners.ts';
+import { memberKeyOf, membersOf, mergeKeyOf, stepsOf } from './managed-fields.ts';
 
 /** The maps of built-in kinds that the server only replaces whole. */
 const ATOMIC_MAPS = /([sS]elector|KeyRef|[fF]ieldRef|secretRef|^requiredDuringSchedulingIgnoredDuringExecution)$/;
@@ -19,7 +19,7 @@ export function isByAdmission(change: Change, wanted: unknown, live: Live, manag
   if (change.actual !== undefined && hasOtherOwner(change, live, manager)) return false;
   // Nobody can have reordered what cannot change.
   if (change.reordered) return builtIn && ['Job', 'Pod'].includes(live.kind);
-  let { ours: set, theirs }: Record<string, unknown> = splitClaims(live, manager);
+  let { ours: set, theirs }: Record<string, unknown> = splitOwnedFields(live, manager);
   for (const [depth, step] of change.origin.entries()) {
     const [around, field] = [valueAt(wanted, change.origin.slice(0, depth)), change.origin[depth - 1]];
     if (depth > 0 && membersOf(set).length === 0) {
@@ -27,7 +27,7 @@ export function isByAdmission(change: Change, wanted: unknown, live: Live, manag
       if (!Array.isArray(around)) return builtIn && ATOMIC_MAPS.test(String(field));
       return mergeKeyOf(around[0], { field, known: theirs, builtIn }) === undefined;
     }
-    const key = keyOf(set, around, step);
+    const key = memberKeyOf(set, around, step);
     // The server does not track the items of a key that a list repeats.
     if (key === undefined || stepsOf(key, around).length > 1) return false;
     [set, theirs] = [valueAt(set, [key]), valueAt(theirs, [key])];

@@ -2,7 +2,7 @@
 
 import { isJsonObject } from '../../api/values/json.ts';
 import { itemKey, type Path, pointerOf, valueAt } from '../paths.ts';
-import { isBlank, isSameQuantity, isTextMap, type Reading } from './equivalence.ts';
+import { type ComparisonMode, isSameQuantity, isTextMap, meansAbsent } from './equivalence.ts';
 
 interface Place {
   /** In the live object. An item that it lacks has its place in the wanted one. */
@@ -18,7 +18,7 @@ export interface Change extends Place {
   reordered?: true;
 }
 
-export interface Rules extends Reading {
+export interface DiffRules extends ComparisonMode {
   /** Whether a field that only the live object has is a difference. */
   additions: boolean;
   /** Whether the server merges the list at this place item by item, if that is known. */
@@ -32,11 +32,11 @@ const ORDERED = ['args', 'command', 'envFrom', 'initContainers'];
 const IN_TURN =
   /(^\/spec\/(rules|variables|mutations)|\/http\/paths|\/podFailurePolicy\/rules|\/dnsConfig\/(nameservers|searches)|^\/webhooks)$/;
 
-export function changesBetween(wanted: unknown, actual: unknown, rules: Rules): Change[] {
+export function changesBetween(wanted: unknown, actual: unknown, rules: DiffRules): Change[] {
   return compare(wanted, actual, { path: [], origin: [] }, rules);
 }
 
-function compare(wanted: unknown, actual: unknown, place: Place, rules: Rules): Change[] {
+function compare(wanted: unknown, actual: unknown, place: Place, rules: DiffRules): Change[] {
   if (wanted === actual) return [];
   const { path, origin } = place;
   if (Array.isArray(wanted) && Array.isArray(actual)) return compareLists(wanted, actual, place, rules);
@@ -52,20 +52,20 @@ function compare(wanted: unknown, actual: unknown, place: Place, rules: Rules): 
       ),
     );
   }
-  if (isBlank(wanted, path, rules) && isBlank(actual, path, rules)) return [];
+  if (meansAbsent(wanted, path, rules) && meansAbsent(actual, path, rules)) return [];
   // The server fills in a default for an empty string, as it does for an absent one.
   if (
     rules.raw &&
     !rules.additions &&
     (wanted === null || wanted === '') &&
-    isBlank(wanted, path, rules) &&
+    meansAbsent(wanted, path, rules) &&
     path.at(-1) !== 'value'
   )
     return [];
   return isSameQuantity(wanted, actual, path) ? [] : [{ ...place, wanted, actual }];
 }
 
-function compareLists(wanted: unknown[], actual: unknown[], place: Place, rules: Rules): Change[] {
+function compareLists(wanted: unknown[], actual: unknown[], place: Place, rules: DiffRules): Change[] {
   const { path, origin } = place;
   const field = path.at(-1);
   const whole = [{ ...place, wanted, actual }];
@@ -107,7 +107,7 @@ function compareLists(wanted: unknown[], actual: unknown[], place: Place, rules:
 }
 
 /** `partners` holds, for each wanted item, its index in the live list. */
-function orderMatters(path: Path, wanted: unknown[], partners: (number | undefined)[], { custom }: Rules): boolean {
+function orderMatters(path: Path, wanted: unknown[], partners: (number | undefined)[], { custom }: DiffRules): boolean {
   if (path.at(-1) !== 'env') return !custom && IN_TURN.test(pointerOf(path.filter((step) => typeof step === 'string')));
   // `$(NAME)` sees only the variables before it, and of two with one name the last wins. Any others may change places.
   const [names, values] = ['name', 'value'].map((field) => wanted.map((item) => String(valueAt(item, [field]))));

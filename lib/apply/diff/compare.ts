@@ -3,16 +3,16 @@
 import { type ApiError, isStatus } from '../../api/errors.ts';
 import type { Draft, Kind, Live } from '../../api/object.ts';
 import { type ApplyContext, managerOf } from '../context.ts';
-import { sparedIn } from '../manifests/annotations.ts';
+import { sparedPointersIn } from '../manifests/annotations.ts';
 import { type Identifier, isBuiltIn } from '../manifests/identity.ts';
-import { BOOKKEEPING } from '../manifests/server-fields.ts';
+import { BOOKKEEPING_PATHS } from '../manifests/server-fields.ts';
 import { isWithin, type Path, pathOf, pointerOf, withValue } from '../paths.ts';
-import { mayBeOfApplyAlone, patchInstead, replaceObject } from '../sync/write/fallback.ts';
-import { isImmutable } from '../sync/write/immutable.ts';
+import { mayBeSpecificToApply, patchInstead, replaceObject } from '../sync/write/fallback.ts';
+import { isImmutableError } from '../sync/write/immutable.ts';
 import { isByAdmission, isFromFirstRelease } from './authorship.ts';
-import { type Change, changesBetween, type Rules } from './changes.ts';
+import { type Change, changesBetween, type DiffRules } from './changes.ts';
 import { isCopiedByServer, isDefault } from './defaults.ts';
-import { droppedPlaces } from './dropped.ts';
+import { droppedPaths } from './dropped.ts';
 import { isTextMap } from './equivalence.ts';
 import { ownersOf } from './field-owners.ts';
 
@@ -52,44 +52,46 @@ const SYSTEM_MANAGERS =
 const HELM_RECORDS =
   /^\/metadata\/(annotations\/meta\.helm\.sh~1release-name(space)?=.*|labels\/app\.kubernetes\.io~1managed-by=Helm)$/;
 
-export async function compare(site: ApplyContext, pair: DesiredAndLive, full: boolean): Promise<Comparison> {
+export async function compare(context: ApplyContext, pair: DesiredAndLive, full: boolean): Promise<Comparison> {
   const { draft, live, ours } = pair;
-  const { result: wouldBe, refusal } = await orRefusal(dryRun(site, pair));
+  const { result: wouldBe, refusal } = await orRefusal(dryRun(context, pair));
   const isSetByUs = (object: Live, path: Path): boolean =>
-    ownersOf(object, path).some(({ manager }) => manager === managerOf(site));
+    ownersOf(object, path).some(({ manager }) => manager === managerOf(context));
   // Anything else is a webhook's doing, or somebody's write between our two requests.
   const concernsUs = (result: Live, { path, origin }: Change): boolean =>
     !result.metadata.managedFields || isSetByUs(result, origin) || (ours && isSetByUs(live, path));
   const changes = wouldBe
     ? changesIn(pair, wouldBe, { raw: false, additions: true }).filter((change) => concernsUs(wouldBe, change))
     : directChanges(pair);
-  const added = full ? await additionsTo(site, pair, Boolean(wouldBe)) : [];
+  const added = full ? await additionsTo(context, pair, Boolean(wouldBe)) : [];
   const additions = added.filter(
     ({ path }) => !changes.some((each) => isWithin(path, each.path) || isWithin(each.path, path)),
   );
   const direct = refusal && (refusal.status === 403 ? 'forbids a dry run' : 'calls a dry run invalid');
-  const isInvalid = refusal?.status === 422 && refusal.reason !== 'AdmissionDenied' && !isImmutable(refusal, pair);
+  const isInvalid = refusal?.status === 422 && refusal.reason !== 'AdmissionDenied' && !isImmutableError(refusal, pair);
   return { changes, additions, direct, isInvalid, wanted: wouldBe ?? draft };
 }
 
-async function dryRun(site: ApplyContext, pair: DesiredAndLive): Promise<Live> {
+async function dryRun(context: ApplyContext, pair: DesiredAndLive): Promise<Live> {
   const { kind, draft, live, ours } = pair;
   try {
-    return await site.target.asAccount.apply(kind, draft, { dryRun: true });
+    return await context.target.asAccount.apply(kind, draft, { dryRun: true });
   } catch (error) {
-    if (!mayBeOfApplyAlone(error, pair)) throw error;
-    return patchInstead(site, pair, ours ? droppedPlaces(live, draft, managerOf(site)) : [], error, { dryRun: true });
+    if (!mayBeSpecificToApply(error, pair)) throw error;
+    return patchInstead(context, pair, ours ? droppedPaths(live, draft, managerOf(context)) : [], error, {
+      dryRun: true,
+    });
   }
 }
 
 /** For an object that has this very manifest: takes out of the changes those that are not to be corrected. */
 export function sortOut(
-  site: ApplyContext,
+  context: ApplyContext,
   { identifier, draft, live }: DesiredAndLive,
   comparison: Comparison,
 ): Comparison {
-  const manager = managerOf(site);
-  const spared = sparedIn(live.metadata) ?? sparedIn(draft.metadata);
+  const manager = managerOf(context);
+  const spared = sparedPointersIn(live.metadata) ?? sparedPointersIn(draft.metadata);
   // The first release did not note what it spared, and undid what admission did wherever the server allowed that.
   const isTraceable = ({ path }: Change): boolean =>
     spared
@@ -116,7 +118,7 @@ export function directChanges(pair: DesiredAndLive): Change[] {
 }
 
 /** What another manager has set, and the manifest alone would not have led to. */
-export async function additionsTo(site: ApplyContext, pair: DesiredAndLive, askServer: boolean): Promise<Change[]> {
+export async function additionsTo(context: ApplyContext, pair: DesiredAndLive, askServer: boolean): Promise<Change[]> {
   const { kind, draft, live } = pair;
   const { labels, annotations } = draft.metadata;
   const alone = {
@@ -124,7 +126,7 @@ export async function additionsTo(site: ApplyContext, pair: DesiredAndLive, askS
     metadata: { ...live.metadata, resourceVersion: undefined, managedFields: undefined, labels, annotations },
   };
   const { result: pristine } = askServer
-    ? await orRefusal(replaceObject(site, kind, alone, { dryRun: true }))
+    ? await orRefusal(replaceObject(context, kind, alone, { dryRun: true }))
     : { result: undefined };
   const candidates = pristine
     ? changesIn(pair, pristine, { raw: false, additions: true })
@@ -134,7 +136,7 @@ export async function additionsTo(site: ApplyContext, pair: DesiredAndLive, askS
           !(isDefault(actual, path) && (!isTextMap(path.slice(0, -1)) || kind.kind === 'Namespace')),
       );
   const isOther = ({ manager }: { manager: string }): boolean =>
-    manager !== managerOf(site) && !SYSTEM_MANAGERS.test(manager);
+    manager !== managerOf(context) && !SYSTEM_MANAGERS.test(manager);
   return candidates.filter(
     ({ path, actual }) =>
       actual !== undefined &&
@@ -147,10 +149,10 @@ export async function additionsTo(site: ApplyContext, pair: DesiredAndLive, askS
 function changesIn(
   { identifier, live, ignored }: DesiredAndLive,
   wanted: object,
-  mode: Pick<Rules, 'raw' | 'additions'>,
+  mode: Pick<DiffRules, 'raw' | 'additions'>,
 ): Change[] {
   const substance = (object: object): object =>
-    BOOKKEEPING.reduce((rest, path) => withValue(rest, path, undefined), object);
+    BOOKKEEPING_PATHS.reduce((rest, path) => withValue(rest, path, undefined), object);
   const isMerged = (path: Path): boolean | undefined => {
     const owners = ownersOf(live, path);
     return owners.length > 0 ? owners.some(({ merged }) => merged) : undefined;

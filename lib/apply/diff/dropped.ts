@@ -4,16 +4,16 @@ import type { Draft, Live } from '../../api/object.ts';
 import { type Path, valueAt } from '../paths.ts';
 import { isDefault } from './defaults.ts';
 import { isTextMap } from './equivalence.ts';
-import { claimsOn, splitClaims } from './field-owners.ts';
+import { nonStatusEntriesOf, splitOwnedFields } from './field-owners.ts';
 import { type FieldSet, membersOf, stepsOf, subsetAt } from './managed-fields.ts';
 
 /** Only one of their fields may be set, and the rest mean nothing without it. */
-export const CHOICE = /^(conversion|strategy|updateStrategy|postStart|preStop|\w+Probe)$/;
+export const UNION_FIELDS = /^(conversion|strategy|updateStrategy|postStart|preStop|\w+Probe)$/;
 
 /** Places in the live object, each of which is to go with all that is in it. */
-export function droppedPlaces(live: Live, draft: Draft, manager: string): Path[] {
-  const { ours } = splitClaims(live, manager);
-  const others = claimsOn(live).filter((entry) => entry.manager !== manager);
+export function droppedPaths(live: Live, draft: Draft, manager: string): Path[] {
+  const { ours } = splitOwnedFields(live, manager);
+  const others = nonStatusEntriesOf(live).filter((entry) => entry.manager !== manager);
 
   /** The innermost places that a set holds at or below a place. */
   const leavesOf = (set: unknown, path: Path): Path[] => {
@@ -38,7 +38,7 @@ export function droppedPlaces(live: Live, draft: Draft, manager: string): Path[]
 
   const goesWhole = (path: Path, set: FieldSet): boolean => {
     const field = path.at(-1);
-    if (typeof field === 'number' || CHOICE.test(String(field))) return true;
+    if (typeof field === 'number' || UNION_FIELDS.test(String(field))) return true;
     // Admission webhooks add labels and list items that no manager owns.
     const isCollection = Array.isArray(valueAt(live, path))
       ? membersOf(set).length > 0
@@ -70,7 +70,7 @@ const ACCOUNT_FIELDS = ['serviceAccountName', 'serviceAccount'];
  * place, the copy would bring back an account that the manifest has dropped or changed.
  */
 export function staleAliases(live: Live, draft: Draft, manager: string): Path[] {
-  const { ours } = splitClaims(live, manager);
+  const { ours } = splitOwnedFields(live, manager);
   return POD_SPECS.flatMap((spec) => {
     const places = ACCOUNT_FIELDS.map((field) => [...spec, field]);
     if (!places.some((place) => subsetAt(ours, live, place))) return [];

@@ -4,7 +4,7 @@ import { isJsonObject } from '../../api/values/json.ts';
 import type { Path } from '../paths.ts';
 
 /** What is being compared with the live object. */
-export interface Reading {
+export interface ComparisonMode {
   /** A manifest as it was written, and not as the server would store it. */
   raw: boolean;
   /** A custom resource, whose controller may write it back without its empty fields. */
@@ -31,14 +31,14 @@ export function isTextMap(path: Path): boolean {
 }
 
 /** Whether a value says no more than its absence would. */
-export function isBlank(value: unknown, path: Path, reading: Reading): boolean {
+export function meansAbsent(value: unknown, path: Path, reading: ComparisonMode): boolean {
   const field = path.at(-1);
   if (value === undefined || value === null) return true;
   if (typeof field === 'number') return false;
   if (Array.isArray(value)) return value.length === 0;
   if (isJsonObject(value)) {
     const meant = !reading.custom && !isTextMap(path) && (!reading.raw || KEPT_WHEN_EMPTY.includes(String(field)));
-    return !meant && Object.entries(value).every(([name, each]) => isBlank(each, [...path, name], reading));
+    return !meant && Object.entries(value).every(([name, each]) => meansAbsent(each, [...path, name], reading));
   }
   const dropped = reading.raw && !reading.custom && !isTextMap(path.slice(0, -1));
   return dropped && !value && !KEPT_WHEN_ZERO.includes(String(field));

@@ -1,15 +1,15 @@
 // Fields that a Work sets when it creates an object, and leaves to others from then on.
 import type { Draft, Live } from '../../api/object.ts';
 import { isJsonObject } from '../../api/values/json.ts';
-import type { Policy } from '../context.ts';
+import type { ApplyPolicy } from '../context.ts';
 import type { Identifier } from '../manifests/identity.ts';
-import { counterpart, type Path, pathOf, valueAt, withValue } from '../paths.ts';
+import { correspondingPath, type Path, pathOf, valueAt, withValue } from '../paths.ts';
 import { ownersOf } from './field-owners.ts';
 
 /** Without these it would be another object. */
 const IDENTITY = /^\/(apiVersion|kind|metadata(\/name|\/namespace)?)$/;
 
-export function ignoredIn(rules: Policy['ignore'], { kind, namespace, name }: Identifier): Path[] {
+export function ignoredPathsOf(rules: ApplyPolicy['ignore'], { kind, namespace, name }: Identifier): Path[] {
   return rules
     .filter((rule) => rule.kind === kind && (rule.name ?? name) === name && (rule.namespace ?? namespace) === namespace)
     .flatMap(({ paths }) => paths.filter((pointer) => !IDENTITY.test(pointer)))
@@ -20,9 +20,9 @@ export function ignoredIn(rules: Policy['ignore'], { kind, namespace, name }: Id
  * The manifest, changed so that applying it leaves the ignored places as they are. Leaving a field out would reset it
  * while we own it, so such a field gets the live value. An index counts in the live list, as it does in a report.
  */
-export function sparing(draft: Draft, live: Live, ignored: readonly Path[], manager: string): Draft {
+export function preserveIgnored(draft: Draft, live: Live, ignored: readonly Path[], manager: string): Draft {
   return ignored.reduce((spared, path) => {
-    const place = counterpart(path, live, spared);
+    const place = correspondingPath(path, live, spared);
     if (!place) return spared;
     // An item that the live list lacks is about to be created, and needs all its fields.
     const item = place.slice(0, -1).findLastIndex((step) => typeof step === 'number');

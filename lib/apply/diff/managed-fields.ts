@@ -34,7 +34,7 @@ function hasKeys(item: unknown, keys: JsonObject): boolean {
 }
 
 /** The key under which the set holds that field or item of `value`, if it does. */
-export function keyOf(set: unknown, value: unknown, step: string | number): string | undefined {
+export function memberKeyOf(set: unknown, value: unknown, step: string | number): string | undefined {
   if (!Array.isArray(value)) return valueAt(set, [`f:${step}`]) ? `f:${step}` : undefined;
   const item = value[Number(step)];
   return item === undefined ? undefined : membersOf(set).find((key) => stepsOf(key, [item]).length > 0);
@@ -43,16 +43,16 @@ export function keyOf(set: unknown, value: unknown, step: string | number): stri
 /** The part of the set for a place in `value`. */
 export function subsetAt(set: unknown, value: unknown, [step, ...rest]: Path): FieldSet | undefined {
   if (step === undefined) return isJsonObject(set) ? set : undefined;
-  const key = keyOf(set, value, step);
+  const key = memberKeyOf(set, value, step);
   return key === undefined ? undefined : subsetAt(valueAt(set, [key]), valueAt(value, [step]), rest);
 }
 
 /** The set without a place in `value` and all that is below it. It is the same object if it never had the place. */
-export function withoutPlace(set: FieldSet, value: unknown, [step, ...rest]: Path): FieldSet {
-  const key = step === undefined ? undefined : keyOf(set, value, step);
+export function withoutField(set: FieldSet, value: unknown, [step, ...rest]: Path): FieldSet {
+  const key = step === undefined ? undefined : memberKeyOf(set, value, step);
   if (step === undefined || key === undefined) return set;
   const { [key]: inner, ...others } = set;
-  const left = rest.length > 0 ? withoutPlace(inner as FieldSet, valueAt(value, [step]), rest) : {};
+  const left = rest.length > 0 ? withoutField(inner as FieldSet, valueAt(value, [step]), rest) : {};
   if (left === inner) return set;
   // A node that is left with no members would read as a claim on its whole value.
   return membersOf(left).length > 0 ? { ...others, [key]: left } : others;

@@ -2,8 +2,8 @@
 import type { Draft, Live } from '../../api/object.ts';
 import { isJsonObject } from '../../api/values/json.ts';
 import { groupKindOf, type Identifier, isSecret } from '../manifests/identity.ts';
-import { counterpart, type Path, pointerOf, valueAt } from '../paths.ts';
-import { ownersOf, TOOLS } from './field-owners.ts';
+import { correspondingPath, type Path, pointerOf, valueAt } from '../paths.ts';
+import { MANUAL_TOOLS, ownersOf } from './field-owners.ts';
 
 /** They write what a person or another manifest says, and fill nothing in. A client's name stands for its user. */
 const AUTHORS =
@@ -26,20 +26,20 @@ export function filledPlaceholders(
 ): Path[] {
   if (POLICIES.test(groupKindOf(identifier))) return [];
   return blanksIn(draft, []).flatMap((blank) => {
-    const place = counterpart(blank, draft, live);
+    const place = correspondingPath(blank, draft, live);
     if (!place || isPlaceholder(valueAt(live, place) ?? null)) return [];
     const managers = ownersOf(live, place).map((owner) => owner.manager);
     if (managers.length === 0 || managers.includes(manager)) return spared.includes(pointerOf(place)) ? [place] : [];
     // People fill in credentials by hand. Any other edit by hand is drift.
     const isCredential = place.at(-1) === 'caBundle' || (isSecret(identifier) && place[0] === 'data');
-    return isCredential || managers.some((each) => !TOOLS.test(each) && !AUTHORS.test(each)) ? [place] : [];
+    return isCredential || managers.some((each) => !MANUAL_TOOLS.test(each) && !AUTHORS.test(each)) ? [place] : [];
   });
 }
 
 /** The blank strings of a manifest that have a value in the object just created from it. Admission put it there. */
 export function filledAtCreation(draft: Draft, created: Live): Path[] {
   return blanksIn(draft, []).flatMap((blank) => {
-    const place = counterpart(blank, draft, created);
+    const place = correspondingPath(blank, draft, created);
     const isFilled =
       place && typeof valueAt(draft, blank) === 'string' && !isPlaceholder(valueAt(created, place) ?? null);
     return isFilled ? [place] : [];

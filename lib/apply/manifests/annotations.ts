@@ -10,9 +10,9 @@ export const HASH_ANNOTATION = 'outrigger.dev/manifest-hash';
  * Written by us: the places that our last write left to others, as a JSON array of pointers. Everywhere else, a field
  * that we own is as the manifest had it. An object without this annotation was applied by the first release.
  */
-export const SPARED = 'outrigger.dev/spared';
+export const SPARED_ANNOTATION = 'outrigger.dev/spared';
 /** Written by us: its Work has dropped the object, and another Work of that namespace may take it as it is. */
-export const RELEASED = 'outrigger.dev/released';
+export const RELEASED_ANNOTATION = 'outrigger.dev/released';
 /** `"true"` lets a change to an immutable field delete the object and create it again. */
 export const RECREATE = 'outrigger.dev/recreate';
 export const DELETION_POLICY = 'outrigger.dev/deletion-policy';
@@ -46,8 +46,8 @@ function isKeptByAnotherTool({ labels, annotations }: Metadata): boolean {
 }
 
 /** Undefined for an object that the first release applied. Anyone may edit it, so one that cannot be read is empty. */
-export function sparedIn({ annotations }: Metadata): string[] | undefined {
-  const text = annotations?.[SPARED];
+export function sparedPointersIn({ annotations }: Metadata): string[] | undefined {
+  const text = annotations?.[SPARED_ANNOTATION];
   if (text === undefined) return undefined;
   try {
     return [JSON.parse(text)].flat().map(String);

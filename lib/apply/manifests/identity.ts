@@ -25,12 +25,12 @@ export function isSecret(identifier: Pick<Identifier, 'group' | 'kind'>): boolea
   return groupKindOf(identifier) === 'Secret';
 }
 
-export function isDefinition(identifier: Pick<Identifier, 'group' | 'kind'>): boolean {
+export function isCrd(identifier: Pick<Identifier, 'group' | 'kind'>): boolean {
   return groupKindOf(identifier) === 'CustomResourceDefinition.apiextensions.k8s.io';
 }
 
 /** If the object is a CRD, the kind that it defines, in the form of `groupKindOf`. */
-export function definedBy(object: Draft & { apiVersion: string }): string | undefined {
+export function kindDefinedBy(object: Draft & { apiVersion: string }): string | undefined {
   if (object.kind !== 'CustomResourceDefinition' || groupOf(object) !== 'apiextensions.k8s.io') return undefined;
   return `${valueAt(object, ['spec', 'names', 'kind'])}.${valueAt(object, ['spec', 'group'])}`;
 }
@@ -39,11 +39,11 @@ export function describeIdentifier(identifier: Identifier): string {
   return titleOf(identifier.kind, identifier);
 }
 
-export function byIdentity(a: Identifier, b: Identifier): number {
+export function compareByIdentity(a: Identifier, b: Identifier): number {
   return compareText(identityOf(a), identityOf(b));
 }
 
 /** Each object once, sorted. Of two entries for one object, the later wins. */
 export function inventoryOf<Entry extends Identifier>(identifiers: readonly Entry[]): Entry[] {
-  return [...new Map(identifiers.map((each) => [identityOf(each), each])).values()].sort(byIdentity);
+  return [...new Map(identifiers.map((each) => [identityOf(each), each])).values()].sort(compareByIdentity);
 }

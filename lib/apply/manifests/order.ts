@@ -3,7 +3,7 @@ import { groupKindOf, type Identifier, isBuiltIn } from './identity.ts';
 const RBAC = 'rbac.authorization.k8s.io';
 
 /** What other objects need in order to be created at all: their place, their kind, and the right to make them. */
-const FOUNDATIONS = [
+const PREREQUISITES = [
   ['Namespace'],
   ['CustomResourceDefinition.apiextensions.k8s.io'],
   ['ServiceAccount', `ClusterRole.${RBAC}`, `Role.${RBAC}`],
@@ -11,7 +11,7 @@ const FOUNDATIONS = [
 ];
 
 const RANKS = [
-  ...FOUNDATIONS,
+  ...PREREQUISITES,
   [
     'ResourceQuota',
     'LimitRange',
@@ -39,12 +39,12 @@ export function rankOf(identifier: Identifier): number {
 }
 
 /** Whether other objects may be out of reach until this one has been applied. */
-export function isFoundation(identifier: Identifier): boolean {
-  return rankOf(identifier) < FOUNDATIONS.length;
+export function isPrerequisite(identifier: Identifier): boolean {
+  return rankOf(identifier) < PREREQUISITES.length;
 }
 
 /** In dependency order. Items of one rank keep the order they were given in. */
-export function inOrder<T>(items: readonly T[], identify: (item: T) => Identifier): T[] {
+export function inApplyOrder<T>(items: readonly T[], identify: (item: T) => Identifier): T[] {
   return items.toSorted((a, b) => rankOf(identify(a)) - rankOf(identify(b)));
 }
 
@@ -61,16 +61,16 @@ export function isWorkload(identifier: Identifier): boolean {
  * For deleting. Each stage must have gone before the next begins: a finalizer needs its operator, and every deletion
  * needs the account's rights. `awaitsOperator` picks out the built-in objects whose deletion needs one too.
  */
-export function inStagesOfRemoval<T extends Identifier>(
+export function inDeletionStages<T extends Identifier>(
   entries: readonly T[],
   awaitsOperator: (entry: T) => boolean = () => false,
 ): T[][] {
   const stageOf = (entry: T): number => {
     if (rankOf(entry) >= (RANK_OF.get('custom') ?? 0)) return 0;
-    if (awaitsOperator(entry)) return isFoundation(entry) ? 2 : 1;
-    if (!isFoundation(entry)) return 3;
+    if (awaitsOperator(entry)) return isPrerequisite(entry) ? 2 : 1;
+    if (!isPrerequisite(entry)) return 3;
     return entry.group === RBAC ? 5 : 4;
   };
-  const reversed = inOrder(entries, (entry) => entry).toReversed();
+  const reversed = inApplyOrder(entries, (entry) => entry).toReversed();
   return [...Map.groupBy(reversed, stageOf)].sort(([a], [b]) => a - b).map(([, stage]) => stage);
 }

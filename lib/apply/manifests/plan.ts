@@ -3,13 +3,13 @@ import { PermanentError } from '../../api/errors.ts';
 import { digest } from '../../api/key.ts';
 import type { Draft, Kind } from '../../api/object.ts';
 import { toJson } from '../../api/values/json.ts';
-import { type ApplyContext, throwIfGeneral } from '../context.ts';
+import { type ApplyContext, throwIfPassMustEnd } from '../context.ts';
 import { valueAt } from '../paths.ts';
-import { definedBy, groupKindOf, type Identifier, identityOf } from './identity.ts';
-import { inOrder } from './order.ts';
+import { groupKindOf, type Identifier, identityOf, kindDefinedBy } from './identity.ts';
+import { inApplyOrder } from './order.ts';
 
 /** A manifest, or a Secret to copy. */
-export interface Source {
+export interface ManifestInput {
   place: string;
   identifier: Identifier;
   draft?: (Draft & { apiVersion: string }) | undefined;
@@ -20,7 +20,7 @@ export interface Source {
   salt?: string;
 }
 
-export interface Wanted {
+export interface DesiredObject {
   identifier: Identifier;
   draft: Draft & { apiVersion: string };
   /** Undefined if the cluster did not serve it when the pass began. */
@@ -35,49 +35,51 @@ export interface Wanted {
   error?: undefined;
 }
 
-export type Item = Wanted | { identifier: Identifier; error: NonNullable<unknown> };
+export type PlannedObject = DesiredObject | { identifier: Identifier; error: NonNullable<unknown> };
 
 export function hashOf(...parts: unknown[]): string {
   return digest(toJson(parts)).slice(0, 16);
 }
 
 /** Whether the object is an autoscaler for that workload, if they are in one namespace. KEDA's may omit the kind. */
-export function scales(object: unknown, { kind, name }: Identifier): boolean {
+export function isAutoscalerFor(object: unknown, { kind, name }: Identifier): boolean {
   const target = (field: string): unknown => valueAt(object, ['spec', 'scaleTargetRef', field]);
   return target('name') === name && (target('kind') ?? 'Deployment') === kind;
 }
 
-export async function planOf(site: ApplyContext, sources: readonly Source[]): Promise<Item[]> {
-  const scopes = new Map(sources.map(({ draft }) => [draft && definedBy(draft), valueAt(draft, ['spec', 'scope'])]));
+export async function planObjects(context: ApplyContext, sources: readonly ManifestInput[]): Promise<PlannedObject[]> {
+  const scopes = new Map(
+    sources.map(({ draft }) => [draft && kindDefinedBy(draft), valueAt(draft, ['spec', 'scope'])]),
+  );
   const kinds = new Map<string, Promise<Kind | undefined>>();
   const places = new Map<string, string>();
-  const items: Item[] = [];
+  const items: PlannedObject[] = [];
   const autoscalers = sources.filter(({ draft }) => valueAt(draft, ['spec', 'scaleTargetRef']));
   for (const { place, tolerated, draft = tolerated, error, salt, identifier: written } of sources) {
     let identifier = written;
     try {
       if (!draft) throw error;
       const name = `${draft.apiVersion}/${written.kind}`;
-      if (!kinds.has(name)) kinds.set(name, site.target.asController.discover(draft.apiVersion, written.kind));
+      if (!kinds.has(name)) kinds.set(name, context.target.asController.discover(draft.apiVersion, written.kind));
       const kind = await kinds.get(name);
       const namespaced = kind?.namespaced ?? scopes.get(groupKindOf(written)) !== 'Cluster';
-      identifier = { ...written, namespace: namespaced ? written.namespace || site.owner.namespace : '' };
+      identifier = { ...written, namespace: namespaced ? written.namespace || context.owner.namespace : '' };
       const first = places.get(identityOf(identifier));
       if (first) throw new PermanentError('DuplicateManifest', `${place} repeats ${first}. Remove one.`);
       places.set(identityOf(identifier), place);
       const placed = { ...draft, metadata: { ...draft.metadata, namespace: identifier.namespace || undefined } };
       const autoscaled = autoscalers.some(
         (each) =>
-          (each.identifier.namespace || site.owner.namespace) === identifier.namespace &&
-          scales(each.draft, identifier),
+          (each.identifier.namespace || context.owner.namespace) === identifier.namespace &&
+          isAutoscalerFor(each.draft, identifier),
       );
       const [hash, text] = [hashOf(draft, salt), toJson(draft)];
       const roundedHash = /\d{16}/.test(text) ? hashOf(JSON.parse(text), salt) : hash;
       items.push({ identifier, kind, draft: placed, hash, roundedHash, autoscaled, refusal: error });
     } catch (caught) {
-      throwIfGeneral(site, caught);
+      throwIfPassMustEnd(context, caught);
       items.push({ identifier, error: caught as Error });
     }
   }
-  return inOrder(items, ({ identifier }) => identifier);
+  return inApplyOrder(items, ({ identifier }) => identifier);
 }

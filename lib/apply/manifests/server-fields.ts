@@ -2,7 +2,7 @@
 import { MANAGED_LABEL, OWNER_ANNOTATION } from '../../api/key.ts';
 import { isJsonObject, type JsonObject } from '../../api/values/json.ts';
 import { type Path, valueAt, withValue } from '../paths.ts';
-import { HASH_ANNOTATION, RELEASED, SPARED } from './annotations.ts';
+import { HASH_ANNOTATION, RELEASED_ANNOTATION, SPARED_ANNOTATION } from './annotations.ts';
 import { groupKindOf, type Identifier, isBuiltIn } from './identity.ts';
 
 const under = (parent: Path, ...names: string[]): Path[] => names.map((name) => [...parent, name]);
@@ -11,12 +11,12 @@ const ANNOTATIONS = ['metadata', 'annotations'];
 export const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
 
 /** Never a manifest's to set, and never compared. */
-export const BOOKKEEPING: readonly Path[] = [
+export const BOOKKEEPING_PATHS: readonly Path[] = [
   ['status'],
   ...under(['metadata'], 'uid', 'resourceVersion', 'generation', 'creationTimestamp', 'managedFields', 'selfLink'),
   ...under(['metadata'], 'deletionTimestamp', 'deletionGracePeriodSeconds'),
   ['metadata', 'labels', MANAGED_LABEL],
-  ...under(ANNOTATIONS, OWNER_ANNOTATION, HASH_ANNOTATION, SPARED, RELEASED, LAST_APPLIED),
+  ...under(ANNOTATIONS, OWNER_ANNOTATION, HASH_ANNOTATION, SPARED_ANNOTATION, RELEASED_ANNOTATION, LAST_APPLIED),
   ...under(ANNOTATIONS, 'deployment.kubernetes.io/revision', 'deprecated.daemonset.template.generation'),
 ];
 
@@ -30,7 +30,7 @@ export function withoutServerFields(manifest: JsonObject, identifier: Identifier
     read('metadata', name),
   );
   const paths = [
-    ...BOOKKEEPING,
+    ...BOOKKEEPING_PATHS,
     // An owner that the target lacks would have the garbage collector delete the object at once.
     ...(pasted ? under(['metadata'], 'ownerReferences', 'finalizers') : []),
     ...assignedIn(groupKindOf(identifier), read, pasted),

@@ -6,7 +6,7 @@ import { isJsonObject } from '../../api/values/json.ts';
 import type { ApplyContext } from '../context.ts';
 import { groupKindOf, type Identifier } from '../manifests/identity.ts';
 import { valueAt } from '../paths.ts';
-import type { Neighbours } from './siblings.ts';
+import type { SiblingWorks } from './siblings.ts';
 
 /** The garbage collector's own need no operator. Those that protect an object in use wait for the pods to go. */
 const OF_KUBERNETES = /^(foregroundDeletion|orphan)$|kubernetes\.io\/.*-protection$/;
@@ -16,16 +16,16 @@ export function operatorFinalizersOf({ metadata }: Live): string[] {
 }
 
 /** Names an object of one of these CRDs that has a finalizer, whoever made it. Without its operator it could never go. */
-export async function findFinalizedObject(
-  site: ApplyContext,
+export async function findObjectWithFinalizer(
+  context: ApplyContext,
   definitions: readonly Identifier[],
-  neighbours: Neighbours,
+  siblings: SiblingWorks,
 ): Promise<string | undefined> {
-  const { asAccount, asController } = site.target;
+  const { asAccount, asController } = context.target;
   for (const definition of definitions) {
     const names = (await asAccount.get(CustomResourceDefinition, definition))?.spec;
     const kind = names && (await asController.discoverAnyVersion(names.group, names.names.kind));
-    for (const object of kind ? await objectsOf(site, kind, names.group, neighbours) : []) {
+    for (const object of kind ? await objectsOf(context, kind, names.group, siblings) : []) {
       const finalizers = operatorFinalizersOf(object);
       if (finalizers.length > 0) return `${titleOf(object.kind, object.metadata)} has the finalizer ${finalizers[0]}`;
     }
@@ -34,11 +34,11 @@ export async function findFinalizedObject(
 }
 
 /** An account that may not list the kind is asked for those that the other Works list. */
-async function objectsOf({ target }: ApplyContext, kind: Kind, group: string, neighbours: Neighbours): Promise<Live[]> {
+async function objectsOf({ target }: ApplyContext, kind: Kind, group: string, siblings: SiblingWorks): Promise<Live[]> {
   const all = await unlessForbidden(target.asAccount.list(kind));
   if (all) return all;
   const found: Live[] = [];
-  for (const { identifier } of await neighbours.listings()) {
+  for (const { identifier } of await siblings.listings()) {
     if (identifier.group !== group || identifier.kind !== kind.kind) continue;
     const object = await unlessForbidden(target.asAccount.get(kind, identifier));
     if (object) found.push(object);
@@ -57,7 +57,7 @@ const REFERENCES: Record<string, RegExp> = {
  * A workload can be ready while some pods are of its earlier template: under `OnDelete`, below a partition, or in a
  * CronJob's running Job. They need their configuration again whenever a container restarts.
  */
-export async function findPodUsing(
+export async function findWorkloadUsing(
   object: Identifier,
   staying: readonly Identifier[],
   podsIn: (namespace: string) => Promise<Live[]>,

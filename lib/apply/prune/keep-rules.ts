@@ -1,7 +1,7 @@
 import type { Account } from '../../api/kube.ts';
 import type { Live } from '../../api/object.ts';
 import { DELETION_POLICY, isDeletable } from '../manifests/annotations.ts';
-import { definedBy, groupKindOf, type Identifier, identityOf } from '../manifests/identity.ts';
+import { groupKindOf, type Identifier, identityOf, kindDefinedBy } from '../manifests/identity.ts';
 
 interface Binding {
   roleRef?: { kind: string; name: string };
@@ -12,7 +12,7 @@ interface Binding {
 export type KeepRule = (identifier: Identifier, live: Live) => string | undefined;
 
 /** `wanted` is what stays applied, and must not go down with its namespace or its CRD. */
-export function keeperOf(account: Account, wanted: readonly Identifier[]): KeepRule {
+export function createKeepRule(account: Account, wanted: readonly Identifier[]): KeepRule {
   const ownRoles = new Set<string>();
   return (identifier, live) => {
     const { roleRef, subjects } = identifier.group === 'rbac.authorization.k8s.io' ? (live as Binding) : {};
@@ -27,7 +27,7 @@ export function keeperOf(account: Account, wanted: readonly Identifier[]): KeepR
     }
     if (bindsUs || ownRoles.has(identityOf(identifier)))
       return "it gives the Work's account the rights that the deletion itself needs.";
-    if (wanted.some((each) => holds(identifier, live, each)))
+    if (wanted.some((each) => contains(identifier, live, each)))
       return 'objects that are still in the manifests would go with it.';
 
     return isDeletable(identifier, live.metadata) ? undefined : `it is not annotated ${DELETION_POLICY}: Delete.`;
@@ -35,7 +35,7 @@ export function keeperOf(account: Account, wanted: readonly Identifier[]): KeepR
 }
 
 /** Whether deleting the container, a Namespace or a CRD, would take the object with it. */
-export function holds(container: Identifier, live: Live, object: Identifier): boolean {
+export function contains(container: Identifier, live: Live, object: Identifier): boolean {
   if (groupKindOf(container) === 'Namespace') return object.namespace === container.name;
-  return definedBy(live) === groupKindOf(object);
+  return kindDefinedBy(live) === groupKindOf(object);
 }

@@ -3,26 +3,26 @@ import { isStatus } from '../../api/errors.ts';
 import { isOwnedBy, MANAGED_LABEL, OWNER_ANNOTATION } from '../../api/key.ts';
 import { Namespace } from '../../api/kinds.ts';
 import type { Kind, Live } from '../../api/object.ts';
-import { type ApplyContext, namespaceState, throwIfGeneral } from '../context.ts';
+import { type ApplyContext, readNamespaceState, throwIfPassMustEnd } from '../context.ts';
 import {
   DELETION_POLICY,
   HASH_ANNOTATION,
   isDeletable,
   type Propagation,
   propagationOf,
-  RELEASED,
-  SPARED,
+  RELEASED_ANNOTATION,
+  SPARED_ANNOTATION,
 } from '../manifests/annotations.ts';
-import { describeIdentifier, groupKindOf, type Identifier, isDefinition } from '../manifests/identity.ts';
+import { describeIdentifier, groupKindOf, type Identifier, isCrd } from '../manifests/identity.ts';
 import type { Manifest } from '../manifests/manifest.ts';
 import { isWorkload } from '../manifests/order.ts';
-import { findPodUsing, listPods } from './in-use.ts';
-import { holds, type KeepRule, keeperOf } from './keep-rules.ts';
-import { type Listing, type Neighbours, standsFor } from './siblings.ts';
+import { findWorkloadUsing, listPods } from './in-use.ts';
+import { contains, createKeepRule, type KeepRule } from './keep-rules.ts';
+import { refersTo, type SiblingObject, type SiblingWorks } from './siblings.ts';
 
 export interface RemovalOptions {
   propagationPolicy: Propagation;
-  neighbours: Neighbours;
+  siblings: SiblingWorks;
   /** Only take our mark off. @default false */
   keepAll?: boolean;
   /** The Work is about to go, so an object that a pod still uses is let go instead of waited for. @default false */
@@ -42,16 +42,16 @@ export interface Found {
 }
 
 export class Remover {
-  readonly #site: ApplyContext;
+  readonly #context: ApplyContext;
   readonly #options: RemovalOptions;
   readonly #keeper: KeepRule;
   readonly #kept: readonly Identifier[];
   readonly #answers = new Map<string, Promise<unknown>>();
 
-  constructor(site: ApplyContext, options: RemovalOptions, kept: readonly Identifier[]) {
-    this.#site = site;
+  constructor(context: ApplyContext, options: RemovalOptions, kept: readonly Identifier[]) {
+    this.#context = context;
     this.#options = options;
-    this.#keeper = keeperOf(site.target.account, options.wanted ?? []);
+    this.#keeper = createKeepRule(context.target.account, options.wanted ?? []);
     this.#kept = kept;
   }
 
@@ -59,13 +59,13 @@ export class Remover {
     try {
       return await this.#remove(identifier);
     } catch (error) {
-      throwIfGeneral(this.#site, error);
+      throwIfPassMustEnd(this.#context, error);
       if (!isStatus(error, 403, 404, 405, 409)) return { error };
     }
     // Its CRD or its namespace may have gone during the call, or another object may have taken its name.
     this.#answers.clear();
     return this.#remove(identifier).catch((error: unknown) => {
-      throwIfGeneral(this.#site, error);
+      throwIfPassMustEnd(this.#context, error);
       return { error };
     });
   }
@@ -74,7 +74,7 @@ export class Remover {
   async find(identifier: Identifier): Promise<Found | undefined> {
     const kind = isNamespace(identifier) ? (Namespace as Kind) : await this.#kindOf(identifier);
     const live = kind && (await this.#read(kind, identifier));
-    return kind && live && isOwnedBy(live.metadata, this.#site.owner) ? { kind, live } : undefined;
+    return kind && live && isOwnedBy(live.metadata, this.#context.owner) ? { kind, live } : undefined;
   }
 
   /** The Works that list the object. Each may take it over as it is. A Namespace is shared instead. */
@@ -84,12 +84,12 @@ export class Remover {
       Map.groupBy(await this.#wantedByOthers(), (each) => each.identifier.name),
     );
     return (byName.get(identifier.name) ?? []).flatMap((each) =>
-      standsFor(each.identifier, identifier) ? each.work : [],
+      refersTo(each.identifier, identifier) ? each.work : [],
     );
   }
 
   async #remove(identifier: Identifier): Promise<End> {
-    const { target, owner, event } = this.#site;
+    const { target, owner, event } = this.#context;
     const { keepAll } = this.#options;
     const found = await this.find(identifier);
     if (!found) return 'gone';
@@ -115,7 +115,13 @@ export class Remover {
     if (reason !== undefined) {
       // This Work's leave to delete it must not pass to the Work that takes it next.
       const isDoomed = other !== undefined && live.metadata.annotations?.[DELETION_POLICY] === 'Delete';
-      const ours = [OWNER_ANNOTATION, HASH_ANNOTATION, SPARED, RELEASED, ...(isDoomed ? [DELETION_POLICY] : [])];
+      const ours = [
+        OWNER_ANNOTATION,
+        HASH_ANNOTATION,
+        SPARED_ANNOTATION,
+        RELEASED_ANNOTATION,
+        ...(isDoomed ? [DELETION_POLICY] : []),
+      ];
       const annotations = Object.fromEntries(ours.map((name) => [name, null]));
       await target.asAccount.patch(kind, identifier, {
         metadata: { resourceVersion, labels: { [MANAGED_LABEL]: null }, annotations },
@@ -135,37 +141,37 @@ export class Remover {
       const theirs = (await this.#wantedByOthers()).map((each) => each.identifier);
       return [...(this.#options.wanted ?? []), ...theirs].filter(isWorkload);
     });
-    return findPodUsing(identifier, workloads, (namespace) =>
-      this.#once(`pods in ${namespace}`, () => listPods(this.#site, namespace)),
+    return findWorkloadUsing(identifier, workloads, (namespace) =>
+      this.#once(`pods in ${namespace}`, () => listPods(this.#context, namespace)),
     );
   }
 
   /** It stays ours until an heir takes it, so that it is still pruned if none ever does. */
   async #release(identifier: Identifier, { kind, live }: Found, heirs: string[]): Promise<End> {
     const { annotations, resourceVersion } = live.metadata;
-    if (annotations?.[RELEASED] !== 'true') {
-      const metadata = { resourceVersion, annotations: { [RELEASED]: 'true' } };
-      await this.#site.target.asAccount.patch(kind, identifier, { metadata });
+    if (annotations?.[RELEASED_ANNOTATION] !== 'true') {
+      const metadata = { resourceVersion, annotations: { [RELEASED_ANNOTATION]: 'true' } };
+      await this.#context.target.asAccount.patch(kind, identifier, { metadata });
     }
     return { deferred: `it is left in place for the Work ${heirs[0]}, which lists it.` };
   }
 
   /** Why a Namespace or a CRD must stay for the sake of another Work. */
   async #neededByOther(identifier: Identifier, live: Live): Promise<string | undefined> {
-    const isContainer = isNamespace(identifier) || isDefinition(identifier);
+    const isContainer = isNamespace(identifier) || isCrd(identifier);
     if (!isContainer || !isDeletable(identifier, live.metadata)) return undefined;
-    const held = (await this.#options.neighbours.holdings()).filter(({ leaving }) => !leaving);
+    const held = (await this.#options.siblings.holdings()).filter(({ leaving }) => !leaving);
     const other = [...(await this.#wantedByOthers()), ...held].find(
-      (each) => standsFor(each.identifier, identifier) || holds(identifier, live, each.identifier),
+      (each) => refersTo(each.identifier, identifier) || contains(identifier, live, each.identifier),
     );
     return other && `the Work ${other.work} has ${other.identifier.kind} ${other.identifier.name}.`;
   }
 
   #spared(identifier: Identifier, live: Live): string | undefined {
-    const { namespace } = this.#site.owner;
+    const { namespace } = this.#context.owner;
     const { draft } =
       this.#options.manifests?.find(({ identifier: written }) =>
-        standsFor({ ...written, namespace: written.namespace || namespace }, identifier),
+        refersTo({ ...written, namespace: written.namespace || namespace }, identifier),
       ) ?? {};
     const labels = { ...live.metadata.labels, ...draft?.metadata.labels };
     const annotations = { ...live.metadata.annotations, ...draft?.metadata.annotations };
@@ -175,30 +181,30 @@ export class Remover {
 
   /** Why a Namespace or a CRD must stay for the sake of an object that was kept. */
   async #shelters(container: Identifier, live: Live): Promise<string | undefined> {
-    for (const inside of this.#kept.filter((each) => holds(container, live, each))) {
+    for (const inside of this.#kept.filter((each) => contains(container, live, each))) {
       const kind = await this.#kindOf(inside);
-      if (kind && (await this.#site.target.asAccount.get(kind, inside)))
+      if (kind && (await this.#context.target.asAccount.get(kind, inside)))
         return `${describeIdentifier(inside)}, which is kept, would go with it.`;
     }
     return undefined;
   }
 
-  async #wantedByOthers(): Promise<Listing[]> {
-    return (await this.#options.neighbours.listings()).filter(({ leaving }) => !leaving);
+  async #wantedByOthers(): Promise<SiblingObject[]> {
+    return (await this.#options.siblings.listings()).filter(({ leaving }) => !leaving);
   }
 
   /** A namespace on its way out takes the account's bindings first, so it is read as the controller. */
   #read(kind: Kind, identifier: Identifier): Promise<Live | undefined> {
-    const { asAccount, asController } = this.#site.target;
+    const { asAccount, asController } = this.#context.target;
     return (isNamespace(identifier) ? asController : asAccount).get(kind, identifier);
   }
 
   /** Undefined if the object is as good as gone: its kind is not served, or its namespace is taking it along. */
   async #kindOf({ group, kind, namespace }: Identifier): Promise<Kind | undefined> {
-    const site = this.#site;
-    if (namespace && (await this.#once(namespace, () => namespaceState(site, namespace))) !== 'active')
+    const context = this.#context;
+    if (namespace && (await this.#once(namespace, () => readNamespaceState(context, namespace))) !== 'active')
       return undefined;
-    return this.#once(`${group}/${kind}`, () => site.target.asController.discoverAnyVersion(group, kind));
+    return this.#once(`${group}/${kind}`, () => context.target.asController.discoverAnyVersion(group, kind));
   }
 
   #once<T>(question: string, ask: () => Promise<T>): Promise<T> {

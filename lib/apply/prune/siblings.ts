@@ -2,7 +2,7 @@
 import { type Identifier, identityOf } from '../manifests/identity.ts';
 
 /** An object in the manifests of another Work, or of a binding that will make one. */
-export interface Listing {
+export interface SiblingObject {
   /** It has a namespace even if its kind has none, since only the cluster could say. */
   identifier: Identifier;
   /** The name of that Work. */
@@ -11,16 +11,16 @@ export interface Listing {
   leaving: boolean;
 }
 
-export interface Neighbours {
+export interface SiblingWorks {
   /** Asked for only when something is to be removed, and answered once. */
-  listings(): Promise<Listing[]>;
+  listings(): Promise<SiblingObject[]>;
   /** What those Works have in the cluster at present, whatever they list. It costs a read for each binding. */
-  holdings(): Promise<Listing[]>;
+  holdings(): Promise<SiblingObject[]>;
   /** Asks a Work for a reconcile, since a change to an object wakes only its owner. */
   wake(work: string): Promise<void>;
 }
 
 /** Whether a manifest's identifier, with the default namespace filled in, stands for that object. */
-export function standsFor(written: Identifier, object: Identifier): boolean {
+export function refersTo(written: Identifier, object: Identifier): boolean {
   return identityOf({ ...written, namespace: object.namespace && written.namespace }) === identityOf(object);
 }

@@ -2,29 +2,36 @@
 import { messageOf } from '../../api/errors.ts';
 import type { Live } from '../../api/object.ts';
 import { reasonOf } from '../../api/outcome.ts';
-import { type ApplyContext, throwIfGeneral } from '../context.ts';
+import { type ApplyContext, throwIfPassMustEnd } from '../context.ts';
 import { isDeletable } from '../manifests/annotations.ts';
-import { groupKindOf, type Identifier, inventoryOf, isDefinition } from '../manifests/identity.ts';
-import { inStagesOfRemoval, mayBeOperator } from '../manifests/order.ts';
+import { groupKindOf, type Identifier, inventoryOf, isCrd } from '../manifests/identity.ts';
+import { inDeletionStages, mayBeOperator } from '../manifests/order.ts';
 import { valueAt } from '../paths.ts';
-import { byRank, CutShort, cutOffFor, forShareOfTime, whileThereIsTime, withCallOptions } from '../scheduling.ts';
-import type { Remark } from '../status/report.ts';
+import {
+  chunksWithinDeadline,
+  mapByRank,
+  startWriteCutOff,
+  WriteCutOffError,
+  withCallOptions,
+  withinShareOfTime,
+} from '../scheduling.ts';
+import type { ObjectMessage } from '../status/report.ts';
 import type { InventoryEntry } from '../status/schema.ts';
-import { findFinalizedObject, operatorFinalizersOf } from './in-use.ts';
+import { findObjectWithFinalizer, operatorFinalizersOf } from './in-use.ts';
 import { type RemovalOptions, Remover } from './remover.ts';
 
-export interface Teardown {
+export interface TeardownResult {
   /** What is still to be deleted. With no failures, nothing lingering and nothing needed, time ran out. */
   remaining: InventoryEntry[];
   /** What was let go, now or earlier. */
   kept: InventoryEntry[];
   /** What stays ours for now, and holds nothing up: another Work is to take it, or a pod still uses it. */
-  deferred: (Remark & { identifier: InventoryEntry })[];
-  failures: Remark[];
+  deferred: (ObjectMessage & { identifier: InventoryEntry })[];
+  failures: ObjectMessage[];
   /** Deleted, and still there. */
-  lingering: (Remark & { since: number })[];
+  lingering: (ObjectMessage & { since: number })[];
   /** A workload that is not deleted yet, since somebody's finalizer may need it. */
-  needed?: Remark | undefined;
+  needed?: ObjectMessage | undefined;
 }
 
 export interface TeardownOptions extends RemovalOptions {
@@ -40,14 +47,14 @@ export async function tearDown(
   given: ApplyContext,
   inventory: readonly InventoryEntry[],
   options: TeardownOptions,
-): Promise<Teardown> {
-  const { keepAll, neighbours, isDue = () => true } = options;
-  using cutOff = cutOffFor(given);
-  const site = withCallOptions(given, { signal: cutOff.signal });
+): Promise<TeardownResult> {
+  const { keepAll, siblings, isDue = () => true } = options;
+  using cutOff = startWriteCutOff(given);
+  const context = withCallOptions(given, { signal: cutOff.signal });
   const remaining = new Set(inventory.filter(({ kept }) => !kept));
   const kept = inventory.filter((entry) => entry.kept);
-  const result: Omit<Teardown, 'remaining'> = { kept, deferred: [], failures: [], lingering: [] };
-  const remover = new Remover(site, options, kept);
+  const result: Omit<TeardownResult, 'remaining'> = { kept, deferred: [], failures: [], lingering: [] };
+  const remover = new Remover(context, options, kept);
 
   const remove = async ({ identifier }: { identifier: InventoryEntry }): Promise<void> => {
     const end = await remover.remove(identifier);
@@ -56,7 +63,7 @@ export async function tearDown(
     if (typeof end !== 'object') return;
     if ('deferred' in end) result.deferred.push({ identifier, reason: 'Deferred', message: end.deferred });
     else if ('left' in end) result.lingering.push({ identifier, reason: 'Deleting', ...blockersOf(end.left) });
-    else if (!(end.error instanceof CutShort))
+    else if (!(end.error instanceof WriteCutOffError))
       result.failures.push({ identifier, reason: reasonOf(end.error), message: messageOf(end.error) });
   };
 
@@ -65,24 +72,24 @@ export async function tearDown(
   for (const entry of keepAll ? [] : remaining) if ((await remover.heirsOf(entry)).length > 0) moving.push(entry);
   const due = [...remaining].filter((entry) => !moving.includes(entry) && isDue(entry));
   const operators = keepAll ? [] : due.filter(mayBeOperator);
-  const early = operators.length > 0 ? await findAwaitingOperator(site, remover, due) : new Set();
-  const stages = [moving, ...inStagesOfRemoval(due, (entry) => early.has(entry))];
+  const early = operators.length > 0 ? await findAwaitingOperator(context, remover, due) : new Set();
+  const stages = [moving, ...inDeletionStages(due, (entry) => early.has(entry))];
 
-  for (const chunk of whileThereIsTime(site, stages)) {
+  for (const chunk of chunksWithinDeadline(context, stages)) {
     const index = stages.findIndex((entries) => entries.some((entry) => entry === chunk[0]));
     const [earlier, stage = []] = [stages.slice(1, index).flat(), stages[index]];
     if (!keepAll && earlier.some((entry) => remaining.has(entry))) break;
     const here = stage[0] === chunk[0] ? operators.filter((entry) => stage.includes(entry)) : [];
-    result.needed = await findNeededOperator(site, remover, here, inventory, options);
+    result.needed = await findNeededOperator(context, remover, here, inventory, options);
     if (result.needed) break;
-    await byRank(
+    await mapByRank(
       chunk.map((identifier) => ({ identifier })),
       remove,
     );
   }
   const released = result.deferred.filter(({ identifier }) => moving.includes(identifier));
   const heirs = await Promise.all(released.map(({ identifier }) => remover.heirsOf(identifier)));
-  for (const heir of new Set(heirs.flat())) await neighbours.wake(heir);
+  for (const heir of new Set(heirs.flat())) await siblings.wake(heir);
   return { ...result, remaining: inventoryOf([...remaining]) };
 }
 
@@ -94,22 +101,23 @@ const NEVER_EARLY = /^(Namespace|PersistentVolume(Claim)?)$|\.rbac\.authorizatio
  * objects with it. One that cannot be read now fails in its own turn.
  */
 async function findAwaitingOperator(
-  site: ApplyContext,
+  context: ApplyContext,
   remover: Remover,
   due: readonly Identifier[],
 ): Promise<Set<Identifier>> {
   const candidates = due.filter((entry) => !NEVER_EARLY.test(groupKindOf(entry)));
   const early = new Set<Identifier>();
   const look = async ({ identifier }: { identifier: Identifier }): Promise<void> => {
-    const { live } = (await remover.find(identifier).catch((error: unknown) => throwIfGeneral(site, error))) ?? {};
+    const { live } =
+      (await remover.find(identifier).catch((error: unknown) => throwIfPassMustEnd(context, error))) ?? {};
     if (!live) return;
-    const awaits = isDefinition(identifier) || operatorFinalizersOf(live).length > 0;
+    const awaits = isCrd(identifier) || operatorFinalizersOf(live).length > 0;
     if (awaits && isDeletable(identifier, live.metadata)) early.add(identifier);
   };
-  await byRank(
+  await mapByRank(
     candidates.map((identifier) => ({ identifier })),
     look,
-    forShareOfTime(site, 1 / 3),
+    withinShareOfTime(context, 1 / 3),
   );
   return early;
 }
@@ -119,16 +127,16 @@ async function findAwaitingOperator(
  * workloads, the operator has more likely been renamed.
  */
 async function findNeededOperator(
-  site: ApplyContext,
+  context: ApplyContext,
   remover: Remover,
   operators: readonly Identifier[],
   inventory: readonly Identifier[],
-  { wanted = [], neighbours }: TeardownOptions,
-): Promise<Remark | undefined> {
-  const definitions = [...inventory, ...(wanted.some(mayBeOperator) ? [] : wanted)].filter(isDefinition);
+  { wanted = [], siblings }: TeardownOptions,
+): Promise<ObjectMessage | undefined> {
+  const definitions = [...inventory, ...(wanted.some(mayBeOperator) ? [] : wanted)].filter(isCrd);
   for (const identifier of definitions.length > 0 ? operators : []) {
     if (!(await remover.find(identifier))) continue;
-    const finding = await findFinalizedObject(site, definitions, neighbours);
+    const finding = await findObjectWithFinalizer(context, definitions, siblings);
     const message =
       `it stays while ${finding}, since it may be that object's operator. ` +
       'If it is not, or another has replaced it, delete it with kubectl.';

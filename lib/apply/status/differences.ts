@@ -13,7 +13,7 @@ const LEAD = 40;
 const HIDDEN = '(hidden)';
 const OPEN_IN_SECRET = /^\/(type|immutable|metadata\/labels)(\/|$)/;
 
-export const MISSING: Difference = { path: '/', valueInHub: '(the whole object)' };
+export const MISSING_OBJECT: Difference = { path: '/', valueInHub: '(the whole object)' };
 
 /** Sorted by path. */
 export function differencesOf(identifier: Identifier, changes: readonly Change[]): Difference[] {
@@ -49,12 +49,12 @@ function cut(texts: (string | undefined)[]): (string | undefined)[] {
 }
 
 /** `/data/a, /data/b and 3 more`. */
-export function pathsIn(differences: readonly Difference[]): string {
+export function describePaths(differences: readonly Difference[]): string {
   return some(differences.map(({ path }) => bounded(path, 120)));
 }
 
 /** `/spec/replicas from "5" to "2"`. */
-export function undoingOf(differences: readonly Difference[]): string {
+export function describeCorrections(differences: readonly Difference[]): string {
   const quoted = (value: string | undefined): string =>
     value === undefined ? 'absent' : JSON.stringify(bounded(value, 60));
   return some(

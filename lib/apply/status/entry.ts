@@ -5,13 +5,13 @@ import { reasonOf } from '../../api/outcome.ts';
 import { parseDuration } from '../../api/values/duration.ts';
 import { bounded } from '../../api/values/text.ts';
 import type { Health } from '../../health/health.ts';
-import type { Policy } from '../context.ts';
+import type { ApplyPolicy } from '../context.ts';
 import { type Identifier, isBuiltIn } from '../manifests/identity.ts';
 import { UNKNOWN_MANAGER } from '../sync/conflict-backoff.ts';
-import { pathsIn } from './differences.ts';
+import { describePaths } from './differences.ts';
 import type { Corrections, Difference, ManifestCondition, Rollout } from './schema.ts';
 
-export interface Seen {
+export interface ObservedDifferences {
   differences: Difference[];
   /** Why it was compared directly. */
   direct?: string | undefined;
@@ -21,15 +21,15 @@ export interface Seen {
   tolerated?: boolean;
 }
 
-export interface Finding {
+export interface ObjectResult {
   identifier: Identifier;
   error?: unknown;
   /** Why it is not applied, where that is no failure. */
   hold?: { reason: string; message: string };
   health?: Health;
   revision?: string;
-  drift?: Seen;
-  diff?: Seen;
+  drift?: ObservedDifferences;
+  diff?: ObservedDifferences;
   corrections?: Corrections | undefined;
   /** Whether this pass put drift right. */
   corrected?: boolean;
@@ -45,10 +45,10 @@ const UNWATCHED = ['Pod', 'ReplicaSet', 'ReplicationController', 'HorizontalPodA
 /** On the condition `Available` of an object that counts as ready only because no rule could judge it. */
 export const NOT_JUDGED = 'NotJudged';
 
-export function entryOf(
-  finding: Finding,
+export function statusEntryOf(
+  finding: ObjectResult,
   earlier: ManifestCondition | undefined,
-  { applyStrategy, timeout }: Policy,
+  { applyStrategy, timeout }: ApplyPolicy,
   { generation, now }: { generation: number; now: number },
 ): ManifestCondition {
   const { identifier, error, health, corrections } = finding;
@@ -91,7 +91,7 @@ export function entryOf(
 }
 
 function rolloutOf(
-  { identifier, revision, health, error }: Finding,
+  { identifier, revision, health, error }: ObjectResult,
   earlier: Rollout | undefined,
   now: number,
 ): Rollout | undefined {
@@ -110,7 +110,7 @@ function failure(type: string, error: unknown): ConditionUpdate {
   return { type, status: false, reason: reasonOf(error), message: messageOf(error) };
 }
 
-function noteOn(seen: Seen | undefined): string {
+function noteOn(seen: ObservedDifferences | undefined): string {
   return seen?.direct ? `It was compared directly, because the server ${seen.direct}.` : '';
 }
 
@@ -118,23 +118,28 @@ function sentences(...parts: string[]): string {
   return parts.filter(Boolean).join(' ');
 }
 
-function reported({ error, diff }: Finding): ConditionUpdate {
+function reported({ error, diff }: ObjectResult): ConditionUpdate {
   const type = 'DiffReported';
   if (error !== undefined) return failure(type, error);
   const differences = diff?.differences ?? [];
   if (differences.length === 0) return { type, status: true, reason: 'NoDiff', message: noteOn(diff) };
-  const what = differences[0]?.path === '/' ? 'it does not exist.' : `it differs at ${pathsIn(differences)}.`;
+  const what = differences[0]?.path === '/' ? 'it does not exist.' : `it differs at ${describePaths(differences)}.`;
   return { type, status: true, reason: 'DiffFound', message: sentences(what, noteOn(diff)) };
 }
 
-function applied({ error, hold, drift, diff }: Finding): ConditionUpdate {
+function applied({ error, hold, drift, diff }: ObjectResult): ConditionUpdate {
   const type = 'Applied';
   if (error !== undefined) return { ...failure(type, error), message: sentences(messageOf(error), noteOn(diff)) };
   if (hold) return { type, status: false, reason: hold.reason, message: sentences(hold.message, noteOn(diff)) };
   return { type, status: true, reason: 'Applied', message: noteOn(drift) };
 }
 
-function available({ health }: Finding, rollout: Rollout | undefined, timeout: string, now: number): ConditionUpdate {
+function available(
+  { health }: ObjectResult,
+  rollout: Rollout | undefined,
+  timeout: string,
+  now: number,
+): ConditionUpdate {
   const type = 'Available';
   if (!health) return { type, status: 'Unknown', reason: 'NotApplied' };
   if (health.unjudged) return { type, status: true, reason: NOT_JUDGED, message: health.message };
@@ -147,9 +152,9 @@ function available({ health }: Finding, rollout: Rollout | undefined, timeout: s
   return { type, status: false, reason, message: health.message };
 }
 
-function drifted({ drift, corrections }: Finding): ConditionUpdate[] {
+function drifted({ drift, corrections }: ObjectResult): ConditionUpdate[] {
   if (!drift?.differences.length) return [];
-  const paths = pathsIn(drift.differences);
+  const paths = describePaths(drift.differences);
   const message = drift.contested
     ? `${corrections?.manager ?? UNKNOWN_MANAGER} keeps changing ${paths} back, so it is put right less and less often. ` +
       'Stop that manager, or list the path under spec.ignore.'

@@ -7,17 +7,17 @@ import { NOT_JUDGED } from './entry.ts';
 import type { ManifestCondition, Totals } from './schema.ts';
 
 /** A condition, and the object that it speaks of. */
-export interface Remark extends Pick<Condition, 'reason' | 'message'> {
+export interface ObjectMessage extends Pick<Condition, 'reason' | 'message'> {
   identifier: Identifier;
 }
 
-export interface Report {
+export interface ApplyReport {
   /** In the order of applying: the first is the likeliest cause of the rest. */
-  failures: Remark[];
+  failures: ObjectMessage[];
   /** Not applied, and no failure. */
-  held: Remark[];
+  held: ObjectMessage[];
   /** The worst first. */
-  unready: Remark[];
+  unready: ObjectMessage[];
   conditions: ConditionUpdate[];
   totals: Totals;
 }
@@ -36,20 +36,20 @@ const PERMANENT = [
 export const GIVEN_UP: readonly string[] = ['Failed', 'TimedOut'];
 const BY_SEVERITY = [...GIVEN_UP, 'Terminating', 'Progressing', 'Degraded', 'Suspended'];
 
-export function isPermanent(failures: readonly Remark[]): boolean {
+export function isPermanent(failures: readonly ObjectMessage[]): boolean {
   return failures.every(({ reason }) => PERMANENT.includes(reason));
 }
 
 /** The first one's reason, and the first few messages. */
-export function inShort(remarks: readonly Remark[]): { reason: string; message: string } {
+export function summarize(remarks: readonly ObjectMessage[]): { reason: string; message: string } {
   const sentences = remarks.map(({ identifier, message }) =>
     identifier.kind && identifier.name ? `${describeIdentifier(identifier)}: ${message}` : message,
   );
   return { reason: remarks[0]?.reason ?? '', message: firstOf(sentences) };
 }
 
-export function reportOf(entries: readonly ManifestCondition[], onlyCompared: boolean): Report {
-  const where = (type: string, status: Condition['status']): Remark[] =>
+export function buildReport(entries: readonly ManifestCondition[], onlyCompared: boolean): ApplyReport {
+  const where = (type: string, status: Condition['status']): ObjectMessage[] =>
     entries.flatMap(({ identifier, conditions }) => {
       const condition = findCondition(conditions, type);
       return condition?.status === status ? { identifier, reason: condition.reason, message: condition.message } : [];
@@ -71,16 +71,16 @@ export function reportOf(entries: readonly ManifestCondition[], onlyCompared: bo
     diffed: entries.filter(({ diffDetails }) => diffDetails).length,
   };
   const unless = (
-    remarks: Remark[],
+    remarks: ObjectMessage[],
     type: string,
     status: boolean,
     otherwise: Omit<ConditionUpdate, 'type'>,
-  ): ConditionUpdate => (remarks.length > 0 ? { type, status, ...inShort(remarks) } : { type, ...otherwise });
+  ): ConditionUpdate => (remarks.length > 0 ? { type, status, ...summarize(remarks) } : { type, ...otherwise });
 
   if (onlyCompared) {
     const message = `${totals.diffed} of ${counted(totals.objects, 'object')} ${totals.diffed === 1 ? 'differs' : 'differ'}.`;
     const conditions = [
-      ...unknown(['Applied', 'Available', 'Drifted'], 'ReportDiff'),
+      ...unknownConditions(['Applied', 'Available', 'Drifted'], 'ReportDiff'),
       unless(failures, 'DiffReported', false, {
         status: true,
         reason: totals.diffed > 0 ? 'DiffFound' : 'NoDiff',
@@ -95,7 +95,7 @@ export function reportOf(entries: readonly ManifestCondition[], onlyCompared: bo
     warnings.map((warning) => `Warning for ${describeIdentifier(identifier)}: ${warning}`),
   );
   const unjudged = where('Available', 'True').filter(({ reason }) => reason === NOT_JUDGED);
-  const available = { status: true, reason: 'Available', message: inShort(unjudged).message };
+  const available = { status: true, reason: 'Available', message: summarize(unjudged).message };
   const conditions = [
     unless([...failures, ...held], 'Applied', false, {
       status: true,
@@ -108,6 +108,6 @@ export function reportOf(entries: readonly ManifestCondition[], onlyCompared: bo
   return { failures, held, unready, totals, conditions };
 }
 
-export function unknown(types: readonly string[], reason: string): ConditionUpdate[] {
+export function unknownConditions(types: readonly string[], reason: string): ConditionUpdate[] {
   return types.map((type) => ({ type, status: 'Unknown', reason }));
 }

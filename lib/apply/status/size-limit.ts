@@ -2,7 +2,7 @@
 import { PermanentError } from '../../api/errors.ts';
 import { toJson } from '../../api/values/json.ts';
 import { bounded, counted } from '../../api/values/text.ts';
-import { byIdentity, type Identifier } from '../manifests/identity.ts';
+import { compareByIdentity, type Identifier } from '../manifests/identity.ts';
 import type { ManifestCondition } from './schema.ts';
 
 export const OBJECT_LIMIT = 1000;
@@ -50,8 +50,8 @@ export function checkRoom(used: number, identifiers: readonly Identifier[]): voi
 }
 
 /** Sorted, and cut no more than it takes. The totals stay true. */
-export function fitted(entries: readonly ManifestCondition[], room: number): ManifestCondition[] {
-  let kept = entries.toSorted((a, b) => byIdentity(a.identifier, b.identifier));
+export function trimToFit(entries: readonly ManifestCondition[], room: number): ManifestCondition[] {
+  let kept = entries.toSorted((a, b) => compareByIdentity(a.identifier, b.identifier));
   for (const [differences, characters] of CUTS) {
     kept = cut(kept, differences, characters);
     if (sizeOf(kept) <= room) return kept;

@@ -1,32 +1,32 @@
 // The marks that we leave on an object, and what they and our status say of it later. Pure.
 import { isOwnedBy, marked, ownerOf } from '../../api/key.ts';
 import type { Draft, Kind, Live } from '../../api/object.ts';
-import { type ApplyContext, isPassive, managerOf, type Policy } from '../context.ts';
+import { type ApplyContext, type ApplyPolicy, isReadOnly, managerOf } from '../context.ts';
 import type { DesiredAndLive } from '../diff/compare.ts';
 import { ownersOf } from '../diff/field-owners.ts';
-import { ignoredIn, sparing } from '../diff/ignore.ts';
+import { ignoredPathsOf, preserveIgnored } from '../diff/ignore.ts';
 import { filledPlaceholders } from '../diff/placeholders.ts';
-import { HASH_ANNOTATION, SPARED, sparedIn } from '../manifests/annotations.ts';
-import { hashOf, type Wanted } from '../manifests/plan.ts';
+import { HASH_ANNOTATION, SPARED_ANNOTATION, sparedPointersIn } from '../manifests/annotations.ts';
+import { type DesiredObject, hashOf } from '../manifests/plan.ts';
 import { type Path, pointerOf, withValue } from '../paths.ts';
 import type { Corrections, Rollout } from '../status/schema.ts';
-import { cleansItselfUp, type Finished, resultOf, withoutTtl } from './job.ts';
+import { isJobWithTtl, type JobResult, jobResultOf, withoutTtl } from './job.ts';
 import { isReleasedTo } from './ownership.ts';
 
 const HASH_PATH = ['metadata', 'annotations', HASH_ANNOTATION];
-const SPARED_PATH = ['metadata', 'annotations', SPARED];
+const SPARED_PATH = ['metadata', 'annotations', SPARED_ANNOTATION];
 
 /** What earlier passes have left in status about one object. */
 export interface PreviousState {
   rollout?: Rollout | undefined;
   corrections?: Corrections | undefined;
-  finished?: Finished | undefined;
+  finished?: JobResult | undefined;
   /** Whether the first release left a change to it unapplied. */
   isPending?: boolean;
 }
 
 /** How an object stands to its manifest, as far as its marks and our status tell. */
-export interface Standing {
+export interface AppliedState {
   hash: string;
   /** What its hash annotation should be. A Job whose TTL is held back has a stamp of its own. */
   stamp: string;
@@ -36,36 +36,36 @@ export interface Standing {
   ours: boolean;
   /** This very manifest is the last that was applied to it. */
   unchanged: boolean;
-  finished: Finished | undefined;
+  finished: JobResult | undefined;
 }
 
-export function standingOf(
-  site: ApplyContext,
-  policy: Policy,
-  wanted: Wanted,
+export function appliedStateOf(
+  context: ApplyContext,
+  policy: ApplyPolicy,
+  wanted: DesiredObject,
   live: Live | undefined,
-  memory: PreviousState,
-): Standing {
+  previous: PreviousState,
+): AppliedState {
   const { identifier, draft, roundedHash } = wanted;
   const written = live?.metadata.annotations?.[HASH_ANNOTATION];
   const stampsOf = (hash: string): (string | undefined)[] => [hash, hashOf(hash, 'running')];
   const byFirstRelease = live
-    ? !sparedIn(live.metadata) && stampsOf(roundedHash).includes(written)
-    : memory.finished?.manifest === roundedHash;
+    ? !sparedPointersIn(live.metadata) && stampsOf(roundedHash).includes(written)
+    : previous.finished?.manifest === roundedHash;
   const hash = byFirstRelease ? roundedHash : wanted.hash;
   // `kubectl replace` takes the mark off, but the uid in the revision shows that it is the object that we applied.
-  const stripped = live && !ownerOf(live.metadata) && memory.rollout?.revision.endsWith(suffixOf(live.metadata));
-  const inherited = live && !isPassive(policy) && isReleasedTo(site.owner, live);
-  const ours = Boolean(live && (isOwnedBy(live.metadata, site.owner) || stripped || inherited));
+  const stripped = live && !ownerOf(live.metadata) && previous.rollout?.revision.endsWith(uidSuffixOf(live.metadata));
+  const inherited = live && !isReadOnly(policy) && isReleasedTo(context.owner, live);
+  const ours = Boolean(live && (isOwnedBy(live.metadata, context.owner) || stripped || inherited));
 
   const stamped = ours && stampsOf(hash).includes(written);
-  const recorded = memory.finished?.manifest === hash ? memory.finished : undefined;
-  const temporary = cleansItselfUp(identifier, draft);
-  const finished = temporary ? (live ? stamped && resultOf(live, hash) : recorded) || undefined : undefined;
+  const recorded = previous.finished?.manifest === hash ? previous.finished : undefined;
+  const temporary = isJobWithTtl(identifier, draft);
+  const finished = temporary ? (live ? stamped && jobResultOf(live, hash) : recorded) || undefined : undefined;
   const holdsTtl = temporary && !finished && policy.applyStrategy.type === 'Apply';
   // `kubectl rollout undo` brings an old hash back. One that we did not write says nothing, and status is asked instead.
-  const trusted = live && written && ownersOf(live, HASH_PATH).some(({ manager }) => manager === managerOf(site));
-  const remembered = ours && live && !trusted && memory.rollout?.revision === revisionOf(hash, live);
+  const trusted = live && written && ownersOf(live, HASH_PATH).some(({ manager }) => manager === managerOf(context));
+  const remembered = ours && live && !trusted && previous.rollout?.revision === revisionOf(hash, live);
   return {
     hash,
     stamp: holdsTtl ? hashOf(hash, 'running') : hash,
@@ -78,31 +78,31 @@ export function standingOf(
 
 /** `manifest` with our marks, and changed so that applying it leaves alone what is ignored, or filled in by others. */
 export function pairOf(
-  site: ApplyContext,
-  policy: Policy,
-  wanted: Wanted,
+  context: ApplyContext,
+  policy: ApplyPolicy,
+  wanted: DesiredObject,
   kind: Kind,
-  standing: Standing,
+  standing: AppliedState,
   live: Live,
   alsoSpared: readonly Path[] = [],
 ): DesiredAndLive {
   const { identifier, autoscaled } = wanted;
   const { manifest, stamp, ours, unchanged } = standing;
-  const before = sparedIn(live.metadata);
+  const before = sparedPointersIn(live.metadata);
   const ignored = [
-    ...ignoredIn(policy.ignore, identifier),
-    ...filledPlaceholders(identifier, manifest, live, managerOf(site), [
+    ...ignoredPathsOf(policy.ignore, identifier),
+    ...filledPlaceholders(identifier, manifest, live, managerOf(context), [
       ...(before ?? []),
       ...alsoSpared.map(pointerOf),
     ]),
   ];
   // An object of the first release stays known as one until its manifest changes.
   const spared = unchanged && !before && live.metadata.annotations?.[HASH_ANNOTATION] ? undefined : ignored;
-  const draft = withMarks(site, sparing(manifest, live, ignored, managerOf(site)), stamp, spared);
+  const draft = withOwnership(context, preserveIgnored(manifest, live, ignored, managerOf(context)), stamp, spared);
   return { identifier, kind, draft, live, ignored, ours, autoscaled };
 }
 
-export function withMarks(
+export function withOwnership(
   { owner }: ApplyContext,
   draft: Draft,
   stamp: string,
@@ -115,9 +115,9 @@ export function withMarks(
 export function revisionOf(hash: string, { metadata }: Live): string {
   // One that is on its way out may be making room for this manifest, and then never had it.
   const had = (metadata.deletionTimestamp && metadata.annotations?.[HASH_ANNOTATION]) || hash;
-  return had.slice(0, hash.length) + suffixOf(metadata);
+  return had.slice(0, hash.length) + uidSuffixOf(metadata);
 }
 
-export function suffixOf({ uid }: Live['metadata']): string {
+export function uidSuffixOf({ uid }: Live['metadata']): string {
   return `.${hashOf(uid).slice(0, 8)}`;
 }

@@ -12,15 +12,15 @@ const MAX_PAUSE_MS = 10 * 60_000;
 const PEACE_MS = 2 * 60_000;
 
 /** Until when drift is left alone. */
-export function pauseEnd({ count, lastAt }: Corrections): number {
+export function backoffEndOf({ count, lastAt }: Corrections): number {
   const pause = count < FREE_CORRECTIONS ? 0 : Math.min(FIRST_PAUSE_MS * 2 ** (count - FREE_CORRECTIONS), MAX_PAUSE_MS);
   return Date.parse(lastAt) + pause;
 }
 
-export function stillRecent(corrections: Corrections | undefined, now: number): Corrections | undefined {
-  return corrections && now < pauseEnd(corrections) + PEACE_MS ? corrections : undefined;
+export function recentCorrections(corrections: Corrections | undefined, now: number): Corrections | undefined {
+  return corrections && now < backoffEndOf(corrections) + PEACE_MS ? corrections : undefined;
 }
 
-export function oneMore(recent: Corrections | undefined, manager: string, now: number): Corrections {
+export function countCorrection(recent: Corrections | undefined, manager: string, now: number): Corrections {
   return { manager, count: (recent?.count ?? 0) + 1, lastAt: timestamp(now) };
 }

@@ -2,32 +2,32 @@
 import { ApiError } from '../../api/errors.ts';
 import { type Key, OWNER_ANNOTATION, ownerOf } from '../../api/key.ts';
 import { controllerOf, type Live } from '../../api/object.ts';
-import type { Policy } from '../context.ts';
-import { DELETION_POLICY, RELEASED } from '../manifests/annotations.ts';
-import { pathsIn } from '../status/differences.ts';
+import type { ApplyPolicy } from '../context.ts';
+import { DELETION_POLICY, RELEASED_ANNOTATION } from '../manifests/annotations.ts';
+import { describePaths } from '../status/differences.ts';
 import type { Difference } from '../status/schema.ts';
 
 /** Whether the two are in one namespace of one cluster, and so belong to the same tenant. */
-export function areNeighbours(a: Key, b: Key | undefined): boolean {
+export function areSiblings(a: Key, b: Key | undefined): boolean {
   return a.reconciler === b?.reconciler && a.cluster === b.cluster && a.namespace === b.namespace;
 }
 
 /** Whether a neighbour has dropped the object, and left it in place for whichever of them lists it. */
 export function isReleasedTo(heir: Key, { metadata }: Live): boolean {
-  return metadata.annotations?.[RELEASED] === 'true' && areNeighbours(heir, ownerOf(metadata));
+  return metadata.annotations?.[RELEASED_ANNOTATION] === 'true' && areSiblings(heir, ownerOf(metadata));
 }
 
 /** Why it must be left as it is, if it must. */
-export function refusalToTake(
+export function takeoverRefusal(
   taker: Key,
   live: Live,
   differences: readonly Difference[],
-  when: Policy['applyStrategy']['whenToTakeOver'],
+  when: ApplyPolicy['applyStrategy']['whenToTakeOver'],
 ): ApiError | undefined {
   const refusal = (reason: string, message: string): ApiError => new ApiError(message, { status: 409, reason });
   const other = ownerOf(live.metadata);
   if (other) {
-    const move = areNeighbours(taker, other)
+    const move = areSiblings(taker, other)
       ? 'To move it here, drop it from that one: it stays in place.'
       : `To move it here, first annotate it ${DELETION_POLICY}: Keep there, and then drop it from that one.`;
     return refusal(
@@ -52,7 +52,7 @@ export function refusalToTake(
   if (differences.length === 0) return undefined;
   return refusal(
     'NotTakenOver',
-    `it already exists, and differs from the manifest at ${pathsIn(differences)}. ` +
+    `it already exists, and differs from the manifest at ${describePaths(differences)}. ` +
       'Make the two match, or set applyStrategy.whenToTakeOver to Always to overwrite it.',
   );
 }

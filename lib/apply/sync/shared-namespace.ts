@@ -3,15 +3,15 @@
 import { ApiError } from '../../api/errors.ts';
 import { ownerOf } from '../../api/key.ts';
 import type { Draft } from '../../api/object.ts';
-import { type ApplyContext, guestManagerOf } from '../context.ts';
+import { type ApplyContext, sharedNamespaceManagerOf } from '../context.ts';
 import { type DesiredAndLive, directChanges } from '../diff/compare.ts';
-import { droppedPlaces } from '../diff/dropped.ts';
-import { ownersOf, splitClaims } from '../diff/field-owners.ts';
+import { droppedPaths } from '../diff/dropped.ts';
+import { ownersOf, splitOwnedFields } from '../diff/field-owners.ts';
 import { subsetAt } from '../diff/managed-fields.ts';
 import type { Path } from '../paths.ts';
-import { differencesOf, pathsIn } from '../status/differences.ts';
+import { describePaths, differencesOf } from '../status/differences.ts';
 import type { Difference } from '../status/schema.ts';
-import { areNeighbours } from './ownership.ts';
+import { areSiblings } from './ownership.ts';
 
 export interface Visit {
   differences: Difference[];
@@ -21,9 +21,9 @@ export interface Visit {
 }
 
 /** A guest of the owner's own tenant may add labels and annotations. No guest changes a value that is not its own. */
-export function visitAsGuest(site: ApplyContext, pair: DesiredAndLive): Visit {
+export function visitAsGuest(context: ApplyContext, pair: DesiredAndLive): Visit {
   const { identifier, live } = pair;
-  const manager = guestManagerOf(site);
+  const manager = sharedNamespaceManagerOf(context);
   const { labels, annotations } = pair.draft.metadata;
   // Ours would tell the owner what to do with the Namespace.
   const plain = (map: Record<string, string> = {}): Record<string, string> =>
@@ -33,7 +33,7 @@ export function visitAsGuest(site: ApplyContext, pair: DesiredAndLive): Visit {
   const differences = differencesOf(identifier, changes);
 
   const owner = ownerOf(live.metadata);
-  const isNeighbour = areNeighbours(site.owner, owner);
+  const isNeighbour = areSiblings(context.owner, owner);
   const isItsOwn = (path: Path): boolean =>
     ownersOf(live, path)
       .map((each) => each.manager)
@@ -42,15 +42,15 @@ export function visitAsGuest(site: ApplyContext, pair: DesiredAndLive): Visit {
   if (barred.length > 0) {
     const message =
       `it belongs to ${owner?.reconciler} ${owner?.namespace}/${owner?.name} on ${owner?.cluster}, and differs from ` +
-      `the manifest at ${pathsIn(differencesOf(identifier, barred))}. Several Works may list a Namespace as long as ` +
+      `the manifest at ${describePaths(differencesOf(identifier, barred))}. Several Works may list a Namespace as long as ` +
       'they agree. Make the two match, or leave those fields out of this manifest.';
     return { differences, error: new ApiError(message, { status: 409, reason: 'NotOwned' }) };
   }
   // It also claims what the owner has set alike, so that this stays if the owner drops it.
-  const { ours } = splitClaims(live, manager);
+  const { ours } = splitOwnedFields(live, manager);
   const isUnclaimed = (['labels', 'annotations'] as const).some((map) =>
     Object.keys(draft.metadata[map]).some((name) => !subsetAt(ours, live, ['metadata', map, name])),
   );
-  const isDue = changes.length > 0 || (isNeighbour && isUnclaimed) || droppedPlaces(live, draft, manager).length > 0;
+  const isDue = changes.length > 0 || (isNeighbour && isUnclaimed) || droppedPaths(live, draft, manager).length > 0;
   return { differences, draft: isDue ? draft : undefined };
 }

@@ -4,38 +4,41 @@ import { type Context, findCondition, type Outcome, waiting } from '../../api/in
 import {
   applyAll,
   BYTE_LIMIT,
+  buildReport,
   checkRoom,
-  fitted,
   groupKindOf,
   type Identifier,
   identityOf,
   inventoryOf,
   type ManifestCondition,
-  planOf,
+  planObjects,
   readManifests,
-  reportOf,
   sizeOf,
-  unknown,
+  trimToFit,
+  unknownConditions,
 } from '../../apply/index.ts';
-import { RESUME, verdictOf } from './outcome.ts';
+import { decideWorkOutcome, RESUME } from './outcome.ts';
 import { prune } from './prune.ts';
 import type { WorkObject, WorkStatus } from './resource.ts';
-import { copiesOf } from './secrets.ts';
-import { neighboursOf } from './siblings.ts';
-import { clusterUidOf, siteOf } from './target.ts';
+import { readSecretCopies } from './secrets.ts';
+import { siblingWorksOf } from './siblings.ts';
+import { createApplyContext, verifyClusterUid } from './target.ts';
 
 export async function converge(work: WorkObject, context: Context<WorkStatus>): Promise<Outcome<WorkStatus>> {
   const { spec, status: earlier, metadata } = work;
   const { generation } = metadata;
-  const site = siteOf(work, context);
+  const applyContext = createApplyContext(work, context);
   const manifests = readManifests(spec.manifests);
   const used = sizeOf({ spec, metadata });
   checkRoom(
     used,
     manifests.map(({ identifier }) => identifier),
   );
-  const clusterUid = await clusterUidOf(work, site);
-  const items = await planOf(site, [...manifests, ...(await copiesOf(spec, site, context))]);
+  const clusterUid = await verifyClusterUid(work, applyContext);
+  const items = await planObjects(applyContext, [
+    ...manifests,
+    ...(await readSecretCopies(spec, applyContext, context)),
+  ]);
 
   let inventory = earlier?.inventory ?? [];
   const history = {
@@ -45,8 +48,8 @@ export async function converge(work: WorkObject, context: Context<WorkStatus>): 
     resumeAt: earlier?.cursor?.generation === generation ? earlier.cursor.next : undefined,
   };
   const within = (entries: readonly ManifestCondition[]): ManifestCondition[] =>
-    fitted(entries, BYTE_LIMIT - used - sizeOf(inventory));
-  const { entries, resumeAt, corrected } = await applyAll(site, spec, items, history, async (claimed) => {
+    trimToFit(entries, BYTE_LIMIT - used - sizeOf(inventory));
+  const { entries, resumeAt, corrected } = await applyAll(applyContext, spec, items, history, async (claimed) => {
     const next = inventoryOf([...inventory, ...claimed]);
     if (next.length === inventory.length && next.every((entry, index) => isDeepStrictEqual(entry, inventory[index])))
       return;
@@ -67,19 +70,19 @@ export async function converge(work: WorkObject, context: Context<WorkStatus>): 
     return waiting(`${cursor.next} of ${items.length} objects are done. The rest follow in the next invocation.`, {
       ...RESUME,
       status: { clusterUid, cursor, manifestConditions: within(entries) },
-      conditions: unknown(['Applied', 'Available', 'Drifted'], RESUME.reason),
+      conditions: unknownConditions(['Applied', 'Available', 'Drifted'], RESUME.reason),
     });
   }
 
   const onlyCompared = spec.applyStrategy.type === 'ReportDiff';
-  const report = reportOf(entries, onlyCompared);
+  const report = buildReport(entries, onlyCompared);
   const identities = new Set(items.map(({ identifier }) => identityOf(identifier)));
   const isWanted = (entry: Identifier): boolean => identities.has(identityOf(entry));
   const pruning = await prune(
-    site,
+    applyContext,
     inventory.filter((entry) => !isWanted(entry)),
     { spec, isEmpty: manifests.length === 0, items, entries, report },
-    neighboursOf(work, context),
+    siblingWorksOf(work, context),
   );
   const staying = [
     ...inventory.filter(isWanted),
@@ -95,7 +98,7 @@ export async function converge(work: WorkObject, context: Context<WorkStatus>): 
   if (totals.drifted + corrected > 0) context.measure('DriftedObjects', totals.drifted + corrected);
   const lapsed = !onlyCompared && findCondition(earlier?.conditions, 'DiffReported');
   return {
-    ...verdictOf({ spec, entries, report, pruning, now: context.now() }),
+    ...decideWorkOutcome({ spec, entries, report, pruning, now: context.now() }),
     ...(cursor && { checkEvery: RESUME.checkEvery }),
     conditions: [
       ...report.conditions,

@@ -10,11 +10,11 @@ import {
   ready,
   waiting,
 } from '../../api/index.ts';
-import { inShort, inventoryOf, readManifests, tearDown } from '../../apply/index.ts';
-import { periodAfter, RESUME } from './outcome.ts';
+import { inventoryOf, readManifests, summarize, tearDown } from '../../apply/index.ts';
+import { pollPeriodAfter, RESUME } from './outcome.ts';
 import { REPLACED, type WorkObject, type WorkStatus } from './resource.ts';
-import { neighboursOf } from './siblings.ts';
-import { clusterUidOf, siteOf } from './target.ts';
+import { siblingWorksOf } from './siblings.ts';
+import { createApplyContext, verifyClusterUid } from './target.ts';
 
 export const CRD_NAME = 'works.outrigger.dev';
 const WAY_OUT = 'To leave the objects in place instead, set spec.deletionPolicy to Keep.';
@@ -36,26 +36,30 @@ export async function finalize(work: WorkObject, context: Context<WorkStatus>): 
     return waiting(`Nothing is deleted while spec.suspend is true. ${WAY_OUT}`, { reason: 'Suspended' });
 
   try {
-    const site = siteOf(work, context);
-    await clusterUidOf(work, site);
+    const applyContext = createApplyContext(work, context);
+    await verifyClusterUid(work, applyContext);
     const manifests = readManifests(work.spec.manifests);
     const waitedMs = context.now() - Date.parse(work.metadata.deletionTimestamp ?? '');
     const isLastChance = waitedMs >= HANDOVER_MS;
-    const options = { keepAll, isLastChance, propagationPolicy, manifests, neighbours: neighboursOf(work, context) };
-    const { remaining, kept, deferred, failures, lingering, needed } = await tearDown(site, inventory, options);
+    const options = { keepAll, isLastChance, propagationPolicy, manifests, siblings: siblingWorksOf(work, context) };
+    const { remaining, kept, deferred, failures, lingering, needed } = await tearDown(applyContext, inventory, options);
     const status = { inventory: inventoryOf([...remaining, ...kept, ...deferred.map(({ identifier }) => identifier)]) };
-    if (keepAll && failures.length > 0) throw new Error(inShort(failures).message);
+    if (keepAll && failures.length > 0) throw new Error(summarize(failures).message);
     if (failures.length > 0)
-      return failed(`${inShort(failures).message}\n${WAY_OUT}`, { reason: inShort(failures).reason, status });
+      return failed(`${summarize(failures).message}\n${WAY_OUT}`, { reason: summarize(failures).reason, status });
     if (lingering.length > 0) {
-      const checkEvery = periodAfter(context.now() - Math.max(...lingering.map(({ since }) => since)));
-      return waiting(inShort(lingering).message, { reason: 'Deleting', status, checkEvery });
+      const checkEvery = pollPeriodAfter(context.now() - Math.max(...lingering.map(({ since }) => since)));
+      return waiting(summarize(lingering).message, { reason: 'Deleting', status, checkEvery });
     }
     if (needed)
-      return waiting(`${inShort([needed]).message}\n${WAY_OUT}`, { reason: needed.reason, status, checkEvery: '10s' });
+      return waiting(`${summarize([needed]).message}\n${WAY_OUT}`, {
+        reason: needed.reason,
+        status,
+        checkEvery: '10s',
+      });
     if (remaining.length > 0) return waiting(`${counted(remaining.length, 'object')} left.`, { ...RESUME, status });
     return deferred.length > 0 && !isLastChance
-      ? waiting(inShort(deferred).message, { reason: 'Deleting', status, checkEvery: periodAfter(waitedMs) })
+      ? waiting(summarize(deferred).message, { reason: 'Deleting', status, checkEvery: pollPeriodAfter(waitedMs) })
       : ready();
   } catch (error) {
     if (!keepAll) return { ...failed(error), message: `${messageOf(error)}\n${WAY_OUT}` };

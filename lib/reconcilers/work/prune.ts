@@ -3,42 +3,42 @@
 import { findCondition } from '../../api/index.ts';
 import {
   type ApplyContext,
+  type ApplyReport,
   findHoldersOfAllocation,
   type Identifier,
   type InventoryEntry,
-  type Item,
   identityOf,
-  isPassive,
+  isReadOnly,
   type ManifestCondition,
-  type Neighbours,
-  type Report,
-  type Teardown,
+  type PlannedObject,
+  type SiblingWorks,
+  type TeardownResult,
   tearDown,
 } from '../../apply/index.ts';
 import type { WorkSpec } from './resource.ts';
 
-export interface Pruning extends Teardown {
+export interface PruneResult extends TeardownResult {
   /** Why what remains may not go yet, if it may not. */
   heldBy?: 'emptiness' | 'replacement' | undefined;
 }
 
-export interface Outset {
+export interface PruneInputs {
   spec: WorkSpec;
   /** Whether there is no manifest, with lists unpacked. */
   isEmpty: boolean;
-  items: readonly Item[];
+  items: readonly PlannedObject[];
   entries: readonly ManifestCondition[];
-  report: Report;
+  report: ApplyReport;
 }
 
 export async function prune(
-  site: ApplyContext,
+  applyContext: ApplyContext,
   dropped: InventoryEntry[],
-  { spec, isEmpty, items, entries, report }: Outset,
-  neighbours: Neighbours,
-): Promise<Pruning> {
+  { spec, isEmpty, items, entries, report }: PruneInputs,
+  siblings: SiblingWorks,
+): Promise<PruneResult> {
   const [kept, present] = [dropped.filter((entry) => entry.kept), dropped.filter((entry) => !entry.kept)];
-  if (present.length === 0 || isPassive(spec))
+  if (present.length === 0 || isReadOnly(spec))
     return { remaining: present, kept, deferred: [], failures: [], lingering: [] };
 
   const isMistake = isEmpty && !spec.allowEmpty;
@@ -57,10 +57,10 @@ export async function prune(
   const inTheWay: Identifier[] = [];
   for (const item of onlyAllocations && !isAwaited ? items : []) {
     if (failing.has(identityOf(item.identifier)))
-      inTheWay.push(...(await findHoldersOfAllocation(site, item, present)));
+      inTheWay.push(...(await findHoldersOfAllocation(applyContext, item, present)));
   }
-  const result = await tearDown(site, dropped, {
-    neighbours,
+  const result = await tearDown(applyContext, dropped, {
+    siblings,
     wanted: items.map(({ identifier }) => identifier),
     propagationPolicy: spec.propagationPolicy,
     isDue: (entry) => (!heldBy && !mayBeReplaced(entry)) || inTheWay.includes(entry),

@@ -18,7 +18,7 @@ import {
   ServiceAccount,
   StatefulSet,
 } from '../../api/index.ts';
-import { unknown } from '../../apply/index.ts';
+import { unknownConditions } from '../../apply/index.ts';
 import { converge } from './converge.ts';
 import { CRD_NAME, finalize } from './finalize.ts';
 import { Work } from './resource.ts';
@@ -68,7 +68,10 @@ export default defineReconciler(Work, {
       // We could not look, so what the conditions last said no longer stands.
       const { reason, message } = outcomeOfError(error);
       const done = work.spec.applyStrategy.type === 'ReportDiff' ? 'DiffReported' : 'Applied';
-      const conditions = [{ type: done, status: false, reason, message }, ...unknown(['Available', 'Drifted'], reason)];
+      const conditions = [
+        { type: done, status: false, reason, message },
+        ...unknownConditions(['Available', 'Drifted'], reason),
+      ];
       return outcomeOfError(error, { conditions });
     }
   },

@@ -1,24 +1,24 @@
 // Secrets that are copied from beside the Work, so that their values stand in no spec.
 
 import { ApiError, type Context, PermanentError, Secret } from '../../api/index.ts';
-import { type ApplyContext, RECREATE, type Source, throwIfGeneral } from '../../apply/index.ts';
+import { type ApplyContext, type ManifestInput, RECREATE, throwIfPassMustEnd } from '../../apply/index.ts';
 import type { WorkSpec } from './resource.ts';
 
 /** With that type, the target's token controller would delete the copy. */
 const TOKEN = 'kubernetes.io/service-account-token';
 
-export async function copiesOf(
+export async function readSecretCopies(
   { secretsFrom, serviceAccountName }: WorkSpec,
-  site: ApplyContext,
+  applyContext: ApplyContext,
   context: Context,
-): Promise<Source[]> {
-  const { namespace, cluster } = site.owner;
-  const copies: Source[] = [];
+): Promise<ManifestInput[]> {
+  const { namespace, cluster } = applyContext.owner;
+  const copies: ManifestInput[] = [];
   for (const [index, { name, targetNamespace = namespace, targetName = name }] of secretsFrom.entries()) {
     const place = `spec.secretsFrom[${index}]`;
     const identifier = { group: '', version: 'v1', kind: 'Secret', namespace: targetNamespace, name: targetName };
     try {
-      if (site.target.cluster === cluster && targetNamespace === namespace && targetName === name)
+      if (applyContext.target.cluster === cluster && targetNamespace === namespace && targetName === name)
         throw new PermanentError(
           'InvalidManifest',
           `${place} would be copied onto itself. Set targetNamespace or targetName.`,
@@ -33,7 +33,7 @@ export async function copiesOf(
       const draft = { apiVersion: 'v1', kind: 'Secret', metadata, type, data: secret.data };
       copies.push({ place, identifier, draft, salt: secret.metadata.uid });
     } catch (error) {
-      throwIfGeneral(site, error);
+      throwIfPassMustEnd(applyContext, error);
       copies.push({ place, identifier, error });
     }
   }

@@ -1,7 +1,7 @@
 // Finds what the other Works and the bindings of a Work's namespace want in its cluster.
 
 import { type Context, type FleetCluster, isStatus, type Live, PermanentError, timestamp } from '../../api/index.ts';
-import { identifiersIn, type Listing, type Neighbours } from '../../apply/index.ts';
+import { identifiersIn, type SiblingObject, type SiblingWorks } from '../../apply/index.ts';
 import type { LiveWork } from '../owned-work/status.ts';
 import { chooseClusters } from '../resource-binding/choose.ts';
 import { type BindingSpec, ResourceBinding } from '../resource-binding/resource.ts';
@@ -20,7 +20,7 @@ interface Found {
   works: LiveWork[];
 }
 
-export function neighboursOf(work: WorkObject, context: Context): Neighbours {
+export function siblingWorksOf(work: WorkObject, context: Context): SiblingWorks {
   const { kube, key, fleet } = context;
   const target = work.spec.cluster ?? key.cluster;
   const isNeighbour = ({ metadata, spec }: Neighbour): boolean =>
@@ -90,7 +90,7 @@ function once<T>(ask: () => Promise<T>): () => Promise<T> {
   };
 }
 
-function listingsOf({ metadata, spec }: Neighbour): Listing[] {
+function listingsOf({ metadata, spec }: Neighbour): SiblingObject[] {
   const { namespace = '', name: work, deletionTimestamp } = metadata;
   const copies = spec.secretsFrom.map(({ name, targetNamespace, targetName = name }) => ({
     apiVersion: 'v1',

@@ -11,7 +11,7 @@ export const ACCEPT_CLUSTER = 'outrigger.dev/cluster-uid';
 /** Each Event is a request. Those beyond this many in one pass go to the log. */
 const EVENT_LIMIT = 20;
 
-export function siteOf({ spec }: WorkObject, context: Context): ApplyContext {
+export function createApplyContext({ spec }: WorkObject, context: Context): ApplyContext {
   const { key: owner, signal, now, remainingMs } = context;
   let events = 0;
   const target = context.target(spec);
@@ -37,7 +37,7 @@ export function siteOf({ spec }: WorkObject, context: Context): ApplyContext {
  * Throws if the name of the target now stands for another cluster. There, every object would seem to be deleted, while
  * it runs on in the old one. A Work that is in its own target needs no proof.
  */
-export async function clusterUidOf(
+export async function verifyClusterUid(
   { metadata, status }: WorkObject,
   { target, owner }: ApplyContext,
 ): Promise<string | undefined> {

@@ -4,13 +4,13 @@ import { Service } from '../../../api/kinds.ts';
 import type { Kind } from '../../../api/object.ts';
 import type { ApplyContext } from '../../context.ts';
 import { groupKindOf, type Identifier } from '../../manifests/identity.ts';
-import type { Item } from '../../manifests/plan.ts';
-import { type Path, valueAt, withoutPlaces } from '../../paths.ts';
+import type { PlannedObject } from '../../manifests/plan.ts';
+import { type Path, valueAt, withoutPaths } from '../../paths.ts';
 
 /** The dropped Services that hold what this one asks for. There are none unless their going is all that it needs. */
 export async function findHoldersOfAllocation(
   { target }: ApplyContext,
-  item: Item,
+  item: PlannedObject,
   dropped: readonly Identifier[],
 ): Promise<Identifier[]> {
   if (item.error !== undefined) return [];
@@ -25,7 +25,7 @@ export async function findHoldersOfAllocation(
   if (holders.length === 0) return [];
   try {
     const exists = await target.asAccount.get(Service, identifier);
-    const rest = withoutPlaces(draft, freed);
+    const rest = withoutPaths(draft, freed);
     await target.asAccount[exists ? 'apply' : 'create'](Service as Kind, rest, { dryRun: true });
     return holders;
   } catch (error) {

@@ -12,7 +12,7 @@ import {
   RECREATE,
 } from '../../manifests/annotations.ts';
 import { describeIdentifier, groupKindOf, isSecret } from '../../manifests/identity.ts';
-import { valueAt, withoutPlaces } from '../../paths.ts';
+import { valueAt, withoutPaths } from '../../paths.ts';
 import { sharedAllocations } from './allocation.ts';
 
 /** How the API server, a CRD's rules and admission webhooks say it beyond doubt. */
@@ -29,7 +29,7 @@ const UNCHANGEABLE = new RegExp(
 const saysImmutable = (text: string): boolean => IMMUTABLE.test(text) || UNCHANGEABLE.test(text);
 
 /** Whoever refuses it. */
-export function isImmutable(error: unknown, { identifier, draft, live }: DesiredAndLive): error is ApiError {
+export function isImmutableError(error: unknown, { identifier, draft, live }: DesiredAndLive): error is ApiError {
   if (!(error instanceof ApiError)) return false;
   if (error.reason === 'AdmissionDenied') return saysImmutable(error.message);
   if (error.status !== 422) return false;
@@ -44,7 +44,7 @@ export function isImmutable(error: unknown, { identifier, draft, live }: Desired
  * "Cannot be modified" is also how a change freeze speaks, and that must not be got round by a deletion. A freeze denies
  * a harmless update too.
  */
-export async function isFreeze(
+export async function detectChangeFreeze(
   { target }: ApplyContext,
   { kind, live }: DesiredAndLive,
   refusal: ApiError,
@@ -61,7 +61,7 @@ export async function isFreeze(
 }
 
 /** `spec.selector cannot change`, in the words of an admission denial if it was one. */
-export function whatCannotChange(refusal: ApiError): string {
+export function describeImmutableFields(refusal: ApiError): string {
   const fields = [...new Set(refusal.details?.causes?.flatMap(({ field }) => field ?? []))].join(', ') || 'a field';
   return refusal.reason === 'AdmissionDenied'
     ? `${refusal.message}. So ${fields} cannot change`
@@ -69,15 +69,15 @@ export function whatCannotChange(refusal: ApiError): string {
 }
 
 /** Deletes the object so that `fresh` can be created, if the manifest allows that. Resolves to it while it lingers. */
-export async function makeWayFor(
-  site: ApplyContext,
+export async function deleteForRecreation(
+  context: ApplyContext,
   { identifier, kind, live }: DesiredAndLive,
   fresh: Draft,
   usual: Propagation,
   refusal: ApiError,
 ): Promise<Live | undefined> {
-  const { asAccount } = site.target;
-  const problem = whatCannotChange(refusal);
+  const { asAccount } = context.target;
+  const problem = describeImmutableFields(refusal);
   const refuse = (wayOut: string): never => {
     throw new PermanentError('ImmutableField', `${problem} on the existing object. Undo the change, or ${wayOut}`);
   };
@@ -95,14 +95,14 @@ export async function makeWayFor(
     );
   }
   // The name is checked last, so a 409 means that the new object is acceptable, and the old is not lost for nothing.
-  const trial = withoutPlaces(fresh, groupKindOf(identifier) === 'Service' ? sharedAllocations(fresh, live) : []);
+  const trial = withoutPaths(fresh, groupKindOf(identifier) === 'Service' ? sharedAllocations(fresh, live) : []);
   await asAccount.create(kind, trial, { dryRun: true }).catch((error: unknown) => {
     if (!isStatus(error, 409) && !(isStatus(error, 403) && freesQuota(error, fresh, live))) throw error;
   });
 
   const { uid } = live.metadata;
   await asAccount.delete(kind, identifier, { uid, propagationPolicy: propagationOf(fresh.metadata, usual) });
-  site.event({
+  context.event({
     reason: 'Recreated',
     message: `${describeIdentifier(identifier)} was deleted to be created again: ${problem}.`,
   });

@@ -2,10 +2,10 @@
 import type { Draft, Live } from '../../../api/object.ts';
 import { isJsonObject } from '../../../api/values/json.ts';
 import { changesBetween } from '../../diff/changes.ts';
-import { CHOICE } from '../../diff/dropped.ts';
-import { claimsOn } from '../../diff/field-owners.ts';
+import { UNION_FIELDS } from '../../diff/dropped.ts';
+import { nonStatusEntriesOf } from '../../diff/field-owners.ts';
 import { fieldsOfAll, type ListPlace, membersOf, mergeKeyOf } from '../../diff/managed-fields.ts';
-import { type Path, valueAt, withoutPlaces, withValue } from '../../paths.ts';
+import { type Path, valueAt, withoutPaths, withValue } from '../../paths.ts';
 
 /** A disruption budget has one or the other. */
 const RIVALS = [
@@ -33,7 +33,7 @@ export function merged(live: Live, draft: Draft, dropped: readonly Path[], built
     ]);
     return { ...actual, ...Object.fromEntries(laid) };
   };
-  const result = overlay(withoutPlaces(live, dropped), draft, fieldsOfAll(claimsOn(live)), []) as Live;
+  const result = overlay(withoutPaths(live, dropped), draft, fieldsOfAll(nonStatusEntriesOf(live)), []) as Live;
   if (live.kind !== 'PodDisruptionBudget') return result;
   const rival = RIVALS.find(([field]) => valueAt(draft, ['spec', field]) !== undefined)?.[1];
   return rival && valueAt(draft, ['spec', rival]) === undefined
@@ -73,7 +73,7 @@ function isSamePort(ours: unknown, theirs: unknown): boolean {
 function isChangedChoice(actual: unknown, wanted: unknown, path: Path, builtIn: boolean): boolean {
   const field = String(path.at(-1));
   const isItem = typeof path.at(-1) === 'number' && ['env', 'volumes'].includes(String(path.at(-2)));
-  if (!isItem && !CHOICE.test(field)) return false;
+  if (!isItem && !UNION_FIELDS.test(field)) return false;
   const rules = { raw: true, custom: !builtIn, additions: false, isMerged: (): undefined => undefined };
   return changesBetween({ [field]: wanted }, { [field]: actual }, rules).length > 0;
 }

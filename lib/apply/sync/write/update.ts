@@ -5,12 +5,12 @@ import type { Draft, Live } from '../../../api/object.ts';
 import { type ApplyContext, managerOf } from '../../context.ts';
 import type { Change } from '../../diff/changes.ts';
 import type { DesiredAndLive } from '../../diff/compare.ts';
-import { droppedPlaces, staleAliases, stalePolicyTypes } from '../../diff/dropped.ts';
+import { droppedPaths, staleAliases, stalePolicyTypes } from '../../diff/dropped.ts';
 import { groupKindOf, isBuiltIn } from '../../manifests/identity.ts';
-import { scales } from '../../manifests/plan.ts';
-import { isWithin, type Path, pointerOf, valueAt, withoutPlaces, withValue } from '../../paths.ts';
+import { isAutoscalerFor } from '../../manifests/plan.ts';
+import { isWithin, type Path, pointerOf, valueAt, withoutPaths, withValue } from '../../paths.ts';
 import { pendingChangeError } from '../pending.ts';
-import { mayBeOfApplyAlone, patchInstead, replaceObject } from './fallback.ts';
+import { mayBeSpecificToApply, patchInstead, replaceObject } from './fallback.ts';
 import { prepareRemovals, type Removals } from './field-ownership.ts';
 
 const REPLICAS = ['spec', 'replicas'];
@@ -25,38 +25,38 @@ export interface UpdateOptions {
 
 /** Fails with a 409 if the object has been replaced, or has changed while the draft holds some of its live values. */
 export async function update(
-  site: ApplyContext,
+  context: ApplyContext,
   given: DesiredAndLive,
   { changed, isPending }: UpdateOptions,
 ): Promise<Live> {
-  const removals = changed ? await removalsFor(site, given) : NOTHING;
+  const removals = changed ? await removalsFor(context, given) : NOTHING;
   const pair = { ...given, draft: withServiceDefaults(given, removals.dropped) };
   const { kind, draft, ignored } = pair;
   let latest = pair.live;
   const apply = (): Promise<Live> => {
     const { uid, resourceVersion } = latest.metadata;
     const metadata = { ...draft.metadata, uid, ...(ignored.length > 0 && { resourceVersion }) };
-    return site.target.asAccount.apply(kind, { ...draft, metadata });
+    return context.target.asAccount.apply(kind, { ...draft, metadata });
   };
   try {
-    latest = await prepareRemovals(site, kind, latest, removals);
+    latest = await prepareRemovals(context, kind, latest, removals);
     return await apply();
   } catch (error) {
-    if (!mayBeOfApplyAlone(error, pair)) throw error;
+    if (!mayBeSpecificToApply(error, pair)) throw error;
     if (isPending) throw pendingChangeError(error);
-    latest = await patchInstead(site, { ...pair, live: latest }, [...removals.dropped, ...removals.unowned], error);
+    latest = await patchInstead(context, { ...pair, live: latest }, [...removals.dropped, ...removals.unowned], error);
   }
   if (latest.metadata.managedFields) return latest;
   // The server forgets all managers when the old object did not fit its schema. An apply records our fields again.
   return apply().catch((error: unknown) => {
-    if (!mayBeOfApplyAlone(error, pair)) throw error;
+    if (!mayBeSpecificToApply(error, pair)) throw error;
     return latest;
   });
 }
 
 /** Undoes these changes and no others, where an apply would also undo what admission did. */
-export function undoOnly(
-  site: ApplyContext,
+export function revertChanges(
+  context: ApplyContext,
   { kind, live }: DesiredAndLive,
   changes: readonly Change[],
 ): Promise<Live> {
@@ -72,7 +72,7 @@ export function undoOnly(
     return actual === undefined && typeof path.at(-1) === 'number' ? 'missing' : 'edited';
   });
   const corrected = edited.reduce((object, { path, wanted }) => withValue(object, path, wanted), live);
-  const trimmed = withoutPlaces(
+  const trimmed = withoutPaths(
     corrected,
     surplus.map(({ path }) => path),
   );
@@ -83,17 +83,17 @@ export function undoOnly(
       const list = valueAt(object, path.slice(0, -1)) as unknown[];
       return withValue(object, path.slice(0, -1), list.toSpliced(Number(path.at(-1)), 0, wanted));
     }, trimmed);
-  return replaceObject(site, kind, complete);
+  return replaceObject(context, kind, complete);
 }
 
-async function removalsFor(site: ApplyContext, pair: DesiredAndLive): Promise<Removals> {
+async function removalsFor(context: ApplyContext, pair: DesiredAndLive): Promise<Removals> {
   const { identifier, draft, live, ignored } = pair;
   const isFree = (place: Path): boolean => !ignored.some((each) => isWithin(place, each));
-  const places = droppedPlaces(live, draft, managerOf(site)).filter(isFree);
-  const derived = [...staleAliases(live, draft, managerOf(site)), ...stalePolicyTypes(live, draft)];
+  const places = droppedPaths(live, draft, managerOf(context)).filter(isFree);
+  const derived = [...staleAliases(live, draft, managerOf(context)), ...stalePolicyTypes(live, draft)];
   const unowned = isBuiltIn(identifier) ? derived.filter(isFree) : [];
   const others = places.filter((place) => pointerOf(place) !== pointerOf(REPLICAS));
-  const handsOver = others.length < places.length && (pair.autoscaled || (await mayHaveAutoscaler(site, pair)));
+  const handsOver = others.length < places.length && (pair.autoscaled || (await mayHaveAutoscaler(context, pair)));
   return {
     unowned,
     ...(handsOver ? { dropped: others, handedOver: [REPLICAS] } : { dropped: places, handedOver: [] }),
@@ -105,7 +105,7 @@ async function mayHaveAutoscaler({ target }: ApplyContext, { identifier }: Desir
   if (!identifier.namespace) return false;
   try {
     const autoscalers = await target.asController.list(HorizontalPodAutoscaler, { namespace: identifier.namespace });
-    return autoscalers.some((autoscaler) => scales(autoscaler, identifier));
+    return autoscalers.some((autoscaler) => isAutoscalerFor(autoscaler, identifier));
   } catch (error) {
     if (isStatus(error, 403)) return true;
     throw error;
