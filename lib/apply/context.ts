@@ -1,15 +1,23 @@
+// What every part of the engine is given: where and for whom it works, and the Work's settings.
 import type { KubeEvent, Target } from '../api/context.ts';
-import { ApiError, ConfigError, isStatus, UnreachableError } from '../api/errors.ts';
+import { ConfigError, isStatus, UnreachableError } from '../api/errors.ts';
 import { digest, type Key, keyText } from '../api/key.ts';
 import { Namespace } from '../api/kinds.ts';
+import type { DeleteOptions } from '../api/kube.ts';
 import { fieldManagerOf } from '../api/reconciler.ts';
 import type { HealthJudge } from '../health/judge.ts';
-import type { Propagation } from './manifests/annotations.ts';
 
-/** Where objects are applied or deleted, and on whose behalf. */
+export type Propagation = NonNullable<DeleteOptions['propagationPolicy']>;
+
+/**
+ * Where objects are applied or deleted, and on whose behalf. It serves one reconcile of one Work.
+ */
 export interface ApplyContext {
   target: Target;
-  /** Whose mark the objects carry. Its namespace is the default for theirs. */
+  /**
+   * The Work, which the objects' ownership annotation names. Its namespace is the default for
+   * theirs.
+   */
   owner: Key;
   signal: AbortSignal;
   now(): number;
@@ -19,7 +27,7 @@ export interface ApplyContext {
   judge: HealthJudge;
 }
 
-/** What a Work asks for beside its manifests. */
+/** The settings in a Work's spec that say how its manifests are applied. */
 export interface ApplyPolicy {
   applyStrategy: {
     type: 'Apply' | 'ReportDiff';
@@ -33,37 +41,42 @@ export interface ApplyPolicy {
   suspend: boolean;
 }
 
+/** Whether the Work only reports, and applies and prunes nothing. */
 export function isReadOnly({ suspend, applyStrategy }: ApplyPolicy): boolean {
   return suspend || applyStrategy.type === 'ReportDiff';
 }
 
 /** The field manager under which we write. */
-export function managerOf({ owner }: ApplyContext): string {
+export function managerOf({ owner }: { owner: Key }): string {
   return fieldManagerOf({ name: owner.reconciler });
 }
 
-/** All Works write under one manager. On a Namespace that another owns, each needs its own, or they undo each other. */
-export function sharedNamespaceManagerOf(context: ApplyContext): string {
-  return `${managerOf(context)}-${digest(keyText(context.owner)).slice(0, 10)}`;
+/**
+ * The field manager under which a Work writes to a Namespace that another Work owns. All Works
+ * share `managerOf`, so under that name each one's apply would remove the others' labels.
+ */
+export function sharedNamespaceManagerOf({ owner }: { owner: Key }): string {
+  return `${managerOf({ owner })}-${digest(keyText(owner)).slice(0, 10)}`;
 }
 
-/** Read as the controller, because deleting a namespace takes the account's bindings in it first. */
+/**
+ * The Namespace is read as the controller, because deleting it also deletes the account's
+ * RoleBindings in it.
+ */
 export async function readNamespaceState(
   { target }: ApplyContext,
   name: string,
 ): Promise<'active' | 'terminating' | 'gone'> {
   const namespace = await target.asController.get(Namespace, { name });
-  return namespace ? (namespace.metadata.deletionTimestamp ? 'terminating' : 'active') : 'gone';
+  if (!namespace) return 'gone';
+  return namespace.metadata.deletionTimestamp ? 'terminating' : 'active';
 }
 
-export function terminatingError(namespace: string): ApiError {
-  const message =
-    `namespace "${namespace}" is terminating, and nothing can be created in it until it has gone. ` +
-    `See what holds it with: kubectl describe namespace ${namespace}`;
-  return new ApiError(message, { status: 403, reason: 'NamespaceTerminating' });
-}
-
-/** One object's trouble does not stop the others. Trouble with the whole cluster, or the deadline, does. */
+/**
+ * One object's failure does not stop the others. This rethrows the errors that do end the pass: the
+ * deadline has come, or the cluster as a whole is unreachable, misconfigured, rejects our
+ * credentials or throttles us.
+ */
 export function throwIfPassMustEnd({ signal }: ApplyContext, error: unknown): void {
   signal.throwIfAborted();
   if (error instanceof UnreachableError || error instanceof ConfigError || isStatus(error, 401, 429)) throw error;

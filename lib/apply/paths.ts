@@ -1,10 +1,15 @@
-// Places within an object.
+// Paths to values within a Kubernetes object, and reading and changing the values there. Nothing
+// here mutates its arguments.
 import { isJsonObject, type JsonObject } from '../api/values/json.ts';
 import { compareText } from '../api/values/text.ts';
 
+/** Field names and list indexes, from the object's root. */
 export type Path = readonly (string | number)[];
 
-/** Own fields only: `constructor` is a good key in a ConfigMap. */
+/**
+ * The value at a path, or undefined. Inherited properties do not count, since `constructor` is a
+ * valid key in a ConfigMap.
+ */
 export function valueAt(root: unknown, path: Path): unknown {
   return path.reduce<unknown>(
     (value, step) =>
@@ -13,7 +18,7 @@ export function valueAt(root: unknown, path: Path): unknown {
   );
 }
 
-/** A copy with that place set, or removed if `value` is undefined. */
+/** A copy with the value at that path set, or removed if `value` is undefined. */
 export function withValue<T>(root: T, [step, ...rest]: Path, value: unknown): T {
   if (step === undefined) return value as T;
   if (value === undefined && valueAt(root, [step, ...rest]) === undefined) return root;
@@ -23,7 +28,10 @@ export function withValue<T>(root: T, [step, ...rest]: Path, value: unknown): T 
   return (next === undefined ? others : { ...others, [step]: next }) as T;
 }
 
-/** A copy without these places. Later items go first, since a removal moves those that follow it. */
+/**
+ * A copy without the values at these paths. Later list items are removed first, since a removal
+ * shifts the indexes after it.
+ */
 export function withoutPaths<T>(root: T, places: readonly Path[]): T {
   const laterFirst = (a: Path, b: Path): number => {
     const depth = a.findIndex((step, index) => step !== b[index]);
@@ -34,21 +42,26 @@ export function withoutPaths<T>(root: T, places: readonly Path[]): T {
   return places.toSorted(laterFirst).reduce((rest, place) => withValue(rest, place, undefined), root);
 }
 
-/** RFC 6901. */
+/** The path as a JSON Pointer (RFC 6901). */
 export function pointerOf(path: Path): string {
   return `/${path.map((step) => String(step).replaceAll('~', '~0').replaceAll('/', '~1')).join('/')}`;
 }
 
+/** The reverse of `pointerOf`. List indexes stay strings. */
 export function pathOf(pointer: string): string[] {
   const [, ...steps] = pointer.split('/');
   return steps.map((step) => step.replaceAll('~1', '/').replaceAll('~0', '~'));
 }
 
+/** Whether `path` is `outer` itself, or lies below it. */
 export function isWithin(path: Path, outer: Path): boolean {
   return outer.length <= path.length && outer.every((step, index) => String(step) === String(path[index]));
 }
 
-/** What tells an item from the others in its list, if anything does. `field` is the name of the list. */
+/**
+ * What tells an item from the others in its list, if anything does. `field` is the name of the
+ * list.
+ */
 export function itemKey(field: unknown, item: unknown): string | undefined {
   if (!isJsonObject(item)) return undefined;
   const port = item.containerPort ?? item.port;
@@ -58,8 +71,8 @@ export function itemKey(field: unknown, item: unknown): string | undefined {
 }
 
 /**
- * The place in `to` that stands for a place in `from`, though their lists may be in different orders. Undefined if the
- * path leads through an item that only `from` has.
+ * The path in `to` that corresponds to a path in `from`, even if their lists are in different
+ * orders. Undefined if the path leads through a list item that only `from` has.
  */
 export function correspondingPath(path: Path, from: unknown, to: unknown): Path | undefined {
   const found: (string | number)[] = [];

@@ -1,52 +1,70 @@
-// How a long list of objects is worked through: a few at a time, and never into the deadline.
+// How a long list of objects is worked through: a few at a time, in dependency order, and stopping
+// before the invocation's deadline.
+import pMap, { pMapSkip } from 'p-map';
 import type { CallOptions, Kube } from '../api/kube.ts';
 import type { ApplyContext } from './context.ts';
 import type { Identifier } from './manifests/identity.ts';
 import { rankOf } from './manifests/order.ts';
 
-const AT_ONCE = 4;
+const CONCURRENCY = 4;
 const SMALLEST_CHUNK = 20;
 
 /**
- * Side by side within a rank, and one rank after the other. When it rejects, nothing is still running. Once `goOn` is
- * false no more are begun, so the results are those of the first items.
+ * Runs `work` on the items of one rank (see `rankOf`) concurrently, and on one rank after the
+ * other. After a failure no more items are started, and it rejects once those in flight have ended.
+ *
+ * No more are started either once `mayStart` returns false, which it must then go on doing. For
+ * items that are sorted by rank, the results are then those of the first items.
  */
 export async function mapByRank<T extends { identifier: Identifier }, Result>(
   items: readonly T[],
   work: (item: T) => Promise<Result>,
-  goOn: () => boolean = () => true,
+  mayStart: () => boolean = () => true,
 ): Promise<Result[]> {
   const results: Result[] = [];
-  for (const rank of Map.groupBy(items.entries(), ([, { identifier }]) => rankOf(identifier)).values()) {
-    const lane = async (): Promise<void> => {
-      for (let next = rank.shift(); next && goOn(); next = rank.shift()) results[next[0]] = await work(next[1]);
-    };
-    for (const end of await Promise.allSettled(Array.from({ length: AT_ONCE }, lane))) {
-      if (end.status === 'rejected') throw end.reason;
+  // `pMap` would reject while other calls are still in flight, so errors are collected and thrown
+  // afterwards.
+  const errors: unknown[] = [];
+  const run = async (item: T): Promise<Result | typeof pMapSkip> => {
+    if (errors.length > 0 || !mayStart()) return pMapSkip;
+    try {
+      return await work(item);
+    } catch (error) {
+      errors.push(error);
+      return pMapSkip;
     }
+  };
+  for (const rank of Map.groupBy(items, ({ identifier }) => rankOf(identifier)).values()) {
+    results.push(...(await pMap(rank, run, { concurrency: CONCURRENCY })));
+    if (errors.length > 0) throw errors[0];
   }
   return results;
 }
 
-/** A test that holds until that share of the time which is left now has been used. */
+/**
+ * A `mayStart` for `mapByRank`, which is true until that share of the time now left has been used.
+ */
 export function withinShareOfTime(context: ApplyContext, share: number): () => boolean {
   const until = context.remainingMs() * (1 - share);
   return () => context.remainingMs() >= until;
 }
 
-/** A write was still under way when its time was up. It may have landed. */
+/** A write was aborted because time ran out. The server may have carried it out all the same. */
 export class WriteCutOffError extends Error {
   override readonly name = 'WriteCutOffError';
 }
 
-/** Aborts a little before the deadline, so that a slow admission webhook cannot take the pass's results with it. */
+/**
+ * A signal for writes that aborts a little before the deadline. A write that hangs in a slow
+ * admission webhook then still leaves time to save the results of the pass.
+ */
 export function startWriteCutOff(context: ApplyContext): { signal: AbortSignal } & Disposable {
   const controller = new AbortController();
   const timer = setTimeout(() => controller.abort(new WriteCutOffError()), context.remainingMs() * 0.9);
   return { signal: controller.signal, [Symbol.dispose]: () => clearTimeout(timer) };
 }
 
-/** The site, with these options on each of the account's writes. */
+/** A copy of the context in which each of the account's writes has these options. */
 export function withCallOptions(context: ApplyContext, call: CallOptions): ApplyContext {
   const kube = context.target.asAccount;
   const asAccount: Kube = {
@@ -64,22 +82,24 @@ export function withCallOptions(context: ApplyContext, call: CallOptions): Apply
 }
 
 /**
- * Yields each group in chunks that should take half the time left, and stops when not even a small one would fit. The
- * first always comes. A fifth of the time is left to whatever follows.
+ * Yields each group in chunks, sized by the speed so far to take half of the time left, and stops
+ * when not even a small chunk would fit. The first chunk is always yielded, so that every
+ * invocation makes progress. A fifth of the time is reserved for whatever follows.
  */
 export function* chunksWithinDeadline<T>(context: ApplyContext, groups: readonly (readonly T[])[]): Generator<T[]> {
-  const reserve = context.remainingMs() / 5;
-  let msEach = 0;
+  const reserveMs = context.remainingMs() / 5;
+  let msPerItem = 0;
   for (const group of groups) {
     for (let start = 0; start < group.length; ) {
       const before = context.remainingMs();
-      const fitting = msEach > 0 ? Math.floor((before - reserve) / 2 / msEach) : SMALLEST_CHUNK;
+      const fitting = msPerItem > 0 ? Math.floor((before - reserveMs) / 2 / msPerItem) : SMALLEST_CHUNK;
       if (fitting < Math.min(SMALLEST_CHUNK, group.length - start)) return;
-      // Growing by steps, since a few objects say little about the next hundreds.
+      // Chunks grow gradually, since the speed of a few objects says little about the next
+      // hundreds.
       const chunk = group.slice(start, start + Math.min(fitting, SMALLEST_CHUNK + 3 * start));
       yield chunk;
       start += chunk.length;
-      msEach = (before - context.remainingMs()) / Math.max(chunk.length, SMALLEST_CHUNK);
+      msPerItem = (before - context.remainingMs()) / Math.max(chunk.length, SMALLEST_CHUNK);
     }
   }
 }

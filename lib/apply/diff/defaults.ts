@@ -1,4 +1,5 @@
-// What the API server fills in on common kinds. A full comparison needs this only where it may not ask the server.
+// The values that the API server fills in on common kinds, by field name. They are used where no
+// dry run can tell a default from a value that somebody chose.
 import { isDeepStrictEqual } from 'node:util';
 import type { Live } from '../../api/object.ts';
 import { isJsonObject } from '../../api/values/json.ts';
@@ -54,9 +55,13 @@ const DEFAULTS = new Map<unknown, unknown[]>(
   }),
 );
 
-/** Filled in from another field. */
+/** The server derives these from other fields, so any value may be its default. */
 const DERIVED: unknown[] = ['targetPort', 'serviceAccount', 'policyTypes', 'kubernetes.io/metadata.name'];
 
+/**
+ * Whether the server may have filled this value in. That is so for an object if it is for all its
+ * fields.
+ */
 export function isDefault(value: unknown, path: Path): boolean {
   const field = path.at(-1);
   if (isJsonObject(value) && typeof field === 'string')
@@ -64,7 +69,10 @@ export function isDefault(value: unknown, path: Path): boolean {
   return DERIVED.includes(field) || (DEFAULTS.get(field)?.includes(value) ?? false);
 }
 
-/** A Job without labels gets those of its pods. A Pod's container without requests gets its limits as requests. */
+/**
+ * Whether the server copied the value from elsewhere in the object. A Job without labels gets those
+ * of its pod template, and a Pod's container without requests gets its limits as requests.
+ */
 export function isCopiedByServer(live: Live, path: Path): boolean {
   const isCopyOf = (source: Path): boolean => isDeepStrictEqual(valueAt(live, path), valueAt(live, source));
   const pointer = pointerOf(path);

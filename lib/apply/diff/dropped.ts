@@ -1,21 +1,24 @@
-// What the previous manifest set and this one does not. Our entry in `managedFields` is the record of the previous
-// one, and it no longer lists a field that another manager has changed since.
+// Finds the fields that the previous manifest set and the current one does not. The previous
+// manifest is not stored: our entry in `managedFields` is the record of it. That entry no longer
+// lists a field that another manager has changed since, so such a field stays.
 import type { Draft, Live } from '../../api/object.ts';
 import { type Path, valueAt } from '../paths.ts';
 import { isDefault } from './defaults.ts';
 import { isTextMap } from './equivalence.ts';
-import { nonStatusEntriesOf, splitOwnedFields } from './field-owners.ts';
-import { type FieldSet, membersOf, stepsOf, subsetAt } from './managed-fields.ts';
+import { type FieldSet, membersOf, nonStatusEntriesOf, splitOwnedFields, stepsOf, subsetAt } from './managed-fields.ts';
 
-/** Only one of their fields may be set, and the rest mean nothing without it. */
+/**
+ * Objects that hold one of several alternatives, such as a probe's `httpGet` or `exec`. Their other
+ * fields mean nothing without it, so they are replaced or removed whole.
+ */
 export const UNION_FIELDS = /^(conversion|strategy|updateStrategy|postStart|preStop|\w+Probe)$/;
 
-/** Places in the live object, each of which is to go with all that is in it. */
+/** The paths in the live object that are to be removed, each with everything below it. */
 export function droppedPaths(live: Live, draft: Draft, manager: string): Path[] {
   const { ours } = splitOwnedFields(live, manager);
   const others = nonStatusEntriesOf(live).filter((entry) => entry.manager !== manager);
 
-  /** The innermost places that a set holds at or below a place. */
+  /** The innermost paths that a field set holds at or below `path`. */
   const leavesOf = (set: unknown, path: Path): Path[] => {
     const members = membersOf(set).flatMap((key) =>
       stepsOf(key, valueAt(live, path)).flatMap((step) => leavesOf(valueAt(set, [key]), [...path, step])),
@@ -24,10 +27,11 @@ export function droppedPaths(live: Live, draft: Draft, manager: string): Path[] 
   };
 
   /**
-   * Whether another manager has added something of its own there. One that shares a field with us has written the same
-   * block as we did, and the rest of what it holds in it are the server's defaults.
+   * Whether another manager has added something of its own below the path. A manager that shares a
+   * field with us there does not count: it wrote the same block as we did, and whatever else it
+   * owns in it are the server's defaults.
    */
-  const holdsTheirs = (path: Path): boolean =>
+  const hasOthersFields = (path: Path): boolean =>
     others.some(({ fieldsV1 }) => {
       const leaves = leavesOf(subsetAt(fieldsV1, live, path), path);
       return (
@@ -36,22 +40,24 @@ export function droppedPaths(live: Live, draft: Draft, manager: string): Path[] 
       );
     });
 
+  /** Whether a dropped value is removed entirely, or only the parts of it that we own. */
   const goesWhole = (path: Path, set: FieldSet): boolean => {
     const field = path.at(-1);
     if (typeof field === 'number' || UNION_FIELDS.test(String(field))) return true;
-    // Admission webhooks add labels and list items that no manager owns.
+    // Admission webhooks add labels and list items that no manager owns, so such collections lose
+    // only our own members.
     const isCollection = Array.isArray(valueAt(live, path))
       ? membersOf(set).length > 0
       : isTextMap(path) && field !== 'nodeSelector' && typeof valueAt(live, path) === 'object';
-    return !isCollection && !holdsTheirs(path);
+    return !isCollection && !hasOthersFields(path);
   };
 
   const walk = (set: FieldSet, path: Path, wanted: unknown): Path[] =>
     membersOf(set).flatMap((key) =>
       stepsOf(key, valueAt(live, path)).flatMap((step) => {
         const [place, inner] = [[...path, step], set[key] as FieldSet];
-        const [still] = stepsOf(key, wanted);
-        if (still !== undefined) return walk(inner, place, valueAt(wanted, [still]));
+        const [stepInDraft] = stepsOf(key, wanted);
+        if (stepInDraft !== undefined) return walk(inner, place, valueAt(wanted, [stepInDraft]));
         return goesWhole(place, inner) ? [place] : walk(inner, place, undefined);
       }),
     );
@@ -66,8 +72,9 @@ const POD_SPECS: readonly Path[] = [
 const ACCOUNT_FIELDS = ['serviceAccountName', 'serviceAccount'];
 
 /**
- * The server copies a pod's account between a field and its deprecated alias, and no manager owns the copy. Left in
- * place, the copy would bring back an account that the manifest has dropped or changed.
+ * The server copies a pod's `serviceAccountName` to and from its deprecated alias `serviceAccount`,
+ * and no manager owns the copy. This finds a copy that would bring back an account which the
+ * manifest has dropped or changed.
  */
 export function staleAliases(live: Live, draft: Draft, manager: string): Path[] {
   const { ours } = splitOwnedFields(live, manager);
@@ -81,7 +88,10 @@ export function staleAliases(live: Live, draft: Draft, manager: string): Path[] 
   });
 }
 
-/** The server works a NetworkPolicy's types out from its rules only when there are none, so they outlive the rules. */
+/**
+ * The server derives a NetworkPolicy's `policyTypes` from its rules only when the field is empty.
+ * So the field has to be removed when the manifest gains or loses its egress rules.
+ */
 export function stalePolicyTypes(live: Live, draft: Draft): Path[] {
   const place = ['spec', 'policyTypes'];
   if (live.kind !== 'NetworkPolicy' || valueAt(draft, place) !== undefined) return [];

@@ -3,18 +3,21 @@
 import { isJsonObject } from '../../api/values/json.ts';
 import type { Path } from '../paths.ts';
 
-/** What is being compared with the live object. */
+/** What sort of object is being compared with the live one. */
 export interface ComparisonMode {
-  /** A manifest as it was written, and not as the server would store it. */
+  /** It is a manifest as it was written, and not as the server would store it. */
   raw: boolean;
-  /** A custom resource, whose controller may write it back without its empty fields. */
+  /** It is a custom resource, whose controller may write it back without its empty fields. */
   custom: boolean;
 }
 
 /** Maps whose keys and values are the user's own, and which the server never rewrites. */
 const TEXT_MAPS = ['labels', 'annotations', 'data', 'binaryData', 'matchLabels', 'nodeSelector'];
 
-/** The server drops most empty, false and zero values. It keeps these, since their absence means something else. */
+/**
+ * The server drops most empty, false and zero values. It keeps these, since their absence means
+ * something else.
+ */
 const KEPT_WHEN_EMPTY = ['emptyDir', 'podSelector', 'namespaceSelector', 'labelSelector'];
 const KEPT_WHEN_ZERO = [
   'allowPrivilegeEscalation',
@@ -30,18 +33,19 @@ export function isTextMap(path: Path): boolean {
   return TEXT_MAPS.includes(String(path.at(-1)));
 }
 
-/** Whether a value says no more than its absence would. */
+/** Whether a value means the same as leaving the field out. */
 export function meansAbsent(value: unknown, path: Path, reading: ComparisonMode): boolean {
   const field = path.at(-1);
   if (value === undefined || value === null) return true;
   if (typeof field === 'number') return false;
   if (Array.isArray(value)) return value.length === 0;
   if (isJsonObject(value)) {
-    const meant = !reading.custom && !isTextMap(path) && (!reading.raw || KEPT_WHEN_EMPTY.includes(String(field)));
-    return !meant && Object.entries(value).every(([name, each]) => meansAbsent(each, [...path, name], reading));
+    const isMeaningful =
+      !reading.custom && !isTextMap(path) && (!reading.raw || KEPT_WHEN_EMPTY.includes(String(field)));
+    return !isMeaningful && Object.entries(value).every(([name, each]) => meansAbsent(each, [...path, name], reading));
   }
-  const dropped = reading.raw && !reading.custom && !isTextMap(path.slice(0, -1));
-  return dropped && !value && !KEPT_WHEN_ZERO.includes(String(field));
+  const serverDropsZero = reading.raw && !reading.custom && !isTextMap(path.slice(0, -1));
+  return serverDropsZero && !value && !KEPT_WHEN_ZERO.includes(String(field));
 }
 
 const QUANTITY_MAPS =
@@ -50,7 +54,10 @@ const QUANTITY_FIELDS = /^(sizeLimit|divisor|averageValue|cpu|memory|storage)$/;
 const QUANTITY = /^([+-]?(?:\d+\.?\d*|\.\d+))(?:([KMGTPE])i|([numkMGTPE])|[eE]([+-]?\d+))?$/;
 const EXPONENTS: Record<string, number> = { n: -9, u: -6, m: -3, k: 3, M: 6, G: 9, T: 12, P: 15, E: 18 };
 
-/** `1000m` is `1` where a quantity stands, and nowhere else: in an environment variable the two differ. */
+/**
+ * Whether two values are the same resource quantity, as `1000m` and `1` are. That holds only in the
+ * fields that take a quantity: in an environment variable the two differ.
+ */
 export function isSameQuantity(a: unknown, b: unknown, path: Path): boolean {
   const [parent, field] = [String(path.at(-2)), String(path.at(-1))];
   const metricTarget = parent === 'target' && field === 'value';
@@ -59,9 +66,11 @@ export function isSameQuantity(a: unknown, b: unknown, path: Path): boolean {
   return amountOf(a) === amountOf(b);
 }
 
+/** NaN for anything that is not a quantity, so that it equals nothing. */
 function amountOf(value: unknown): number {
   const [, digits, binary, decimal = '', exponent] = (typeof value !== 'object' && QUANTITY.exec(String(value))) || [];
   const scale = binary ? 1024 ** ('KMGTPE'.indexOf(binary) + 1) : 1;
-  // Parsed as one number, because 100 * 0.001 is not 0.1.
+  // The digits and the exponent are parsed as one number, because multiplying by a power of ten can
+  // leave a rounding error.
   return Number(`${digits}e${exponent ?? EXPONENTS[decimal] ?? 0}`) * scale;
 }

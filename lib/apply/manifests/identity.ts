@@ -1,3 +1,4 @@
+// How the engine names an object, in status and in messages.
 import * as z from 'zod';
 import { type Draft, groupKindOf, groupOf, isBuiltIn, titleOf } from '../../api/object.ts';
 import { compareText } from '../../api/values/text.ts';
@@ -14,7 +15,10 @@ export const identifierSchema = z.object({
 /** Names an object in a cluster. */
 export type Identifier = z.infer<typeof identifierSchema>;
 
-/** Two versions of a kind are the same object, so the version is left out. */
+/**
+ * A key that is equal for the same object. It leaves the version out, since an object is served at
+ * every version of its kind.
+ */
 export function identityOf({ group, kind, namespace, name }: Identifier): string {
   return `${group}/${kind}/${namespace}/${name}`;
 }
@@ -23,6 +27,10 @@ export { groupKindOf, isBuiltIn };
 
 export function isSecret(identifier: Pick<Identifier, 'group' | 'kind'>): boolean {
   return groupKindOf(identifier) === 'Secret';
+}
+
+export function isNamespace(identifier: Pick<Identifier, 'group' | 'kind'>): boolean {
+  return groupKindOf(identifier) === 'Namespace';
 }
 
 export function isCrd(identifier: Pick<Identifier, 'group' | 'kind'>): boolean {
@@ -43,7 +51,7 @@ export function compareByIdentity(a: Identifier, b: Identifier): number {
   return compareText(identityOf(a), identityOf(b));
 }
 
-/** Each object once, sorted. Of two entries for one object, the later wins. */
+/** Lists each object once, sorted. Of two entries for one object, the later wins. */
 export function inventoryOf<Entry extends Identifier>(identifiers: readonly Entry[]): Entry[] {
   return [...new Map(identifiers.map((each) => [identityOf(each), each])).values()].sort(compareByIdentity);
 }

@@ -1,8 +1,14 @@
+// From a Work's `spec.manifests` to the objects that a pass works on.
+//
+// This file unpacks lists and validates each manifest, and `server-fields.ts` strips what a cluster
+// wrote into it. `plan.ts` then asks the cluster about each kind, and sorts the objects by
+// `order.ts`. A broken manifest is never thrown: it stays in the list with its error, so that the
+// others are still applied.
 import * as z from 'zod';
-import { PermanentError } from '../../api/errors.ts';
 import { API_VERSION, DNS_LABEL, type Draft, splitApiVersion } from '../../api/object.ts';
 import { isJsonObject, type JsonObject } from '../../api/values/json.ts';
 import { bounded, describeIssues } from '../../api/values/text.ts';
+import { PermanentObjectError } from '../errors.ts';
 import { valueAt } from '../paths.ts';
 import { propagationOf } from './annotations.ts';
 import { type Identifier, isSecret } from './identity.ts';
@@ -32,22 +38,39 @@ const manifestSchema = z.looseObject({
 
 const secretSchema = manifestSchema.extend({ data: strings, stringData: strings });
 
+/**
+ * A manifest with one of these annotations is refused. Outrigger's first release refused only
+ * Helm's hooks, so an Argo CD hook may already be in the cluster.
+ */
 const HOOKS = [
-  { annotation: 'helm.sh/hook', reason: 'HelmHook', tool: 'Helm', title: 'a Helm hook' },
-  { annotation: 'argocd.argoproj.io/hook', reason: 'ArgoHook', tool: 'Argo CD', title: 'an Argo CD hook' },
-];
+  { annotation: 'helm.sh/hook', reason: 'HelmHook', tool: 'Helm', title: 'a Helm hook', wasAccepted: false },
+  {
+    annotation: 'argocd.argoproj.io/hook',
+    reason: 'ArgoHook',
+    tool: 'Argo CD',
+    title: 'an Argo CD hook',
+    wasAccepted: true,
+  },
+] as const;
 
-/** One object of `spec.manifests`. Its namespace is as written: whether it needs one is for the cluster to say. */
+/**
+ * One object of `spec.manifests`. Its namespace is as written, since only the cluster can say
+ * whether its kind has one. A manifest with an error also has a `legacyDraft` if the first release
+ * would have applied it.
+ */
 export type Manifest = {
-  /** Such as `spec.manifests[2].items[0]`. */
+  /** Where it stands in the spec, such as `spec.manifests[2].items[0]`. */
   place: string;
   identifier: Identifier;
 } & (
   | { draft: Draft & { apiVersion: string }; error?: undefined }
-  | { draft?: undefined; error: PermanentError; tolerated?: Draft & { apiVersion: string } }
+  | { draft?: undefined; error: PermanentObjectError; legacyDraft?: Draft & { apiVersion: string } }
 );
 
-/** Unpacks lists, checks each object, and takes out what a server wrote. `placeOf` names an entry in messages. */
+/**
+ * Unpacks lists, validates each object, and removes what a server wrote. `placeOf` names an entry
+ * in messages.
+ */
 export function readManifests(
   raw: readonly unknown[],
   placeOf: (index: number) => string = (index) => `spec.manifests[${index}]`,
@@ -55,7 +78,9 @@ export function readManifests(
   return raw.flatMap((entry, index) => {
     const manifest = isJsonObject(entry) ? entry : {};
     const items = itemsOfList(manifest);
-    return items ? readManifests(items, (item) => `${placeOf(index)}.items[${item}]`) : read(manifest, placeOf(index));
+    return items
+      ? readManifests(items, (item) => `${placeOf(index)}.items[${item}]`)
+      : readManifest(manifest, placeOf(index));
   });
 }
 
@@ -67,7 +92,11 @@ export function identifiersIn(raw: readonly unknown[]): Identifier[] {
   });
 }
 
-/** A `ConfigMapList` from the API leaves its items' kind out. A custom kind that ends in List has a name. */
+/**
+ * The items of a list, or undefined if the manifest is not one. A typed list from the API, such as
+ * a `ConfigMapList`, omits its items' kind, so that is filled in. A custom resource whose kind ends
+ * in `List` is told apart by having a name.
+ */
 export function itemsOfList(manifest: JsonObject): unknown[] | undefined {
   const { apiVersion, items = null } = manifest;
   const { kind, name } = identify(manifest);
@@ -77,42 +106,50 @@ export function itemsOfList(manifest: JsonObject): unknown[] | undefined {
   return items.map((item) => (isJsonObject(item) ? { ...implied, ...item } : item));
 }
 
-function read(raw: JsonObject, place: string): Manifest {
+function readManifest(raw: JsonObject, place: string): Manifest {
   const identifier = identify(raw);
   try {
-    const slim = withoutServerFields(raw, identifier);
-    const hook = refusalOfHook(slim);
-    const parsed = (isSecret(identifier) ? secretSchema : manifestSchema).safeParse(slim);
-    // A hook often has only a `generateName`, and giving it a name would not help.
+    const cleaned = withoutServerFields(raw, identifier);
+    const hook = findHook(cleaned);
+    const parsed = (isSecret(identifier) ? secretSchema : manifestSchema).safeParse(cleaned);
+    // A hook often has only a `generateName`. The error is about the hook, since giving it a name
+    // would not help.
     if (!parsed.success)
-      throw hook ?? new PermanentError('InvalidManifest', describeIssues(parsed.error.issues, place));
-    if (hook?.reason === 'HelmHook') throw hook;
-    const draft = slim as Draft & { apiVersion: string };
-    propagationOf(draft.metadata, 'Background');
-    const sound = isSecret(identifier) ? withoutStringData(draft) : draft;
-    return hook ? { place, identifier, error: hook, tolerated: sound } : { place, identifier, draft: sound };
+      throw hook?.error ?? new PermanentObjectError('InvalidManifest', describeIssues(parsed.error.issues, place));
+    if (hook && !hook.wasAccepted) throw hook.error;
+    const valid = cleaned as Draft & { apiVersion: string };
+    // This throws for a misspelt policy now, and not only when the object is to be deleted.
+    propagationOf(valid.metadata, 'Background');
+    const draft = isSecret(identifier) ? withoutStringData(valid) : valid;
+    return hook ? { place, identifier, error: hook.error, legacyDraft: draft } : { place, identifier, draft };
   } catch (error) {
-    if (error instanceof PermanentError) return { place, identifier, error };
+    if (error instanceof PermanentObjectError) return { place, identifier, error };
     throw error;
   }
 }
 
-function refusalOfHook(manifest: JsonObject): PermanentError | undefined {
-  for (const { annotation, reason, tool, title } of HOOKS) {
+function findHook(manifest: JsonObject): { error: PermanentObjectError; wasAccepted: boolean } | undefined {
+  for (const { annotation, reason, tool, title, wasAccepted } of HOOKS) {
     const phase = valueAt(manifest, ['metadata', 'annotations', annotation]);
     if (phase === undefined) continue;
-    // Removing the annotation is no way out: a hook that cleans up after a deletion would run at once.
-    return new PermanentError(
+    // The message must not advise removing the annotation: a hook that cleans up after an uninstall
+    // would then run at once.
+    const error = new PermanentObjectError(
       reason,
       `it is ${title} (${bounded(String(phase), 100)}), which only ${tool} can run at the right moment. ` +
         'Leave it out of the manifests. If the app needs what it does, run it yourself at that moment: ' +
         'applied like any object, it would run now.',
     );
+    return { error, wasAccepted };
   }
   return undefined;
 }
 
-/** The server does not track who set a key of `stringData`, so one that is dropped would stay in the Secret. */
+/**
+ * Moves a Secret's `stringData` into `data`. The server does not track who set a key of
+ * `stringData`, so a key that the manifest drops would otherwise stay in the Secret. Line breaks in
+ * base64 values are removed too, as the server removes them.
+ */
 function withoutStringData<Secret extends Draft>({ stringData, ...secret }: Secret): Secret {
   const plain = Object.entries(stringData ?? {}).map(([key, value]) => [
     key,
@@ -123,9 +160,14 @@ function withoutStringData<Secret extends Draft>({ stringData, ...secret }: Secr
   return { ...secret, ...(data.length > 0 && { data: Object.fromEntries(data) }) } as Secret;
 }
 
-/** As much as can be told, even of a broken manifest. */
+/** Names the object as far as possible, even if the manifest is broken. */
 function identify({ apiVersion, kind, metadata }: Record<string, unknown>): Identifier {
-  const word = (value: unknown): string => (typeof value === 'string' ? bounded(value, 300) : '');
+  const textOf = (value: unknown): string => (typeof value === 'string' ? bounded(value, 300) : '');
   const { namespace, name } = (metadata ?? {}) as Record<string, unknown>;
-  return { ...splitApiVersion(word(apiVersion)), kind: word(kind), namespace: word(namespace), name: word(name) };
+  return {
+    ...splitApiVersion(textOf(apiVersion)),
+    kind: textOf(kind),
+    namespace: textOf(namespace),
+    name: textOf(name),
+  };
 }

@@ -1,4 +1,5 @@
-// Takes out of a manifest what a cluster put there. Applied again, it would be refused, or fought over.
+// Removes what a cluster wrote from a manifest that was exported with `kubectl get`. If those
+// fields were applied, the server would refuse them, or a controller would keep changing them back.
 import { MANAGED_LABEL, OWNER_ANNOTATION } from '../../api/key.ts';
 import { isJsonObject, type JsonObject } from '../../api/values/json.ts';
 import { type Path, valueAt, withValue } from '../paths.ts';
@@ -10,7 +11,10 @@ const ANNOTATIONS = ['metadata', 'annotations'];
 
 export const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
 
-/** Never a manifest's to set, and never compared. */
+/**
+ * What the server, kubectl, controllers and we ourselves record on an object. It is never taken
+ * from a manifest, and never compared.
+ */
 export const BOOKKEEPING_PATHS: readonly Path[] = [
   ['status'],
   ...under(['metadata'], 'uid', 'resourceVersion', 'generation', 'creationTimestamp', 'managedFields', 'selfLink'),
@@ -25,28 +29,35 @@ const BOUND_BY_CONTROLLER = 'pv.kubernetes.io/bound-by-controller';
 
 export function withoutServerFields(manifest: JsonObject, identifier: Identifier): JsonObject {
   const read = (...path: string[]): unknown => valueAt(manifest, path);
-  // Without one of these it was written by hand, and an address or an owner in it is meant.
-  const pasted = ['uid', 'resourceVersion', 'creationTimestamp', 'managedFields'].some((name) =>
+  // A manifest with none of these fields was written by hand, so an address or an owner in it is
+  // intended.
+  const isExported = ['uid', 'resourceVersion', 'creationTimestamp', 'managedFields'].some((name) =>
     read('metadata', name),
   );
   const paths = [
     ...BOOKKEEPING_PATHS,
-    // An owner that the target lacks would have the garbage collector delete the object at once.
-    ...(pasted ? under(['metadata'], 'ownerReferences', 'finalizers') : []),
-    ...assignedIn(groupKindOf(identifier), read, pasted),
+    // A reference to an owner that the target cluster lacks would make the garbage collector delete
+    // the object at once.
+    ...(isExported ? under(['metadata'], 'ownerReferences', 'finalizers') : []),
+    ...serverAssignedPaths(groupKindOf(identifier), read, isExported),
   ];
-  // A custom resource may mean a null, as Helm values do.
+  // In a custom resource a null may be intended, as it is in Helm values, so only its metadata
+  // loses them.
   const start = isBuiltIn(identifier)
     ? withoutNulls(manifest)
     : withValue(manifest, ['metadata'], withoutNulls(manifest.metadata));
   return paths.reduce((object, path) => withValue(object, path, undefined), start);
 }
 
-function assignedIn(groupKind: string, read: (...path: string[]) => unknown, pasted: boolean): Path[] {
+/**
+ * The fields of this kind that the server or a controller has filled in. `read` reads from the
+ * manifest.
+ */
+function serverAssignedPaths(groupKind: string, read: (...path: string[]) => unknown, isExported: boolean): Path[] {
   switch (groupKind) {
     case 'Service': {
       const address = read('spec', 'clusterIP');
-      return address === '' || (pasted && address !== 'None') ? under(['spec'], 'clusterIP', 'clusterIPs') : [];
+      return address === '' || (isExported && address !== 'None') ? under(['spec'], 'clusterIP', 'clusterIPs') : [];
     }
     case 'Job.batch': {
       const generated = JOB_LABELS.some((name) => read('spec', 'selector', 'matchLabels', name));
@@ -69,7 +80,7 @@ function assignedIn(groupKind: string, read: (...path: string[]) => unknown, pas
     case 'PersistentVolume':
       return under(['spec', 'claimRef'], 'uid', 'resourceVersion');
     case 'Pod':
-      return pasted ? [['spec', 'nodeName']] : [];
+      return isExported ? [['spec', 'nodeName']] : [];
     case 'ClusterRole.rbac.authorization.k8s.io':
       return read('aggregationRule') ? [['rules']] : [];
     default:

@@ -1,4 +1,5 @@
-// What still needs an object that no manifest lists any more.
+// Finds what still needs an object that no manifest lists any more: a pod that needs its
+// configuration, or a custom resource that needs its operator.
 import { isStatus } from '../../api/errors.ts';
 import { CustomResourceDefinition, Pod } from '../../api/kinds.ts';
 import { controllerOf, type Kind, type Live, titleOf } from '../../api/object.ts';
@@ -8,24 +9,31 @@ import { groupKindOf, type Identifier } from '../manifests/identity.ts';
 import { valueAt } from '../paths.ts';
 import type { SiblingWorks } from './siblings.ts';
 
-/** The garbage collector's own need no operator. Those that protect an object in use wait for the pods to go. */
-const OF_KUBERNETES = /^(foregroundDeletion|orphan)$|kubernetes\.io\/.*-protection$/;
+/**
+ * The finalizers that need no operator: those of the garbage collector, and those that protect an
+ * object until the pods using it have gone.
+ */
+const BUILT_IN_FINALIZERS = /^(foregroundDeletion|orphan)$|kubernetes\.io\/.*-protection$/;
 
 export function operatorFinalizersOf({ metadata }: Live): string[] {
-  return (metadata.finalizers ?? []).filter((finalizer) => !OF_KUBERNETES.test(finalizer));
+  return (metadata.finalizers ?? []).filter((finalizer) => !BUILT_IN_FINALIZERS.test(finalizer));
 }
 
-/** Names an object of one of these CRDs that has a finalizer, whoever made it. Without its operator it could never go. */
+/**
+ * Describes an object of one of these CRDs that has a finalizer, whoever created it. Without its
+ * operator, such an object could never be deleted.
+ */
 export async function findObjectWithFinalizer(
   context: ApplyContext,
-  definitions: readonly Identifier[],
+  crds: readonly Identifier[],
   siblings: SiblingWorks,
 ): Promise<string | undefined> {
   const { asAccount, asController } = context.target;
-  for (const definition of definitions) {
-    const names = (await asAccount.get(CustomResourceDefinition, definition))?.spec;
-    const kind = names && (await asController.discoverAnyVersion(names.group, names.names.kind));
-    for (const object of kind ? await objectsOf(context, kind, names.group, siblings) : []) {
+  for (const crd of crds) {
+    const spec = (await asAccount.get(CustomResourceDefinition, crd))?.spec;
+    const kind = spec && (await asController.discoverAnyVersion(spec.group, spec.names.kind));
+    if (!kind) continue;
+    for (const object of await listCustomResources(context, kind, spec.group, siblings)) {
       const finalizers = operatorFinalizersOf(object);
       if (finalizers.length > 0) return `${titleOf(object.kind, object.metadata)} has the finalizer ${finalizers[0]}`;
     }
@@ -33,12 +41,20 @@ export async function findObjectWithFinalizer(
   return undefined;
 }
 
-/** An account that may not list the kind is asked for those that the other Works list. */
-async function objectsOf({ target }: ApplyContext, kind: Kind, group: string, siblings: SiblingWorks): Promise<Live[]> {
+/**
+ * If the account may not list the kind, this reads the objects of that kind that sibling Works have
+ * in their manifests.
+ */
+async function listCustomResources(
+  { target }: ApplyContext,
+  kind: Kind,
+  group: string,
+  siblings: SiblingWorks,
+): Promise<Live[]> {
   const all = await unlessForbidden(target.asAccount.list(kind));
   if (all) return all;
   const found: Live[] = [];
-  for (const { identifier } of await siblings.listings()) {
+  for (const { identifier } of await siblings.listDesired()) {
     if (identifier.group !== group || identifier.kind !== kind.kind) continue;
     const object = await unlessForbidden(target.asAccount.get(kind, identifier));
     if (object) found.push(object);
@@ -54,13 +70,15 @@ const REFERENCES: Record<string, RegExp> = {
 };
 
 /**
- * A workload can be ready while some pods are of its earlier template: under `OnDelete`, below a partition, or in a
- * CronJob's running Job. They need their configuration again whenever a container restarts.
+ * Names one of the `staying` workloads that has a pod which refers to the object. A workload can be
+ * ready while some pods still have its earlier template: under `OnDelete`, below a StatefulSet's
+ * partition, or in a CronJob's running Job. Those pods need their configuration again whenever a
+ * container restarts.
  */
 export async function findWorkloadUsing(
   object: Identifier,
   staying: readonly Identifier[],
-  podsIn: (namespace: string) => Promise<Live[]>,
+  listPodsIn: (namespace: string) => Promise<Live[]>,
 ): Promise<string | undefined> {
   const reference = REFERENCES[groupKindOf(object)];
   const workloads = staying.filter((each) => each.namespace === object.namespace);
@@ -70,7 +88,7 @@ export async function findWorkloadUsing(
     if (isJsonObject(value)) return Object.entries(value).some(([name, each]) => refersToIt(each, `${path}.${name}`));
     return value === object.name && reference.test(path);
   };
-  for (const pod of await podsIn(object.namespace)) {
+  for (const pod of await listPodsIn(object.namespace)) {
     const hasEnded = ['Succeeded', 'Failed'].includes(String(valueAt(pod, ['status', 'phase'])));
     const workload = workloads.find((each) => isPodOf(each, pod));
     if (workload && !hasEnded && !pod.metadata.deletionTimestamp && refersToIt(pod.spec, ''))
@@ -79,16 +97,26 @@ export async function findWorkloadUsing(
   return undefined;
 }
 
-/** A Deployment's ReplicaSets and a CronJob's Jobs have its name and one more word. */
+/**
+ * A Deployment owns its pods through ReplicaSets, and a CronJob through Jobs. Those are named after
+ * it with one suffix, so they need not be read.
+ */
 function isPodOf({ kind, name }: Identifier, { metadata }: Live): boolean {
   const controller = controllerOf(metadata);
-  const between = { Deployment: 'ReplicaSet', CronJob: 'Job' }[kind];
-  if (!between) return controller?.kind === kind && controller.name === name;
-  return controller?.kind === between && controller.name.replace(/-[^-]+$/, '') === name;
+  const intermediateKind = { Deployment: 'ReplicaSet', CronJob: 'Job' }[kind];
+  if (!intermediateKind) return controller?.kind === kind && controller.name === name;
+  return controller?.kind === intermediateKind && controller.name.replace(/-[^-]+$/, '') === name;
 }
 
-/** As the controller, or as the account while the controller's role is that of an earlier release. */
-export async function listPods({ target }: ApplyContext, namespace: string): Promise<Live[]> {
+/**
+ * Lists as the controller, or as the account if the controller's role is still that of an earlier
+ * release. If both are forbidden, there are taken to be no pods.
+ *
+ * Any other failure is thrown, since an object must not be deleted on the strength of a list that
+ * failed. That is why this is not the pod lister of `lib/health`, which only improves a message and
+ * so ignores failures.
+ */
+export async function listPodsOrThrow({ target }: ApplyContext, namespace: string): Promise<Live[]> {
   const pods =
     (await unlessForbidden(target.asController.list(Pod, { namespace }))) ??
     (await unlessForbidden(target.asAccount.list(Pod, { namespace })));

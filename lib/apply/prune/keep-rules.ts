@@ -1,17 +1,24 @@
+// The reasons to keep a dropped object that can be told without a further request.
 import type { Account } from '../../api/kube.ts';
 import type { Live } from '../../api/object.ts';
 import { DELETION_POLICY, isDeletable } from '../manifests/annotations.ts';
-import { groupKindOf, type Identifier, identityOf, kindDefinedBy } from '../manifests/identity.ts';
+import { groupKindOf, type Identifier, identityOf, isNamespace, kindDefinedBy } from '../manifests/identity.ts';
 
 interface Binding {
   roleRef?: { kind: string; name: string };
   subjects?: { kind: string; name: string; namespace?: string }[];
 }
 
-/** Says why an object that is no longer wanted must stay, if it must. Ask it about bindings before their roles. */
+/**
+ * Says why an object that is no longer wanted must stay, if it must. Call it for bindings before
+ * their roles: it remembers which roles are bound to the Work's account.
+ */
 export type KeepRule = (identifier: Identifier, live: Live) => string | undefined;
 
-/** `wanted` is what stays applied, and must not go down with its namespace or its CRD. */
+/**
+ * `wanted` are the objects that stay applied, and so must not be deleted along with their namespace
+ * or their CRD.
+ */
 export function createKeepRule(account: Account, wanted: readonly Identifier[]): KeepRule {
   const ownRoles = new Set<string>();
   return (identifier, live) => {
@@ -36,6 +43,6 @@ export function createKeepRule(account: Account, wanted: readonly Identifier[]):
 
 /** Whether deleting the container, a Namespace or a CRD, would take the object with it. */
 export function contains(container: Identifier, live: Live, object: Identifier): boolean {
-  if (groupKindOf(container) === 'Namespace') return object.namespace === container.name;
+  if (isNamespace(container)) return object.namespace === container.name;
   return kindDefinedBy(live) === groupKindOf(object);
 }

@@ -1,218 +1,268 @@
-// Removes one object from a Work: deletes it, lets go of it, or leaves it for another Work.
+// Removes one object from a Work: deletes it, keeps it without an owner, or leaves it for a sibling
+// Work to take over.
 import { isStatus } from '../../api/errors.ts';
 import { isOwnedBy, MANAGED_LABEL, OWNER_ANNOTATION } from '../../api/key.ts';
 import { Namespace } from '../../api/kinds.ts';
 import type { Kind, Live } from '../../api/object.ts';
-import { type ApplyContext, readNamespaceState, throwIfPassMustEnd } from '../context.ts';
+import { type ApplyContext, type Propagation, readNamespaceState, throwIfPassMustEnd } from '../context.ts';
 import {
   DELETION_POLICY,
   HASH_ANNOTATION,
   isDeletable,
-  type Propagation,
   propagationOf,
   RELEASED_ANNOTATION,
   SPARED_ANNOTATION,
 } from '../manifests/annotations.ts';
-import { describeIdentifier, groupKindOf, type Identifier, isCrd } from '../manifests/identity.ts';
+import { describeIdentifier, type Identifier, isCrd, isNamespace } from '../manifests/identity.ts';
 import type { Manifest } from '../manifests/manifest.ts';
 import { isWorkload } from '../manifests/order.ts';
-import { findWorkloadUsing, listPods } from './in-use.ts';
+import { RequestCache } from '../request-cache.ts';
+import { findWorkloadUsing, listPodsOrThrow } from './in-use.ts';
 import { contains, createKeepRule, type KeepRule } from './keep-rules.ts';
 import { refersTo, type SiblingObject, type SiblingWorks } from './siblings.ts';
 
 export interface RemovalOptions {
   propagationPolicy: Propagation;
   siblings: SiblingWorks;
-  /** Only take our mark off. @default false */
+  /** Delete nothing, and only remove our label and annotations. @default false */
   keepAll?: boolean;
-  /** The Work is about to go, so an object that a pod still uses is let go instead of waited for. @default false */
+  /**
+   * The Work is about to go, so an object that a pod still uses is kept instead of waited for.
+   * @default false
+   */
   isLastChance?: boolean;
-  /** What stays applied. @default nothing */
+  /** The objects that stay applied. @default none */
   wanted?: readonly Identifier[];
-  /** The manifests, whose wish to keep an object counts even if it was never applied. @default none */
+  /**
+   * The Work's manifests. One that says to keep its object counts even if it has not been applied.
+   * @default none
+   */
   manifests?: readonly Manifest[];
 }
 
-/** `deferred` says who is still to take it or stop using it. `left` is an object that was deleted and lingers. */
-export type End = 'gone' | 'kept' | { deferred: string } | { left: Live } | { error: unknown };
+export type Removal =
+  /** It no longer exists, is no longer ours, or is terminating and need not be waited for. */
+  | { outcome: 'gone' }
+  /** It stays in the cluster, without our label and annotations. */
+  | { outcome: 'kept' }
+  /** It stays ours until another Work takes it over, or until pods stop using it. */
+  | { outcome: 'deferred'; message: string }
+  /** It was deleted, and is still there. */
+  | { outcome: 'terminating'; live: Live }
+  | { outcome: 'failed'; error: unknown };
 
-export interface Found {
+export interface OwnedObject {
   kind: Kind;
   live: Live;
 }
 
+/**
+ * Serves one teardown, and shares the answers about namespaces, kinds and pods among its objects.
+ */
 export class Remover {
   readonly #context: ApplyContext;
   readonly #options: RemovalOptions;
-  readonly #keeper: KeepRule;
+  readonly #keepRule: KeepRule;
   readonly #kept: readonly Identifier[];
-  readonly #answers = new Map<string, Promise<unknown>>();
+  readonly #cache = new RequestCache();
 
+  /** `kept` lists the objects that were kept. The caller adds to it as the teardown goes on. */
   constructor(context: ApplyContext, options: RemovalOptions, kept: readonly Identifier[]) {
     this.#context = context;
     this.#options = options;
-    this.#keeper = createKeepRule(context.target.account, options.wanted ?? []);
+    this.#keepRule = createKeepRule(context.target.account, options.wanted ?? []);
     this.#kept = kept;
   }
 
-  async remove(identifier: Identifier): Promise<End> {
-    try {
-      return await this.#remove(identifier);
-    } catch (error) {
-      throwIfPassMustEnd(this.#context, error);
-      if (!isStatus(error, 403, 404, 405, 409)) return { error };
-    }
-    // Its CRD or its namespace may have gone during the call, or another object may have taken its name.
-    this.#answers.clear();
-    return this.#remove(identifier).catch((error: unknown) => {
-      throwIfPassMustEnd(this.#context, error);
-      return { error };
-    });
+  /** Throws only when the whole pass must end. */
+  async remove(identifier: Identifier): Promise<Removal> {
+    const first = await this.#tryToRemove(identifier);
+    if (first.outcome !== 'failed' || !isStatus(first.error, 403, 404, 405, 409)) return first;
+    // The object's CRD or namespace may have gone during the call, or another object may have taken
+    // its name. A second try with fresh answers finds that out.
+    this.#cache.clear();
+    return this.#tryToRemove(identifier);
   }
 
-  /** The object, if it is there and carries the owner's mark. */
-  async find(identifier: Identifier): Promise<Found | undefined> {
-    const kind = isNamespace(identifier) ? (Namespace as Kind) : await this.#kindOf(identifier);
+  /** The object, if it exists and has the Work's ownership annotation. */
+  async findOwned(identifier: Identifier): Promise<OwnedObject | undefined> {
+    const kind = isNamespace(identifier) ? (Namespace as Kind) : await this.#discoverKind(identifier);
     const live = kind && (await this.#read(kind, identifier));
     return kind && live && isOwnedBy(live.metadata, this.#context.owner) ? { kind, live } : undefined;
   }
 
-  /** The Works that list the object. Each may take it over as it is. A Namespace is shared instead. */
-  async heirsOf(identifier: Identifier): Promise<string[]> {
+  /**
+   * The names of the sibling Works that list the object, any of which may take it over. A Namespace
+   * has none, because Works share a Namespace instead of handing it over.
+   */
+  async findSuccessors(identifier: Identifier): Promise<string[]> {
     if (isNamespace(identifier)) return [];
-    const byName = await this.#once('listings by name', async () =>
-      Map.groupBy(await this.#wantedByOthers(), (each) => each.identifier.name),
+    const byName = await this.#cache.get('sibling objects by name', async () =>
+      Map.groupBy(await this.#listWantedBySiblings(), (each) => each.identifier.name),
     );
-    return (byName.get(identifier.name) ?? []).flatMap((each) =>
-      refersTo(each.identifier, identifier) ? each.work : [],
-    );
+    const namesakes = byName.get(identifier.name) ?? [];
+    return namesakes.filter((each) => refersTo(each.identifier, identifier)).map(({ work }) => work);
   }
 
-  async #remove(identifier: Identifier): Promise<End> {
-    const { target, owner, event } = this.#context;
-    const { keepAll } = this.#options;
-    const found = await this.find(identifier);
-    if (!found) return 'gone';
-    const { kind, live } = found;
-    const { uid, resourceVersion, deletionTimestamp } = live.metadata;
-    // The Work's own namespace waits for the Work.
-    const waitsForUs =
-      isNamespace(identifier) && identifier.name === owner.namespace && target.cluster === owner.cluster;
-    if (deletionTimestamp) return waitsForUs || keepAll ? 'gone' : { left: live };
-
-    const heirs = keepAll ? [] : await this.heirsOf(identifier);
-    if (heirs.length > 0) return this.#release(identifier, found, heirs);
-    const other = keepAll ? undefined : await this.#neededByOther(identifier, live);
-    let reason = keepAll
-      ? ''
-      : (this.#keeper(identifier, live) ??
-        this.#spared(identifier, live) ??
-        other ??
-        (await this.#shelters(identifier, live)));
-    const user = reason === undefined ? await this.#findUser(identifier) : undefined;
-    if (user && !this.#options.isLastChance) return { deferred: `it is pruned once no pod of ${user} uses it.` };
-    if (user) reason = `a pod of ${user} uses it.`;
-    if (reason !== undefined) {
-      // This Work's leave to delete it must not pass to the Work that takes it next.
-      const isDoomed = other !== undefined && live.metadata.annotations?.[DELETION_POLICY] === 'Delete';
-      const ours = [
-        OWNER_ANNOTATION,
-        HASH_ANNOTATION,
-        SPARED_ANNOTATION,
-        RELEASED_ANNOTATION,
-        ...(isDoomed ? [DELETION_POLICY] : []),
-      ];
-      const annotations = Object.fromEntries(ours.map((name) => [name, null]));
-      await target.asAccount.patch(kind, identifier, {
-        metadata: { resourceVersion, labels: { [MANAGED_LABEL]: null }, annotations },
-      });
-      if (reason) event({ reason: 'Kept', message: `${describeIdentifier(identifier)} was kept: ${reason}` });
-      return 'kept';
+  async #tryToRemove(identifier: Identifier): Promise<Removal> {
+    try {
+      return await this.#remove(identifier);
+    } catch (error) {
+      throwIfPassMustEnd(this.#context, error);
+      return { outcome: 'failed', error };
     }
+  }
+
+  async #remove(identifier: Identifier): Promise<Removal> {
+    const { keepAll, isLastChance } = this.#options;
+    const owned = await this.findOwned(identifier);
+    if (!owned) return { outcome: 'gone' };
+    const { live } = owned;
+    if (live.metadata.deletionTimestamp)
+      return keepAll || this.#isOwnNamespace(identifier) ? { outcome: 'gone' } : { outcome: 'terminating', live };
+    if (keepAll) return this.#keep(identifier, owned);
+
+    const [successor] = await this.findSuccessors(identifier);
+    if (successor !== undefined) return this.#release(identifier, owned, successor);
+
+    const siblingNeed = await this.#findSiblingNeed(identifier, live);
+    const reason =
+      this.#keepRule(identifier, live) ??
+      this.#keptByManifest(identifier, live) ??
+      siblingNeed ??
+      (await this.#findKeptContent(identifier, live));
+    if (reason !== undefined) return this.#keep(identifier, owned, { reason, forSibling: siblingNeed !== undefined });
+
+    const workload = await this.#findWorkloadUsing(identifier);
+    if (!workload) return this.#delete(identifier, owned);
+    if (isLastChance) return this.#keep(identifier, owned, { reason: `a pod of ${workload} uses it.` });
+    return { outcome: 'deferred', message: `it is pruned once no pod of ${workload} uses it.` };
+  }
+
+  async #delete(identifier: Identifier, { kind, live }: OwnedObject): Promise<Removal> {
+    const { uid } = live.metadata;
     const propagationPolicy = propagationOf(live.metadata, this.#options.propagationPolicy);
-    await target.asAccount.delete(kind, identifier, { uid, propagationPolicy });
+    await this.#context.target.asAccount.delete(kind, identifier, { uid, propagationPolicy });
     const after = await this.#read(kind, identifier);
-    return after?.metadata.uid === uid && !waitsForUs ? { left: after } : 'gone';
+    const mustWait = after?.metadata.uid === uid && !this.#isOwnNamespace(identifier);
+    return mustWait ? { outcome: 'terminating', live: after } : { outcome: 'gone' };
   }
 
-  /** The workloads of other Works count too, since one may have moved there with its pods as they were. */
-  async #findUser(identifier: Identifier): Promise<string | undefined> {
-    const workloads = await this.#once('all workloads', async () => {
-      const theirs = (await this.#wantedByOthers()).map((each) => each.identifier);
-      return [...(this.#options.wanted ?? []), ...theirs].filter(isWorkload);
+  /** Removes our label and annotations. A `reason` is recorded in an Event. */
+  async #keep(
+    identifier: Identifier,
+    { kind, live }: OwnedObject,
+    { reason, forSibling }: { reason?: string; forSibling?: boolean } = {},
+  ): Promise<Removal> {
+    const { target, event } = this.#context;
+    const names = [OWNER_ANNOTATION, HASH_ANNOTATION, SPARED_ANNOTATION, RELEASED_ANNOTATION];
+    // It was this Work's manifest that allowed the deletion. A sibling that takes the object over
+    // must not inherit that permission.
+    if (forSibling && live.metadata.annotations?.[DELETION_POLICY] === 'Delete') names.push(DELETION_POLICY);
+    const annotations = Object.fromEntries(names.map((name) => [name, null]));
+    await target.asAccount.patch(kind, identifier, {
+      metadata: { resourceVersion: live.metadata.resourceVersion, labels: { [MANAGED_LABEL]: null }, annotations },
     });
-    return findWorkloadUsing(identifier, workloads, (namespace) =>
-      this.#once(`pods in ${namespace}`, () => listPods(this.#context, namespace)),
-    );
+    if (reason) event({ reason: 'Kept', message: `${describeIdentifier(identifier)} was kept: ${reason}` });
+    return { outcome: 'kept' };
   }
 
-  /** It stays ours until an heir takes it, so that it is still pruned if none ever does. */
-  async #release(identifier: Identifier, { kind, live }: Found, heirs: string[]): Promise<End> {
+  /**
+   * Lets a sibling take the object over. It stays ours until then, so that it is still pruned if
+   * none ever does.
+   */
+  async #release(identifier: Identifier, { kind, live }: OwnedObject, successor: string): Promise<Removal> {
     const { annotations, resourceVersion } = live.metadata;
     if (annotations?.[RELEASED_ANNOTATION] !== 'true') {
       const metadata = { resourceVersion, annotations: { [RELEASED_ANNOTATION]: 'true' } };
       await this.#context.target.asAccount.patch(kind, identifier, { metadata });
     }
-    return { deferred: `it is left in place for the Work ${heirs[0]}, which lists it.` };
+    return { outcome: 'deferred', message: `it is left in place for the Work ${successor}, which lists it.` };
   }
 
-  /** Why a Namespace or a CRD must stay for the sake of another Work. */
-  async #neededByOther(identifier: Identifier, live: Live): Promise<string | undefined> {
+  /**
+   * The namespace that holds the Work cannot go before the Work has, so waiting for it would never
+   * end.
+   */
+  #isOwnNamespace(identifier: Identifier): boolean {
+    const { owner, target } = this.#context;
+    return isNamespace(identifier) && identifier.name === owner.namespace && target.cluster === owner.cluster;
+  }
+
+  /**
+   * The workloads of sibling Works count too, since one may have moved there with its old pods
+   * still running.
+   */
+  async #findWorkloadUsing(identifier: Identifier): Promise<string | undefined> {
+    const workloads = await this.#cache.get('all workloads', async () => {
+      const theirs = (await this.#listWantedBySiblings()).map((each) => each.identifier);
+      return [...(this.#options.wanted ?? []), ...theirs].filter(isWorkload);
+    });
+    return findWorkloadUsing(identifier, workloads, (namespace) =>
+      this.#cache.get(`pods in ${namespace}`, () => listPodsOrThrow(this.#context, namespace)),
+    );
+  }
+
+  /** Says why a Namespace or a CRD must stay for the sake of a sibling Work, if it must. */
+  async #findSiblingNeed(identifier: Identifier, live: Live): Promise<string | undefined> {
     const isContainer = isNamespace(identifier) || isCrd(identifier);
     if (!isContainer || !isDeletable(identifier, live.metadata)) return undefined;
-    const held = (await this.#options.siblings.holdings()).filter(({ leaving }) => !leaving);
-    const other = [...(await this.#wantedByOthers()), ...held].find(
+    const inventories = (await this.#options.siblings.listInventories()).filter(({ leaving }) => !leaving);
+    const needed = [...(await this.#listWantedBySiblings()), ...inventories].find(
       (each) => refersTo(each.identifier, identifier) || contains(identifier, live, each.identifier),
     );
-    return other && `the Work ${other.work} has ${other.identifier.kind} ${other.identifier.name}.`;
+    return needed && `the Work ${needed.work} has ${needed.identifier.kind} ${needed.identifier.name}.`;
   }
 
-  #spared(identifier: Identifier, live: Live): string | undefined {
+  /**
+   * Says so if the object would be kept once its manifest's labels and annotations were applied.
+   */
+  #keptByManifest(identifier: Identifier, live: Live): string | undefined {
     const { namespace } = this.#context.owner;
-    const { draft } =
-      this.#options.manifests?.find(({ identifier: written }) =>
-        refersTo({ ...written, namespace: written.namespace || namespace }, identifier),
-      ) ?? {};
+    const draft = this.#options.manifests?.find(({ identifier: written }) =>
+      refersTo({ ...written, namespace: written.namespace || namespace }, identifier),
+    )?.draft;
     const labels = { ...live.metadata.labels, ...draft?.metadata.labels };
     const annotations = { ...live.metadata.annotations, ...draft?.metadata.annotations };
     const metadata = { ...live.metadata, labels, annotations };
     return isDeletable(identifier, metadata) ? undefined : 'its manifest says to keep it.';
   }
 
-  /** Why a Namespace or a CRD must stay for the sake of an object that was kept. */
-  async #shelters(container: Identifier, live: Live): Promise<string | undefined> {
+  /**
+   * Says why a Namespace or a CRD must stay for the sake of an object that was kept, if it must.
+   */
+  async #findKeptContent(container: Identifier, live: Live): Promise<string | undefined> {
     for (const inside of this.#kept.filter((each) => contains(container, live, each))) {
-      const kind = await this.#kindOf(inside);
+      const kind = await this.#discoverKind(inside);
       if (kind && (await this.#context.target.asAccount.get(kind, inside)))
         return `${describeIdentifier(inside)}, which is kept, would go with it.`;
     }
     return undefined;
   }
 
-  async #wantedByOthers(): Promise<SiblingObject[]> {
-    return (await this.#options.siblings.listings()).filter(({ leaving }) => !leaving);
+  async #listWantedBySiblings(): Promise<SiblingObject[]> {
+    return (await this.#options.siblings.listDesired()).filter(({ leaving }) => !leaving);
   }
 
-  /** A namespace on its way out takes the account's bindings first, so it is read as the controller. */
+  /**
+   * A Namespace is read as the controller, because deleting it also deletes the account's
+   * RoleBindings in it.
+   */
   #read(kind: Kind, identifier: Identifier): Promise<Live | undefined> {
     const { asAccount, asController } = this.#context.target;
     return (isNamespace(identifier) ? asController : asAccount).get(kind, identifier);
   }
 
-  /** Undefined if the object is as good as gone: its kind is not served, or its namespace is taking it along. */
-  async #kindOf({ group, kind, namespace }: Identifier): Promise<Kind | undefined> {
+  /**
+   * Undefined if the object is as good as gone: its kind is not served, or its namespace is
+   * terminating or gone.
+   */
+  async #discoverKind({ group, kind, namespace }: Identifier): Promise<Kind | undefined> {
     const context = this.#context;
-    if (namespace && (await this.#once(namespace, () => readNamespaceState(context, namespace))) !== 'active')
-      return undefined;
-    return this.#once(`${group}/${kind}`, () => context.target.asController.discoverAnyVersion(group, kind));
+    if (namespace) {
+      const state = await this.#cache.get(`namespace ${namespace}`, () => readNamespaceState(context, namespace));
+      if (state !== 'active') return undefined;
+    }
+    return this.#cache.get(`kind ${group}/${kind}`, () => context.target.asController.discoverAnyVersion(group, kind));
   }
-
-  #once<T>(question: string, ask: () => Promise<T>): Promise<T> {
-    if (!this.#answers.has(question)) this.#answers.set(question, ask());
-    return this.#answers.get(question) as Promise<T>;
-  }
-}
-
-function isNamespace(identifier: Identifier): boolean {
-  return groupKindOf(identifier) === 'Namespace';
 }

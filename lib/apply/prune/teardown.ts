@@ -1,4 +1,10 @@
-// Removes many objects, in an order in which each deletion can finish.
+// Removes objects from a Work, when they are dropped from its manifests and when the Work is
+// deleted.
+//
+// This file takes them in stages, in an order in which each deletion can finish. `Remover` deals
+// with one object, and deletes it only if nothing speaks for keeping it: its annotations and the
+// Work's other objects (`keep-rules.ts`), a pod or a finalizer that needs it (`in-use.ts`), or
+// another Work that wants it (`siblings.ts`).
 import { messageOf } from '../../api/errors.ts';
 import type { Live } from '../../api/object.ts';
 import { reasonOf } from '../../api/outcome.ts';
@@ -21,110 +27,145 @@ import { findObjectWithFinalizer, operatorFinalizersOf } from './in-use.ts';
 import { type RemovalOptions, Remover } from './remover.ts';
 
 export interface TeardownResult {
-  /** What is still to be deleted. With no failures, nothing lingering and nothing needed, time ran out. */
+  /**
+   * What is still to be deleted. If the other fields do not say why, it was not due or time ran
+   * out.
+   */
   remaining: InventoryEntry[];
-  /** What was let go, now or earlier. */
+  /** What stays in the cluster and is no longer ours, from this teardown or an earlier one. */
   kept: InventoryEntry[];
-  /** What stays ours for now, and holds nothing up: another Work is to take it, or a pod still uses it. */
+  /**
+   * What stays ours for now, and holds nothing up: a sibling Work is to take it over, or a pod
+   * still uses it.
+   */
   deferred: (ObjectMessage & { identifier: InventoryEntry })[];
   failures: ObjectMessage[];
-  /** Deleted, and still there. */
-  lingering: (ObjectMessage & { since: number })[];
-  /** A workload that is not deleted yet, since somebody's finalizer may need it. */
-  needed?: ObjectMessage | undefined;
+  /** What was deleted and is still there, with the time of its deletion. */
+  terminating: (ObjectMessage & { since: number })[];
+  /**
+   * A workload that is not deleted yet, because it may be the operator that has to remove some
+   * object's finalizer.
+   */
+  neededOperator?: ObjectMessage | undefined;
 }
 
 export interface TeardownOptions extends RemovalOptions {
-  /** Which objects may be removed now. The others remain, unless another Work takes them. @default all */
+  /**
+   * Which objects may be removed now. The others remain, unless a sibling Work lists them.
+   * @default all
+   */
   isDue?(entry: Identifier): boolean;
 }
 
 /**
- * Deletes objects in reverse dependency order. The inventory is a hint and no authority: only an object that carries
- * the owner's mark is touched, and only that very object, by its uid.
+ * Deletes objects in reverse dependency order. Being in the inventory is not enough to be deleted:
+ * only an object with the Work's ownership annotation is touched, and its deletion is guarded by
+ * its uid.
  */
 export async function tearDown(
-  given: ApplyContext,
+  passContext: ApplyContext,
   inventory: readonly InventoryEntry[],
   options: TeardownOptions,
 ): Promise<TeardownResult> {
   const { keepAll, siblings, isDue = () => true } = options;
-  using cutOff = startWriteCutOff(given);
-  const context = withCallOptions(given, { signal: cutOff.signal });
+  using cutOff = startWriteCutOff(passContext);
+  const context = withCallOptions(passContext, { signal: cutOff.signal });
   const remaining = new Set(inventory.filter(({ kept }) => !kept));
   const kept = inventory.filter((entry) => entry.kept);
-  const result: Omit<TeardownResult, 'remaining'> = { kept, deferred: [], failures: [], lingering: [] };
+  const result: Omit<TeardownResult, 'remaining'> = { kept, deferred: [], failures: [], terminating: [] };
   const remover = new Remover(context, options, kept);
 
   const remove = async ({ identifier }: { identifier: InventoryEntry }): Promise<void> => {
-    const end = await remover.remove(identifier);
-    if (end === 'kept') kept.push({ ...identifier, finished: undefined, kept: true });
-    if (typeof end !== 'object' || 'deferred' in end) remaining.delete(identifier);
-    if (typeof end !== 'object') return;
-    if ('deferred' in end) result.deferred.push({ identifier, reason: 'Deferred', message: end.deferred });
-    else if ('left' in end) result.lingering.push({ identifier, reason: 'Deleting', ...blockersOf(end.left) });
-    else if (!(end.error instanceof WriteCutOffError))
-      result.failures.push({ identifier, reason: reasonOf(end.error), message: messageOf(end.error) });
+    const removal = await remover.remove(identifier);
+    switch (removal.outcome) {
+      case 'gone':
+        remaining.delete(identifier);
+        break;
+      case 'kept':
+        remaining.delete(identifier);
+        kept.push({ ...identifier, finished: undefined, kept: true });
+        break;
+      case 'deferred':
+        remaining.delete(identifier);
+        result.deferred.push({ identifier, reason: 'Deferred', message: removal.message });
+        break;
+      case 'terminating':
+        result.terminating.push({ identifier, reason: 'Deleting', ...describeTermination(removal.live) });
+        break;
+      case 'failed':
+        // A write that ran out of time has not failed. The next invocation tries it again.
+        if (removal.error instanceof WriteCutOffError) break;
+        result.failures.push({ identifier, reason: reasonOf(removal.error), message: messageOf(removal.error) });
+    }
   };
 
-  // Moving an object to another Work deletes nothing, and so waits for nothing.
+  // Handing an object over to a sibling deletes nothing. So those objects come first, whether or
+  // not they are due, and no later stage waits for them.
   const moving: InventoryEntry[] = [];
-  for (const entry of keepAll ? [] : remaining) if ((await remover.heirsOf(entry)).length > 0) moving.push(entry);
+  for (const entry of keepAll ? [] : remaining) {
+    if ((await remover.findSuccessors(entry)).length > 0) moving.push(entry);
+  }
   const due = [...remaining].filter((entry) => !moving.includes(entry) && isDue(entry));
   const operators = keepAll ? [] : due.filter(mayBeOperator);
-  const early = operators.length > 0 ? await findAwaitingOperator(context, remover, due) : new Set();
-  const stages = [moving, ...inDeletionStages(due, (entry) => early.has(entry))];
+  const needingOperator = operators.length > 0 ? await findNeedingOperator(context, remover, due) : new Set();
+  const stages = [moving, ...inDeletionStages(due, (entry) => needingOperator.has(entry))];
 
   for (const chunk of chunksWithinDeadline(context, stages)) {
     const index = stages.findIndex((entries) => entries.some((entry) => entry === chunk[0]));
-    const [earlier, stage = []] = [stages.slice(1, index).flat(), stages[index]];
-    if (!keepAll && earlier.some((entry) => remaining.has(entry))) break;
-    const here = stage[0] === chunk[0] ? operators.filter((entry) => stage.includes(entry)) : [];
-    result.needed = await findNeededOperator(context, remover, here, inventory, options);
-    if (result.needed) break;
-    await mapByRank(
-      chunk.map((identifier) => ({ identifier })),
-      remove,
-    );
+    const stage = stages[index] ?? [];
+    const earlierDeletions = stages.slice(1, index).flat();
+    if (!keepAll && earlierDeletions.some((entry) => remaining.has(entry))) break;
+
+    const beginsStage = stage[0] === chunk[0];
+    const operatorsToCheck = beginsStage ? operators.filter((entry) => stage.includes(entry)) : [];
+    result.neededOperator = await findNeededOperator(context, remover, operatorsToCheck, inventory, options);
+    if (result.neededOperator) break;
+    const objects = chunk.map((identifier) => ({ identifier }));
+    await mapByRank(objects, remove);
   }
+
   const released = result.deferred.filter(({ identifier }) => moving.includes(identifier));
-  const heirs = await Promise.all(released.map(({ identifier }) => remover.heirsOf(identifier)));
-  for (const heir of new Set(heirs.flat())) await siblings.wake(heir);
+  const successors = await Promise.all(released.map(({ identifier }) => remover.findSuccessors(identifier)));
+  for (const work of new Set(successors.flat())) await siblings.requestReconcile(work);
   return { ...result, remaining: inventoryOf([...remaining]) };
 }
 
-/** A volume's finalizer waits for the pods to go, and the operator may need a role or a Namespace for itself. */
-const NEVER_EARLY = /^(Namespace|PersistentVolume(Claim)?)$|\.rbac\.authorization\.k8s\.io$/;
+/**
+ * The kinds that are never deleted before the workloads, even if they have a finalizer. A volume's
+ * finalizer waits for the pods to go, and the operator may itself need a role or a Namespace.
+ */
+const NEVER_BEFORE_WORKLOADS = /^(Namespace|PersistentVolume(Claim)?)$|\.rbac\.authorization\.k8s\.io$/;
 
 /**
- * The objects whose deletion may need an operator among the workloads: those with a finalizer, and a CRD that takes its
- * objects with it. One that cannot be read now fails in its own turn.
+ * The objects to delete before the workloads, because one of those may be the operator that
+ * finishes their deletion. They are the objects with a finalizer, and CRDs, whose deletion takes
+ * their custom resources along. An object that cannot be read now is passed over, and fails when
+ * its turn comes.
  */
-async function findAwaitingOperator(
+async function findNeedingOperator(
   context: ApplyContext,
   remover: Remover,
   due: readonly Identifier[],
 ): Promise<Set<Identifier>> {
-  const candidates = due.filter((entry) => !NEVER_EARLY.test(groupKindOf(entry)));
-  const early = new Set<Identifier>();
-  const look = async ({ identifier }: { identifier: Identifier }): Promise<void> => {
-    const { live } =
-      (await remover.find(identifier).catch((error: unknown) => throwIfPassMustEnd(context, error))) ?? {};
-    if (!live) return;
-    const awaits = isCrd(identifier) || operatorFinalizersOf(live).length > 0;
-    if (awaits && isDeletable(identifier, live.metadata)) early.add(identifier);
+  const candidates = due
+    .filter((entry) => !NEVER_BEFORE_WORKLOADS.test(groupKindOf(entry)))
+    .map((identifier) => ({ identifier }));
+  const found = new Set<Identifier>();
+  const check = async ({ identifier }: { identifier: Identifier }): Promise<void> => {
+    const owned = await remover.findOwned(identifier).catch((error: unknown) => throwIfPassMustEnd(context, error));
+    if (!owned) return;
+    const needsOperator = isCrd(identifier) || operatorFinalizersOf(owned.live).length > 0;
+    if (needsOperator && isDeletable(identifier, owned.live.metadata)) found.add(identifier);
   };
-  await mapByRank(
-    candidates.map((identifier) => ({ identifier })),
-    look,
-    withinShareOfTime(context, 1 / 3),
-  );
-  return early;
+  await mapByRank(candidates, check, withinShareOfTime(context, 1 / 3));
+  return found;
 }
 
 /**
- * The workloads of a Work that ships a CRD are taken for its operator. If the CRD stays in the manifests beside other
- * workloads, the operator has more likely been renamed.
+ * Finds a workload that must stay because an object of one of the Work's CRDs still has a
+ * finalizer. The workloads of a Work that ships a CRD are assumed to be its operator. A CRD that
+ * stays in the manifests beside other workloads does not count, since the operator has then more
+ * likely been renamed.
  */
 async function findNeededOperator(
   context: ApplyContext,
@@ -133,23 +174,31 @@ async function findNeededOperator(
   inventory: readonly Identifier[],
   { wanted = [], siblings }: TeardownOptions,
 ): Promise<ObjectMessage | undefined> {
-  const definitions = [...inventory, ...(wanted.some(mayBeOperator) ? [] : wanted)].filter(isCrd);
-  for (const identifier of definitions.length > 0 ? operators : []) {
-    if (!(await remover.find(identifier))) continue;
-    const finding = await findObjectWithFinalizer(context, definitions, siblings);
+  const crds = [...inventory, ...(wanted.some(mayBeOperator) ? [] : wanted)].filter(isCrd);
+  if (crds.length === 0) return undefined;
+  for (const identifier of operators) {
+    if (!(await remover.findOwned(identifier))) continue;
+    const blocker = await findObjectWithFinalizer(context, crds, siblings);
+    if (blocker === undefined) return undefined;
     const message =
-      `it stays while ${finding}, since it may be that object's operator. ` +
+      `it stays while ${blocker}, since it may be that object's operator. ` +
       'If it is not, or another has replaced it, delete it with kubectl.';
-    return finding === undefined ? undefined : { identifier, reason: 'InUse', message };
+    return { identifier, reason: 'InUse', message };
   }
   return undefined;
 }
 
-function blockersOf(left: Live): { message: string; since: number } {
-  const { finalizers = [], deletionTimestamp = '' } = left.metadata;
-  const reports = left.kind === 'Namespace' ? valueAt(left, ['status', 'conditions']) : undefined;
-  const contents = ((reports ?? []) as { status: string; message: string }[]).filter(({ status }) => status === 'True');
+/**
+ * Says what keeps a deleted object from going. A Namespace lists what is left in it in its
+ * conditions.
+ */
+function describeTermination(live: Live): { message: string; since: number } {
+  const { finalizers = [], deletionTimestamp = '' } = live.metadata;
+  const conditions = live.kind === 'Namespace' ? valueAt(live, ['status', 'conditions']) : undefined;
+  const blockers = ((conditions ?? []) as { status: string; message: string }[]).filter(
+    ({ status }) => status === 'True',
+  );
   const held = finalizers.length > 0 ? `, held by ${finalizers.join(', ')}` : '';
-  const message = [`it is being deleted${held}.`, ...contents.map((each) => `${each.message}.`)].join(' ');
+  const message = [`it is being deleted${held}.`, ...blockers.map((each) => `${each.message}.`)].join(' ');
   return { message, since: Date.parse(deletionTimestamp) };
 }

@@ -1,4 +1,4 @@
-// From what a pass found out about one object, to its entry in status.
+// Turns the result for one object into its entry in `status.manifestConditions`.
 import { type ConditionUpdate, mergeConditions, timestamp } from '../../api/conditions.ts';
 import { messageOf } from '../../api/errors.ts';
 import { reasonOf } from '../../api/outcome.ts';
@@ -6,61 +6,95 @@ import { parseDuration } from '../../api/values/duration.ts';
 import { bounded } from '../../api/values/text.ts';
 import type { Health } from '../../health/health.ts';
 import type { ApplyPolicy } from '../context.ts';
+import type { Retry } from '../errors.ts';
 import { type Identifier, isBuiltIn } from '../manifests/identity.ts';
-import { UNKNOWN_MANAGER } from '../sync/conflict-backoff.ts';
 import { describePaths } from './differences.ts';
 import type { Corrections, Difference, ManifestCondition, Rollout } from './schema.ts';
 
 export interface ObservedDifferences {
   differences: Difference[];
-  /** Why it was compared directly. */
-  direct?: string | undefined;
-  /** It is left for now, because somebody keeps changing it back. */
+  /** Why it was compared directly with its manifest, if it was. */
+  noDryRunBecause?: string | undefined;
+  /** The drift is left for now, because another manager keeps undoing our corrections. */
   contested?: boolean;
-  /** Some of it is left until the manifest changes. */
+  /** Some of the drift is left until the manifest changes. */
   tolerated?: boolean;
 }
 
+export const SKIP_REASONS = ['Suspended', 'Terminating'] as const;
+
+/** Why an object is not applied, where that is not a failure. */
+export interface Skip {
+  reason: (typeof SKIP_REASONS)[number];
+  message: string;
+}
+
+/** What a pass found out about one object, and did to it. */
 export interface ObjectResult {
   identifier: Identifier;
   error?: unknown;
-  /** Why it is not applied, where that is no failure. */
-  hold?: { reason: string; message: string };
+  skipped?: Skip;
   health?: Health;
+  /** The manifest and the object that `health` is about. See `revisionOf`. */
   revision?: string;
+  /** How an object that we have applied differs from its manifest. */
   drift?: ObservedDifferences;
+  /** How any other object differs from its manifest, and any object at all under `ReportDiff`. */
   diff?: ObservedDifferences;
   corrections?: Corrections | undefined;
-  /** Whether this pass put drift right. */
+  /** Whether this pass corrected drift. */
   corrected?: boolean;
   warnings?: readonly string[];
 }
+
+/** An object's entry in status, with what is not stored in it. */
+export interface ObjectStatus {
+  entry: ManifestCondition;
+  /** Set if the object could not be applied or compared. */
+  retry: Retry | undefined;
+}
+
+/**
+ * Stands in for whoever removed a field or an object, since a removal leaves no record in
+ * `managedFields`.
+ */
+export const UNKNOWN_MANAGER = 'an unknown manager';
 
 const DIFFERENCE_LIMIT = 100;
 const WARNING_LIMIT = 3;
 const WARNING_LENGTH = 400;
 
-/** The built-in kinds that can turn bad by themselves, and whose changes wake no Work. */
+/**
+ * The built-in kinds that can become unhealthy by themselves, and that Work's reconciler does not
+ * watch.
+ */
 const UNWATCHED = ['Pod', 'ReplicaSet', 'ReplicationController', 'HorizontalPodAutoscaler', 'APIService'];
-/** On the condition `Available` of an object that counts as ready only because no rule could judge it. */
+/**
+ * The reason of `Available` for an object that counts as ready only because no rule could judge it.
+ */
 export const NOT_JUDGED = 'NotJudged';
 
+/**
+ * `earlier` is the object's stored entry, whose timestamps are kept for whatever has not changed.
+ */
 export function statusEntryOf(
-  finding: ObjectResult,
+  result: ObjectResult,
   earlier: ManifestCondition | undefined,
   { applyStrategy, timeout }: ApplyPolicy,
   { generation, now }: { generation: number; now: number },
 ): ManifestCondition {
-  const { identifier, error, health, corrections } = finding;
-  const [drifts = [], diffs = []] = [finding.drift?.differences, finding.diff?.differences];
+  const { identifier, error, health, corrections } = result;
+  const drifts = result.drift?.differences ?? [];
+  const diffs = result.diff?.differences ?? [];
   const reporting = applyStrategy.type === 'ReportDiff';
-  const rollout = rolloutOf(finding, earlier?.rollout, now);
+  const rollout = rolloutOf(result, earlier?.rollout, now);
   const updates = reporting
-    ? [reported(finding)]
-    : [applied(finding), available(finding, rollout, timeout, now), ...drifted(finding)];
+    ? [diffReportedCondition(result)]
+    : [appliedCondition(result), availableCondition(result, rollout, timeout, now), ...driftedConditions(result)];
   const before = earlier?.conditions.filter(({ type }) => updates.some((update) => update.type === type));
-  // An object that could not be looked at may well still differ, and must not lose the time since when.
-  const unseen = error !== undefined && !finding.drift && !finding.diff;
+  // An object that could not be compared may well still differ, so it keeps its earlier details and
+  // the time when they were first seen.
+  const wasNotCompared = error !== undefined && !result.drift && !result.diff;
   const [driftBefore, diffBefore] = [earlier?.driftDetails, earlier?.diffDetails];
   return {
     identifier,
@@ -72,7 +106,7 @@ export function statusEntryOf(
             observedDrifts: drifts.slice(0, DIFFERENCE_LIMIT),
             total: drifts.length,
           }
-        : (unseen && driftBefore) || undefined,
+        : (wasNotCompared && driftBefore) || undefined,
     diffDetails:
       diffs.length > 0
         ? {
@@ -80,9 +114,9 @@ export function statusEntryOf(
             observedDiffs: diffs.slice(0, DIFFERENCE_LIMIT),
             total: diffs.length,
           }
-        : (unseen && diffBefore) || undefined,
-    warnings: finding.warnings?.length
-      ? finding.warnings.slice(0, WARNING_LIMIT).map((text) => bounded(text, WARNING_LENGTH))
+        : (wasNotCompared && diffBefore) || undefined,
+    warnings: result.warnings?.length
+      ? result.warnings.slice(0, WARNING_LIMIT).map((text) => bounded(text, WARNING_LENGTH))
       : undefined,
     serving: health?.serving,
     rollout,
@@ -90,6 +124,10 @@ export function statusEntryOf(
   };
 }
 
+/**
+ * Tracks whether the object has been ready at its current revision, and since when it has not been.
+ * A new revision starts afresh, and a paused object's timeout does not run.
+ */
 function rolloutOf(
   { identifier, revision, health, error }: ObjectResult,
   earlier: Rollout | undefined,
@@ -99,42 +137,44 @@ function rolloutOf(
   const same = earlier?.revision === revision ? earlier : undefined;
   if (health.health === 'Ready') {
     const isUnwatched = !isBuiltIn(identifier) || UNWATCHED.includes(identifier.kind);
-    const readyAt = same?.wasReady ? same.readyAt : isUnwatched ? timestamp(now) : undefined;
-    return { revision, wasReady: true, readyAt };
+    if (same?.wasReady) return { revision, wasReady: true, readyAt: same.readyAt };
+    return { revision, wasReady: true, readyAt: isUnwatched ? timestamp(now) : undefined };
   }
   const unreadySince = health.health === 'Suspended' ? undefined : (same?.unreadySince ?? timestamp(now));
   return { revision, wasReady: same?.wasReady, readyAt: same?.readyAt, unreadySince };
 }
 
-function failure(type: string, error: unknown): ConditionUpdate {
+function failedCondition(type: string, error: unknown): ConditionUpdate {
   return { type, status: false, reason: reasonOf(error), message: messageOf(error) };
 }
 
-function noteOn(seen: ObservedDifferences | undefined): string {
-  return seen?.direct ? `It was compared directly, because the server ${seen.direct}.` : '';
+function dryRunNote(seen: ObservedDifferences | undefined): string {
+  return seen?.noDryRunBecause ? `It was compared directly, because the server ${seen.noDryRunBecause}.` : '';
 }
 
 function sentences(...parts: string[]): string {
   return parts.filter(Boolean).join(' ');
 }
 
-function reported({ error, diff }: ObjectResult): ConditionUpdate {
+function diffReportedCondition({ error, diff }: ObjectResult): ConditionUpdate {
   const type = 'DiffReported';
-  if (error !== undefined) return failure(type, error);
+  if (error !== undefined) return failedCondition(type, error);
   const differences = diff?.differences ?? [];
-  if (differences.length === 0) return { type, status: true, reason: 'NoDiff', message: noteOn(diff) };
+  if (differences.length === 0) return { type, status: true, reason: 'NoDiff', message: dryRunNote(diff) };
   const what = differences[0]?.path === '/' ? 'it does not exist.' : `it differs at ${describePaths(differences)}.`;
-  return { type, status: true, reason: 'DiffFound', message: sentences(what, noteOn(diff)) };
+  return { type, status: true, reason: 'DiffFound', message: sentences(what, dryRunNote(diff)) };
 }
 
-function applied({ error, hold, drift, diff }: ObjectResult): ConditionUpdate {
+function appliedCondition({ error, skipped, drift, diff }: ObjectResult): ConditionUpdate {
   const type = 'Applied';
-  if (error !== undefined) return { ...failure(type, error), message: sentences(messageOf(error), noteOn(diff)) };
-  if (hold) return { type, status: false, reason: hold.reason, message: sentences(hold.message, noteOn(diff)) };
-  return { type, status: true, reason: 'Applied', message: noteOn(drift) };
+  if (error !== undefined)
+    return { ...failedCondition(type, error), message: sentences(messageOf(error), dryRunNote(diff)) };
+  if (skipped)
+    return { type, status: false, reason: skipped.reason, message: sentences(skipped.message, dryRunNote(diff)) };
+  return { type, status: true, reason: 'Applied', message: dryRunNote(drift) };
 }
 
-function available(
+function availableCondition(
   { health }: ObjectResult,
   rollout: Rollout | undefined,
   timeout: string,
@@ -144,24 +184,25 @@ function available(
   if (!health) return { type, status: 'Unknown', reason: 'NotApplied' };
   if (health.unjudged) return { type, status: true, reason: NOT_JUDGED, message: health.message };
   if (health.health === 'Ready') return { type, status: true, reason: 'Available' };
-  const late = now >= Date.parse(rollout?.unreadySince ?? '') + parseDuration(timeout);
-  // The wait for a first status ends by itself, by the server's clock, and in Ready.
-  if (late && health.health !== 'Failed' && health.answerDueAt === undefined)
+  const isPastTimeout = now >= Date.parse(rollout?.unreadySince ?? '') + parseDuration(timeout);
+  // The wait for a custom resource's first status never times out. It ends by itself, at a time
+  // reckoned from the object's creation, and the object then counts as ready.
+  if (isPastTimeout && health.health !== 'Failed' && health.answerDueAt === undefined)
     return { type, status: false, reason: 'TimedOut', message: `not ready after ${timeout}: ${health.message}` };
   const reason = health.health === 'Progressing' && rollout?.wasReady ? 'Degraded' : health.health;
   return { type, status: false, reason, message: health.message };
 }
 
-function drifted({ drift, corrections }: ObjectResult): ConditionUpdate[] {
+function driftedConditions({ drift, corrections }: ObjectResult): ConditionUpdate[] {
   if (!drift?.differences.length) return [];
   const paths = describePaths(drift.differences);
   const message = drift.contested
-    ? `${corrections?.manager ?? UNKNOWN_MANAGER} keeps changing ${paths} back, so it is put right less and less often. ` +
+    ? `${corrections?.manager ?? UNKNOWN_MANAGER} keeps changing ${paths} back, so it is corrected less and less often. ` +
       'Stop that manager, or list the path under spec.ignore.'
     : `it has drifted at ${paths}.`;
   const tolerance = drift.tolerated
     ? 'An earlier release of Outrigger let some of this pass, so that part is corrected when the manifest next changes.'
     : '';
   const reason = drift.contested ? 'Contested' : 'DriftFound';
-  return [{ type: 'Drifted', status: true, reason, message: sentences(message, tolerance, noteOn(drift)) }];
+  return [{ type: 'Drifted', status: true, reason, message: sentences(message, tolerance, dryRunNote(drift)) }];
 }

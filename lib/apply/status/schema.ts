@@ -1,4 +1,5 @@
-// What status holds about each object. It is also all the memory that one pass leaves for the next.
+// What a Work's status holds about each object. It is a stored format, and is how one pass leaves
+// its state for the next.
 import * as z from 'zod';
 import { conditionSchema } from '../../api/conditions.ts';
 import { identifierSchema } from '../manifests/identity.ts';
@@ -26,14 +27,14 @@ export const diffDetailsSchema = z.object({
 const rolloutSchema = z.object({
   revision: z.string().describe('A hash of the manifest, and one of the uid of its object.'),
   wasReady: z.boolean().optional().describe('Whether it has been ready at this revision.'),
-  readyAt: time.optional().describe('When it first was, for a kind whose changes wake nobody.'),
+  readyAt: time.optional().describe('When it first was, for a kind that is not watched.'),
   unreadySince: time.optional().describe('When the timeout began to count.'),
 });
 
 const correctionsSchema = z.object({
   manager: z.string().describe('The field manager that made the changes.'),
-  count: z.int().describe('How often in a row they were put right.'),
-  lastAt: time.describe('When they were last put right.'),
+  count: z.int().describe('How often in a row they were corrected.'),
+  lastAt: time.describe('When they were last corrected.'),
 });
 
 export const manifestConditionSchema = z.object({
@@ -47,11 +48,14 @@ export const manifestConditionSchema = z.object({
   refusedManifest: z.string().optional().describe('A hash of the manifest that could not be applied.'),
   serving: z.boolean().optional().describe('True for a workload that is not ready, yet has an available pod.'),
   rollout: rolloutSchema.optional().describe('How far the present manifest has come.'),
-  corrections: correctionsSchema.optional().describe('Drift that was put right a short while ago.'),
+  corrections: correctionsSchema.optional().describe('Drift that was corrected a short while ago.'),
 });
 
 export const inventoryEntrySchema = identifierSchema.extend({
-  kept: z.boolean().optional().describe('It was let go, and is listed so that its namespace or CRD stays too.'),
+  kept: z
+    .boolean()
+    .optional()
+    .describe('It was kept and is no longer owned. It is listed so that its namespace or CRD stays too.'),
   finished: z
     .object({
       manifest: z.string().describe('A hash of the manifest that ran.'),

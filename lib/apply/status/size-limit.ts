@@ -6,13 +6,19 @@ import { compareByIdentity, type Identifier } from '../manifests/identity.ts';
 import type { ManifestCondition } from './schema.ts';
 
 export const OBJECT_LIMIT = 1000;
-/** etcd takes 1.5 MiB. The rest is for the Work's own conditions. */
+/**
+ * The limit for a Work's spec, metadata, inventory and entries. etcd takes 1.5 MiB, and the rest is
+ * left for the Work's own conditions.
+ */
 export const BYTE_LIMIT = 1_450_000;
-/** What an object takes in status when all is well, beside its name. */
+/** The bytes that a healthy object takes in status, apart from its identifiers. */
 const ENTRY_BYTES = 450;
 
-/** How many differences and how much of a message each object keeps, from ample to bare. */
-const CUTS = [
+/**
+ * How many differences, and how many characters of a message, each object keeps. The levels are
+ * tried in turn until the entries fit.
+ */
+const TRIM_LEVELS = [
   [100, 2048],
   [50, 1024],
   [20, 512],
@@ -23,16 +29,23 @@ const CUTS = [
   [0, 100],
   [0, 30],
 ] as const;
-/** The first objects in trouble keep their whole message, since it holds the way out. */
-const TOLD_IN_FULL = 10;
+/**
+ * This many of the objects with something to report keep their whole message, since it says what to
+ * do.
+ */
+const FULL_MESSAGES = 10;
 
+/** The bytes that a value takes as the API server stores it. */
 export function sizeOf(value: unknown): number {
-  // The server writes these three as \u escapes.
+  // The server writes `<`, `>` and `&` as six-character Unicode escapes.
   const text = toJson(value) ?? '';
   return Buffer.byteLength(text) + 5 * (text.length - text.replace(/[<>&]+/g, '').length);
 }
 
-/** Throws before anything is applied if status could not keep track of it. `used` is the size of the Work without status. */
+/**
+ * Throws if the Work's status would have no room to track these objects. Call it before applying
+ * any. `used` is the size of the Work without its status.
+ */
 export function checkRoom(used: number, identifiers: readonly Identifier[]): void {
   const refuse = (problem: string): never => {
     throw new PermanentError(
@@ -41,6 +54,7 @@ export function checkRoom(used: number, identifiers: readonly Identifier[]): voi
     );
   };
   if (identifiers.length > OBJECT_LIMIT) refuse(`It has ${identifiers.length} objects, and may have ${OBJECT_LIMIT}.`);
+  // Each identifier is stored twice: in the inventory, and in the object's entry.
   const needed = used + 2 * sizeOf(identifiers) + identifiers.length * ENTRY_BYTES;
   const kilobytes = (bytes: number): string => `${Math.ceil(bytes / 1000)} kB`;
   if (needed > BYTE_LIMIT)
@@ -49,17 +63,21 @@ export function checkRoom(used: number, identifiers: readonly Identifier[]): voi
     );
 }
 
-/** Sorted, and cut no more than it takes. The totals stay true. */
+/**
+ * Sorts the entries, and shortens them no more than it takes to fit into `room` bytes. Each entry's
+ * `total` of differences stays true. As a last resort entries are left out, first those with
+ * nothing to report.
+ */
 export function trimToFit(entries: readonly ManifestCondition[], room: number): ManifestCondition[] {
   let kept = entries.toSorted((a, b) => compareByIdentity(a.identifier, b.identifier));
-  for (const [differences, characters] of CUTS) {
-    kept = cut(kept, differences, characters);
+  for (const [differences, characters] of TRIM_LEVELS) {
+    kept = trimEntries(kept, differences, characters);
     if (sizeOf(kept) <= room) return kept;
   }
-  const byWorth = kept.toSorted((a, b) => Number(isQuiet(a)) - Number(isQuiet(b)));
+  const troubledFirst = kept.toSorted((a, b) => Number(hasNothingToReport(a)) - Number(hasNothingToReport(b)));
   let left = room;
   const fitting = new Set(
-    byWorth.filter((entry) => {
+    troubledFirst.filter((entry) => {
       left -= sizeOf(entry) + 1;
       return left > 0;
     }),
@@ -67,15 +85,15 @@ export function trimToFit(entries: readonly ManifestCondition[], room: number): 
   return kept.filter((entry) => fitting.has(entry));
 }
 
-function isQuiet({ conditions, driftDetails, diffDetails }: ManifestCondition): boolean {
+function hasNothingToReport({ conditions, driftDetails, diffDetails }: ManifestCondition): boolean {
   return !driftDetails && !diffDetails && conditions.every(({ status }) => status === 'True');
 }
 
-function cut(entries: ManifestCondition[], differences: number, characters: number): ManifestCondition[] {
+function trimEntries(entries: ManifestCondition[], differences: number, characters: number): ManifestCondition[] {
   let troubled = 0;
   return entries.map((entry) => {
     const { conditions, driftDetails: drift, diffDetails: diff } = entry;
-    const whole = !isQuiet(entry) && ++troubled <= TOLD_IN_FULL;
+    const whole = !hasNothingToReport(entry) && ++troubled <= FULL_MESSAGES;
     return {
       ...entry,
       conditions: whole

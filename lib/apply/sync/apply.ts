@@ -1,8 +1,13 @@
-// One pass over a Work's objects. One that fails does not stop the others.
-
+// One pass over a Work's objects, in which one object's failure does not stop the others.
+//
+// The objects are taken in chunks that fit the time left. For each chunk, `examine.ts` reads the
+// objects, `decide.ts` decides what to do about each, the inventory is saved, and `execute.ts`
+// makes the writes, using `write/`. `ObjectSyncer` wraps those steps in retries. A pass that runs
+// out of time says where the next invocation is to resume.
 import { ApiError } from '../../api/errors.ts';
 import type { ApplyContext, ApplyPolicy } from '../context.ts';
-import { identityOf } from '../manifests/identity.ts';
+import { retryFor } from '../errors.ts';
+import { type Identifier, identityOf } from '../manifests/identity.ts';
 import { isPrerequisite } from '../manifests/order.ts';
 import type { PlannedObject } from '../manifests/plan.ts';
 import {
@@ -12,93 +17,132 @@ import {
   WriteCutOffError,
   withinShareOfTime,
 } from '../scheduling.ts';
-import { statusEntryOf } from '../status/entry.ts';
+import { type ObjectStatus, statusEntryOf } from '../status/entry.ts';
+import { isPendingChange, restoreObjectStatus } from '../status/read-back.ts';
 import type { InventoryEntry, ManifestCondition } from '../status/schema.ts';
+import type { PreviousState } from './applied-state.ts';
 import { recentCorrections } from './conflict-backoff.ts';
 import { ObjectSyncer } from './object-syncer.ts';
-import { isPendingChange } from './pending.ts';
 
 const TOO_SLOW =
   "the API server did not finish writing it within the function's time. Look for a slow admission webhook that matches it.";
 
-/** What status held when the pass began. */
-export interface PreviousStatus {
+/** What is known of the Work when the invocation begins. */
+export interface PassStart {
+  /** The Work's current generation. */
   generation: number;
+  /** The stored `status.manifestConditions`. */
   entries: readonly ManifestCondition[];
   inventory: readonly InventoryEntry[];
-  /** Where an earlier invocation stopped, if one did. */
+  /** The index of the object at which an earlier invocation ran out of time, if one did. */
   resumeAt: number | undefined;
 }
 
 export interface ApplyResult {
-  /** In the order of applying. One that this pass did not come to is as an earlier pass left it. */
-  entries: ManifestCondition[];
-  /** Where to go on, if time ran out. */
+  /**
+   * In the order of applying. An object that this invocation did not reach keeps its stored status,
+   * if it has one.
+   */
+  statuses: ObjectStatus[];
+  /** The index of the object at which to go on, if time ran out. */
   resumeAt: number | undefined;
+  /** How many objects had drift corrected. */
   corrected: number;
 }
 
+/** One object's progress through the pass. */
+interface SyncTask {
+  identifier: Identifier;
+  object: PlannedObject;
+  previous: PreviousState;
+  status: ObjectStatus | undefined;
+  /** Whether this pass has dealt with it, in this invocation or an earlier one. */
+  done: boolean;
+}
+
 /**
- * `remember` is given each object before it can exist, so that a crash cannot lose it. It is not given one that the
- * account may not even read, since that could then never be proved gone.
+ * `addToInventory` is called with each object before that object can exist, so that a crash cannot
+ * leave one behind that nothing tracks. It is not called with an object that the account may not
+ * even read, since pruning could never prove such an object to be gone.
  */
 export async function applyAll(
   context: ApplyContext,
   policy: ApplyPolicy,
-  items: readonly PlannedObject[],
-  history: PreviousStatus,
-  remember: (entries: InventoryEntry[]) => Promise<void>,
+  objects: readonly PlannedObject[],
+  start: PassStart,
+  addToInventory: (entries: InventoryEntry[]) => Promise<void>,
 ): Promise<ApplyResult> {
-  const before = Map.groupBy(history.entries, ({ identifier }) => identityOf(identifier));
-  const inventory = new Map(history.inventory.map((entry) => [identityOf(entry), entry]));
-  const slots = items.map((item, index) => {
-    const { identifier } = item;
-    // A duplicate shares its identity with the original, and each keeps an entry of its own.
-    const entry = before.get(identityOf(identifier))?.shift();
-    const { finished } = inventory.get(identityOf(identifier)) ?? {};
-    const corrections = recentCorrections(entry?.corrections, context.now());
-    const isPending = item.error === undefined && isPendingChange(entry, item.hash, history.generation);
-    const previous = { rollout: entry?.rollout, corrections, finished, isPending };
-    const done = index < (history.resumeAt ?? 0) && entry?.conditions[0]?.observedGeneration === history.generation;
-    return { identifier, item, previous, entry, done };
-  });
-  const due = slots.filter(({ done }) => !done);
-  // What an earlier invocation did comes again if there is time, since its wakes have ended up in this one.
+  const { generation } = start;
+  const tasks = tasksFor(objects, start, context.now());
+  const due = tasks.filter(({ done }) => !done);
+  // Prerequisites get chunks of their own, since the other objects cannot be examined until those
+  // are written. What an earlier invocation did is checked again if time allows, because the
+  // reconcile requests for any changes to those objects have been merged into this one.
   const groups = [
     due.filter(({ identifier }) => isPrerequisite(identifier)),
     due.filter(({ identifier }) => !isPrerequisite(identifier)),
-    slots.filter(({ done }) => done),
+    tasks.filter(({ done }) => done),
   ];
 
   using cutOff = startWriteCutOff(context);
-  const visitor = new ObjectSyncer(context, policy, cutOff.signal);
+  const syncer = new ObjectSyncer(context, policy, cutOff.signal);
   let corrected = 0;
   for (const chunk of chunksWithinDeadline(context, groups)) {
-    // Behind a slow webhook even dry runs take long, and some time has to be left for the writes.
+    // Behind a slow admission webhook even dry runs take long, so examining stops at half of the
+    // time left, and leaves the rest for the writes.
     const examined = await mapByRank(
       chunk,
-      async (slot) => ({ ...slot, slot, decision: await visitor.decide(slot.item, slot.previous) }),
+      async (task) => ({
+        identifier: task.identifier,
+        task,
+        decision: await syncer.examine(task.object, task.previous),
+      }),
       withinShareOfTime(context, 0.5),
     );
-    await remember(
-      examined.flatMap(({ identifier, decision: { claimed, finished } }) =>
-        claimed ? { ...identifier, ...(finished && { finished }) } : [],
+    await addToInventory(
+      examined.flatMap(({ identifier, decision: { inInventory, finished } }) =>
+        inInventory ? { ...identifier, ...(finished && { finished }) } : [],
       ),
     );
-    await mapByRank(examined, async ({ slot, decision }) => {
-      const finding = await visitor.carryOut(slot.item, slot.previous, decision);
-      if (finding.error instanceof WriteCutOffError) {
-        // The next invocation begins with it. If this one did already, it has had all the time that there is.
-        if (slot !== due[0] || history.resumeAt === undefined) return;
-        finding.error = new ApiError(TOO_SLOW, { status: 504, reason: 'Timeout' });
+    await mapByRank(examined, async ({ task, decision }) => {
+      const { object, previous } = task;
+      const result = await syncer.execute(object, previous, decision);
+      if (result.error instanceof WriteCutOffError) {
+        // The object is left for the next invocation, which begins with it. If this invocation
+        // already began with it, it has had all the time that it can ever get, and fails.
+        const hadWholeInvocation = task === due[0] && start.resumeAt !== undefined;
+        if (!hadWholeInvocation) return;
+        result.error = new ApiError(TOO_SLOW, { status: 504, reason: 'Timeout' });
       }
-      slot.entry = statusEntryOf(finding, slot.entry, policy, { generation: history.generation, now: context.now() });
-      if (finding.error !== undefined && slot.item.error === undefined) slot.entry.refusedManifest = slot.item.hash;
-      slot.done = true;
-      if (finding.corrected) corrected++;
+      const entry = statusEntryOf(result, task.status?.entry, policy, { generation, now: context.now() });
+      const hasFailed = result.error !== undefined;
+      if (hasFailed && object.error === undefined) entry.refusedManifest = object.hash;
+      task.status = { entry, retry: hasFailed ? retryFor(result.error) : undefined };
+      task.done = true;
+      if (result.corrected) corrected++;
     });
     if (cutOff.signal.aborted || examined.length < chunk.length) break;
   }
-  const next = slots.findIndex(({ done }) => !done);
-  return { entries: slots.flatMap(({ entry }) => entry ?? []), resumeAt: next < 0 ? undefined : next, corrected };
+  const next = tasks.findIndex(({ done }) => !done);
+  return { statuses: tasks.flatMap(({ status }) => status ?? []), resumeAt: next < 0 ? undefined : next, corrected };
+}
+
+/** Matches each object with what the Work's status holds about it. */
+function tasksFor(objects: readonly PlannedObject[], start: PassStart, now: number): SyncTask[] {
+  const { generation, resumeAt = 0 } = start;
+  const entries = Map.groupBy(start.entries, ({ identifier }) => identityOf(identifier));
+  const inventory = new Map(start.inventory.map((entry) => [identityOf(entry), entry]));
+  return objects.map((object, index) => {
+    const { identifier } = object;
+    // A duplicate manifest has the same identity as the original, and each has an entry of its own.
+    const entry = entries.get(identityOf(identifier))?.shift();
+    const previous = {
+      rollout: entry?.rollout,
+      corrections: recentCorrections(entry?.corrections, now),
+      finished: inventory.get(identityOf(identifier))?.finished,
+      isPending: object.error === undefined && isPendingChange(entry, object.hash, generation),
+    };
+    const done = index < resumeAt && entry?.conditions[0]?.observedGeneration === generation;
+    return { identifier, object, previous, status: entry && restoreObjectStatus(entry), done };
+  });
 }

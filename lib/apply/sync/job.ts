@@ -1,4 +1,6 @@
-// A Job with a TTL is deleted when it has finished, and must not be taken for one that never ran.
+// A Job with `ttlSecondsAfterFinished` is deleted by the cluster after it has finished. It must not
+// then be taken for a missing object and run again, so its result is recorded in the Work's
+// inventory.
 import type { Draft, Live } from '../../api/object.ts';
 import { bounded } from '../../api/values/text.ts';
 import { groupKindOf, type Identifier } from '../manifests/identity.ts';
@@ -13,11 +15,17 @@ export function isJobWithTtl(identifier: Identifier, draft: Draft): boolean {
   return groupKindOf(identifier) === 'Job.batch' && valueAt(draft, TTL_PATH) !== undefined;
 }
 
-/** The TTL is held back until the result is in the inventory. With a short one, the Job could go unseen. */
+/**
+ * The TTL is withheld until the Job's result is in the inventory. With a short TTL, the Job could
+ * otherwise be deleted before we have seen it finish.
+ */
 export function withoutTtl(draft: Draft): Draft {
   return withValue(draft, TTL_PATH, undefined);
 }
 
+/**
+ * Undefined while the Job has not finished. `manifest` is the hash of the manifest that it runs.
+ */
 export function jobResultOf(job: Live, manifest: string): JobResult | undefined {
   const conditions = (valueAt(job, ['status', 'conditions']) ?? []) as Record<string, string | undefined>[];
   const end = conditions.find(({ type, status }) => (type === 'Complete' || type === 'Failed') && status === 'True');

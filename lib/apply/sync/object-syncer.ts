@@ -1,148 +1,191 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { ApiError, isStatus, messageOf, PermanentError } from '../../api/errors.ts';
-import {
-  type ApplyContext,
-  type ApplyPolicy,
-  isReadOnly,
-  readNamespaceState,
-  terminatingError,
-  throwIfPassMustEnd,
-} from '../context.ts';
+import { isStatus, messageOf } from '../../api/errors.ts';
+import { type ApplyContext, type ApplyPolicy, isReadOnly, readNamespaceState, throwIfPassMustEnd } from '../context.ts';
+import { AllocationError, MissingPrerequisiteError, PermanentObjectError, terminatingError } from '../errors.ts';
 import { describeIdentifier, groupKindOf, type Identifier, isBuiltIn, kindDefinedBy } from '../manifests/identity.ts';
 import type { DesiredObject, PlannedObject } from '../manifests/plan.ts';
 import { withCallOptions } from '../scheduling.ts';
 import type { ObjectResult } from '../status/entry.ts';
 import type { PreviousState } from './applied-state.ts';
-import { absent, type Decision, examineObject } from './examine.ts';
+import { type Decision, reportMissing } from './decide.ts';
+import { examineObject } from './examine.ts';
 import { executeDecision } from './execute.ts';
 import { isConflict } from './write/fallback.ts';
 
-/** For a CRD to be served, and for a change of schema or of rights to take effect. */
-const ESTABLISH_MS = 10_000;
-const SPREAD_MS = 2000;
-/** A guarded write loses to a controller that is writing status, which it does in bursts. Each pause is longer. */
-const RACES = 6;
-const RACE_PAUSE_MS = 50;
+/** How long the API server may take to serve a new CRD. */
+const CRD_ESTABLISH_MS = 10_000;
+/** How long a change to a CRD's schema, or to a role or binding, may take to come into effect. */
+const PROPAGATION_MS = 2000;
+/**
+ * A write that is guarded by `resourceVersion` conflicts with a controller's status writes. Those
+ * come in bursts, so each retry waits one step longer than the last.
+ */
+const CONFLICT_RETRIES = 6;
+const CONFLICT_STEP_MS = 50;
+/** The key in `#writtenAt` for any role or binding. */
+const RBAC = 'rbac';
 
-/** Examines and writes single objects, and turns whatever goes wrong with one into its finding. */
+/**
+ * Examines and writes single objects during one pass. It retries what fails only for a moment, and
+ * returns any other failure of an object as that object's result. It throws only when the whole
+ * pass must end.
+ */
 export class ObjectSyncer {
   readonly #context: ApplyContext;
   readonly #policy: ApplyPolicy;
   readonly #cutOff: AbortSignal;
-  /** When this pass wrote the CRD of a kind, or under `rights` a role or binding. */
-  readonly #written = new Map<string, number>();
+  /**
+   * When this pass wrote the CRD of each group and kind, and when it last wrote a role or binding.
+   */
+  readonly #writtenAt = new Map<string, number>();
+  /** The warnings that the API server has sent about each object. */
   readonly #warnings = new Map<PlannedObject, Set<string>>();
 
-  /** A write that `cutOff` ends gives a finding whose error is `CutShort`. */
+  /** When `cutOff` aborts a write, the object's result has a `WriteCutOffError`. */
   constructor(context: ApplyContext, policy: ApplyPolicy, cutOff: AbortSignal) {
     this.#context = context;
     this.#policy = policy;
     this.#cutOff = cutOff;
   }
 
-  async decide(item: PlannedObject, previous: PreviousState): Promise<Decision> {
-    const { identifier } = item;
-    if (item.error !== undefined) return { step: 'leave', claimed: false, finding: { identifier, error: item.error } };
-    for (let races = 0; ; races++) {
+  /** Works out what to do about the object, and changes nothing. */
+  async examine(object: PlannedObject, previous: PreviousState): Promise<Decision> {
+    const { identifier } = object;
+    const failure = (error: unknown): Decision => ({
+      action: 'none',
+      inInventory: false,
+      result: { identifier, error },
+    });
+    if (object.error !== undefined) return failure(object.error);
+    for (let conflicts = 0; ; conflicts++) {
       try {
-        return await this.#patiently(identifier, () => this.#examineObject(item, previous));
+        return await this.#retryWhilePropagating(identifier, () => this.#examineOnce(object, previous));
       } catch (caught) {
-        // The dry run of a patch conflicts with any write since the object was read.
-        if (await this.#mayRaceAgain(caught, races)) continue;
-        const error = await explained(this.#context, identifier, caught);
-        const missing = isStatus(error, 404) && ['UnknownKind', 'NamespaceMissing'].includes(error.reason ?? '');
-        if (missing && isReadOnly(this.#policy)) return absent(item);
-        return { step: 'leave', claimed: false, finding: { identifier, error } };
+        // Even a dry run can conflict: that of a patch does if the object was written since we read
+        // it.
+        if (await this.#pauseAfterConflict(caught, conflicts)) continue;
+        const error = await diagnose(this.#context, identifier, caught);
+        if (error instanceof MissingPrerequisiteError && isReadOnly(this.#policy)) return reportMissing(identifier);
+        return failure(error);
       }
     }
   }
 
-  async carryOut(item: PlannedObject, previous: PreviousState, first: Decision): Promise<ObjectResult> {
-    if (item.error !== undefined) return first.finding;
-    const { identifier } = item;
+  /**
+   * Carries out what `examine` decided. After a conflict it examines the object again, and follows
+   * the new decision.
+   */
+  async execute(object: PlannedObject, previous: PreviousState, first: Decision): Promise<ObjectResult> {
+    if (object.error !== undefined) return first.result;
+    const { identifier, errorIfChanged } = object;
     let decision = first;
-    for (let races = 0; ; races++) {
+    for (let conflicts = 0; ; conflicts++) {
       try {
-        if (races > 0) decision = await this.#examineObject(item, previous);
-        const finding = await this.#patiently(identifier, () =>
-          executeDecision(this.#siteFor(item), this.#policy, decision, previous),
+        if (conflicts > 0) decision = await this.#examineOnce(object, previous);
+        const result = await this.#retryWhilePropagating(identifier, () =>
+          executeDecision(this.#contextFor(object), this.#policy, decision, previous),
         );
-        const warnings = [...(this.#warnings.get(item) ?? [])];
-        if (decision.step !== 'leave') {
-          const enabled = identifier.group === 'rbac.authorization.k8s.io' ? 'rights' : kindDefinedBy(item.draft);
-          if (enabled) this.#written.set(enabled, performance.now());
-          const message = `${describeIdentifier(identifier)}: ${warnings.join('; ')}`;
-          if (warnings.length > 0) this.#context.event({ type: 'Warning', reason: 'ServerWarning', message });
-        }
-        if (item.refusal && finding.error === undefined)
+        const warnings = [...(this.#warnings.get(object) ?? [])];
+        if (decision.action !== 'none') this.#recordWrite(object, warnings);
+        if (errorIfChanged && result.error === undefined)
           warnings.unshift(
-            `it stays as it was applied, but a change to it will be refused: ${messageOf(item.refusal)}`,
+            `it stays as it was applied, but a change to it will be refused: ${messageOf(errorIfChanged)}`,
           );
-        return { ...finding, warnings };
+        return { ...result, warnings };
       } catch (error) {
-        if (await this.#mayRaceAgain(error, races)) continue;
-        return { ...decision.finding, error: await explained(this.#context, identifier, error) };
+        if (await this.#pauseAfterConflict(error, conflicts)) continue;
+        return { ...decision.result, error: await diagnose(this.#context, identifier, error) };
       }
     }
   }
 
-  async #mayRaceAgain(error: unknown, races: number): Promise<boolean> {
-    if (!isConflict(error) || races >= RACES) return false;
-    await sleep(races * RACE_PAUSE_MS, undefined, { signal: this.#context.signal });
-    return true;
+  async #examineOnce(desired: DesiredObject, previous: PreviousState): Promise<Decision> {
+    const { identifier, draft } = desired;
+    const { asController, cluster } = this.#context.target;
+    let { kind } = desired;
+    // A kind that was not served when the pass began may be by now, if this pass has written its
+    // CRD.
+    if (!kind && this.#writtenAt.has(groupKindOf(identifier)))
+      kind = await asController.discover(draft.apiVersion, identifier.kind);
+    if (kind) return examineObject(this.#contextFor(desired), this.#policy, desired, kind, previous);
+    throw new MissingPrerequisiteError(
+      'UnknownKind',
+      `${cluster} does not serve ${identifier.kind} at ${draft.apiVersion}. Install its CRD, or correct the manifest.`,
+    );
   }
 
-  #siteFor(item: PlannedObject): ApplyContext {
-    const warnings = this.#warnings.get(item) ?? new Set();
-    this.#warnings.set(item, warnings);
+  /**
+   * A context whose writes end at the cut-off, and whose warnings are collected for this object.
+   */
+  #contextFor(object: PlannedObject): ApplyContext {
+    const warnings = this.#warnings.get(object) ?? new Set();
+    this.#warnings.set(object, warnings);
     return withCallOptions(this.#context, { signal: this.#cutOff, onWarning: (text) => warnings.add(text) });
   }
 
-  async #examineObject(wanted: DesiredObject, previous: PreviousState): Promise<Decision> {
-    const { identifier, draft } = wanted;
-    const { asController, cluster } = this.#context.target;
-    const coming = this.#written.has(groupKindOf(identifier));
-    const kind = wanted.kind ?? (coming ? await asController.discover(draft.apiVersion, identifier.kind) : undefined);
-    if (kind) return examineObject(this.#siteFor(wanted), this.#policy, wanted, kind, previous);
-    const message = `${cluster} does not serve ${identifier.kind} at ${draft.apiVersion}. Install its CRD, or correct the manifest.`;
-    throw new ApiError(message, { status: 404, reason: 'UnknownKind' });
+  /**
+   * Notes the time if later objects may depend on this one, and passes the server's warnings on in
+   * an Event.
+   */
+  #recordWrite({ identifier, draft }: DesiredObject, warnings: readonly string[]): void {
+    const key = identifier.group === 'rbac.authorization.k8s.io' ? RBAC : kindDefinedBy(draft);
+    if (key) this.#writtenAt.set(key, performance.now());
+    if (warnings.length === 0) return;
+    const message = `${describeIdentifier(identifier)}: ${warnings.join('; ')}`;
+    this.#context.event({ type: 'Warning', reason: 'ServerWarning', message });
   }
 
-  /** A refusal that follows hard on our own write of a CRD or of rights is only the server catching up. */
-  async #patiently<T>(identifier: Identifier, call: () => Promise<T>): Promise<T> {
-    const within = (what: string, ms: number): boolean =>
-      performance.now() < (this.#written.get(what) ?? -Infinity) + ms;
+  /** Resolves to true, after a pause, if the error is a conflict that is worth another try. */
+  async #pauseAfterConflict(error: unknown, conflicts: number): Promise<boolean> {
+    if (!isConflict(error) || conflicts >= CONFLICT_RETRIES) return false;
+    await sleep(conflicts * CONFLICT_STEP_MS, undefined, { signal: this.#context.signal });
+    return true;
+  }
+
+  /**
+   * Retries a refusal that comes just after this pass wrote a CRD, role or binding, which may not
+   * be in effect yet.
+   */
+  async #retryWhilePropagating<T>(identifier: Identifier, call: () => Promise<T>): Promise<T> {
+    const wroteWithin = (key: string, ms: number): boolean =>
+      performance.now() < (this.#writtenAt.get(key) ?? -Infinity) + ms;
     for (;;) {
       try {
         return await call();
       } catch (error) {
         const kind = groupKindOf(identifier);
-        const early =
-          (isStatus(error, 404) && within(kind, ESTABLISH_MS)) ||
-          (isStatus(error, 422) && within(kind, SPREAD_MS)) ||
-          (isStatus(error, 403) && within('rights', SPREAD_MS));
-        if (!early) throw error;
+        const isTooEarly =
+          (isStatus(error, 404) && wroteWithin(kind, CRD_ESTABLISH_MS)) ||
+          (isStatus(error, 422) && wroteWithin(kind, PROPAGATION_MS)) ||
+          (isStatus(error, 403) && wroteWithin(RBAC, PROPAGATION_MS));
+        if (!isTooEarly) throw error;
       }
       await sleep(100, undefined, { signal: this.#context.signal });
     }
   }
 }
 
-/** A refusal in a namespace is often the namespace's fault, and an invalid manifest is not worth a retry. */
-async function explained(context: ApplyContext, identifier: Identifier, error: unknown): Promise<unknown> {
+/**
+ * Turns the server's refusal into the error to report, whose type says how it is retried. A 403 or
+ * 404 is often caused by a namespace that is missing or terminating, so the namespace is read to
+ * find out.
+ */
+async function diagnose(context: ApplyContext, identifier: Identifier, error: unknown): Promise<unknown> {
   throwIfPassMustEnd(context, error);
   const { namespace } = identifier;
   if (isStatus(error, 400, 413, 422)) {
-    if (error.message.includes('already allocated'))
-      return new ApiError(error.message, { ...error, reason: 'AlreadyAllocated' });
-    // With no change on our side, a CRD may be upgraded, or a policy lifted.
-    const mayPass = !isBuiltIn(identifier) || error.reason === 'AdmissionDenied';
-    return mayPass ? error : new PermanentError('InvalidManifest', error.message);
+    if (error.message.includes('already allocated')) return new AllocationError(error);
+    // The same manifest may be accepted later, once its CRD is upgraded or an admission policy is
+    // lifted. A built-in kind's validation does not change like that.
+    const mayBeAcceptedLater = !isBuiltIn(identifier) || error.reason === 'AdmissionDenied';
+    return mayBeAcceptedLater ? error : new PermanentObjectError('InvalidManifest', error.message);
   }
-  if (!namespace || !isStatus(error, 403, 404) || error.reason === 'UnknownKind') return error;
+  if (!namespace || error instanceof MissingPrerequisiteError || !isStatus(error, 403, 404)) return error;
   const state = await readNamespaceState(context, namespace);
   if (state === 'active') return error;
   if (state === 'terminating') return terminatingError(namespace);
-  const message = `namespace "${namespace}" does not exist on ${context.target.cluster}. Create it, or add it to the manifests.`;
-  return new ApiError(message, { status: 404, reason: 'NamespaceMissing' });
+  return new MissingPrerequisiteError(
+    'NamespaceMissing',
+    `namespace "${namespace}" does not exist on ${context.target.cluster}. Create it, or add it to the manifests.`,
+  );
 }

@@ -8,6 +8,7 @@ import {
   checkRoom,
   groupKindOf,
   type Identifier,
+  type InventoryEntry,
   identityOf,
   inventoryOf,
   type ManifestCondition,
@@ -29,59 +30,62 @@ export async function converge(work: WorkObject, context: Context<WorkStatus>): 
   const { generation } = metadata;
   const applyContext = createApplyContext(work, context);
   const manifests = readManifests(spec.manifests);
-  const used = sizeOf({ spec, metadata });
+  const specBytes = sizeOf({ spec, metadata });
   checkRoom(
-    used,
+    specBytes,
     manifests.map(({ identifier }) => identifier),
   );
   const clusterUid = await verifyClusterUid(work, applyContext);
-  const items = await planObjects(applyContext, [
+  const objects = await planObjects(applyContext, [
     ...manifests,
     ...(await readSecretCopies(spec, applyContext, context)),
   ]);
 
   let inventory = earlier?.inventory ?? [];
-  const history = {
+  const start = {
     generation,
     inventory,
     entries: earlier?.manifestConditions ?? [],
     resumeAt: earlier?.cursor?.generation === generation ? earlier.cursor.next : undefined,
   };
-  const within = (entries: readonly ManifestCondition[]): ManifestCondition[] =>
-    trimToFit(entries, BYTE_LIMIT - used - sizeOf(inventory));
-  const { entries, resumeAt, corrected } = await applyAll(applyContext, spec, items, history, async (claimed) => {
-    const next = inventoryOf([...inventory, ...claimed]);
+  const trimmed = (entries: readonly ManifestCondition[]): ManifestCondition[] =>
+    trimToFit(entries, BYTE_LIMIT - specBytes - sizeOf(inventory));
+  const addToInventory = async (additions: InventoryEntry[]): Promise<void> => {
+    const next = inventoryOf([...inventory, ...additions]);
     if (next.length === inventory.length && next.every((entry, index) => isDeepStrictEqual(entry, inventory[index])))
       return;
     inventory = next;
-    // The entries are cut anew, since the inventory has grown into their room.
+    // The stored entries are trimmed again, since the larger inventory leaves them less room.
     await context.saveStatus({
       inventory,
       clusterUid,
-      ...(earlier?.manifestConditions && { manifestConditions: within(history.entries) }),
+      ...(earlier?.manifestConditions && { manifestConditions: trimmed(start.entries) }),
     });
-  });
+  };
+  const { statuses, resumeAt, corrected } = await applyAll(applyContext, spec, objects, start, addToInventory);
+  const entries = statuses.map(({ entry }) => entry);
 
   const cursor = resumeAt === undefined ? undefined : { generation, next: resumeAt };
-  // Once every object has been seen, a later pass that spans invocations goes on giving the verdict. Were it to say
-  // "resuming", a routine check would make the Work unready, and a failing one would never run out of attempts.
-  const seen = entries.filter(({ conditions }) => conditions[0]?.observedGeneration === generation);
-  if (cursor && seen.length < items.length) {
-    return waiting(`${cursor.next} of ${items.length} objects are done. The rest follow in the next invocation.`, {
+  // The Work says that it is resuming only until every object has been seen at this generation.
+  // After that, a pass that spans invocations still reports a real outcome. Otherwise a periodic
+  // check would make the Work unready, and a failing Work would never run out of attempts.
+  const current = entries.filter(({ conditions }) => conditions[0]?.observedGeneration === generation);
+  if (cursor && current.length < objects.length) {
+    return waiting(`${cursor.next} of ${objects.length} objects are done. The rest follow in the next invocation.`, {
       ...RESUME,
-      status: { clusterUid, cursor, manifestConditions: within(entries) },
+      status: { clusterUid, cursor, manifestConditions: trimmed(entries) },
       conditions: unknownConditions(['Applied', 'Available', 'Drifted'], RESUME.reason),
     });
   }
 
   const onlyCompared = spec.applyStrategy.type === 'ReportDiff';
-  const report = buildReport(entries, onlyCompared);
-  const identities = new Set(items.map(({ identifier }) => identityOf(identifier)));
+  const report = buildReport(statuses, onlyCompared);
+  const identities = new Set(objects.map(({ identifier }) => identityOf(identifier)));
   const isWanted = (entry: Identifier): boolean => identities.has(identityOf(entry));
   const pruning = await prune(
     applyContext,
     inventory.filter((entry) => !isWanted(entry)),
-    { spec, isEmpty: manifests.length === 0, items, entries, report },
+    { spec, isEmpty: manifests.length === 0, objects, entries, report },
     siblingWorksOf(work, context),
   );
   const staying = [
@@ -89,27 +93,32 @@ export async function converge(work: WorkObject, context: Context<WorkStatus>): 
     ...pruning.remaining,
     ...pruning.deferred.map(({ identifier }) => identifier),
   ];
+  // A kept object stays in the inventory only while the Work has a Namespace or a CRD whose
+  // deletion would take it along.
   inventory = inventoryOf([
     ...staying,
-    ...pruning.kept.filter((entry) => staying.some((each) => mayHold(each, entry))),
+    ...pruning.kept.filter((entry) => staying.some((each) => mayContain(each, entry))),
   ]);
 
   const { totals } = report;
   if (totals.drifted + corrected > 0) context.measure('DriftedObjects', totals.drifted + corrected);
-  const lapsed = !onlyCompared && findCondition(earlier?.conditions, 'DiffReported');
+  const hasStaleDiffCondition = !onlyCompared && findCondition(earlier?.conditions, 'DiffReported');
   return {
     ...decideWorkOutcome({ spec, entries, report, pruning, now: context.now() }),
     ...(cursor && { checkEvery: RESUME.checkEvery }),
     conditions: [
       ...report.conditions,
-      ...(lapsed ? [{ type: 'DiffReported', status: false, reason: 'NotRequested' }] : []),
+      ...(hasStaleDiffCondition ? [{ type: 'DiffReported', status: false, reason: 'NotRequested' }] : []),
     ],
-    status: { inventory, totals, clusterUid, manifestConditions: within(entries), cursor },
+    status: { inventory, totals, clusterUid, manifestConditions: trimmed(entries), cursor },
   };
 }
 
-/** A CRD's name ends in its group. */
-function mayHold(container: Identifier, { namespace, group }: Identifier): boolean {
+/**
+ * Whether the container is the object's Namespace, or may be its CRD. A CRD's name ends in its
+ * group, but does not show its kind.
+ */
+function mayContain(container: Identifier, { namespace, group }: Identifier): boolean {
   if (groupKindOf(container) === 'Namespace') return container.name === namespace;
   return container.kind === 'CustomResourceDefinition' && container.name.endsWith(`.${group}`);
 }

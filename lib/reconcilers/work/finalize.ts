@@ -1,4 +1,5 @@
-// Takes a deleted Work's objects down, or lets go of them.
+// Deletes the objects of a Work that is being deleted, or leaves them in the cluster without an
+// owner.
 
 import {
   type Context,
@@ -17,10 +18,12 @@ import { siblingWorksOf } from './siblings.ts';
 import { createApplyContext, verifyClusterUid } from './target.ts';
 
 export const CRD_NAME = 'works.outrigger.dev';
-const WAY_OUT = 'To leave the objects in place instead, set spec.deletionPolicy to Keep.';
+const KEEP_ADVICE = 'To leave the objects in place instead, set spec.deletionPolicy to Keep.';
 /**
- * How long to wait for another Work to take what was left for it, in case that Work is deleted too. No longer, since
- * its binding's rollout may be waiting for this deletion. The object can still be taken afterwards.
+ * How long a deleted Work waits for a sibling to take over the objects that were released to it. If
+ * the sibling is deleted meanwhile, they are then still cleaned up. The wait is short, since a
+ * ResourceBinding's rollout may be waiting for this deletion, and the sibling can still take the
+ * objects over afterwards.
  */
 const HANDOVER_MS = 30_000;
 
@@ -33,7 +36,7 @@ export async function finalize(work: WorkObject, context: Context<WorkStatus>): 
   const crd = await context.kube.get(CustomResourceDefinition, { name: CRD_NAME });
   const keepAll = deletionPolicy === 'Keep' || Boolean(crd?.metadata.deletionTimestamp);
   if (suspend && !keepAll)
-    return waiting(`Nothing is deleted while spec.suspend is true. ${WAY_OUT}`, { reason: 'Suspended' });
+    return waiting(`Nothing is deleted while spec.suspend is true. ${KEEP_ADVICE}`, { reason: 'Suspended' });
 
   try {
     const applyContext = createApplyContext(work, context);
@@ -42,18 +45,22 @@ export async function finalize(work: WorkObject, context: Context<WorkStatus>): 
     const waitedMs = context.now() - Date.parse(work.metadata.deletionTimestamp ?? '');
     const isLastChance = waitedMs >= HANDOVER_MS;
     const options = { keepAll, isLastChance, propagationPolicy, manifests, siblings: siblingWorksOf(work, context) };
-    const { remaining, kept, deferred, failures, lingering, needed } = await tearDown(applyContext, inventory, options);
+    const { remaining, kept, deferred, failures, terminating, neededOperator } = await tearDown(
+      applyContext,
+      inventory,
+      options,
+    );
     const status = { inventory: inventoryOf([...remaining, ...kept, ...deferred.map(({ identifier }) => identifier)]) };
     if (keepAll && failures.length > 0) throw new Error(summarize(failures).message);
     if (failures.length > 0)
-      return failed(`${summarize(failures).message}\n${WAY_OUT}`, { reason: summarize(failures).reason, status });
-    if (lingering.length > 0) {
-      const checkEvery = pollPeriodAfter(context.now() - Math.max(...lingering.map(({ since }) => since)));
-      return waiting(summarize(lingering).message, { reason: 'Deleting', status, checkEvery });
+      return failed(`${summarize(failures).message}\n${KEEP_ADVICE}`, { reason: summarize(failures).reason, status });
+    if (terminating.length > 0) {
+      const checkEvery = pollPeriodAfter(context.now() - Math.max(...terminating.map(({ since }) => since)));
+      return waiting(summarize(terminating).message, { reason: 'Deleting', status, checkEvery });
     }
-    if (needed)
-      return waiting(`${summarize([needed]).message}\n${WAY_OUT}`, {
-        reason: needed.reason,
+    if (neededOperator)
+      return waiting(`${summarize([neededOperator]).message}\n${KEEP_ADVICE}`, {
+        reason: neededOperator.reason,
         status,
         checkEvery: '10s',
       });
@@ -62,8 +69,9 @@ export async function finalize(work: WorkObject, context: Context<WorkStatus>): 
       ? waiting(summarize(deferred).message, { reason: 'Deleting', status, checkEvery: pollPeriodAfter(waitedMs) })
       : ready();
   } catch (error) {
-    if (!keepAll) return { ...failed(error), message: `${messageOf(error)}\n${WAY_OUT}` };
-    // Keep is also the way out when the cluster is gone for good.
+    if (!keepAll) return { ...failed(error), message: `${messageOf(error)}\n${KEEP_ADVICE}` };
+    // `Keep` is also how to delete a Work whose cluster is gone for good, so a failure must not
+    // hold the Work back.
     context.log.warn('Kept objects still carry the mark of their Work', { detail: messageOf(error) });
     return ready();
   }

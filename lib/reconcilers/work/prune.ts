@@ -1,6 +1,6 @@
-// When what a Work has dropped may go. It stays until whatever may be replacing it is available.
+// Decides when the objects that a Work has dropped may be pruned. Each stays until whatever may be
+// replacing it is available.
 
-import { findCondition } from '../../api/index.ts';
 import {
   type ApplyContext,
   type ApplyReport,
@@ -9,6 +9,7 @@ import {
   type InventoryEntry,
   identityOf,
   isReadOnly,
+  isSuspended,
   type ManifestCondition,
   type PlannedObject,
   type SiblingWorks,
@@ -18,50 +19,60 @@ import {
 import type { WorkSpec } from './resource.ts';
 
 export interface PruneResult extends TeardownResult {
-  /** Why what remains may not go yet, if it may not. */
-  heldBy?: 'emptiness' | 'replacement' | undefined;
+  /**
+   * Why the remaining objects may not be pruned yet: the list of manifests is empty, which is taken
+   * for a mistake, or their possible replacements are not available.
+   */
+  heldBy?: 'emptyManifests' | 'replacement' | undefined;
 }
 
 export interface PruneInputs {
   spec: WorkSpec;
-  /** Whether there is no manifest, with lists unpacked. */
+  /** Whether the Work has no manifest, once lists are unpacked. Copied Secrets do not count. */
   isEmpty: boolean;
-  items: readonly PlannedObject[];
+  /** The objects that the Work still wants. */
+  objects: readonly PlannedObject[];
   entries: readonly ManifestCondition[];
   report: ApplyReport;
 }
 
+/** `dropped` is the part of the inventory that no manifest lists any more. */
 export async function prune(
   applyContext: ApplyContext,
   dropped: InventoryEntry[],
-  { spec, isEmpty, items, entries, report }: PruneInputs,
+  { spec, isEmpty, objects, entries, report }: PruneInputs,
   siblings: SiblingWorks,
 ): Promise<PruneResult> {
-  const [kept, present] = [dropped.filter((entry) => entry.kept), dropped.filter((entry) => !entry.kept)];
-  if (present.length === 0 || isReadOnly(spec))
-    return { remaining: present, kept, deferred: [], failures: [], lingering: [] };
+  const kept = dropped.filter((entry) => entry.kept);
+  const owned = dropped.filter((entry) => !entry.kept);
+  if (owned.length === 0 || isReadOnly(spec))
+    return { remaining: owned, kept, deferred: [], failures: [], terminating: [] };
 
-  const isMistake = isEmpty && !spec.allowEmpty;
-  // One that has been ready at its present manifest has replaced what it had to, whatever has befallen it since.
   const failing = new Set(report.failures.map(({ identifier }) => identityOf(identifier)));
-  const { suspended = [], coming = [] } = Object.groupBy(
-    entries.filter(({ identifier, rollout }) => !failing.has(identityOf(identifier)) && !rollout?.wasReady),
-    ({ conditions }) => (findCondition(conditions, 'Available')?.reason === 'Suspended' ? 'suspended' : 'coming'),
+  // An object that has once been ready with its current manifest has replaced its predecessor, even
+  // if it has become unready since.
+  const neverReady = entries.filter(
+    ({ identifier, rollout }) => !failing.has(identityOf(identifier)) && !rollout?.wasReady,
   );
-  // One that was told to stand still may do so for good, and holds back only what it could be replacing.
-  const mayBeReplaced = ({ kind }: Identifier): boolean => suspended.some(({ identifier }) => identifier.kind === kind);
-  const isAwaited = report.held.length > 0 || coming.length > 0;
-  const heldBy = isMistake ? 'emptiness' : isAwaited || failing.size > 0 ? 'replacement' : undefined;
+  // A paused object may stay paused indefinitely, so it holds back only the dropped objects of its
+  // own kind.
+  const suspendedKinds = new Set(neverReady.filter(isSuspended).map(({ identifier }) => identifier.kind));
+  const mayBeReplaced = ({ kind }: Identifier): boolean => suspendedKinds.has(kind);
+  const isWaiting = report.skipped.length > 0 || neverReady.some((entry) => !isSuspended(entry));
 
-  const onlyAllocations = report.failures.every(({ reason }) => reason === 'AlreadyAllocated');
+  let heldBy: PruneResult['heldBy'];
+  if (isEmpty && !spec.allowEmpty) heldBy = 'emptyManifests';
+  else if (isWaiting || failing.size > 0) heldBy = 'replacement';
+
+  // A dropped Service goes early if its port or address is all that the Work still lacks.
   const inTheWay: Identifier[] = [];
-  for (const item of onlyAllocations && !isAwaited ? items : []) {
-    if (failing.has(identityOf(item.identifier)))
-      inTheWay.push(...(await findHoldersOfAllocation(applyContext, item, present)));
+  if (!isWaiting && report.failures.every(({ retry }) => retry === 'afterPruning')) {
+    for (const object of objects.filter(({ identifier }) => failing.has(identityOf(identifier))))
+      inTheWay.push(...(await findHoldersOfAllocation(applyContext, object, owned)));
   }
   const result = await tearDown(applyContext, dropped, {
     siblings,
-    wanted: items.map(({ identifier }) => identifier),
+    wanted: objects.map(({ identifier }) => identifier),
     propagationPolicy: spec.propagationPolicy,
     isDue: (entry) => (!heldBy && !mayBeReplaced(entry)) || inTheWay.includes(entry),
   });

@@ -1,3 +1,11 @@
+// The reconciler of Work, which keeps a list of manifests applied in one cluster, as one service
+// account.
+//
+// The applying itself is done by `lib/apply`. `converge.ts` is one reconcile of a live Work: it
+// applies the manifests and the Secrets of `secrets.ts`, has `prune.ts` remove what was dropped,
+// and has `outcome.ts` decide the result. `finalize.ts` handles a deleted Work. `target.ts` and
+// `siblings.ts` give the engine its cluster and its view of the other Works, and `resource.ts`
+// defines the kind.
 import {
   ClusterRole,
   ClusterRoleBinding,
@@ -26,7 +34,8 @@ import { Work } from './resource.ts';
 export default defineReconciler(Work, {
   impersonates: true,
   exactIntegers: true,
-  // Never Secrets: the right to watch their metadata is the right to read them.
+  // Secrets are not watched, because the right to watch their metadata is also the right to read
+  // them.
   tracks: [
     ClusterRole,
     ClusterRoleBinding,
@@ -50,7 +59,7 @@ export default defineReconciler(Work, {
     // To say why a workload is stuck, and to see what its pods still use.
     { apiGroups: [''], resources: ['pods'], verbs: ['list'] },
     { apiGroups: ['autoscaling'], resources: ['horizontalpodautoscalers'], verbs: ['list'] },
-    // To see whether an object that is dropped here is wanted there.
+    // To see whether another Work wants an object that this one has dropped.
     { apiGroups: ['outrigger.dev'], resources: ['resourcebindings', 'works'], verbs: ['list'] },
     {
       apiGroups: ['apiextensions.k8s.io'],
@@ -65,7 +74,8 @@ export default defineReconciler(Work, {
       return await converge(work, context);
     } catch (error) {
       context.signal.throwIfAborted();
-      // We could not look, so what the conditions last said no longer stands.
+      // The objects could not be checked, so the conditions must not go on saying what the last
+      // pass found.
       const { reason, message } = outcomeOfError(error);
       const done = work.spec.applyStrategy.type === 'ReportDiff' ? 'DiffReported' : 'Applied';
       const conditions = [

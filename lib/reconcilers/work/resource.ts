@@ -1,11 +1,13 @@
+// The Work kind. Its descriptions are what `kubectl explain` shows.
 import * as z from 'zod';
 import { healthRulesSchema } from '../../api/health-rule.ts';
 import { DNS_LABEL, DNS_SUBDOMAIN, DURATION, defineResource, type Instance } from '../../api/index.ts';
 import { inventoryEntrySchema, manifestConditionSchema, totalsSchema } from '../../apply/status/schema.ts';
 
 /**
- * On a Work that is being deleted: its owner is about to make another of the same name. Its objects then keep their
- * ownership label and annotation, by which the new Work knows them for its own even if its manifests differ.
+ * An annotation on a Work that is being deleted: its owner is about to create another of the same
+ * name. The objects then keep their ownership label and annotation, by which the new Work
+ * recognizes them as its own even if its manifests differ.
  */
 export const REPLACED = 'outrigger.dev/replaced';
 
@@ -33,7 +35,7 @@ const applyStrategy = z.object({
   whenToApply: z
     .enum(['Always', 'IfNotDrifted'])
     .default('Always')
-    .describe('Always puts drift right. IfNotDrifted reports it, until it is undone or that manifest changes.'),
+    .describe('Always corrects drift. IfNotDrifted reports it, until it is undone or that manifest changes.'),
   whenToTakeOver: z
     .enum(['IfNoDiff', 'Always', 'Never'])
     .default('IfNoDiff')
@@ -72,7 +74,8 @@ export const workTemplateSchema = z.object({
     .max(1000)
     .default([])
     .describe("The objects to apply. One without a namespace goes to the Work's, if its kind has one."),
-  // This and `health` have no default, so that the spec of a Work that was stored without them stays as it is.
+  // This and `health` have no default, so that the spec of a Work that was stored without them
+  // stays as it is.
   allowEmpty: z
     .boolean()
     .optional()

@@ -1,12 +1,25 @@
-// Secrets that are copied from beside the Work, so that their values stand in no spec.
+// The Secrets of `spec.secretsFrom`, which are copied from the Work's own namespace so that their
+// values appear in no spec.
 
-import { ApiError, type Context, PermanentError, Secret } from '../../api/index.ts';
-import { type ApplyContext, type ManifestInput, RECREATE, throwIfPassMustEnd } from '../../apply/index.ts';
+import { ApiError, type Context, Secret } from '../../api/index.ts';
+import {
+  type ApplyContext,
+  type ManifestInput,
+  PermanentObjectError,
+  RECREATE,
+  throwIfPassMustEnd,
+} from '../../apply/index.ts';
 import type { WorkSpec } from './resource.ts';
 
-/** With that type, the target's token controller would delete the copy. */
-const TOKEN = 'kubernetes.io/service-account-token';
+/**
+ * A copy of this type would be deleted by the target's token controller, so it is made `Opaque`.
+ */
+const TOKEN_TYPE = 'kubernetes.io/service-account-token';
 
+/**
+ * Reads each Secret as the Work's account, and returns the manifest of its copy, or the reason why
+ * there is none.
+ */
 export async function readSecretCopies(
   { secretsFrom, serviceAccountName }: WorkSpec,
   applyContext: ApplyContext,
@@ -19,7 +32,7 @@ export async function readSecretCopies(
     const identifier = { group: '', version: 'v1', kind: 'Secret', namespace: targetNamespace, name: targetName };
     try {
       if (applyContext.target.cluster === cluster && targetNamespace === namespace && targetName === name)
-        throw new PermanentError(
+        throw new PermanentObjectError(
           'InvalidManifest',
           `${place} would be copied onto itself. Set targetNamespace or targetName.`,
         );
@@ -29,7 +42,7 @@ export async function readSecretCopies(
         throw new ApiError(message, { status: 404, reason: 'SecretMissing' });
       }
       const metadata = { namespace: targetNamespace, name: targetName, annotations: { [RECREATE]: 'true' } };
-      const type = secret.type === TOKEN ? 'Opaque' : secret.type;
+      const type = secret.type === TOKEN_TYPE ? 'Opaque' : secret.type;
       const draft = { apiVersion: 'v1', kind: 'Secret', metadata, type, data: secret.data };
       copies.push({ place, identifier, draft, salt: secret.metadata.uid });
     } catch (error) {

@@ -1,14 +1,18 @@
-// The cluster in which a Work acts, and the proof that it is still the same one.
+// Connects a Work to its target cluster, and checks that this is still the cluster that it was
+// applied to.
 
 import { type Context, Namespace, PermanentError, parseDuration } from '../../api/index.ts';
 import type { ApplyContext } from '../../apply/index.ts';
 import { createJudge } from '../../health/judge.ts';
 import type { WorkObject } from './resource.ts';
 
-/** On a Work: the uid of a cluster that has replaced its target, and that it may go on with. */
+/**
+ * An annotation on a Work, by which a user accepts that its target has been replaced. It holds the
+ * new cluster's uid.
+ */
 export const ACCEPT_CLUSTER = 'outrigger.dev/cluster-uid';
 
-/** Each Event is a request. Those beyond this many in one pass go to the log. */
+/** Each Event costs a request, so any beyond this many in one pass go to the log instead. */
 const EVENT_LIMIT = 20;
 
 export function createApplyContext({ spec }: WorkObject, context: Context): ApplyContext {
@@ -34,8 +38,10 @@ export function createApplyContext({ spec }: WorkObject, context: Context): Appl
 }
 
 /**
- * Throws if the name of the target now stands for another cluster. There, every object would seem to be deleted, while
- * it runs on in the old one. A Work that is in its own target needs no proof.
+ * Returns the uid of the target's `kube-system` namespace, which identifies the cluster, and throws
+ * if the target's name now stands for another cluster. There every object would seem to have been
+ * deleted, while it still runs in the old one. A Work that is stored in its own target needs no
+ * such check.
  */
 export async function verifyClusterUid(
   { metadata, status }: WorkObject,
@@ -44,13 +50,9 @@ export async function verifyClusterUid(
   if (target.cluster === owner.cluster) return undefined;
   const uid = (await target.asController.get(Namespace, { name: 'kube-system' }))?.metadata.uid;
   const { clusterUid: recorded, inventory = [] } = status ?? {};
-  if (
-    !recorded ||
-    inventory.length === 0 ||
-    uid === recorded ||
-    (uid && metadata.annotations?.[ACCEPT_CLUSTER] === uid)
-  )
-    return uid;
+  const hasNothingToLose = !recorded || inventory.length === 0;
+  const isAccepted = Boolean(uid) && metadata.annotations?.[ACCEPT_CLUSTER] === uid;
+  if (hasNothingToLose || uid === recorded || isAccepted) return uid;
   throw new PermanentError(
     'ClusterReplaced',
     `"${target.cluster}" is no longer the cluster that this Work was applied to. Correct the config, or if the cluster was rebuilt, run:\n` +

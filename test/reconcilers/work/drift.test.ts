@@ -101,7 +101,7 @@ describe('whenToApply: Always', () => {
     await w.pass();
     expect((await w.events('DriftCorrected')).sort()).toEqual([
       `ConfigMap ${w.namespace}/a had been deleted, and was created again.`,
-      `ConfigMap ${w.namespace}/a was changed by night-shift, and was put right: /data/k from "theirs" to "ours".`,
+      `ConfigMap ${w.namespace}/a was changed by night-shift, and was corrected: /data/k from "theirs" to "ours".`,
     ]);
   });
 

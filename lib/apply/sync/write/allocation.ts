@@ -1,4 +1,6 @@
-// A renamed Service cannot be created while its old self holds its node port or its address.
+// A renamed Service cannot be created while its predecessor holds its node port or its address, and
+// the predecessor is not normally pruned until the new one exists. This finds the Services that
+// have to be pruned early.
 import { isStatus } from '../../../api/errors.ts';
 import { Service } from '../../../api/kinds.ts';
 import type { Kind } from '../../../api/object.ts';
@@ -7,14 +9,18 @@ import { groupKindOf, type Identifier } from '../../manifests/identity.ts';
 import type { PlannedObject } from '../../manifests/plan.ts';
 import { type Path, valueAt, withoutPaths } from '../../paths.ts';
 
-/** The dropped Services that hold what this one asks for. There are none unless their going is all that it needs. */
+/**
+ * The dropped Services that hold a port or an address which this object asks for. It returns none
+ * unless a dry run shows that the object is acceptable in every other way, so that nothing is
+ * deleted in vain.
+ */
 export async function findHoldersOfAllocation(
   { target }: ApplyContext,
-  item: PlannedObject,
+  object: PlannedObject,
   dropped: readonly Identifier[],
 ): Promise<Identifier[]> {
-  if (item.error !== undefined) return [];
-  const { identifier, draft } = item;
+  if (object.error !== undefined) return [];
+  const { identifier, draft } = object;
   const holders: Identifier[] = [];
   const freed: Path[] = [];
   for (const candidate of dropped.filter((each) => groupKindOf(each) === 'Service')) {
@@ -34,7 +40,7 @@ export async function findHoldersOfAllocation(
   }
 }
 
-/** The places in a Service's manifest that ask for a port or an address which `holder` has. */
+/** The paths in a Service's manifest that ask for a port or an address which `holder` has. */
 export function sharedAllocations(draft: unknown, holder: unknown): Path[] {
   const held = allocationsIn(holder).map((place) => valueAt(holder, place));
   return allocationsIn(draft).filter((place) => held.includes(valueAt(draft, place)));

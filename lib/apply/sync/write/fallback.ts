@@ -1,33 +1,42 @@
-// Server-side apply refuses some objects that a create or a patch accepts: a list that repeats a key, a null or an
-// emptied map in a custom resource, a live object that no longer fits its schema, and `managedFields` at a version that
-// has changed or gone. These are written the other way, as the same account. Nothing here deletes.
+// Server-side apply refuses some objects that a create or a patch accepts: a list that repeats a
+// key, a null or an emptied map in a custom resource, a live object that no longer fits its schema,
+// and `managedFields` at a version that has changed or gone. Such objects are created or patched
+// instead, as the same account, and given the `managedFields` that an apply would have left.
+// Nothing here deletes.
 import { type ApiError, isStatus } from '../../../api/errors.ts';
 import type { WriteOptions } from '../../../api/kube.ts';
 import { type Draft, groupOf, type Kind, type Live, type ManagedFields } from '../../../api/object.ts';
 import { type ApplyContext, managerOf } from '../../context.ts';
 import type { DesiredAndLive } from '../../diff/compare.ts';
-import { nonStatusEntriesOf } from '../../diff/field-owners.ts';
-import { fieldSetOf, fieldsOfAll } from '../../diff/managed-fields.ts';
+import { fieldSetOf, fieldsOfAll, nonStatusEntriesOf } from '../../diff/managed-fields.ts';
 import { isBuiltIn } from '../../manifests/identity.ts';
 import { type Path, withoutPaths } from '../../paths.ts';
 import { appliedEntry, writeManagedFields } from './field-ownership.ts';
 import { isImmutableError } from './immutable.ts';
-import { merged } from './merge.ts';
+import { mergeLocally } from './merge.ts';
 
-/** The apply may have been refused for a misspelt field, which must not now be dropped in silence. */
+/**
+ * The apply may have been refused for a misspelt field, which the fallback must not silently drop.
+ */
 const STRICT = { fieldValidation: 'Strict' } as const;
-const CLAIM_TRIES = 5;
+const MANAGED_FIELDS_TRIES = 5;
 
-/** Whether the refusal may be the apply's own. One by RBAC, admission or storage would meet any other write too. */
+/**
+ * Whether a create or a patch might succeed where the apply was refused. A refusal by RBAC,
+ * admission or storage, or of an immutable field, would meet any other write too.
+ */
 export function mayBeSpecificToApply(error: unknown, pair?: DesiredAndLive): error is ApiError {
   if (!isStatus(error, 422, 500) || error.reason === 'AdmissionDenied' || isConflict(error)) return false;
   return error.status === 500 ? !/webhook|etcdserver/.test(error.message) : !(pair && isImmutableError(error, pair));
 }
 
-/** The object is no longer the one that was examined. */
+/**
+ * Whether a write failed because the object has been changed, created or replaced since it was
+ * examined.
+ */
 export function isConflict(error: unknown): boolean {
-  const overUid = isStatus(error, 422) && error.details?.causes?.some(({ field }) => field === 'metadata.uid');
-  return Boolean(overUid) || isStatus(error, 409);
+  const isUidMismatch = isStatus(error, 422) && error.details?.causes?.some(({ field }) => field === 'metadata.uid');
+  return Boolean(isUidMismatch) || isStatus(error, 409);
 }
 
 /** Fails with a 409 if the object exists. */
@@ -38,15 +47,17 @@ export async function createObject(context: ApplyContext, kind: Kind, fresh: Dra
     return await asAccount.apply(kind, fresh, { createOnly: true });
   } catch (error) {
     if (!mayBeSpecificToApply(error)) throw error;
-    live = await insteadOf(error, asAccount.create(kind, fresh, STRICT));
+    live = await withClearerError(error, asAccount.create(kind, fresh, STRICT));
   }
-  // A create books the server's defaults to us as well, and the next change would take them for dropped fields.
+  // After a create, `managedFields` attributes the server's defaults to us as well, and the
+  // manifest's next change would take them for dropped fields. So our entry is cut down to the
+  // manifest.
   const created = live;
-  for (let tries = 0; tries < CLAIM_TRIES && live?.metadata.uid === created.metadata.uid; tries++) {
+  for (let tries = 0; tries < MANAGED_FIELDS_TRIES && live?.metadata.uid === created.metadata.uid; tries++) {
     try {
       return await writeManagedFields(context, kind, live, managedFieldsAfterApply(context, live, fresh));
     } catch (error) {
-      // Its controller has begun to write its status.
+      // A conflict means that the object's controller has begun to write its status.
       if (!isStatus(error, 409)) throw error;
       live = await asAccount.get(kind, fresh.metadata);
     }
@@ -54,7 +65,9 @@ export async function createObject(context: ApplyContext, kind: Kind, fresh: Dra
   return created;
 }
 
-/** Stores what the refused apply should have. */
+/**
+ * Writes what the refused apply should have stored, by merging here and replacing the whole object.
+ */
 export function patchInstead(
   context: ApplyContext,
   { identifier, kind, draft, live }: DesiredAndLive,
@@ -62,14 +75,14 @@ export function patchInstead(
   refusal: ApiError,
   options?: WriteOptions,
 ): Promise<Live> {
-  const object = merged(live, draft, dropped, isBuiltIn(identifier));
+  const object = mergeLocally(live, draft, dropped, isBuiltIn(identifier));
   const metadata = { ...object.metadata, managedFields: managedFieldsAfterApply(context, live, draft) };
-  return insteadOf(refusal, replaceObject(context, kind, { ...object, metadata }, { ...STRICT, ...options }));
+  return withClearerError(refusal, replaceObject(context, kind, { ...object, metadata }, { ...STRICT, ...options }));
 }
 
 /**
- * The manifest's fields as ours, and every manager at the manifest's version. With these a later apply can pass, and
- * knows what to remove.
+ * The `managedFields` with the manifest's fields as ours, and with every entry at the manifest's
+ * API version. With these a later apply can succeed, and knows what to remove.
  */
 function managedFieldsAfterApply(context: ApplyContext, live: Live, draft: Draft): ManagedFields[] {
   const { apiVersion, metadata } = live;
@@ -80,7 +93,10 @@ function managedFieldsAfterApply(context: ApplyContext, live: Live, draft: Draft
   return [...theirs.map((entry) => ({ ...entry, apiVersion })), appliedEntry(context, apiVersion, ours)];
 }
 
-/** A patch, since an account need not have the right to update. Its `resourceVersion` guards it. */
+/**
+ * Replaces the whole object, guarded by its `resourceVersion` if it has one. It is sent as a JSON
+ * Patch, because a Work's account needs the right to patch, but not the right to update.
+ */
 export function replaceObject(
   { target }: ApplyContext,
   kind: Kind,
@@ -91,8 +107,11 @@ export function replaceObject(
   return target.asAccount.patch(kind, object.metadata, replacing, undefined, options);
 }
 
-/** Where the object cannot even be decoded, the apply's words are the clearer, and do not quote the whole object. */
-function insteadOf(refusal: ApiError, write: Promise<Live>): Promise<Live> {
+/**
+ * If the fallback fails because the server cannot even decode the object, this throws the apply's
+ * refusal instead. That one is clearer, and does not quote the whole object.
+ */
+function withClearerError(refusal: ApiError, write: Promise<Live>): Promise<Live> {
   return write.catch((error: unknown) => {
     const isUndecodable = isStatus(error, 422) ? error.details?.causes?.[0]?.field === 'patch' : isStatus(error, 400);
     throw isUndecodable && (error as ApiError).reason !== 'AdmissionDenied' ? refusal : error;

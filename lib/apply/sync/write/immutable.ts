@@ -1,24 +1,23 @@
-// A change that the existing object cannot take, and the one way past it: deleting the object and creating it again.
-import { ApiError, isStatus, PermanentError } from '../../../api/errors.ts';
+// Recognizes a change to an immutable field, and takes the only way past it if the manifest allows:
+// deleting the object so that it can be created again. The API has no error code for such a
+// refusal, so it is recognized by its wording.
+import { ApiError, isStatus } from '../../../api/errors.ts';
 import type { Draft, Live } from '../../../api/object.ts';
-import type { ApplyContext } from '../../context.ts';
+import type { ApplyContext, Propagation } from '../../context.ts';
 import type { DesiredAndLive } from '../../diff/compare.ts';
-import {
-  DELETION_POLICY,
-  HASH_ANNOTATION,
-  isDeletable,
-  type Propagation,
-  propagationOf,
-  RECREATE,
-} from '../../manifests/annotations.ts';
+import { PermanentObjectError } from '../../errors.ts';
+import { DELETION_POLICY, HASH_ANNOTATION, isDeletable, propagationOf, RECREATE } from '../../manifests/annotations.ts';
 import { describeIdentifier, groupKindOf, isSecret } from '../../manifests/identity.ts';
 import { valueAt, withoutPaths } from '../../paths.ts';
 import { sharedAllocations } from './allocation.ts';
 
-/** How the API server, a CRD's rules and admission webhooks say it beyond doubt. */
+/**
+ * Wordings of the API server, of CRD validation rules and of admission webhooks that can only mean
+ * an immutable field.
+ */
 const IMMUTABLE = /immutab|== oldSelf|oldSelf ==|(after|at|on) creation|once set/i;
-/** How they also say it. These words fit a change freeze too. */
-const UNCHANGEABLE = new RegExp(
+/** Wordings that may mean an immutable field, but that a change freeze could use too. */
+const PERHAPS_IMMUTABLE = new RegExp(
   [
     "((may|must|can|should) ?not|can't|not (allowed|permitted) to) (be )?(change|modif|update|edit|alter|unset|add or remove)",
     '(chang|updat|modif)(e|es|ing|ying|ication)\\b.* (forbidden|not (allowed|permitted|supported))',
@@ -26,23 +25,29 @@ const UNCHANGEABLE = new RegExp(
   ].join('|'),
   'i',
 );
-const saysImmutable = (text: string): boolean => IMMUTABLE.test(text) || UNCHANGEABLE.test(text);
+const saysImmutable = (text: string): boolean => IMMUTABLE.test(text) || PERHAPS_IMMUTABLE.test(text);
 
-/** Whoever refuses it. */
+/**
+ * Whether the write was refused for changing an immutable field, be it by the server, a CRD's rule
+ * or a webhook.
+ */
 export function isImmutableError(error: unknown, { identifier, draft, live }: DesiredAndLive): error is ApiError {
   if (!(error instanceof ApiError)) return false;
   if (error.reason === 'AdmissionDenied') return saysImmutable(error.message);
   if (error.status !== 422) return false;
-  // The server's own words about a Secret are withheld.
+  // Our client withholds the server's message about a Secret, since it may quote values. So the
+  // cause is worked out from the objects.
   if (isSecret(identifier)) return live.immutable === true || (draft.type ?? 'Opaque') !== live.type;
   const complaints = error.details?.causes?.map(({ message = '' }) => message) ?? [error.message];
-  // A complaint begins with the value that it is about, and a user's own text may say anything.
+  // A message begins by quoting the invalid value. That is removed first, since a user's text might
+  // contain any of these words.
   return complaints.some((text) => saysImmutable(text.replace(/^Invalid value: ("(\\.|[^"\\])*"|\{.*\}): /s, '')));
 }
 
 /**
- * "Cannot be modified" is also how a change freeze speaks, and that must not be got round by a deletion. A freeze denies
- * a harmless update too.
+ * Whether an admission denial comes from a change freeze, which must not be bypassed by deleting
+ * the object. A freeze may use the same words as a denial of an immutable field, but it also denies
+ * a harmless update, which this tries as a dry run.
  */
 export async function detectChangeFreeze(
   { target }: ApplyContext,
@@ -60,7 +65,9 @@ export async function detectChangeFreeze(
   }
 }
 
-/** `spec.selector cannot change`, in the words of an admission denial if it was one. */
+/**
+ * Such as `spec.selector cannot change`. If admission denied the change, its message comes first.
+ */
 export function describeImmutableFields(refusal: ApiError): string {
   const fields = [...new Set(refusal.details?.causes?.flatMap(({ field }) => field ?? []))].join(', ') || 'a field';
   return refusal.reason === 'AdmissionDenied'
@@ -68,18 +75,24 @@ export function describeImmutableFields(refusal: ApiError): string {
     : `${fields} cannot change`;
 }
 
-/** Deletes the object so that `fresh` can be created, if the manifest allows that. Resolves to it while it lingers. */
+/**
+ * Deletes the object so that `fresh` can be created, or throws if the manifest does not allow that.
+ * It resolves to the old object if that is still terminating.
+ */
 export async function deleteForRecreation(
   context: ApplyContext,
   { identifier, kind, live }: DesiredAndLive,
   fresh: Draft,
-  usual: Propagation,
+  defaultPolicy: Propagation,
   refusal: ApiError,
 ): Promise<Live | undefined> {
   const { asAccount } = context.target;
   const problem = describeImmutableFields(refusal);
   const refuse = (wayOut: string): never => {
-    throw new PermanentError('ImmutableField', `${problem} on the existing object. Undo the change, or ${wayOut}`);
+    throw new PermanentObjectError(
+      'ImmutableField',
+      `${problem} on the existing object. Undo the change, or ${wayOut}`,
+    );
   };
   const isKept = !isDeletable(identifier, fresh.metadata);
   if (isKept) {
@@ -94,14 +107,15 @@ export async function deleteForRecreation(
         `moment, annotate the manifest ${RECREATE}: "true" to have it deleted and created again.`,
     );
   }
-  // The name is checked last, so a 409 means that the new object is acceptable, and the old is not lost for nothing.
+  // A dry run first shows that the new object is acceptable, so that the old one is not lost for
+  // nothing. The server checks the name last, so a 409 means that all else is in order.
   const trial = withoutPaths(fresh, groupKindOf(identifier) === 'Service' ? sharedAllocations(fresh, live) : []);
   await asAccount.create(kind, trial, { dryRun: true }).catch((error: unknown) => {
     if (!isStatus(error, 409) && !(isStatus(error, 403) && freesQuota(error, fresh, live))) throw error;
   });
 
   const { uid } = live.metadata;
-  await asAccount.delete(kind, identifier, { uid, propagationPolicy: propagationOf(fresh.metadata, usual) });
+  await asAccount.delete(kind, identifier, { uid, propagationPolicy: propagationOf(fresh.metadata, defaultPolicy) });
   context.event({
     reason: 'Recreated',
     message: `${describeIdentifier(identifier)} was deleted to be created again: ${problem}.`,
@@ -110,7 +124,10 @@ export async function deleteForRecreation(
   return left?.metadata.uid === uid ? left : undefined;
 }
 
-/** Whether the refusal is of a quota, and deleting the old object makes the room that the new one needs. */
+/**
+ * Whether the refusal comes from a quota, and deleting the old object makes the room that the new
+ * one needs.
+ */
 function freesQuota({ message }: ApiError, fresh: Draft, live: Live): boolean {
   const [, limits] = /exceeded quota.* limited: (.*)/.exec(message) ?? [];
   if (!limits || /=0(,|$)/.test(limits)) return false;

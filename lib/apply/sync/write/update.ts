@@ -1,4 +1,8 @@
-// Writes a manifest over the object that was examined.
+// The writes behind `execute.ts`. This file writes a manifest over an existing object by
+// server-side apply. Before that, `field-ownership.ts` makes sure that the apply removes what the
+// manifest has dropped. If the server refuses the apply, `fallback.ts` and `merge.ts` patch
+// instead. `immutable.ts` and `allocation.ts` deal with the changes that need an object to be
+// deleted first.
 import { ApiError, isStatus } from '../../../api/errors.ts';
 import { HorizontalPodAutoscaler } from '../../../api/kinds.ts';
 import type { Draft, Live } from '../../../api/object.ts';
@@ -6,31 +10,36 @@ import { type ApplyContext, managerOf } from '../../context.ts';
 import type { Change } from '../../diff/changes.ts';
 import type { DesiredAndLive } from '../../diff/compare.ts';
 import { droppedPaths, staleAliases, stalePolicyTypes } from '../../diff/dropped.ts';
+import { pendingChangeError } from '../../errors.ts';
 import { groupKindOf, isBuiltIn } from '../../manifests/identity.ts';
 import { isAutoscalerFor } from '../../manifests/plan.ts';
 import { isWithin, type Path, pointerOf, valueAt, withoutPaths, withValue } from '../../paths.ts';
-import { pendingChangeError } from '../pending.ts';
 import { mayBeSpecificToApply, patchInstead, replaceObject } from './fallback.ts';
 import { prepareRemovals, type Removals } from './field-ownership.ts';
 
 const REPLICAS = ['spec', 'replicas'];
-const NOTHING: Removals = { dropped: [], unowned: [], handedOver: [] };
+const NO_REMOVALS: Removals = { dropped: [], unowned: [], handedOver: [] };
 
 export interface UpdateOptions {
-  /** Whether the manifest is another than the one that was last applied. */
+  /** Whether the manifest differs from the one that was last applied. */
   changed: boolean;
-  /** Whether the first release left this change unapplied. @default false */
+  /**
+   * Whether the first release failed to apply this change. See `pendingChangeError`. @default false
+   */
   isPending?: boolean;
 }
 
-/** Fails with a 409 if the object has been replaced, or has changed while the draft holds some of its live values. */
+/**
+ * Fails with a conflict if the object has been replaced. If any path is ignored, the draft may hold
+ * live values, so it also fails if the object has changed at all.
+ */
 export async function update(
   context: ApplyContext,
-  given: DesiredAndLive,
+  examined: DesiredAndLive,
   { changed, isPending }: UpdateOptions,
 ): Promise<Live> {
-  const removals = changed ? await removalsFor(context, given) : NOTHING;
-  const pair = { ...given, draft: withServiceDefaults(given, removals.dropped) };
+  const removals = changed ? await findRemovals(context, examined) : NO_REMOVALS;
+  const pair = { ...examined, draft: withServiceDefaults(examined, removals.dropped) };
   const { kind, draft, ignored } = pair;
   let latest = pair.live;
   const apply = (): Promise<Live> => {
@@ -47,14 +56,18 @@ export async function update(
     latest = await patchInstead(context, { ...pair, live: latest }, [...removals.dropped, ...removals.unowned], error);
   }
   if (latest.metadata.managedFields) return latest;
-  // The server forgets all managers when the old object did not fit its schema. An apply records our fields again.
+  // The server forgets all managers when the old object did not fit its schema. An apply records
+  // our fields again.
   return apply().catch((error: unknown) => {
     if (!mayBeSpecificToApply(error, pair)) throw error;
     return latest;
   });
 }
 
-/** Undoes these changes and no others, where an apply would also undo what admission did. */
+/**
+ * Reverts these changes and no others. It is for where an apply would also undo what admission did,
+ * or drift that is tolerated.
+ */
 export function revertChanges(
   context: ApplyContext,
   { kind, live }: DesiredAndLive,
@@ -76,7 +89,8 @@ export function revertChanges(
     corrected,
     surplus.map(({ path }) => path),
   );
-  // The innermost lists come first, since a new item moves those that follow it.
+  // Items are inserted into the innermost lists first, since an insertion shifts the indexes after
+  // it.
   const complete = missing
     .toSorted((a, b) => b.path.length - a.path.length)
     .reduce((object, { path, wanted }) => {
@@ -86,12 +100,16 @@ export function revertChanges(
   return replaceObject(context, kind, complete);
 }
 
-async function removalsFor(context: ApplyContext, pair: DesiredAndLive): Promise<Removals> {
+/**
+ * What a changed manifest has dropped. A dropped `spec.replicas` stays if an autoscaler has taken
+ * charge of it.
+ */
+async function findRemovals(context: ApplyContext, pair: DesiredAndLive): Promise<Removals> {
   const { identifier, draft, live, ignored } = pair;
-  const isFree = (place: Path): boolean => !ignored.some((each) => isWithin(place, each));
-  const places = droppedPaths(live, draft, managerOf(context)).filter(isFree);
+  const isNotIgnored = (place: Path): boolean => !ignored.some((each) => isWithin(place, each));
+  const places = droppedPaths(live, draft, managerOf(context)).filter(isNotIgnored);
   const derived = [...staleAliases(live, draft, managerOf(context)), ...stalePolicyTypes(live, draft)];
-  const unowned = isBuiltIn(identifier) ? derived.filter(isFree) : [];
+  const unowned = isBuiltIn(identifier) ? derived.filter(isNotIgnored) : [];
   const others = places.filter((place) => pointerOf(place) !== pointerOf(REPLICAS));
   const handsOver = others.length < places.length && (pair.autoscaled || (await mayHaveAutoscaler(context, pair)));
   return {
@@ -100,7 +118,11 @@ async function removalsFor(context: ApplyContext, pair: DesiredAndLive): Promise
   };
 }
 
-/** One that is not among the manifests. Without the right to look, the count stays: a dip is the greater harm. */
+/**
+ * Looks for an autoscaler that is not among the manifests. Without the right to list them it
+ * assumes that there is one, since scaling a workload down by mistake does more harm than leaving
+ * its count.
+ */
 async function mayHaveAutoscaler({ target }: ApplyContext, { identifier }: DesiredAndLive): Promise<boolean> {
   if (!identifier.namespace) return false;
   try {
@@ -113,8 +135,10 @@ async function mayHaveAutoscaler({ target }: ApplyContext, { identifier }: Desir
 }
 
 /**
- * On an update, the server gives a Service its old value for some fields that are left out. An address or a port that
- * stays so is as good as one that the server would choose. These two are not.
+ * On an update, the server keeps a Service's old value for some fields that are left out. For an
+ * address or a node port that is harmless, since the server might as well have chosen it. For two
+ * fields it is not: a dropped `clusterIP: None` is reported as a change to an immutable field, and
+ * a dropped `ipFamilyPolicy` is set to its default.
  */
 function withServiceDefaults({ identifier, draft, live }: DesiredAndLive, dropped: readonly Path[]): Draft {
   if (groupKindOf(identifier) !== 'Service') return draft;
