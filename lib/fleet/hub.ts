@@ -1,4 +1,10 @@
-// What `status` and `diff` read: the bindings, Components and Works of one cluster, with the user's own rights.
+// This folder is the read model of a fleet: what is placed on which cluster, and how it is doing.
+// It is built from the ResourceBindings, Components and Works in the hub, read with the user's own
+// permissions. It writes nothing, contacts no member cluster, and returns plain data that the
+// caller formats.
+// - This file lists the objects, and pairs each with its Work in each cluster.
+// - `rows.ts` says whether each is ready in each cluster, for `outrigger status`.
+// - `differences.ts` says how each cluster differs from the manifests, for `outrigger diff`.
 import { ConfigError, isStatus } from '../api/errors.ts';
 import { ownerOf } from '../api/key.ts';
 import { controllerOf, type Kind, type Live } from '../api/object.ts';
@@ -18,27 +24,28 @@ export interface HubOptions extends KubeconfigChoice {
   json?: boolean;
 }
 
-/** A binding, a Component or a Work, as far as the commands look at it. */
-export type Placer = Live<{
+/** A ResourceBinding, a Component or a Work, with only the fields that the read model uses. */
+export type HubResource = Live<{
   spec: { cluster?: string | undefined; managementState?: string };
   status?: RuntimeStatus & Partial<Pick<BindingStatus, 'clusters'>>;
 }>;
 
 export interface HubObject {
-  object: Placer;
-  /** Each of its clusters, by name. */
-  places: { cluster: string; work: LiveWork | undefined }[];
+  object: HubResource;
+  /** Each of its clusters, sorted by name, with the Work for that cluster if there is one. */
+  clusterWorks: { cluster: string; work: LiveWork | undefined }[];
 }
 
 export interface Hub {
-  /** Undefined for all. */
+  /** The namespace that was read, or undefined for all namespaces. */
   namespace: string | undefined;
   /** Bindings, then Components, then Works. */
-  subjects: HubObject[];
+  objects: HubObject[];
 }
 
 export const KINDS: Kind<unknown>[] = [ResourceBinding, Component, Work];
 
+/** Lists the three kinds. Only the Work CRD has to be installed. */
 export async function readHub(options: HubOptions): Promise<Hub> {
   const namespace = options.allNamespaces ? undefined : (options.namespace ?? readDefaultNamespace(options));
   const context = contextName(options);
@@ -50,7 +57,7 @@ export async function readHub(options: HubOptions): Promise<Hub> {
       .catch(async (error: unknown) => {
         if (await cluster.provesUnserved(error, kind, AbortSignal.timeout(30_000))) return undefined;
         if (!isStatus(error, 403)) throw error;
-        throw new ConfigError(`${error.message}. Ask for that right, or choose another namespace with -n.`);
+        throw new ConfigError(`${error.message}. Ask for that permission, or choose another namespace with -n.`);
       });
   const [bindings = [], components = [], works] = await Promise.all(KINDS.map(list)).finally(() =>
     cluster.connection.close(),
@@ -60,39 +67,48 @@ export async function readHub(options: HubOptions): Promise<Hub> {
       `"${context}" has no Work CRD, and this command is for Works, ResourceBindings and Components. ` +
         'Choose the hub with --context. For resources of your own, run: kubectl get outrigger -A',
     );
-  return { namespace, subjects: subjectsOf([...bindings, ...components] as Placer[], works as LiveWork[], context) };
+  return {
+    namespace,
+    objects: hubObjectsOf([...bindings, ...components] as HubResource[], works as LiveWork[], context),
+  };
 }
 
-export function subjectsOf(owners: readonly Placer[], works: readonly LiveWork[], context: string): HubObject[] {
-  // A context's name is often an ARN. A Work that we made says what the deployment calls this cluster.
+/**
+ * Pairs each owner with its Works. Every Work is also an entry of its own. `context` is the
+ * kubeconfig context.
+ */
+export function hubObjectsOf(owners: readonly HubResource[], works: readonly LiveWork[], context: string): HubObject[] {
+  // An object that names no cluster is for the hub itself, so the hub needs a name. A context's
+  // name is often an ARN, whereas the ownership annotation of a Work has the name from the config.
   const home = works.map(({ metadata }) => ownerOf(metadata)).find(Boolean)?.cluster ?? context;
   const owned = Map.groupBy(works, ({ metadata }) => controllerOf(metadata)?.uid);
-  const subjectOf = (object: Placer, own: readonly LiveWork[]): HubObject => {
+  const hubObjectOf = (object: HubResource, own: readonly LiveWork[]): HubObject => {
     const byCluster = new Map(own.map((work) => [work.spec.cluster ?? home, work]));
     const named =
       object.kind === ResourceBinding.kind
         ? (object.status?.clusters ?? []).map(({ name }) => name)
         : [object.spec.cluster ?? home];
     const clusters = [...new Set([...named, ...byCluster.keys()])].sort(compareText);
-    return { object, places: clusters.map((cluster) => ({ cluster, work: byCluster.get(cluster) })) };
+    return { object, clusterWorks: clusters.map((cluster) => ({ cluster, work: byCluster.get(cluster) })) };
   };
   return [
-    ...owners.map((owner) => subjectOf(owner, owned.get(owner.metadata.uid) ?? [])),
-    ...works.map((work) => subjectOf(work, [work])),
+    ...owners.map((owner) => hubObjectOf(owner, owned.get(owner.metadata.uid) ?? [])),
+    ...works.map((work) => hubObjectOf(work, [work])),
   ];
 }
 
-/** Without the Works that are shown as part of their owner. */
-export function topmost(subjects: readonly HubObject[]): HubObject[] {
-  const uids = new Set<string | undefined>(subjects.map(({ object }) => object.metadata.uid));
-  return subjects.filter(({ object }) => !uids.has(controllerOf(object.metadata)?.uid));
+/** Leaves out the Works whose owner is in the list, since they are shown as part of that owner. */
+export function withoutOwnedWorks(objects: readonly HubObject[]): HubObject[] {
+  const uids = new Set<string | undefined>(objects.map(({ object }) => object.metadata.uid));
+  return objects.filter(({ object }) => !uids.has(controllerOf(object.metadata)?.uid));
 }
 
 function contextName(choice: KubeconfigChoice): string {
   try {
     return selectContext(choice).contexts[0].name;
   } catch {
-    // In a pod there is no kubeconfig. Any other fault is reported by the first request.
+    // In a pod there is no kubeconfig. If it is unreadable for any other reason, the first request
+    // reports that.
     return choice.context ?? 'in-cluster';
   }
 }

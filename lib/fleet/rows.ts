@@ -1,51 +1,57 @@
+// Whether a binding, a Component or a Work is ready, as a whole and in each of its clusters. It is
+// pure.
 import { findCondition } from '../api/conditions.ts';
 import type { Retry } from '../api/runtime-status.ts';
 import {
   currentConditionOf,
+  currentObjectsOf,
   currentStatusOf,
   type LiveWork,
-  objectsOf,
+  reportsUnready,
   workStateOf,
 } from '../reconcilers/owned-work/status.ts';
-import type { HubObject, Placer } from './hub.ts';
+import type { HubObject, HubResource } from './hub.ts';
 
-interface State {
+interface ReadyState {
   ready: boolean;
   reason: string;
   message: string;
-  /** Failed for good or dead-lettered. */
+  /** Whether it has failed for good, or is dead-lettered. */
   stalled: boolean;
   retry?: Retry | undefined;
 }
 
-export interface ClusterRow extends State {
+export interface ClusterRow extends ReadyState {
   name: string;
-  /** Counts of objects. */
+  /**
+   * How many objects in this cluster have failed, have drifted, and differ without having been
+   * taken over.
+   */
   failed: number;
   drifted: number;
   diffed: number;
 }
 
 /** One entry of `status --json`. */
-export interface StatusRow extends State {
+export interface StatusRow extends ReadyState {
   kind: string;
   namespace: string;
   name: string;
   clusters: ClusterRow[];
 }
 
-export function rowOf({ object, places }: HubObject): StatusRow {
+export function rowOf({ object, clusterWorks }: HubObject): StatusRow {
   const { namespace = '', name } = object.metadata;
   const own = stateOf(object);
-  const clusters = places.map(({ cluster, work }): ClusterRow => {
-    const totals = work && objectsOf(work).length > 0 ? currentStatusOf(work)?.totals : undefined;
+  const clusters = clusterWorks.map(({ cluster, work }): ClusterRow => {
+    const totals = work && currentObjectsOf(work).length > 0 ? currentStatusOf(work)?.totals : undefined;
     const { failed = 0, drifted = 0, diffed = 0 } = totals ?? {};
-    return { name: cluster, ...stateIn(object, own, cluster, work), failed, drifted, diffed };
+    return { name: cluster, ...stateInCluster(object, own, cluster, work), failed, drifted, diffed };
   });
   return { kind: object.kind, namespace, name, ...own, clusters };
 }
 
-function stateOf({ metadata, status }: Placer): State {
+function stateOf({ metadata, status }: HubResource): ReadyState {
   const paused = findCondition(status?.conditions, 'Paused');
   if (paused) return { ready: false, reason: 'Paused', message: paused.message, stalled: false };
   const ready = findCondition(status?.conditions, 'Ready');
@@ -57,9 +63,13 @@ function stateOf({ metadata, status }: Placer): State {
   return { ready: ready.status === 'True', reason, message, stalled, retry: status?.retry };
 }
 
-/** The owner knows whether the cluster has the present spec. The Work knows first what goes wrong there. */
-function stateIn(object: Placer, own: State, cluster: string, work: LiveWork | undefined): State {
-  if (work && ['progressing', 'failed'].includes(workStateOf(work).state)) {
+/**
+ * The state of an object in one cluster. A Work that is not ready speaks for itself, because it
+ * knows of a problem before its owner does. Otherwise the owner's view counts, because only the
+ * owner knows whether the Work has the present spec.
+ */
+function stateInCluster(object: HubResource, own: ReadyState, cluster: string, work: LiveWork | undefined): ReadyState {
+  if (work && reportsUnready(workStateOf(work))) {
     const state = stateOf(work);
     const degraded = own.stalled && findCondition(object.status?.conditions, 'Degraded')?.status === 'True';
     return { ...state, stalled: state.stalled || (degraded && !state.retry) };

@@ -1,48 +1,54 @@
-// The annotations with which a manifest says what to wait for. They come before every rule.
+// The annotations with which a manifest says what to wait for. They take precedence over every
+// rule.
 import {
-  because,
   conditionOf,
-  failed,
   fieldsOf,
-  type Health,
+  Health,
   type HealthInputs,
   isStale,
   isTrue,
-  progressing,
-  ready,
+  NOT_OBSERVED,
   statusOf,
   textOf,
-  UNSEEN,
+  withCause,
 } from './rule.ts';
 
 export const SKIP_WAIT = 'outrigger.dev/skip-wait';
 const WAIT_FOR = 'outrigger.dev/wait-for';
-/** `Synced`, `Degraded=False`, or either after `condition=`, as `kubectl wait` takes them. */
+/** Matches `Synced` or `Degraded=False`, optionally after `condition=` as in `kubectl wait`. */
 const AWAITED = /^(?:condition=)?([a-z\d][\w./-]*)(?:=(true|false|unknown))?$/i;
 
-/** `usual` gives the verdict that the object would have without annotations, and is called only if that matters. */
-export function annotatedHealth(facts: HealthInputs, usual: () => Health): Health {
-  const annotations = fieldsOf(facts.metadata.annotations);
+/**
+ * `usual` gives the verdict that the object would have without annotations. It is called only if
+ * needed.
+ */
+export function annotatedHealth(inputs: HealthInputs, usual: () => Health): Health {
+  const annotations = fieldsOf(inputs.metadata.annotations);
   const [skip, awaited] = [textOf(annotations[SKIP_WAIT]), textOf(annotations[WAIT_FOR])];
-  if (isTrue(skip)) return ready(`it is not waited for, as ${SKIP_WAIT} asks`);
-  if (skip && statusOf(skip) !== 'False') return failed(`${SKIP_WAIT} must be "true" or "false", not "${skip}"`);
-  return awaited ? awaitedHealth(facts, awaited, usual) : usual();
+  if (isTrue(skip)) return Health.ready(`it is not waited for, as ${SKIP_WAIT} asks`);
+  if (skip && statusOf(skip) !== 'False') return Health.failed(`${SKIP_WAIT} must be "true" or "false", not "${skip}"`);
+  return awaited ? awaitedHealth(inputs, awaited, usual) : usual();
 }
 
-/** The named conditions alone make it ready. Until they hold, the usual rule may still find it failed or suspended. */
-function awaitedHealth(facts: HealthInputs, annotation: string, usual: () => Health): Health {
+/**
+ * The object is ready exactly when the named conditions hold. Until then, its usual rule can still
+ * find it failed or suspended.
+ */
+function awaitedHealth(inputs: HealthInputs, annotation: string, usual: () => Health): Health {
   const terms = annotation.split(',').map((term) => AWAITED.exec(term.trim()));
   if (terms.includes(null))
-    return failed(`${WAIT_FOR} must name conditions, like "Synced" or "Synced,Degraded=False", not "${annotation}"`);
+    return Health.failed(
+      `${WAIT_FOR} must name conditions, like "Synced" or "Synced,Degraded=False", not "${annotation}"`,
+    );
   const unmet = terms.flatMap((term) => {
     const [type, status] = [term?.[1] ?? '', statusOf(term?.[2] ?? 'True')];
-    const condition = conditionOf(facts, type);
+    const condition = conditionOf(inputs, type);
     if (!condition) return `it has no condition ${type} yet`;
-    if (isStale(facts, condition)) return UNSEEN.message;
-    return condition.status === status ? [] : because(`${type} is not ${status}`, condition);
+    if (isStale(inputs, condition)) return NOT_OBSERVED.message;
+    return condition.status === status ? [] : withCause(`${type} is not ${status}`, condition);
   });
-  if (unmet[0] === undefined) return ready();
+  if (unmet[0] === undefined) return Health.ready();
   const verdict = usual();
   if (verdict.health !== 'Ready' && verdict.health !== 'Progressing') return verdict;
-  return { ...progressing(unmet[0]), ...(verdict.serving && { serving: true }) };
+  return { ...Health.progressing(unmet[0]), ...(verdict.serving && { serving: true }) };
 }

@@ -1,17 +1,18 @@
-// Health as a Work sees it. With a cluster at hand, two things can be added to the verdict on the object alone: whether
-// a status is to be expected at all, and why a workload's pods do not come up.
+// Health as a Work judges it. With access to the cluster, it can add two things to the verdict of
+// `healthOf`: whether an object with no status is likely to get one, and why a workload's pods do
+// not start.
 import type { Target } from '../api/context.ts';
 import { ApiError } from '../api/errors.ts';
 import type { HealthRule } from '../api/health-rule.ts';
 import type { Live } from '../api/object.ts';
 import { oneLine } from '../api/values/text.ts';
 import { userRules } from './cel/rules.ts';
-import { type Health, healthOf, MESSAGE_LIMIT, unjudged } from './health.ts';
-import { podLister } from './pod-lister.ts';
-import { hasPodsToBlame, stuckPodOf } from './stuck-pods.ts';
+import { HEALTH_MESSAGE_LIMIT, type Health, healthOf, unjudged } from './health.ts';
+import { createPodLister } from './pod-lister.ts';
+import { mayHaveStuckPods, stuckPodOf } from './stuck-pods.ts';
 
 export interface JudgeOptions {
-  /** Where the objects are. The pods of a workload that is not ready are listed there. */
+  /** The cluster that has the objects. The pods of a workload that is not ready are listed there. */
   target: Target;
   /** The Work's rules, then the config's. The first for a group and kind wins. */
   rules: readonly HealthRule[];
@@ -25,19 +26,22 @@ export interface JudgeOptions {
 /** It throws only when the reconcile's signal aborts, or the cluster is unreachable. */
 export type HealthJudge = (object: Live) => Promise<Health>;
 
-/** Time for an operator that the same Work installs to start, win its lease and answer. */
+/**
+ * How long to wait for a first status. It is enough for an operator that the same Work installs to
+ * start, win its leader election and reconcile the object.
+ */
 const FIRST_STATUS_MS = 2 * 60_000;
 
-/** One judge serves one reconcile of one Work. */
+/** Create a judge for each reconcile of a Work, because it caches the pods that it lists. */
 export function createJudge(options: JudgeOptions): HealthJudge {
   const ruleFor = userRules(options.rules);
-  const listPods = podLister(options.target);
+  const listPods = createPodLister(options.target);
   return async (object) => {
     const verdict = healthOf(object, options.now(), await ruleFor(object));
     if (verdict.unanswered) return awaitFirstStatus(object, verdict, options);
-    if (!hasPodsToBlame(object, verdict)) return verdict;
+    if (!mayHaveStuckPods(object, verdict)) return verdict;
     const cause = stuckPodOf(object, await listPods(object), options.now());
-    return cause ? { ...verdict, message: oneLine(`${verdict.message}; ${cause}`, MESSAGE_LIMIT) } : verdict;
+    return cause ? { ...verdict, message: oneLine(`${verdict.message}; ${cause}`, HEALTH_MESSAGE_LIMIT) } : verdict;
   };
 }
 
@@ -49,6 +53,7 @@ async function awaitFirstStatus(object: Live, verdict: Health, options: JudgeOpt
   return isWorthWaiting ? { ...verdict, answerDueAt } : unjudged('it has no status');
 }
 
+/** A schema that cannot be read may declare conditions, so the object is waited for. */
 async function mayDeclareConditions(object: Live, options: JudgeOptions): Promise<boolean> {
   try {
     return (await options.declaresConditions(object)) !== false;

@@ -1,4 +1,5 @@
-// Fetches the pods of workloads that are not ready, with a handful of requests however many such workloads there are.
+// Lists the pods of workloads that are not ready. It makes only a few requests, however many such
+// workloads there are.
 import type { Target } from '../api/context.ts';
 import { ApiError, isStatus } from '../api/errors.ts';
 import { Pod } from '../api/kinds.ts';
@@ -6,13 +7,22 @@ import type { Selector } from '../api/kube.ts';
 import type { Live } from '../api/object.ts';
 import { fieldsOf, itemsOf, textOf } from './rule.ts';
 
-/** A namespace may hold thousands of pods, so the first few workloads are each asked for by their own selector. */
+/**
+ * A namespace may hold thousands of pods, so the first few workloads each get a list by their own
+ * selector.
+ */
 const NARROW_LISTS = 2;
-/** Further workloads share one list of their namespace. Beyond this many lists in all, they go without. */
+/**
+ * Further workloads share one list of their whole namespace. After this many lists in all, a
+ * workload gets no pods.
+ */
 const ALL_LISTS = 5;
 
-/** The result has every pod of the workload, and may have others. It is empty if the pods cannot be listed. */
-export function podLister(target: Target): (workload: Live) => Promise<Live<unknown>[]> {
+/**
+ * Returns a function that lists a workload's pods. Its result may include other pods too, and is
+ * empty if the pods cannot be listed.
+ */
+export function createPodLister(target: Target): (workload: Live) => Promise<Live<unknown>[]> {
   const lists = new Map<string, Promise<Live<unknown>[]>>();
   return async (workload) => {
     const { namespace } = workload.metadata;
@@ -31,7 +41,10 @@ function keyOf({ namespace, labelSelector = '' }: Selector): string {
   return `${namespace}/${labelSelector}`;
 }
 
-/** A cluster whose roles are those of an earlier release does not let the reconciler list pods. The account may. */
+/**
+ * Lists as the reconciler, and if that is forbidden, as the Work's service account. The roles of an
+ * earlier release do not let the reconciler list pods.
+ */
 async function listPods({ asController, asAccount }: Target, selector: Selector): Promise<Live<unknown>[]> {
   for (const kube of [asController, asAccount]) {
     try {
@@ -44,7 +57,10 @@ async function listPods({ asController, asAccount }: Target, selector: Selector)
   return [];
 }
 
-/** Terms that exclude pods are left out. They would only narrow the list, and ownership is checked afterwards. */
+/**
+ * A workload's selector as text. `NotIn` and `DoesNotExist` are left out, which only widens the
+ * list: the caller checks each pod's owner anyway.
+ */
 function labelSelectorOf(selector: unknown): string | undefined {
   const { matchLabels, matchExpressions } = fieldsOf(selector);
   const terms = [

@@ -1,5 +1,6 @@
-// One worker's hold on one step. Every write is a compare-and-swap on an Operation that was just checked, and is a
-// patch, which creates nothing.
+// A worker's claim on one step. Every write to status is guarded by the resourceVersion at which
+// the claim was last checked, so it cannot overwrite a verdict or another worker's claim. Every
+// write is a patch, so it cannot bring back an Operation that was deleted.
 import { randomUUID } from 'node:crypto';
 import { isStatus } from '../api/errors.ts';
 import type { Kube } from '../api/kube.ts';
@@ -7,7 +8,7 @@ import type { Ref } from '../api/object.ts';
 import { isFinished, isHeldBack, REPORT_ANNOTATION, reportText } from '../reconcilers/operation/protocol.ts';
 import { Operation, type OperationObject, type StepStatus } from '../reconcilers/operation/resource.ts';
 
-/** The step is no longer this worker's. */
+/** Thrown when the step is no longer this worker's to run. */
 export class ToldToStop extends Error {
   override readonly name = 'ToldToStop';
 }
@@ -25,7 +26,7 @@ export function readOperation(kube: Kube, ref: Ref): Promise<OperationObject | u
   return kube.get(Operation, ref) as Promise<OperationObject | undefined>;
 }
 
-export class Claim {
+export class StepClaim {
   readonly index: number;
   readonly #id = randomUUID();
   #operation: OperationObject;
@@ -35,15 +36,18 @@ export class Claim {
     this.index = index;
   }
 
-  /** As last read or written. */
+  /** The Operation as it was last read or written. */
   get operation(): OperationObject {
     return this.#operation;
   }
 
-  /** Resolves to whether this worker won. Repeated after a lost answer, it recognises its own claim. */
+  /**
+   * Claims the step, and resolves to whether this worker got it. It is safe to repeat after a lost
+   * response, because it recognises its own claim.
+   */
   async take(kube: Kube, worker: string, time: string): Promise<boolean> {
     const fields = { state: 'Active', worker, claim: this.#id, startedAt: time, heartbeatAt: time } as const;
-    while (!(await this.#swap(kube, fields))) {
+    while (!(await this.#compareAndSwap(kube, fields))) {
       const fresh = await readOperation(kube, this.#operation.metadata);
       if (fresh?.metadata.uid !== this.#operation.metadata.uid) return false;
       this.#operation = fresh;
@@ -53,29 +57,35 @@ export class Claim {
     return true;
   }
 
-  /** Lays `fields` over the step's status. Throws `ToldToStop`, with nothing written, if the step is not ours to run. */
+  /**
+   * Merges `fields` into the step's status. Throws `ToldToStop`, and writes nothing, if the step is
+   * no longer this worker's.
+   */
   async report(kube: Kube, fields: Partial<StepStatus>): Promise<void> {
     for (;;) {
-      // Our own result, whose answer was lost.
+      // This very result is stored already: an earlier write succeeded, and its response was lost.
       if (fields.finishedAt && fields.finishedAt === this.#step?.finishedAt) return;
       this.#throwIfOver();
-      if (await this.#swap(kube, fields)) return;
+      if (await this.#compareAndSwap(kube, fields)) return;
       await this.#refresh(kube);
     }
   }
 
-  /** Throws `ToldToStop` if the step is not ours to run. */
+  /** Reads the Operation again, and throws `ToldToStop` if the step is no longer this worker's. */
   async check(kube: Kube): Promise<void> {
     await this.#refresh(kube);
     this.#throwIfOver();
   }
 
-  /** Wakes the reconciler. `ended` also tells it that nothing of ours runs on the target any more. */
-  async announce(kube: Kube, news: 'started' | 'ended'): Promise<void> {
+  /**
+   * Triggers a reconcile of the Operation. `ended` also says that this worker has stopped acting on
+   * the target.
+   */
+  async announce(kube: Kube, event: 'started' | 'ended'): Promise<void> {
     const { metadata } = this.#operation;
-    const annotations = { [REPORT_ANNOTATION]: reportText(this.#id, news) };
+    const annotations = { [REPORT_ANNOTATION]: reportText(this.#id, event) };
     await kube.patch(Operation, metadata, { metadata: { uid: metadata.uid, annotations } }).catch((error: unknown) => {
-      // Gone, or replaced by one with another uid.
+      // The Operation is gone, or was replaced by one with another uid, so there is nobody to tell.
       if (!isStatus(error, 404, 409, 422)) throw error;
     });
   }
@@ -98,8 +108,11 @@ export class Claim {
     this.#operation = fresh;
   }
 
-  /** Resolves to false if the Operation is not as we last saw it. `/status` honours no guard but the version. */
-  async #swap(kube: Kube, fields: Partial<StepStatus>): Promise<boolean> {
+  /**
+   * Writes the fields, or resolves to false if the Operation has changed or gone since it was read.
+   * The resourceVersion is the only precondition that the status subresource honours.
+   */
+  async #compareAndSwap(kube: Kube, fields: Partial<StepStatus>): Promise<boolean> {
     const { metadata, status } = this.#operation;
     const steps = status?.steps?.map((step, index) => (index === this.index ? { ...step, ...fields } : step));
     const patch = { metadata: { resourceVersion: metadata.resourceVersion }, status: { steps } };

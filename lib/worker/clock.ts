@@ -3,8 +3,12 @@ import type { Cluster } from '../kube/cluster.ts';
 import { Operation } from '../reconcilers/operation/resource.ts';
 
 /**
- * What to add to this machine's clock to get the API server's. A heartbeat from a clock that is behind would look old,
- * and the target would be given away under a healthy worker. It asks by listing, which also proves the right to.
+ * How many milliseconds to add to this machine's clock to get the API server's. A heartbeat from a
+ * clock that is behind would look old, and the target would be given to another Operation while the
+ * worker still runs.
+ *
+ * The time is taken from the response to a list of Operations, which also checks that the worker
+ * may list them.
  */
 export function measureSkew(cluster: Cluster, namespace: string, signal: AbortSignal): Promise<number> {
   const request = { path: collectionPath(Operation, namespace), query: { limit: '1' }, signal };
@@ -15,7 +19,11 @@ export function measureSkew(cluster: Cluster, namespace: string, signal: AbortSi
   });
 }
 
-/** The `Date` header has whole seconds. If ours could be the same clock, it is taken to be; if not, late is safe. */
+/**
+ * The `Date` header has only whole seconds, so the skew is known only within a range. If that range
+ * includes 0, the clocks are taken to agree. Otherwise its upper end is used, since a heartbeat
+ * that is dated too late only keeps the target locked a little longer.
+ */
 export function skewOf(serverSecond: number, sentAt: number, answeredAt: number): number {
   const [least, most] = [serverSecond - answeredAt, serverSecond + 1000 - sentAt];
   return least > 0 || most < 0 ? most : 0;

@@ -6,18 +6,23 @@ export interface Step {
   readonly target: string;
   readonly parameters: Record<string, unknown>;
   /**
-   * Aborts when the work must stop: the Operation has finished, was cancelled, deleted or replaced, the worker itself
-   * is stopping, or no heartbeat has landed for two thirds of `heartbeatTimeout`. Its reason says which.
+   * Aborts when the work must stop: the Operation has finished, was cancelled, deleted or replaced,
+   * the worker itself is stopping, or no heartbeat has reached the cluster for two thirds of
+   * `heartbeatTimeout`. Its reason says which.
    */
   readonly signal: AbortSignal;
-  /** The work must have ended by then, or the target may be another's. Each heartbeat moves it on. */
+  /**
+   * The work must have ended by this time, after which another Operation may get the target. Each
+   * heartbeat moves it later.
+   */
   readonly deadline: Date;
   /** Adds lines to the step's log in status, which keeps the last 20. Anyone who can read the Operation sees them. */
   log(text: string): void;
 }
 
 /**
- * Does the work of a step. The step fails if it throws, returns an `exitCode` other than 0, or was told to stop. It
- * must not return before the work has ended, even after `signal` aborts: its return is what frees the target.
+ * Does the work of a step. The step fails if the handler throws, returns an `exitCode` other than
+ * 0, or was told to stop. The handler must not return before the work has ended, even after
+ * `signal` aborts, because the target is freed when it returns.
  */
 export type StepHandler = (step: Step) => Promise<{ exitCode: number }> | Promise<void>;

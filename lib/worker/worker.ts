@@ -10,7 +10,7 @@ import { sleepUnlessAborted } from '../kube/sleep.ts';
 import { MetadataWatch } from '../kube/watch.ts';
 import { UNSETTLED } from '../reconcilers/operation/protocol.ts';
 import { Operation, STEP_KIND } from '../reconcilers/operation/resource.ts';
-import { Claim, openStepOf, readOperation } from './claim.ts';
+import { openStepOf, readOperation, StepClaim } from './claim.ts';
 import { measureSkew } from './clock.ts';
 import { StepRun } from './run.ts';
 import type { StepHandler } from './step.ts';
@@ -18,13 +18,16 @@ import type { StepHandler } from './step.ts';
 export interface WorkerOptions extends KubeconfigChoice {
   /** The kind of step to claim, or several. */
   kind: string | readonly string[];
-  /** @default that of the context, as for `kubectl` */
+  /** The namespace of the Operations. @default that of the context, as for `kubectl` */
   namespace?: string | undefined;
   /** Shown in the status of its steps. @default the host's name and the process id */
   name?: string | undefined;
   /** Stops the worker. A step that is under way is told to stop, and fails. */
   signal?: AbortSignal | undefined;
-  /** Told what the worker does, and of trouble that it lives through. */
+  /**
+   * Called with a line of text for each thing that the worker does, and each error that it recovers
+   * from.
+   */
   onMessage?: ((message: string) => void) | undefined;
 }
 
@@ -47,6 +50,8 @@ export async function runWorker(options: WorkerOptions, handler: StepHandler): P
   const cluster = new Cluster((await credentials()).server.host, credentials);
   const kube = cluster.client({ signal });
 
+  // By name: the latest resourceVersion of each unsettled Operation, and those that have changed
+  // since the worker last checked them for an open step.
   const versions = new Map<string, string>();
   const changed = new Map<string, LiveMetadata>();
   const watch = new MetadataWatch<LiveMetadata>(cluster, {
@@ -73,15 +78,22 @@ export async function runWorker(options: WorkerOptions, handler: StepHandler): P
     },
   });
 
-  const serve = async (operationName: string): Promise<void> => {
+  const runOpenStep = async (operationName: string): Promise<void> => {
     const operation = await readOperation(kube, { namespace, name: operationName });
     const index = operation && openStepOf(operation, kinds);
     if (!operation || index === undefined) return;
     const title = `Operation ${operationName}, step ${operation.spec.steps[index]?.name}`;
     const skewMs = await measureSkew(cluster, namespace, signal);
-    const seenVersion = (): string | undefined => versions.get(operationName);
-    const say = (message: string): void => onMessage(`${title}: ${message}`);
-    await new StepRun(new Claim(operation, index), { cluster, name, handler, signal, skewMs, seenVersion, say }).run();
+    const run = new StepRun(new StepClaim(operation, index), {
+      cluster,
+      name,
+      handler,
+      signal,
+      skewMs,
+      seenVersion: () => versions.get(operationName),
+      onMessage: (message) => onMessage(`${title}: ${message}`),
+    });
+    await run.run();
   };
 
   const stopping = new AbortController();
@@ -93,18 +105,21 @@ export async function runWorker(options: WorkerOptions, handler: StepHandler): P
       );
       try {
         if (watching === undefined) {
+          // This request fails at once if the CRD or a permission is missing, where the watch would
+          // only keep retrying.
           await measureSkew(cluster, namespace, signal);
           watching = watch.run(stopping.signal);
         } else if (next) {
           changed.delete(next.name);
-          await serve(next.name);
+          await runOpenStep(next.name);
         } else {
           await sleepUnlessAborted(IDLE_MS, signal);
         }
       } catch (error) {
         if (signal.aborted) return;
-        throwIfHopeless(error, namespace, watching === undefined);
-        // To the back, so that one Operation that cannot be claimed does not keep the worker from the others.
+        throwIfFatal(error, namespace, watching === undefined);
+        // The Operation goes to the back of the queue, so that one that cannot be claimed does not
+        // keep the worker from the others.
         if (next && versions.has(next.name))
           changed.set(next.name, { ...next, creationTimestamp: new Date().toISOString() });
         onMessage(`Trying again after: ${messageOf(error)}`);
@@ -122,7 +137,7 @@ function identityOf(options: WorkerOptions): { kinds: string[]; namespace: strin
   const kinds = [options.kind].flat();
   if (kinds.length === 0 || !kinds.every((kind) => typeof kind === 'string' && STEP_KIND.test(kind))) {
     throw new ConfigError(
-      `${JSON.stringify(options.kind)} is no kind of step. Write it as in spec.steps, like firmware.`,
+      `${JSON.stringify(options.kind)} is not a valid kind of step. Write it as in spec.steps, like firmware.`,
     );
   }
   const namespace = options.namespace ?? readDefaultNamespace(options);
@@ -130,7 +145,11 @@ function identityOf(options: WorkerOptions): { kinds: string[]; namespace: strin
   return { kinds, namespace, name: bounded(options.name || `${hostname()}-${process.pid}`, 253) };
 }
 
-function throwIfHopeless(error: unknown, namespace: string, starting: boolean): void {
+/**
+ * Throws for an error that a retry cannot fix. A missing permission is always one. A missing CRD or
+ * bad credentials count only at the start, since later they may be a passing fault of the cluster.
+ */
+function throwIfFatal(error: unknown, namespace: string, starting: boolean): void {
   const user = isStatus(error, 403) && /User "([^"]+)" cannot/.exec(error.message)?.[1];
   if (user) {
     const binding = `outrigger-worker:${user.replace(/[/%]/g, '-')}`;

@@ -2,7 +2,7 @@ import { describe, expect, it } from 'vitest';
 import { statusText } from '../../lib/cli/commands/fleet/status.ts';
 import { diffText } from '../../lib/cli/output/diff.ts';
 import { diffsOf, exitCodeOf } from '../../lib/fleet/differences.ts';
-import { subjectsOf, topmost } from '../../lib/fleet/hub.ts';
+import { hubObjectsOf, withoutOwnedWorks } from '../../lib/fleet/hub.ts';
 import { rowOf } from '../../lib/fleet/rows.ts';
 import { placementsOf } from '../../lib/reconcilers/resource-binding/placement.ts';
 import { rollUp } from '../../lib/reconcilers/resource-binding/roll-up.ts';
@@ -24,7 +24,7 @@ function subjects(owned, alone = [], generation = 2) {
   };
   const ownerReferences = [{ uid: 'binding', controller: true }];
   const works = owned.map((work) => ({ ...work, metadata: { ...work.metadata, ownerReferences } }));
-  return topmost(subjectsOf([binding], [...works, ...alone], 'hub'));
+  return withoutOwnedWorks(hubObjectsOf([binding], [...works, ...alone], 'hub'));
 }
 
 describe('status', () => {

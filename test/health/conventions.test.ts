@@ -1,6 +1,6 @@
 // Kinds that have no rule of their own.
 import { expect, it } from 'vitest';
-import { senseOf } from '../../lib/health/conventions/words.ts';
+import { meaningOf } from '../../lib/health/conventions/words.ts';
 import { healthOf } from '../../lib/health/health.ts';
 import { having, JUST_NOW, judges, LONG_AGO } from './tables.ts';
 
@@ -26,7 +26,7 @@ it.each([
   ['NoErrors', undefined],
   ['Primary', undefined],
 ])('takes %s to be %s', (text, sense) => {
-  expect(senseOf(text)).toBe(sense);
+  expect(meaningOf(text)).toBe(sense);
 });
 
 judges(API, 'Cache', [

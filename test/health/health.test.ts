@@ -1,7 +1,7 @@
 import * as fc from 'fast-check';
 import { expect, it } from 'vitest';
 import { healthOf } from '../../lib/health/health.ts';
-import { RULES } from '../../lib/health/kinds.ts';
+import { BUILT_IN_RULES } from '../../lib/health/kinds.ts';
 import { OPERATOR_RULES } from '../../lib/health/operators/operators.ts';
 import { having, JUST_NOW, judges, LONG_AGO } from './tables.ts';
 
@@ -182,7 +182,7 @@ it('gives one short line for any object, however odd its fields', async () => {
   });
   await fc.assert(
     fc.property(
-      fc.constantFrom('Thing.example.com', ...RULES.keys(), ...operatorKinds),
+      fc.constantFrom('Thing.example.com', ...BUILT_IN_RULES.keys(), ...operatorKinds),
       odd,
       odd,
       odd,

@@ -1,5 +1,5 @@
 import { expect, it } from 'vitest';
-import { assess } from '../../lib/reconcilers/component/assess.ts';
+import { assessComponent } from '../../lib/reconcilers/component/assess.ts';
 import { Component } from '../../lib/reconcilers/component/resource.ts';
 import { configMap } from '../support/objects.ts';
 import { condition, refused, SINCE, workIn } from '../support/reconcilers/works.ts';
@@ -7,7 +7,7 @@ import { condition, refused, SINCE, workIn } from '../support/reconcilers/works.
 const START = Date.parse(SINCE);
 const specOf = (version, fields = {}) =>
   Component.spec.parse({ version, manifests: [configMap('app', { version })], ...fields });
-const installed = assess({ spec: specOf('1'), work: workIn('a'), now: START }).status;
+const installed = assessComponent({ spec: specOf('1'), work: workIn('a'), now: START }).status;
 const WORDS = { true: 'T', false: 'F', Unknown: '?' };
 const summaryOf = ({ conditions, status }) =>
   `${conditions.map((each) => WORDS[each.status]).join('')} ${status.version ?? '-'}`;
@@ -29,20 +29,22 @@ it.each([
   ['is unmanaged', unmanaged, installed, 'failing', '??? 1', '??? 1'],
   ['is being removed', removed, installed, 'deleting', 'FTF 1', 'FTT 1'],
   ['is removed', removed, installed, undefined, 'FFF -', 'FFF -'],
-])('reports on an add-on that %s', (_, spec, earlier, state, atOnce, later) => {
+])('reports on an add-on that %s', (_, spec, previous, state, atOnce, later) => {
   const work = state && workIn('a', state);
-  const first = assess({ spec, earlier, work, now: START });
-  const after = (ms) => summaryOf(assess({ spec, earlier: first.status, work, now: START + ms }));
+  const first = assessComponent({ spec, previous, work, now: START });
+  const after = (ms) => summaryOf(assessComponent({ spec, previous: first.status, work, now: START + ms }));
   expect([summaryOf(first), after(119_999), after(120_000)]).toEqual([atOnce, atOnce, later]);
 });
 
 it('does not stay Available when its Work cannot be written', () => {
-  expect(summaryOf(assess({ spec: specOf('2'), earlier: installed, error: 'No.', now: START }))).toBe('??F 1');
+  expect(summaryOf(assessComponent({ spec: specOf('2'), previous: installed, error: 'No.', now: START }))).toBe(
+    '??F 1',
+  );
 });
 
 it('counts degradedAfter anew once the trouble has passed', () => {
-  const pass = (earlier, state, seconds) =>
-    assess({ spec: specOf('1'), earlier, work: workIn('a', state), now: START + seconds * 1000 });
+  const pass = (previous, state, seconds) =>
+    assessComponent({ spec: specOf('1'), previous, work: workIn('a', state), now: START + seconds * 1000 });
   const healed = pass(pass(installed, 'down', 0).status, 'ready', 100);
   expect(pass(healed.status, 'down', 110).degradedAt).toBe(START + 230_000);
 });
@@ -52,12 +54,24 @@ it.each([
   ['undeletable', 'To leave the objects, set spec.deletionPolicy to Keep.', 'Set that on the Work'],
 ])('says how to follow the advice of a Work that is %s', (state, advice, hint) => {
   const status = { conditions: [condition('Ready', false, 'Failed', advice)], manifestConditions: [] };
-  expect(assess({ spec: specOf('1'), work: workIn('a', state, { status }), now: START }).message).toContain(hint);
+  expect(assessComponent({ spec: specOf('1'), work: workIn('a', state, { status }), now: START }).message).toContain(
+    hint,
+  );
 });
 
 it('takes a rollback for a rollout', () => {
-  const upgrading = assess({ spec: specOf('2'), earlier: installed, work: workIn('a', 'upgrading'), now: START });
-  const back = assess({ spec: specOf('1'), earlier: upgrading.status, work: workIn('a', 'upgrading'), now: START });
+  const upgrading = assessComponent({
+    spec: specOf('2'),
+    previous: installed,
+    work: workIn('a', 'upgrading'),
+    now: START,
+  });
+  const back = assessComponent({
+    spec: specOf('1'),
+    previous: upgrading.status,
+    work: workIn('a', 'upgrading'),
+    now: START,
+  });
   expect(summaryOf(back)).toBe('TTF 1');
 });
 
@@ -67,7 +81,12 @@ it.each([
 ])('puts %i errors into one message that fits a condition', (count, last) => {
   const objects = Array.from({ length: count }, (_, n) => refused(`c${n}`, 'long '.repeat(200)));
   const work = workIn('a', 'failing', { objects });
-  const { conditions } = assess({ spec: specOf('1'), earlier: { troubledSince: SINCE }, work, now: START + 120_000 });
+  const { conditions } = assessComponent({
+    spec: specOf('1'),
+    previous: { troubledSince: SINCE },
+    work,
+    now: START + 120_000,
+  });
   expect(conditions[2]).toMatchObject({ type: 'Degraded', status: true, message: expect.stringContaining(last) });
   expect(conditions[2].message.length).toBeLessThanOrEqual(2048);
 });

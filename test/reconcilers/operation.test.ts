@@ -3,7 +3,7 @@ import { Lease } from '../../lib/api/index.ts';
 import { until } from '../../lib/local/until.ts';
 import reconciler from '../../lib/reconcilers/operation/reconciler.ts';
 import { Operation } from '../../lib/reconcilers/operation/resource.ts';
-import { Claim, openStepOf, ToldToStop } from '../../lib/worker/claim.ts';
+import { openStepOf, StepClaim, ToldToStop } from '../../lib/worker/claim.ts';
 import { installCrd, startCluster } from '../support/cluster/cluster.ts';
 import { answer, startProxy } from '../support/cluster/proxy.ts';
 import { conditionOf, newNamespace } from '../support/objects.ts';
@@ -44,7 +44,7 @@ async function setUp(cluster = c.cluster) {
     start: async (name, spec?) => pass(await create(name, spec)),
     async claim(operation) {
       const live = await fresh(operation);
-      const claim = new Claim(live, openStepOf(live, ['firmware']));
+      const claim = new StepClaim(live, openStepOf(live, ['firmware']));
       expect(await claim.take(kube, 'bench', time())).toBe(true);
       return claim;
     },
@@ -158,7 +158,7 @@ describe('a step', () => {
   it('goes to one of many workers, and opens only after the one before it has succeeded', async () => {
     const { start, pass, time, claim } = await setUp();
     const operation = await start('op', { steps: TWO_STEPS });
-    const claims = Array.from({ length: 8 }, () => new Claim(operation, 0));
+    const claims = Array.from({ length: 8 }, () => new StepClaim(operation, 0));
     const won = await Promise.all(claims.map((each) => each.take(kube, 'same-name', time())));
     expect(won.filter(Boolean)).toHaveLength(1);
     await expect(claims[won.indexOf(false)].report(kube, { state: 'Succeeded' })).rejects.toThrow(ToldToStop);

@@ -1,16 +1,23 @@
-// Checks and evaluates one CEL expression. Import this lazily: it brings the CEL library with it.
+// Compiles and evaluates one CEL expression. Import this file lazily, because it loads the CEL
+// library.
 import { createContext, Script } from 'node:vm';
 import { Environment, type ParseResult } from '@marcbachmann/cel-js';
 import { messageOf } from '../../api/errors.ts';
 import { METER_PREFIX, Meter, metered } from './meter.ts';
 
-/** `missing`: it reads a field that the object does not have. `broken`: it is wrong, or costs too much. */
-export type Result = { type: 'true' | 'false' } | { type: 'missing' | 'broken'; cause: string };
+/**
+ * `missing` means that the expression reads a field which the object does not have. `broken` means
+ * that it is invalid, or costs too much.
+ */
+export type ExpressionResult = { type: 'true' | 'false' } | { type: 'missing' | 'broken'; cause: string };
 
-/** For work that the meter underrates, such as time zones. It is long, so that a slow function does not reach it. */
+/**
+ * A second limit, for work whose cost the meter underestimates, such as time zone look-ups. It is
+ * generous, so that an ordinary rule does not reach it on a slow Lambda function.
+ */
 const TIME_LIMIT_MS = 1000;
 const NOT_BOOLEAN = 'it must give true or false';
-const TOO_COSTLY: Result = {
+const TOO_COSTLY: ExpressionResult = {
   type: 'broken',
   cause: 'it costs too much on this object. Avoid nested loops, and patterns over long text.',
 };
@@ -23,8 +30,8 @@ const environment = new Environment({
 });
 const meter = new Meter(environment);
 
-/** Why an expression cannot work on any object. */
-export function mistakeIn(expression: string): string | undefined {
+/** Why an expression does not compile, or undefined if it does. */
+export function compileErrorOf(expression: string): string | undefined {
   try {
     compile(expression);
     return undefined;
@@ -34,7 +41,7 @@ export function mistakeIn(expression: string): string | undefined {
 }
 
 /** Evaluates expressions on one object. It never throws. */
-export function evaluatorFor(object: object): (expression: string) => Result {
+export function evaluatorFor(object: object): (expression: string) => ExpressionResult {
   let variables: Map<string, unknown> | undefined;
   return (expression) => {
     meter.reset();
@@ -64,7 +71,10 @@ function variablesOf(object: object): Map<string, unknown> {
   return new Map([...self, ['self', self], ['object', self]]);
 }
 
-/** A whole number is an int, as in Kubernetes' CEL. In a `Map`, a key such as `constructor` is a key like any other. */
+/**
+ * Converts JSON to the library's values. A whole number becomes an int, as in Kubernetes' CEL. An
+ * object becomes a `Map`, so that a key such as `constructor` finds nothing inherited.
+ */
 function toCel(value: unknown): unknown {
   if (typeof value === 'number') return Number.isSafeInteger(value) ? BigInt(value) : value;
   if (Array.isArray(value)) return value.map(toCel);
@@ -74,10 +84,14 @@ function toCel(value: unknown): unknown {
 
 const timed = { context: createContext({}), script: new Script('run()') };
 
-/** `node:vm` serves only as a way to interrupt synchronous code. What it runs is the library, never a user's text. */
+/**
+ * `node:vm` is used only to interrupt synchronous code, and not as a sandbox. The code that it runs
+ * is the library's, never a user's.
+ */
 function withinTimeLimit(run: () => unknown): unknown {
   const { stackTraceLimit } = Error;
-  // A loop over missing fields makes an error on each turn, and their stack traces would be most of its cost.
+  // A loop over missing fields creates an error in each iteration, and their stack traces would be
+  // most of its cost.
   Error.stackTraceLimit = 0;
   timed.context.run = run;
   try {
@@ -88,18 +102,21 @@ function withinTimeLimit(run: () => unknown): unknown {
   }
 }
 
-function resultOfError(error: unknown): Result {
+function resultOfError(error: unknown): ExpressionResult {
   const { code } = error as { code?: string };
   if (code === 'ERR_SCRIPT_EXECUTION_TIMEOUT') return TOO_COSTLY;
   const cause = causeOf(error);
   if (code === 'unknown_variable') return { type: 'missing', cause: cause.replace('Unknown variable', 'No such key') };
-  // Go writes an empty list or an unset pointer as null, which is as good as missing.
+  // A null counts as missing too, because Go writes a nil slice or pointer as null.
   const isMissing = ['no_such_key', 'index_out_of_bounds', 'optional_value_missing'].includes(code ?? '');
   const meetsNull = (error as Error).name === 'EvaluationError' && /\bnull\b/.test(cause);
   return { type: isMissing || meetsNull ? 'missing' : 'broken', cause };
 }
 
-/** The library's full message quotes the source, which here is the rewritten one. */
+/**
+ * Uses the error's summary, because its full message quotes the source as `meter.ts` has rewritten
+ * it.
+ */
 function causeOf(error: unknown): string {
   return ((error as { summary?: string }).summary ?? messageOf(error)).replaceAll(METER_PREFIX, '');
 }

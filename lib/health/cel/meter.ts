@@ -1,30 +1,34 @@
-// Bounds what an expression may cost. The CEL library has no limit of its own on the work or the memory of an
-// evaluation, so an expression is rewritten to pay for each loop before it runs, and for each value before an operator
-// or a function gets it. The count is the same on every machine, so a busy function changes no verdict.
+// Limits what an expression may cost. The CEL library sets no limit on the work or the memory of an
+// evaluation. So the expression is rewritten with calls that charge a budget: for each loop before
+// it runs, and for each value before an operator or a function receives it. Unlike a time limit,
+// the charge is the same on every machine, so a verdict does not depend on load.
 import { RE2JS } from '@bufbuild/re2';
 import { type ASTNode, type Environment, Optional } from '@marcbachmann/cel-js';
 
-/** Enough for some 30,000 turns of a simple loop, or for comparing a few megabytes of text. */
+/** Enough for about 30,000 iterations of a simple loop, or for comparing a few megabytes of text. */
 const BUDGET = 500_000;
 const CHARACTERS_PER_UNIT = 8;
-/** Begins the names of the functions that the rewriting adds. */
+/** The prefix of the functions that the rewritten expression calls. */
 export const METER_PREFIX = 'metered_';
 
 const LOOPS = ['all', 'exists', 'exists_one', 'filter', 'map'];
 const NAMESPACES = ['cel', 'optional'];
 
-/** CEL's `||` and `exists` swallow errors, so this may be thrown often, and a stack trace each time would be slow. */
+/**
+ * Created only once. CEL's `||` and `exists` swallow errors, so this may be thrown many times, and
+ * a new stack trace each time would be slow.
+ */
 const OVER_BUDGET = new Error('The expression is over its budget.');
 
 export class Meter {
   #left = BUDGET;
-  readonly #weights = new WeakMap<object, number>();
+  readonly #sizes = new WeakMap<object, number>();
 
   /** Adds the functions that a rewritten expression calls. */
   constructor(environment: Environment) {
     const register = (signature: string, handler: (...values: never[]) => unknown): void =>
       void environment.registerFunction(signature.replace('%', METER_PREFIX), handler as () => unknown);
-    register('%value(dyn): dyn', (value: unknown) => this.#spend(this.#weigh(value), value));
+    register('%value(dyn): dyn', (value: unknown) => this.#spend(this.#sizeOf(value), value));
     // The library compares optional values by identity. As lists, they are compared by what they hold.
     register('%comparable(dyn): dyn', (value: unknown) =>
       value instanceof Optional ? ['optional', ...(value.hasValue() ? [value.value()] : [])] : value,
@@ -43,7 +47,7 @@ export class Meter {
     });
   }
 
-  /** Since CEL can swallow the error, ask this after an evaluation, whatever it returned. */
+  /** Check this after every evaluation, even a successful one, because CEL can swallow the error. */
   get isOverBudget(): boolean {
     return this.#left < 0;
   }
@@ -58,17 +62,20 @@ export class Meter {
     return value;
   }
 
-  /** A part that a value holds twice counts twice, as it would in a comparison, but is only walked once. */
-  #weigh(value: unknown): number {
+  /**
+   * The cost of a value. A part that occurs twice in it counts twice, as it would in a comparison,
+   * but is measured only once.
+   */
+  #sizeOf(value: unknown): number {
     if (typeof value === 'string' || value instanceof Uint8Array) return value.length / CHARACTERS_PER_UNIT;
     if (typeof value !== 'object' || value === null) return 0;
-    if (value instanceof Optional) return value.hasValue() ? this.#weigh(value.value()) : 0;
-    const known = this.#weights.get(value);
+    if (value instanceof Optional) return value.hasValue() ? this.#sizeOf(value.value()) : 0;
+    const known = this.#sizes.get(value);
     if (known !== undefined) return known;
     const parts: unknown[] = value instanceof Map ? [...value.values()] : Object.values(value);
-    const weight = parts.reduce<number>((sum, part) => sum + 1 + this.#weigh(part), 0);
-    this.#weights.set(value, weight);
-    return weight;
+    const size = parts.reduce<number>((sum, part) => sum + 1 + this.#sizeOf(part), 0);
+    this.#sizes.set(value, size);
+    return size;
   }
 }
 
@@ -77,7 +84,7 @@ function lengthOf(range: unknown): number {
   return Array.isArray(range) ? range.length : Object.keys(range ?? {}).length;
 }
 
-/** The source of an expression that means the same as this one, and that pays a `Meter` as it goes. */
+/** Rewrites an expression into source that has the same meaning, and charges a `Meter` as it runs. */
 export function metered(node: ASTNode): string {
   switch (node.op) {
     case 'value':
@@ -89,11 +96,11 @@ export function metered(node: ASTNode): string {
       return `${metered(node.args[0])}${node.op}${node.args[1]}`;
     case '[]':
     case '[?]':
-      return `${metered(node.args[0])}${node.op.slice(0, -1)}${paid(node.args[1])}]`;
+      return `${metered(node.args[0])}${node.op.slice(0, -1)}${meteredOperand(node.args[1])}]`;
     case 'list':
       return `[${node.args.map(metered).join(', ')}]`;
     case 'map':
-      return `{${node.args.map(([key, value]) => `${paid(key)}: ${metered(value)}`).join(', ')}}`;
+      return `{${node.args.map(([key, value]) => `${meteredOperand(key)}: ${metered(value)}`).join(', ')}}`;
     case '!_':
     case '-_':
       return `(${node.op[0]}${metered(node.args)})`;
@@ -110,17 +117,20 @@ export function metered(node: ASTNode): string {
     case 'rcall':
       return meteredMethod(...node.args);
     default:
-      return `(${node.args.map(paid).join(` ${node.op} `)})`;
+      return `(${node.args.map(meteredOperand).join(` ${node.op} `)})`;
   }
 }
 
-/** A literal is as small as the expression, and keeps its type for the checker if it is left alone. */
-function paid(node: ASTNode): string {
+/**
+ * Charges for the size of an operand. A literal is left alone: it cannot be larger than the
+ * expression, and wrapping it would hide its type from the type checker.
+ */
+function meteredOperand(node: ASTNode): string {
   return node.op === 'value' ? metered(node) : `${METER_PREFIX}value(${metered(node)})`;
 }
 
 function comparable(node: ASTNode): string {
-  return node.op === 'value' ? metered(node) : `${METER_PREFIX}comparable(${paid(node)})`;
+  return node.op === 'value' ? metered(node) : `${METER_PREFIX}comparable(${meteredOperand(node)})`;
 }
 
 function meteredFunction(name: string, args: ASTNode[]): string {
@@ -129,7 +139,7 @@ function meteredFunction(name: string, args: ASTNode[]): string {
   // The library's `has` takes only a plain path, where CEL also allows `has(list[0].field)`.
   if (name === 'has' && first?.op === '.' && rest.length === 0)
     return `${metered(first.args[0])}.?${first.args[1]}.hasValue()`;
-  return `${name}(${args.map(paid).join(', ')})`;
+  return `${name}(${args.map(meteredOperand).join(', ')})`;
 }
 
 function meteredMethod(name: string, receiver: ASTNode, args: ASTNode[]): string {
@@ -141,5 +151,5 @@ function meteredMethod(name: string, receiver: ASTNode, args: ASTNode[]): string
     return `${METER_PREFIX}loop(${metered(receiver)}, ${4 + Math.ceil(bodySize / 4)}).${call()}`;
   }
   const isReplaced = name === 'matches' || (name === 'join' && args.length === 1);
-  return `${paid(receiver)}.${isReplaced ? METER_PREFIX : ''}${name}(${args.map(paid).join(', ')})`;
+  return `${meteredOperand(receiver)}.${isReplaced ? METER_PREFIX : ''}${name}(${args.map(meteredOperand).join(', ')})`;
 }

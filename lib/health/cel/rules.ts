@@ -1,31 +1,30 @@
-// Users' own rules, in CEL. This file picks the rule for an object and turns its results into a verdict. It loads
-// `expression.ts`, and with it the CEL library, only once a rule applies. `meter.ts` bounds what an expression costs.
+// This folder runs the health rules that users write in CEL. This file picks the rule for an
+// object, and turns the results of its expressions into a verdict. `expression.ts` compiles and
+// evaluates one expression, and `meter.ts` limits what that may cost. Those two, and the CEL
+// library with them, are loaded only when a rule applies.
 
 import type { HealthRule } from '../../api/health-rule.ts';
 import { groupKindOf, splitApiVersion } from '../../api/object.ts';
-import {
-  countOf,
-  failed,
-  fieldsOf,
-  type Health,
-  type HealthInputs,
-  isStale,
-  type KindRule,
-  progressing,
-  ready,
-  textOf,
-  UNSEEN,
-} from '../rule.ts';
-import type { Result } from './expression.ts';
+import { countOf, fieldsOf, Health, type HealthInputs, isStale, type KindRule, NOT_OBSERVED, textOf } from '../rule.ts';
+import type { ExpressionResult } from './expression.ts';
 
 const NOT_ON_SECRETS = 'A rule never runs on a Secret, since its verdict would give away the data. Remove the rule.';
 
-/** An evaluation normally takes well under a millisecond. Those that take longer than this are added up. */
+/**
+ * An evaluation normally takes well under a millisecond. One that takes longer than this counts as
+ * slow.
+ */
 const SLOW_MS = 20;
-/** A rule that is slow on each of many objects would otherwise use up the whole reconcile. */
+/**
+ * How much time a rule's slow evaluations may take in all. A rule that is slow on each of many
+ * objects would otherwise use up the whole reconcile.
+ */
 const SLOW_ALLOWANCE_MS = 3000;
 
-/** Gives the rule for an object, if there is one. Of several for its group and kind, the first wins. */
+/**
+ * Returns a function that finds the rule for an object. If several match its group and kind, the
+ * first wins.
+ */
 export function userRules(rules: readonly HealthRule[]): (object: object) => Promise<KindRule | undefined> {
   const slowMs = new Map<HealthRule, number>();
   return async (object) => {
@@ -33,13 +32,13 @@ export function userRules(rules: readonly HealthRule[]): (object: object) => Pro
     const key = keyOf({ group: splitApiVersion(textOf(apiVersion)).group, kind: textOf(kind) });
     const rule = rules.find((each) => keyOf(each) === key);
     if (!rule) return undefined;
-    if (key === 'secret') return () => failed(`it has a health rule. ${NOT_ON_SECRETS}`);
+    if (key === 'secret') return () => Health.failed(`it has a health rule. ${NOT_ON_SECRETS}`);
     const { evaluatorFor } = await import('./expression.ts');
-    return (facts) => {
+    return (inputs) => {
       if ((slowMs.get(rule) ?? 0) > SLOW_ALLOWANCE_MS)
-        return failed('its health rule costs too much to run on every object of its kind. Simplify the rule.');
+        return Health.failed('its health rule costs too much to run on every object of its kind. Simplify the rule.');
       const start = performance.now();
-      const verdict = verdictOf(rule, facts, evaluatorFor(object));
+      const verdict = verdictOf(rule, inputs, evaluatorFor(object));
       const tookMs = performance.now() - start;
       if (tookMs > SLOW_MS) slowMs.set(rule, (slowMs.get(rule) ?? 0) + tookMs);
       return verdict;
@@ -52,40 +51,45 @@ export interface RuleMistake {
   message: string;
 }
 
-/** What is wrong with some rules whatever object they meet, each with its place in the list. */
+/**
+ * The mistakes in these rules that can be found without an object, each with its place in the list.
+ */
 export async function mistakesInRules(rules: readonly HealthRule[]): Promise<RuleMistake[]> {
   if (rules.length === 0) return [];
-  const { mistakeIn } = await import('./expression.ts');
+  const { compileErrorOf } = await import('./expression.ts');
   return rules.flatMap((rule, index): RuleMistake[] => {
     if (keyOf(rule) === 'secret') return [{ path: [index, 'kind'], message: NOT_ON_SECRETS }];
     return (['ready', 'failed'] as const).flatMap((field) => {
-      const message = rule[field] === undefined ? undefined : mistakeIn(rule[field]);
+      const message = rule[field] === undefined ? undefined : compileErrorOf(rule[field]);
       return message ? { path: [index, field], message } : [];
     });
   });
 }
 
-/** In any letter case. An `apiVersion` in place of the group, or `core` for none, is an easy and harmless slip. */
+/**
+ * The key by which a rule is matched, in lower case. It forgives two harmless slips: an
+ * `apiVersion` in place of the group, and `core` for the empty group.
+ */
 function keyOf({ group = '', kind }: Pick<HealthRule, 'group' | 'kind'>): string {
   const [name = ''] = group.toLowerCase().split('/');
   return groupKindOf({ group: ['core', 'v1'].includes(name) ? '' : name, kind: kind.trim().toLowerCase() });
 }
 
-function verdictOf(rule: HealthRule, facts: HealthInputs, evaluate: (expression: string) => Result): Health {
+function verdictOf(rule: HealthRule, inputs: HealthInputs, evaluate: (expression: string) => ExpressionResult): Health {
   const failure = rule.failed === undefined ? undefined : evaluate(rule.failed);
   const readiness = evaluate(rule.ready);
-  if (readiness.type === 'broken') return failed(`"ready" of its health rule is broken: ${readiness.cause}`);
-  if (failure?.type === 'broken') return failed(`"failed" of its health rule is broken: ${failure.cause}`);
-  if (speaksOfEarlierSpec(facts)) return UNSEEN;
-  if (failure?.type === 'true') return failed(`its health rule finds it failed: ${rule.failed}`);
-  if (readiness.type === 'true') return ready();
+  if (readiness.type === 'broken') return Health.failed(`"ready" of its health rule is broken: ${readiness.cause}`);
+  if (failure?.type === 'broken') return Health.failed(`"failed" of its health rule is broken: ${failure.cause}`);
+  if (describesEarlierSpec(inputs)) return NOT_OBSERVED;
+  if (failure?.type === 'true') return Health.failed(`its health rule finds it failed: ${rule.failed}`);
+  if (readiness.type === 'true') return Health.ready();
   const missing = readiness.type === 'missing' ? ` (${readiness.cause})` : '';
-  return progressing(`its health rule does not find it ready yet${missing}: ${rule.ready}`);
+  return Health.progressing(`its health rule does not find it ready yet${missing}: ${rule.ready}`);
 }
 
-/** Where status as a whole names no generation, the most recent of its conditions speaks for it. */
-function speaksOfEarlierSpec(facts: HealthInputs): boolean {
-  if (countOf(facts.status.observedGeneration) !== undefined) return isStale(facts);
-  const dated = facts.conditions.filter(({ observedGeneration }) => observedGeneration);
-  return dated.length > 0 && dated.every((condition) => isStale(facts, condition));
+/** If the status has no `observedGeneration`, the highest generation among its conditions is used. */
+function describesEarlierSpec(inputs: HealthInputs): boolean {
+  if (countOf(inputs.status.observedGeneration) !== undefined) return isStale(inputs);
+  const dated = inputs.conditions.filter(({ observedGeneration }) => observedGeneration);
+  return dated.length > 0 && dated.every((condition) => isStale(inputs, condition));
 }

@@ -1,141 +1,174 @@
-// What a list of conditions says, whatever its types are called.
+// Judges an object by its conditions. A few well-known types have a fixed meaning, and any other
+// type is judged by the words in its name.
 import {
-  because,
   conditionOf,
   countOf,
-  failed,
   failedIfLasting,
-  type Health,
+  Health,
   type HealthInputs,
   isStale,
-  progressing,
-  type Reported,
-  ready,
-  suspended,
+  NOT_OBSERVED,
+  type ReportedCondition,
   textOf,
-  UNSEEN,
+  withCause,
 } from '../rule.ts';
-import { isNegated, senseOf, senseOfWord, wordsOf } from './words.ts';
+import { isNegated, meaningOf, meaningOfWord, wordsOf } from './words.ts';
 
-/** Types that sum up the others. While one of them is true, a condition about some part or step is only a detail. */
+/**
+ * Types that sum up the others. While one of them is true, a false condition about some part or
+ * step is ignored.
+ */
 const SUMMARIES = ['ready', 'available', 'healthy', 'succeeded', 'complete', 'completed'];
 
-/** Types that speak of the whole object, and so must be true even beside a summary that is. */
+/**
+ * Types that describe the whole object. If one is present it must be true, even beside a true
+ * summary.
+ */
 const REQUIRED = new Set([
   ...['ready', 'available', 'healthy', 'succeeded', 'accepted', 'admitted', 'established', 'installed'],
   ...['programmed', 'reconciled', 'resolvedrefs', 'synced', 'uptodate', 'valid'],
 ]);
 
-/** These describe an object, and neither value is a fault: a scaler is idle, no update is on offer. */
+/** Types for which neither value is a fault, as when a scaler is idle or no update is available. */
 const INFORMATIVE = /\b(active|enabled|(updates?|upgrades?|version) available)$|\bwarnings?\b/;
 
-/** A part that is switched off is not ready, and need not be. */
+/** Reasons which say that a part is switched off, so that it need not be ready. */
 const NOT_WANTED = /disabled|not(required|needed|applicable|configured|enabled)/i;
 
-export function readConditions(facts: HealthInputs): Health[] {
-  const latest = new Map(facts.conditions.map((condition) => [condition.type.toLowerCase(), condition]));
-  // Each condition is held against others, so a long history is cut down to the latest of each type first.
-  const present = { ...facts, conditions: [...latest.values()].slice(-200) };
+export function readConditions(inputs: HealthInputs): Health[] {
+  const latest = new Map(inputs.conditions.map((condition) => [condition.type.toLowerCase(), condition]));
+  // Each condition is compared with the others, which would be slow on a long history. So only the
+  // latest of each type is kept, and at most 200.
+  const present = { ...inputs, conditions: [...latest.values()].slice(-200) };
   const summary = trueSummaryOf(present);
   return present.conditions.flatMap((condition) => {
     const required = REQUIRED.has(condition.type.toLowerCase());
     const verdict = required ? readRequired(present, condition) : readDetail(present, condition, summary);
     if (!verdict || !isStale(present, condition)) return verdict ?? [];
-    return isLeftBehind(present, condition, required) ? [] : UNSEEN;
+    return isSuperseded(present, condition, required) ? [] : NOT_OBSERVED;
   });
 }
 
-export function trueSummaryOf(facts: HealthInputs): Reported | undefined {
-  return SUMMARIES.map((type) => conditionOf(facts, type, 'True')).find(Boolean);
+/** A summary condition, such as `Ready`, that is true. */
+export function trueSummaryOf(inputs: HealthInputs): ReportedCondition | undefined {
+  return SUMMARIES.map((type) => conditionOf(inputs, type, 'True')).find(Boolean);
 }
 
-/** For a condition that should be true, and is not. Many errors pass, so only one that lasts is a failure. */
-export function unmet(facts: HealthInputs, condition: Reported): Health {
+/**
+ * The verdict on a condition that should be true, and is not. Many errors are transient, so most
+ * count as a failure only once they have lasted.
+ */
+export function unmetConditionHealth(inputs: HealthInputs, condition: ReportedCondition): Health {
   const type = condition.type.toLowerCase();
   const summary = type === 'ready' ? 'it is not ready' : `${condition.type} is not True`;
-  const sense = senseOf(condition.reason);
-  if (sense === 'paused') return suspended(because(summary, condition));
-  if (condition.status !== 'False') return progressing(because(summary, condition));
-  // These are false only once the controller has made up its mind.
+  const meaning = meaningOf(condition.reason);
+  if (meaning === 'paused') return Health.suspended(withCause(summary, condition));
+  if (condition.status !== 'False') return Health.progressing(withCause(summary, condition));
+  // These types are false only when the controller has made a decision, so there is no point in
+  // waiting.
   if (['accepted', 'admitted', 'valid', 'succeeded'].includes(type) && !/pending|wait|ing$/i.test(condition.reason))
-    return failed(because(summary, condition));
-  return sense === 'bad' ? failedIfLasting(facts, summary, condition) : progressing(because(summary, condition));
+    return Health.failed(withCause(summary, condition));
+  return meaning === 'bad'
+    ? failedIfLasting(inputs, summary, condition)
+    : Health.progressing(withCause(summary, condition));
 }
 
-function readRequired(facts: HealthInputs, condition: Reported): Health {
-  const scaledToZero = condition.type === 'Available' && facts.spec.replicas === 0;
-  // Some controllers write no status, and list a condition only while it holds.
-  return ['True', ''].includes(condition.status) || scaledToZero ? ready() : unmet(facts, condition);
+function readRequired(inputs: HealthInputs, condition: ReportedCondition): Health {
+  const scaledToZero = condition.type === 'Available' && inputs.spec.replicas === 0;
+  // Some controllers give a condition no status, and list it only while it holds.
+  return ['True', ''].includes(condition.status) || scaledToZero
+    ? Health.ready()
+    : unmetConditionHealth(inputs, condition);
 }
 
-function readDetail(facts: HealthInputs, condition: Reported, summary: Reported | undefined): Health | undefined {
+/**
+ * The verdict on a condition that is not in `REQUIRED`, or undefined if it says nothing about
+ * health.
+ */
+function readDetail(
+  inputs: HealthInputs,
+  condition: ReportedCondition,
+  summary: ReportedCondition | undefined,
+): Health | undefined {
   const { type, status, reason, message } = condition;
   const words = wordsOf(type);
   if (INFORMATIVE.test(words.join(' '))) return undefined;
   if (words.join() === 'progressing') return readProgress(condition);
   // Operators that are built on Ansible say `Running` during a pass and after it.
   if (type === 'Running' && status === 'True' && message === 'Running reconciliation')
-    return progressing('it is being reconciled');
-  if (!namesSuccess(words)) return ['True', ''].includes(status) ? readTrouble(facts, condition, summary) : undefined;
+    return Health.progressing('it is being reconciled');
+  if (!namesSuccess(words))
+    return ['True', ''].includes(status) ? readWarningSign(inputs, condition, summary) : undefined;
   if (status === 'False' || status === 'Unknown')
-    return summary || NOT_WANTED.test(reason) ? undefined : unmet(facts, condition);
+    return summary || NOT_WANTED.test(reason) ? undefined : unmetConditionHealth(inputs, condition);
   // `Complete` may only mean that it is over, and leave the outcome to its reason.
-  const endedBadly = /^(completed?|finished)$/i.test(type) && senseOf(reason) === 'bad';
-  return endedBadly ? failed(because('it has failed', condition)) : ready();
+  const endedBadly = /^(completed?|finished)$/i.test(type) && meaningOf(reason) === 'bad';
+  return endedBadly ? Health.failed(withCause('it has failed', condition)) : Health.ready();
 }
 
-/** `DatabaseReady` does. `NotReady` and `ScalingUp` do not. */
+/** Whether a type names a good state. `DatabaseReady` does, and `NotReady` and `ScalingUp` do not. */
 function namesSuccess(words: readonly string[]): boolean {
   const last = words.at(-1) ?? '';
-  return senseOfWord(last) === 'good' && last !== 'up' && !isNegated(words) && senseOf(words.join(' ')) !== 'bad';
+  return meaningOfWord(last) === 'good' && last !== 'up' && !isNegated(words) && meaningOf(words.join(' ')) !== 'bad';
 }
 
-/** A condition that is true, and whose type may name trouble, a pause or a change. */
-function readTrouble(facts: HealthInputs, condition: Reported, summary: Reported | undefined): Health | undefined {
+/** The verdict on a true condition whose type may name an error, a pause or a change in progress. */
+function readWarningSign(
+  inputs: HealthInputs,
+  condition: ReportedCondition,
+  summary: ReportedCondition | undefined,
+): Health | undefined {
   const type = condition.type.toLowerCase();
-  if (type === 'stalled') return failed(because('it is stalled', condition));
-  if (type === 'reconciling') return progressing(because('it is being reconciled', condition));
-  const message = because(`it reports ${condition.type}`, condition);
-  const sense = senseOf(condition.type);
-  // Some controllers add to their conditions and never clear one. An error from before it became ready is history.
+  if (type === 'stalled') return Health.failed(withCause('it is stalled', condition));
+  if (type === 'reconciling') return Health.progressing(withCause('it is being reconciled', condition));
+  const message = withCause(`it reports ${condition.type}`, condition);
+  const meaning = meaningOf(condition.type);
+  // Some controllers only add conditions, and never clear one. So an error from before the object
+  // became ready is ignored.
   const isPast = (condition.since ?? Infinity) < (summary?.since ?? 0) && /err|fail/.test(type);
-  if (sense === 'bad') return isPast && summary?.type.toLowerCase() === 'ready' ? undefined : failed(message);
-  if (sense === 'paused') return suspended(message);
-  if (sense !== 'busy') return undefined;
-  // For the same reason, `Creating` and the like count beside a sign of success only if they are the later news.
+  if (meaning === 'bad') return isPast && summary?.type.toLowerCase() === 'ready' ? undefined : Health.failed(message);
+  if (meaning === 'paused') return Health.suspended(message);
+  if (meaning !== 'busy') return undefined;
+  // For the same reason, a condition such as `Creating` outweighs a sign of success only if it is
+  // more recent.
   if (!summary) {
-    const hasArrived = senseOf(textOf(facts.status.phase ?? facts.status.state)) === 'good';
-    const isLatest = facts.conditions.every(({ since = 0 }) => since <= (condition.since ?? Infinity));
-    return hasArrived && !isLatest ? undefined : progressing(message);
+    const hasGoodPhase = meaningOf(textOf(inputs.status.phase ?? inputs.status.state)) === 'good';
+    const isLatest = inputs.conditions.every(({ since = 0 }) => since <= (condition.since ?? Infinity));
+    return hasGoodPhase && !isLatest ? undefined : Health.progressing(message);
   }
   if (/^(not|partially)ready$/.test(type)) {
     const order = (condition.since ?? 0) - (summary.since ?? 0);
-    const isLater = order === 0 ? facts.conditions.indexOf(condition) > facts.conditions.indexOf(summary) : order > 0;
-    return isLater ? progressing(message) : undefined;
+    const isLater = order === 0 ? inputs.conditions.indexOf(condition) > inputs.conditions.indexOf(summary) : order > 0;
+    return isLater ? Health.progressing(message) : undefined;
   }
   const isChange = /(creating|updating|upgrading|scaling(up|down)?|restarting|rollingout|inprogress)$/.test(type);
-  return isChange && (condition.since ?? 0) > (summary.since ?? 0) ? progressing(message) : undefined;
+  return isChange && (condition.since ?? 0) > (summary.since ?? 0) ? Health.progressing(message) : undefined;
 }
 
 /** As on a Deployment, `Progressing=True` may stay after a rollout, with a reason that says it is over. */
-function readProgress(condition: Reported): Health | undefined {
-  if (condition.status === 'False' && senseOf(condition.reason) === 'bad')
-    return failed(because('it makes no progress', condition));
+function readProgress(condition: ReportedCondition): Health | undefined {
+  if (condition.status === 'False' && meaningOf(condition.reason) === 'bad')
+    return Health.failed(withCause('it makes no progress', condition));
   const words = wordsOf(condition.reason);
   const last = words.at(-1) ?? '';
   const isOver =
-    senseOfWord(last) === 'good' &&
+    meaningOfWord(last) === 'good' &&
     !['created', 'updated', 'started', 'up'].includes(last) &&
     !isNegated(words) &&
     !words.includes('waiting');
-  return condition.status === 'True' && !isOver ? progressing(because('it is progressing', condition)) : undefined;
+  return condition.status === 'True' && !isOver
+    ? Health.progressing(withCause('it is progressing', condition))
+    : undefined;
 }
 
-/** Whether the controller has reported on the latest spec, and saw no need to touch this condition. */
-function isLeftBehind(facts: HealthInputs, condition: Reported, required: boolean): boolean {
-  const generation = countOf(facts.metadata.generation);
-  const readiness = conditionOf(facts, 'Ready');
-  if (readiness && readiness !== condition && !isStale(facts, readiness)) return true;
-  const seen = [countOf(facts.status.observedGeneration), ...facts.conditions.map((each) => each.observedGeneration)];
+/**
+ * Whether a stale condition can be ignored: the controller has reported on the latest spec, and has
+ * not updated this condition.
+ */
+function isSuperseded(inputs: HealthInputs, condition: ReportedCondition, required: boolean): boolean {
+  const generation = countOf(inputs.metadata.generation);
+  const readiness = conditionOf(inputs, 'Ready');
+  if (readiness && readiness !== condition && !isStale(inputs, readiness)) return true;
+  const seen = [countOf(inputs.status.observedGeneration), ...inputs.conditions.map((each) => each.observedGeneration)];
   return !required && seen.includes(generation);
 }

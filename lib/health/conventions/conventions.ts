@@ -1,64 +1,82 @@
-// The verdict on a kind that has no rule of its own. Each reader looks for one habit that operators share, and gives a
-// verdict for every sign of it that it finds. The gravest verdict counts: an object is ready only if nothing in its
-// status says otherwise. `words.ts` holds the vocabulary that the readers have in common.
+// This folder judges a kind that has no rule of its own, by the conventions that many operators
+// share. Each `read…` function looks for one convention, and returns a verdict for every sign of it
+// that it finds. The worst verdict counts, so an object is ready only if nothing in its status says
+// otherwise.
+//
+// `conditions.ts` reads conditions, `fields.ts` reads phases, flags, errors and counts, and
+// `words.ts` has the vocabulary that both use.
 import {
-  type Fields,
   fieldsOf,
-  gravestOf,
-  type Health,
+  Health,
   type HealthInputs,
   isStale,
   isTrue,
   itemsOf,
-  reportsOf,
-  suspended,
+  NOT_OBSERVED,
+  parseConditions,
+  type RawFields,
   textOf,
-  UNSEEN,
+  worstOf,
 } from '../rule.ts';
 import { readConditions, trueSummaryOf } from './conditions.ts';
 import { readErrors, readFlags, readParts, readPhases, readReplicas } from './fields.ts';
 
-/** Lists with one entry for each controller or parent that answers, as in the Gateway API's routes and policies. */
-const ANSWER_LISTS = ['parents', 'ancestors', 'listeners', 'ingress'];
+/**
+ * Lists in status that have conditions for each parent, listener or router, as in the Gateway API's
+ * routes and policies.
+ */
+const PARENT_LISTS = ['parents', 'ancestors', 'listeners', 'ingress'];
 
 /** Undefined if nothing in its status follows a convention. */
-export function conventionalHealth(facts: HealthInputs): Health | undefined {
-  const verdict = isStale(facts) ? UNSEEN : gravestOf(readStatus(facts));
+export function conventionalHealth(inputs: HealthInputs): Health | undefined {
+  const verdict = isStale(inputs) ? NOT_OBSERVED : worstOf(readStatus(inputs));
   // A paused controller reports nothing, and that is no sign that all is well.
-  if (!verdict) return isTrue(facts.spec.paused) && !isBlank(facts.status) ? suspended('it is paused') : undefined;
-  return unlessHalted(facts, verdict);
+  if (!verdict)
+    return isTrue(inputs.spec.paused) && !isBlankStatus(inputs.status) ? Health.suspended('it is paused') : undefined;
+  return suspendedIfPaused(inputs, verdict);
 }
 
-/** A controller that is told to stand still may never report on the spec that told it so. */
-export function unlessHalted({ spec }: HealthInputs, verdict: Health): Health {
-  const halted = [spec.suspend, spec.suspended, spec.paused, spec.pause].some(isTrue);
-  return halted && verdict.health === 'Progressing' ? suspended(`it is suspended, and ${verdict.message}`) : verdict;
+/**
+ * Turns `Progressing` into `Suspended` if the spec pauses the object. A paused controller may never
+ * report on the spec that paused it.
+ */
+export function suspendedIfPaused({ spec }: HealthInputs, verdict: Health): Health {
+  const isPaused = [spec.suspend, spec.suspended, spec.paused, spec.pause].some(isTrue);
+  return isPaused && verdict.health === 'Progressing'
+    ? Health.suspended(`it is suspended, and ${verdict.message}`)
+    : verdict;
 }
 
 /** Whether a status is absent, or holds only the empty values that a schema or a Go struct fills in by default. */
-export function isBlank(status: Fields, depth = 0): boolean {
+export function isBlankStatus(status: RawFields, depth = 0): boolean {
   return Object.values(status).every((value) =>
-    typeof value === 'object' && value !== null ? depth < 8 && isBlank(value as Fields, depth + 1) : !value,
+    typeof value === 'object' && value !== null ? depth < 8 && isBlankStatus(value as RawFields, depth + 1) : !value,
   );
 }
 
-function readStatus(facts: HealthInputs): Health[] {
-  const conditions = readConditions(facts);
-  // Part of the status may still speak of an earlier spec, so none of it is evidence of failure.
-  if (conditions.includes(UNSEEN)) return [UNSEEN];
-  const summarised = trueSummaryOf(facts) !== undefined;
-  const stated = [...conditions, ...readAnswers(facts), ...readPhases(facts, summarised), ...readFlags(facts)];
-  if (!summarised) stated.push(...readParts(facts));
-  const saysReady = gravestOf(stated)?.health === 'Ready';
+function readStatus(inputs: HealthInputs): Health[] {
+  const conditions = readConditions(inputs);
+  // If part of the status describes an earlier spec, nothing in it can be trusted as a sign of
+  // failure.
+  if (conditions.includes(NOT_OBSERVED)) return [NOT_OBSERVED];
+  const hasTrueSummary = trueSummaryOf(inputs) !== undefined;
+  const stated = [
+    ...conditions,
+    ...readParentConditions(inputs),
+    ...readPhases(inputs, hasTrueSummary),
+    ...readFlags(inputs),
+  ];
+  if (!hasTrueSummary) stated.push(...readParts(inputs));
+  const saysReady = worstOf(stated)?.health === 'Ready';
   // Many controllers keep the last error after they have recovered from it.
-  return [...stated, ...readReplicas(facts, saysReady), ...(saysReady ? [] : readErrors(facts))];
+  return [...stated, ...readReplicas(inputs, saysReady), ...(saysReady ? [] : readErrors(inputs))];
 }
 
 /** The verdicts on the conditions that are given for each parent, listener or router. */
-export function readAnswers(facts: HealthInputs): Health[] {
-  return ANSWER_LISTS.flatMap((list) => itemsOf(facts.status[list])).flatMap((answer) => {
-    const name = textOf(fieldsOf(answer.parentRef ?? answer.ancestorRef).name ?? answer.name ?? answer.routerName);
-    return readConditions({ ...facts, conditions: reportsOf(answer.conditions) }).map((verdict) =>
+export function readParentConditions(inputs: HealthInputs): Health[] {
+  return PARENT_LISTS.flatMap((list) => itemsOf(inputs.status[list])).flatMap((entry) => {
+    const name = textOf(fieldsOf(entry.parentRef ?? entry.ancestorRef).name ?? entry.name ?? entry.routerName);
+    return readConditions({ ...inputs, conditions: parseConditions(entry.conditions) }).map((verdict) =>
       name && verdict.message ? { ...verdict, message: `for ${name}, ${verdict.message}` } : verdict,
     );
   });

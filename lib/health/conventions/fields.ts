@@ -1,99 +1,101 @@
-// What the plain fields of a status say: a phase or a state, a flag, an error, a count of replicas.
-import {
-  because,
-  countOf,
-  type Fields,
-  failed,
-  fieldsOf,
-  type Health,
-  type HealthInputs,
-  itemsOf,
-  progressing,
-  ready,
-  suspended,
-  textOf,
-} from '../rule.ts';
-import { senseOf, wordsOf } from './words.ts';
+// Judges an object by the other fields of its status: a phase or a state, a flag, an error, or a
+// count of replicas.
+import { countOf, fieldsOf, Health, type HealthInputs, itemsOf, type RawFields, textOf, withCause } from '../rule.ts';
+import { meaningOf, wordsOf } from './words.ts';
 
 const PHASE_NAMES = ['phase', 'state', 'status', 'health', 'compliant'];
 
-/** A field such as `lastBackupStatus` speaks of the past, and one such as `desiredState` of the future. */
-const OTHER_TIME = /^(last(?!Operation|Reconcil|Sync)|previous|prior|desired|target|next)/;
+/** Fields that do not describe the present, such as `lastBackupStatus` and `desiredState`. */
+const NOT_CURRENT = /^(last(?!Operation|Reconcil|Sync)|previous|prior|desired|target|next)/;
 
-/** Kinds that run to an end, for which `Running` means not done. One that starts them on a schedule is no such kind. */
+/**
+ * Kinds that run to completion, so that `Running` means not finished. Kinds that run on a schedule
+ * or process a stream are excluded.
+ */
 const TASK =
   /^(?!.*(Cron|Schedule|Flink|Stream)).*(Backup|Build|Experiment|Job|Migration|Restore|Run|Snapshot|Task|Workflow)$/;
 
-const VERDICTS = { bad: failed, paused: suspended, busy: progressing, good: (): Health => ready() };
+const VERDICTS = {
+  bad: Health.failed,
+  paused: Health.suspended,
+  busy: Health.progressing,
+  good: (): Health => Health.ready(),
+};
 
-/** `phase`, `state`, `status` and `health`, also nested as in `health.status`. */
-export function readPhases(facts: HealthInputs, summarised: boolean): Health[] {
-  const own = phasesIn(facts, facts.status, '');
-  if (summarised || own.length > 0) return own;
-  // Without any of those, a name such as `clusterStatus` or `provisioningState` is taken to speak for the object.
-  return Object.keys(facts.status)
-    .filter((name) => PHASE_NAMES.includes(wordsOf(name).at(-1) ?? '') && !OTHER_TIME.test(name))
-    .flatMap((name) => readPhase(facts, facts.status, name, ''));
+/**
+ * Reads `phase`, `state`, `status`, `health` and `compliant`, also when nested as in
+ * `health.status`.
+ */
+export function readPhases(inputs: HealthInputs, saysReady: boolean): Health[] {
+  const own = phasesIn(inputs, inputs.status, '');
+  if (saysReady || own.length > 0) return own;
+  // Without any of those, a field such as `clusterStatus` or `provisioningState` is taken to
+  // describe the whole object.
+  return Object.keys(inputs.status)
+    .filter((name) => PHASE_NAMES.includes(wordsOf(name).at(-1) ?? '') && !NOT_CURRENT.test(name))
+    .flatMap((name) => readPhase(inputs, inputs.status, name, ''));
 }
 
 /**
- * The phases of its parts, as in `statuses.east.state`, `componentStatus[].phase` and `storage.health`. Beside a phase
- * of its own, only a part's health counts: the controller has already weighed the rest.
+ * Reads the phases of an object's parts, as in `statuses.east.state`, `componentStatus[].phase` and
+ * `storage.health`. If the object has a phase of its own, only a part's `health` counts, because
+ * the controller has already taken the rest into account.
  */
-export function readParts(facts: HealthInputs): Health[] {
-  const hasPhase = phasesIn(facts, facts.status, '').length > 0;
-  return Object.entries(facts.status).flatMap(([name, value]) => {
-    if (OTHER_TIME.test(name) || PHASE_NAMES.includes(name)) return [];
+export function readParts(inputs: HealthInputs): Health[] {
+  const hasPhase = phasesIn(inputs, inputs.status, '').length > 0;
+  return Object.entries(inputs.status).flatMap(([name, value]) => {
+    if (NOT_CURRENT.test(name) || PHASE_NAMES.includes(name)) return [];
     const holdsParts = /(status|statuses|states?|components|result)$|^lastOperation$/i.test(name);
-    if (hasPhase || !holdsParts) return readPhase(facts, fieldsOf(value), 'health', `${name}.`);
+    if (hasPhase || !holdsParts) return readPhase(inputs, fieldsOf(value), 'health', `${name}.`);
     const parts = [fieldsOf(value), ...itemsOf(value), ...Object.values(fieldsOf(value)).map(fieldsOf)];
-    // A part that the controller has no way to check is `Unknown` for good.
-    return parts.flatMap((part) => phasesIn(facts, withoutUnknown(part), `${name}.`));
+    // `Unknown` is ignored, because a part that the controller cannot check stays so for ever.
+    return parts.flatMap((part) => phasesIn(inputs, withoutUnknown(part), `${name}.`));
   });
 }
 
-function withoutUnknown(part: Fields): Fields {
+function withoutUnknown(part: RawFields): RawFields {
   return Object.fromEntries(Object.entries(part).filter(([, value]) => textOf(value).toLowerCase() !== 'unknown'));
 }
 
-function phasesIn(facts: HealthInputs, holder: Fields, path: string): Health[] {
+function phasesIn(inputs: HealthInputs, holder: RawFields, path: string): Health[] {
   return PHASE_NAMES.flatMap((name) => [
-    ...readPhase(facts, holder, name, path),
-    ...PHASE_NAMES.flatMap((inner) => readPhase(facts, fieldsOf(holder[name]), inner, `${path}${name}.`)),
+    ...readPhase(inputs, holder, name, path),
+    ...PHASE_NAMES.flatMap((inner) => readPhase(inputs, fieldsOf(holder[name]), inner, `${path}${name}.`)),
   ]);
 }
 
-function readPhase({ kind }: HealthInputs, holder: Fields, name: string, path: string): Health[] {
+function readPhase({ kind }: HealthInputs, holder: RawFields, name: string, path: string): Health[] {
   const value = holder[name];
   if (typeof value !== 'string') return [];
-  const sense = /^(running|started)$/i.test(value) && TASK.test(kind) ? 'busy' : senseOf(value);
+  const meaning = /^(running|started)$/i.test(value) && TASK.test(kind) ? 'busy' : meaningOf(value);
   const cause = { reason: holder.reason, message: holder.message ?? holder.errorMessage ?? holder.error };
-  return sense ? [VERDICTS[sense](because(`its ${path}${name} is ${value}`, cause))] : [];
+  return meaning ? [VERDICTS[meaning](withCause(`its ${path}${name} is ${value}`, cause))] : [];
 }
 
-/** `ready: false`, `ready: 1/3`, and the like. */
+/** Reads flags such as `ready: false` and `ready: 1/3`. */
 export function readFlags({ status }: HealthInputs): Health[] {
   const flags = ['ready', 'healthy', 'available', 'readyToUse', 'synced'].flatMap((name) => {
     const value = textOf(status[name]).toLowerCase();
     const [, count, wanted] = /^(\d+)\/(\d+)$/.exec(value) ?? [];
-    if (wanted) return Number(count) < Number(wanted) ? progressing(`${count} of ${wanted} are ${name}`) : ready();
-    if (value === 'true') return ready();
-    return value === 'false' ? progressing(because(`status.${name} is false`, status)) : [];
+    if (wanted)
+      return Number(count) < Number(wanted) ? Health.progressing(`${count} of ${wanted} are ${name}`) : Health.ready();
+    if (value === 'true') return Health.ready();
+    return value === 'false' ? Health.progressing(withCause(`status.${name} is false`, status)) : [];
   });
-  return status.paused === true ? [...flags, suspended('it is paused')] : flags;
+  return status.paused === true ? [...flags, Health.suspended('it is paused')] : flags;
 }
 
-/** A field that holds text only while something is wrong. */
+/** Reads the fields that hold text only while something is wrong. */
 export function readErrors({ status }: HealthInputs): Health[] {
   return ['failureMessage', 'failureReason', 'errorMessage', 'errorDescription', 'error', 'errors'].flatMap((name) => {
     const [first] = [status[name]].flat();
     const message = typeof first === 'string' ? first : textOf(fieldsOf(first).message);
-    return message ? failed(`it reports an error: ${message}`) : [];
+    return message ? Health.failed(`it reports an error: ${message}`) : [];
   });
 }
 
-/** Counts named as on a Deployment or a DaemonSet. */
-export function readReplicas({ spec, status }: HealthInputs, summarised: boolean): Health[] {
+/** Reads counts of replicas that are named as on a Deployment or a DaemonSet. */
+export function readReplicas({ spec, status }: HealthInputs, saysReady: boolean): Health[] {
   const wanted = [status.desiredReplicas, status.desiredNumberScheduled, spec.replicas, status.replicas]
     .map(countOf)
     .find((count) => count !== undefined);
@@ -105,18 +107,19 @@ export function readReplicas({ spec, status }: HealthInputs, summarised: boolean
   };
   const verdicts = Object.entries(counts).flatMap(([state, count]) => {
     if (count === undefined || (state === 'updated' && keepsOldPods(spec))) return [];
-    return count < wanted ? progressing(`${count} of ${wanted} replicas are ${state}`) : ready();
+    return count < wanted ? Health.progressing(`${count} of ${wanted} replicas are ${state}`) : Health.ready();
   });
   const unavailable = countOf(status.unavailableReplicas ?? status.numberUnavailable) ?? 0;
-  if (unavailable > 0) return [...verdicts, progressing(`${unavailable} of ${wanted} replicas are unavailable`)];
-  // Go leaves out a count of zero, so replicas that are updated and nothing else are not ready.
+  if (unavailable > 0) return [...verdicts, Health.progressing(`${unavailable} of ${wanted} replicas are unavailable`)];
+  // Go's `omitempty` leaves out a count of zero. So if only the updated replicas are counted, none
+  // is ready.
   const noneReady = counts.updated !== undefined && counts.ready === undefined && counts.available === undefined;
-  if (noneReady && wanted > 0 && !summarised) return [progressing(`0 of ${wanted} replicas are ready`)];
+  if (noneReady && wanted > 0 && !saysReady) return [Health.progressing(`0 of ${wanted} replicas are ready`)];
   return verdicts;
 }
 
 /** Under `OnDelete`, or with a partition, some pods are meant to stay as they are. */
-function keepsOldPods(spec: Fields): boolean {
+function keepsOldPods(spec: RawFields): boolean {
   const strategy = fieldsOf(spec.updateStrategy);
   const partition = textOf(strategy.partition ?? fieldsOf(strategy.rollingUpdate).partition);
   return strategy.type === 'OnDelete' || Number.parseInt(partition, 10) > 0;

@@ -1,7 +1,8 @@
 // What the words in a status mean. Operators share no schema for phases, reasons and condition types, but they draw on
 // one small vocabulary, so `ReconcileFailed`, `reconcile_failed` and "Reconcile failed" are all read the same way.
 
-export type Sense = 'bad' | 'paused' | 'busy' | 'good';
+/** `busy` means that a change is in progress, or that the good state has not been reached yet. */
+export type Meaning = 'bad' | 'paused' | 'busy' | 'good';
 
 function setOf(words: string): ReadonlySet<string> {
   return new Set(words.trim().split(/\s+/));
@@ -36,8 +37,12 @@ const STEADY = setOf(`
 
 const NEGATIONS = setOf('cannot no non not unable without');
 
+/**
+ * Splits CamelCase, snake_case or a sentence into lower-case words. A phrase such as "timed out"
+ * becomes one word.
+ */
 export function wordsOf(text: string): string[] {
-  // A status field can be as long as the object, and its first words say what it means.
+  // Only the beginning is read, since a status field can be very long.
   return text
     .slice(0, 200)
     .replace(/(?<=[a-z\d])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])/g, ' ')
@@ -48,7 +53,7 @@ export function wordsOf(text: string): string[] {
     .filter(Boolean);
 }
 
-export function senseOfWord(word: string): Sense | undefined {
+export function meaningOfWord(word: string): Meaning | undefined {
   if (BAD.has(word)) return 'bad';
   if (PAUSED.has(word)) return 'paused';
   if (GOOD.has(word)) return 'good';
@@ -59,18 +64,19 @@ export function isNegated(words: readonly string[]): boolean {
   return words.some((word) => NEGATIONS.has(word));
 }
 
-/** The sense of a phase or a reason. Of several words the gravest counts, so `UpdateFailed` is bad. */
-export function senseOf(text: string): Sense | undefined {
+/** The meaning of a phase or a reason. The worst of its words counts, so `UpdateFailed` is bad. */
+export function meaningOf(text: string): Meaning | undefined {
   const words = wordsOf(text);
-  const senses = words.map((word, index): Sense | undefined => {
-    const sense = senseOfWord(word);
+  const meanings = words.map((word, index): Meaning | undefined => {
+    const meaning = meaningOfWord(word);
     const before = words.slice(Math.max(index - 2, 0), index);
-    if (!isNegated(before)) return sense;
-    // `NotReady` and `NotFound` are not there yet, while `NoErrors` and `NotPaused` say nothing against it.
-    return sense === 'good' || (sense === undefined && !before.includes('no')) ? 'busy' : undefined;
+    if (!isNegated(before)) return meaning;
+    // After a negation: `NotReady` and `NotFound` mean busy, and `NoErrors` and `NotPaused` mean
+    // nothing.
+    return meaning === 'good' || (meaning === undefined && !before.includes('no')) ? 'busy' : undefined;
   });
   // In `ProvisioningSucceeded`, the last word says that the change which the first one names is over.
   const over = /^(completed?|done|finished|succeeded|success|successful|successfully)$/.test(words.at(-1) ?? '');
-  if (over && senses.at(-1) === 'good' && !senses.includes('bad') && !senses.includes('paused')) return 'good';
-  return (['bad', 'paused', 'busy', 'good'] as const).find((sense) => senses.includes(sense));
+  if (over && meanings.at(-1) === 'good' && !meanings.includes('bad') && !meanings.includes('paused')) return 'good';
+  return (['bad', 'paused', 'busy', 'good'] as const).find((meaning) => meanings.includes(meaning));
 }

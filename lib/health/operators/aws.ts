@@ -1,60 +1,67 @@
 // The operators that make AWS resources: ACK, Crossplane, Karpenter and the load balancer controller.
 import { conventionalHealth } from '../conventions/conventions.ts';
 import {
-  because,
   conditionOf,
-  failed,
   failedIfLasting,
-  type Health,
+  Health,
   type HealthInputs,
-  isUnseen,
-  ready,
-  UNSEEN,
+  isUnobserved,
+  NOT_OBSERVED,
+  withCause,
 } from '../rule.ts';
-import { allTrue, awaiting, each, ifTrue, type OperatorRules } from './rule-builders.ts';
+import { allTrue, forKinds, ifTrue, type OperatorRules, requireConditions } from './rule-builders.ts';
 
 export const AWS_RULES: OperatorRules = {
   '*.services.k8s.aws': { '*': ackHealth },
   '*.crossplane.io': { '*': managedHealth },
   '*.upbound.io': { '*': managedHealth },
-  'pkg.crossplane.io': each('Provider Configuration Function', awaiting('Installed', 'Healthy')),
-  'apiextensions.crossplane.io': { CompositeResourceDefinition: awaiting('Established') },
-  'karpenter.sh': each('NodePool NodeClaim', karpenterHealth),
+  'pkg.crossplane.io': forKinds('Provider Configuration Function', requireConditions('Installed', 'Healthy')),
+  'apiextensions.crossplane.io': { CompositeResourceDefinition: requireConditions('Established') },
+  'karpenter.sh': forKinds('NodePool NodeClaim', karpenterHealth),
   'karpenter.k8s.aws': { EC2NodeClass: karpenterHealth },
   'eks.amazonaws.com': { NodeClass: karpenterHealth },
   'elbv2.k8s.aws': { TargetGroupBinding: targetGroupHealth },
 };
 
-/** ACK retries what it calls recoverable, and leaves what it calls terminal until the spec changes. */
-function ackHealth(facts: HealthInputs): Health {
-  const recoverable = conditionOf(facts, 'ACK.Recoverable', 'True');
+/**
+ * ACK retries an error that it calls recoverable. After a terminal one, it does nothing until the
+ * spec changes.
+ */
+function ackHealth(inputs: HealthInputs): Health {
+  const recoverable = conditionOf(inputs, 'ACK.Recoverable', 'True');
   return (
-    ifTrue(facts, 'ACK.Terminal', failed, 'AWS has refused it') ??
-    (recoverable ? failedIfLasting(facts, 'it is being retried', recoverable) : allTrue(facts, 'ACK.ResourceSynced'))
+    ifTrue(inputs, 'ACK.Terminal', Health.failed, 'AWS has refused it') ??
+    (recoverable ? failedIfLasting(inputs, 'it is being retried', recoverable) : allTrue(inputs, 'ACK.ResourceSynced'))
   );
 }
 
-/** `Ready` speaks of the outside resource, and stays true while `Synced` says that the spec cannot be applied to it. */
-function managedHealth(facts: HealthInputs): Health | undefined {
-  const isManaged = facts.spec.forProvider !== undefined || facts.status.atProvider !== undefined;
+/**
+ * A Crossplane managed resource. `Ready` describes the external resource, and stays true even when
+ * the spec cannot be applied to it. Only `Synced` shows that.
+ */
+function managedHealth(inputs: HealthInputs): Health | undefined {
+  const isManaged = inputs.spec.forProvider !== undefined || inputs.status.atProvider !== undefined;
   if (!isManaged) return undefined;
-  const operation = conditionOf(facts, 'LastAsyncOperation', 'False');
-  if (operation) return failedIfLasting(facts, 'its last operation has failed', operation);
-  return allTrue(facts, 'Synced', 'Ready');
+  const operation = conditionOf(inputs, 'LastAsyncOperation', 'False');
+  if (operation) return failedIfLasting(inputs, 'its last operation has failed', operation);
+  return allTrue(inputs, 'Synced', 'Ready');
 }
 
-/** `Ready` is made from the other conditions, but for those such as `Drifted` that only tell of disruption to come. */
-function karpenterHealth(facts: HealthInputs): Health | undefined {
+/**
+ * Karpenter's `Ready` sums up its other conditions, except those such as `Drifted` that only
+ * announce a coming disruption.
+ */
+function karpenterHealth(inputs: HealthInputs): Health | undefined {
   // Before v1, a NodePool or a node class may have no conditions at all.
-  if (!facts.apiVersion.endsWith('/v1') && facts.conditions.length === 0) return undefined;
-  const invalid = conditionOf(facts, 'ValidationSucceeded', 'False');
-  const verdict = allTrue(facts, 'Ready');
+  if (!inputs.apiVersion.endsWith('/v1') && inputs.conditions.length === 0) return undefined;
+  const invalid = conditionOf(inputs, 'ValidationSucceeded', 'False');
+  const verdict = allTrue(inputs, 'Ready');
   // A node class is also called invalid while it waits for its subnets and images to be resolved.
-  const isInvalid = invalid && verdict !== UNSEEN && invalid.reason !== 'DependenciesNotReady';
-  return isInvalid ? failed(because('it is not valid', invalid)) : verdict;
+  const isInvalid = invalid && verdict !== NOT_OBSERVED && invalid.reason !== 'DependenciesNotReady';
+  return isInvalid ? Health.failed(withCause('it is not valid', invalid)) : verdict;
 }
 
 /** The controller records the generation once it has registered the targets. Only its later versions add conditions. */
-function targetGroupHealth(facts: HealthInputs): Health {
-  return conventionalHealth(facts) ?? (isUnseen(facts) ? UNSEEN : ready());
+function targetGroupHealth(inputs: HealthInputs): Health {
+  return conventionalHealth(inputs) ?? (isUnobserved(inputs) ? NOT_OBSERVED : Health.ready());
 }

@@ -1,6 +1,11 @@
-// Exact rules for the custom resources of common operators, written from what their APIs mean. A rule knows which
-// conditions its controller always writes, so unlike the conventions it can wait for one that is not there yet.
-import { unlessHalted } from '../conventions/conventions.ts';
+// This folder has exact rules for the custom resources of common operators, written from what their
+// APIs mean. Unlike the conventions, a rule knows which conditions its controller always writes,
+// and so can wait for one that is not there yet.
+//
+// This file finds the rule for a kind. The rules are in one file for each field of use, and are
+// built from `rule-builders.ts`. `without-status.ts` lists the kinds that are not expected to get a
+// status.
+import { suspendedIfPaused } from '../conventions/conventions.ts';
 import type { Health, HealthInputs } from '../rule.ts';
 import { AWS_RULES } from './aws.ts';
 import { DATA_RULES } from './data.ts';
@@ -19,19 +24,22 @@ export const OPERATOR_RULES: OperatorRules = {
 };
 
 /** Undefined if there is no exact rule for its kind, or the rule leaves this object to the conventions. */
-export function operatorHealth(group: string, facts: HealthInputs): Health | undefined {
+export function operatorHealth(group: string, inputs: HealthInputs): Health | undefined {
   const rule = entriesFor(OPERATOR_RULES, group)
-    .map((rules) => (Object.hasOwn(rules, facts.kind) ? rules[facts.kind] : rules['*']))
+    .map((rules) => (Object.hasOwn(rules, inputs.kind) ? rules[inputs.kind] : rules['*']))
     .find(Boolean);
-  const verdict = rule?.(facts);
-  return verdict && unlessHalted(facts, verdict);
+  const verdict = rule?.(inputs);
+  return verdict && suspendedIfPaused(inputs, verdict);
 }
 
 export function hasNoStatus(group: string, kind: string): boolean {
   return entriesFor(WITHOUT_STATUS, group).some((kinds) => kinds === '*' || kinds.split(' ').includes(kind));
 }
 
-/** The entry for this very group, then those for the domains above it. */
+/**
+ * The entry for exactly this group, followed by the wildcard entries of its parent domains, nearest
+ * first.
+ */
 function entriesFor<T>(table: Readonly<Record<string, T>>, group: string): T[] {
   const labels = group.slice(-253).split('.');
   const keys = [group, ...labels.slice(1).map((_, index) => `*.${labels.slice(index + 1).join('.')}`)];

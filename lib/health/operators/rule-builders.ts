@@ -1,50 +1,43 @@
-// What the operators' rules are built from.
-import { unmet } from '../conventions/conditions.ts';
-import {
-  because,
-  conditionOf,
-  failed,
-  gravestOf,
-  type Health,
-  type HealthInputs,
-  isStale,
-  progressing,
-  ready,
-  suspended,
-  textOf,
-  UNSEEN,
-} from '../rule.ts';
+// The building blocks of the operators' rules.
+import { unmetConditionHealth } from '../conventions/conditions.ts';
+import { conditionOf, Health, type HealthInputs, isStale, NOT_OBSERVED, textOf, withCause, worstOf } from '../rule.ts';
 
-/** Undefined leaves the object to the conventions, and so to the bounded wait for a first status. */
-export type OperatorRule = (facts: HealthInputs) => Health | undefined;
+/**
+ * A rule may return undefined to leave the object to the conventions. With no status at all, it is
+ * then waited for only for a limited time.
+ */
+export type OperatorRule = (inputs: HealthInputs) => Health | undefined;
 
-/** By API group, then by kind. A group `*.example.com` stands for all below it, and the kind `*` for all others. */
+/**
+ * Rules by API group, then by kind. The group `*.example.com` matches every subdomain, and the kind
+ * `*` every kind that is not listed.
+ */
 export type OperatorRules = Readonly<Record<string, Readonly<Record<string, OperatorRule>>>>;
 
-/** Each of these conditions must be there, and true for the latest spec. */
-export function allTrue(facts: HealthInputs, ...types: string[]): Health {
-  const conditions = types.map((type) => conditionOf(facts, type));
-  if (conditions.some((condition) => isStale(facts, condition))) return UNSEEN;
+/** `Ready` if each of these conditions is present, and true for the latest spec. */
+export function allTrue(inputs: HealthInputs, ...types: string[]): Health {
+  const conditions = types.map((type) => conditionOf(inputs, type));
+  if (conditions.some((condition) => isStale(inputs, condition))) return NOT_OBSERVED;
   const verdicts = conditions.map((condition, index) => {
-    if (!condition) return progressing(`it has no condition ${types[index]} yet`);
-    return condition.status === 'True' ? ready() : unmet(facts, condition);
+    if (!condition) return Health.progressing(`it has no condition ${types[index]} yet`);
+    return condition.status === 'True' ? Health.ready() : unmetConditionHealth(inputs, condition);
   });
-  return gravestOf(verdicts) ?? ready();
+  return worstOf(verdicts) ?? Health.ready();
 }
 
-export function awaiting(...types: string[]): OperatorRule {
-  return (facts) => allTrue(facts, ...types);
+export function requireConditions(...types: string[]): OperatorRule {
+  return (inputs) => allTrue(inputs, ...types);
 }
 
-/** The verdict, if the condition is true for the latest spec. */
+/** The given verdict if the condition is true for the latest spec, and otherwise undefined. */
 export function ifTrue(
-  facts: HealthInputs,
+  inputs: HealthInputs,
   type: string,
   verdict: (message: string) => Health,
   summary: string,
 ): Health | undefined {
-  const condition = conditionOf(facts, type, 'True');
-  return condition && !isStale(facts, condition) ? verdict(because(summary, condition)) : undefined;
+  const condition = conditionOf(inputs, type, 'True');
+  return condition && !isStale(inputs, condition) ? verdict(withCause(summary, condition)) : undefined;
 }
 
 export interface Phases {
@@ -53,21 +46,24 @@ export interface Phases {
   suspended?: readonly string[];
 }
 
-/** For a field with a fixed set of values. Any that is not listed is on the way to one that is. */
-export function byPhase(facts: HealthInputs, name: string, value: unknown, phases: Phases, detail?: unknown): Health {
+/**
+ * Judges a field that has a fixed set of values. A value that `phases` does not list is
+ * `Progressing`.
+ */
+export function byPhase(inputs: HealthInputs, name: string, value: unknown, phases: Phases, detail?: unknown): Health {
   const phase = textOf(value);
-  if (!phase || isStale(facts)) return UNSEEN;
-  if (phases.ready.includes(phase)) return ready();
-  const message = because(`its ${name} is ${phase}`, { message: detail ?? facts.status.message });
-  if (phases.failed?.includes(phase)) return failed(message);
-  return (phases.suspended?.includes(phase) ? suspended : progressing)(message);
+  if (!phase || isStale(inputs)) return NOT_OBSERVED;
+  if (phases.ready.includes(phase)) return Health.ready();
+  const message = withCause(`its ${name} is ${phase}`, { message: detail ?? inputs.status.message });
+  if (phases.failed?.includes(phase)) return Health.failed(message);
+  return (phases.suspended?.includes(phase) ? Health.suspended : Health.progressing)(message);
 }
 
-export function phased(phases: Phases): OperatorRule {
-  return (facts) => byPhase(facts, 'phase', facts.status.phase, phases);
+export function phaseRule(phases: Phases): OperatorRule {
+  return (inputs) => byPhase(inputs, 'phase', inputs.status.phase, phases);
 }
 
 /** The same rule for each of some kinds, whose names are separated by spaces. */
-export function each(kinds: string, rule: OperatorRule): Record<string, OperatorRule> {
+export function forKinds(kinds: string, rule: OperatorRule): Record<string, OperatorRule> {
   return Object.fromEntries(kinds.split(' ').map((kind) => [kind, rule]));
 }

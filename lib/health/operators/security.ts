@@ -1,41 +1,44 @@
 // The operators for certificates, secrets and policy.
-import { because, conditionOf, failed, type Health, type HealthInputs, isStale, progressing } from '../rule.ts';
-import { allTrue, awaiting, each, ifTrue, type OperatorRules } from './rule-builders.ts';
+import { conditionOf, Health, type HealthInputs, isStale, withCause } from '../rule.ts';
+import { allTrue, forKinds, ifTrue, type OperatorRules, requireConditions } from './rule-builders.ts';
 
 export const SECURITY_RULES: OperatorRules = {
   'cert-manager.io': {
     Certificate: certificateHealth,
     CertificateRequest: requestHealth,
-    ...each('Issuer ClusterIssuer', awaiting('Ready')),
+    ...forKinds('Issuer ClusterIssuer', requireConditions('Ready')),
   },
-  'trust.cert-manager.io': { Bundle: awaiting('Synced') },
-  'awspca.cert-manager.io': each('AWSPCAIssuer AWSPCAClusterIssuer', awaiting('Ready')),
-  'external-secrets.io': each('ExternalSecret PushSecret SecretStore ClusterSecretStore', awaiting('Ready')),
-  'kyverno.io': each('Policy ClusterPolicy', policyHealth),
+  'trust.cert-manager.io': { Bundle: requireConditions('Synced') },
+  'awspca.cert-manager.io': forKinds('AWSPCAIssuer AWSPCAClusterIssuer', requireConditions('Ready')),
+  'external-secrets.io': forKinds(
+    'ExternalSecret PushSecret SecretStore ClusterSecretStore',
+    requireConditions('Ready'),
+  ),
+  'kyverno.io': forKinds('Policy ClusterPolicy', policyHealth),
 };
 
-function certificateHealth(facts: HealthInputs): Health {
-  const verdict = allTrue(facts, 'Ready');
-  const issuing = conditionOf(facts, 'Issuing');
-  if (!issuing || isStale(facts, issuing)) return verdict;
+function certificateHealth(inputs: HealthInputs): Health {
+  const verdict = allTrue(inputs, 'Ready');
+  const issuing = conditionOf(inputs, 'Issuing');
+  if (!issuing || isStale(inputs, issuing)) return verdict;
   // A renewal leaves `Ready` true, since the present certificate still matches the spec and has not expired.
   if (verdict.health === 'Ready' && issuing.reason === 'Renewing') return verdict;
-  if (issuing.status === 'True') return progressing(because('it is being issued', issuing));
-  return issuing.reason === 'Failed' ? failed(because('it could not be issued', issuing)) : verdict;
+  if (issuing.status === 'True') return Health.progressing(withCause('it is being issued', issuing));
+  return issuing.reason === 'Failed' ? Health.failed(withCause('it could not be issued', issuing)) : verdict;
 }
 
-/** A request is never tried again. */
-function requestHealth(facts: HealthInputs): Health {
-  const readiness = conditionOf(facts, 'Ready', 'False');
-  if (readiness?.reason === 'Failed') return failed(because('it has failed', readiness));
+/** cert-manager never retries a CertificateRequest, so a failure counts at once. */
+function requestHealth(inputs: HealthInputs): Health {
+  const readiness = conditionOf(inputs, 'Ready', 'False');
+  if (readiness?.reason === 'Failed') return Health.failed(withCause('it has failed', readiness));
   return (
-    ifTrue(facts, 'Denied', failed, 'it is denied') ??
-    ifTrue(facts, 'InvalidRequest', failed, 'it is not valid') ??
-    allTrue(facts, 'Ready')
+    ifTrue(inputs, 'Denied', Health.failed, 'it is denied') ??
+    ifTrue(inputs, 'InvalidRequest', Health.failed, 'it is not valid') ??
+    allTrue(inputs, 'Ready')
   );
 }
 
 /** Older versions of Kyverno have only the flag `ready`, which the conventions read. */
-function policyHealth(facts: HealthInputs): Health | undefined {
-  return facts.conditions.length === 0 && facts.status.ready !== undefined ? undefined : allTrue(facts, 'Ready');
+function policyHealth(inputs: HealthInputs): Health | undefined {
+  return inputs.conditions.length === 0 && inputs.status.ready !== undefined ? undefined : allTrue(inputs, 'Ready');
 }

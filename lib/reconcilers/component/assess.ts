@@ -1,66 +1,82 @@
-// What a Component says of itself. All three conditions are worked out on every pass, so none can go stale.
+// Derives a Component's status from its Work. It is pure. All three conditions are worked out on
+// every reconcile, so that none can be left over from an earlier state.
 import { bounded, type ConditionUpdate, digest, parseDuration, timestamp, titleOf, toJson } from '../../api/index.ts';
-import { fieldsNamedIn, shortened } from '../owned-work/messages.ts';
 import {
+  advisedFieldsIn,
   currentConditionOf,
+  currentObjectsOf,
   failureOf,
   isDown,
   type LiveWork,
-  objectsOf,
-  UNREACHABLE,
+  reportsUnready,
+  shortenMessage,
   workStateOf,
 } from '../owned-work/status.ts';
 import type { ComponentSpec, ComponentStatus } from './resource.ts';
 
-export interface Facts {
+export interface ComponentInputs {
   spec: ComponentSpec;
-  earlier: ComponentStatus | undefined;
-  /** As it stands after this pass's write. */
+  /** The Component's stored status. */
+  previous: ComponentStatus | undefined;
+  /** The Work as it stands after this reconcile's write. */
   work: LiveWork | undefined;
-  /** What the Work was given. They are the spec's, unless it keeps integers that the first release rounded. */
+  /**
+   * The manifests that the Work was given. They differ from the spec's only if the Work keeps
+   * integers that version 0.1.0 rounded.
+   */
   manifests?: ComponentSpec['manifests'] | undefined;
   /** Why the Work could not be read or written. */
   error?: string | undefined;
   now: number;
 }
 
-export interface Assessment extends Said {
+export interface Assessment extends Explanation {
   /** Whether the add-on is as the spec asks. */
   settled: boolean;
   status: ComponentStatus;
   conditions: ConditionUpdate[];
-  /** When trouble makes it Degraded, or did. */
+  /**
+   * When the present problem makes it Degraded, which may be in the past. Undefined if there is no
+   * problem.
+   */
   degradedAt: number | undefined;
 }
 
-interface Said {
+interface Explanation {
   reason: string;
   message: string;
 }
 
-type State = Omit<ConditionUpdate, 'type'>;
+type ConditionState = Omit<ConditionUpdate, 'type'>;
 
-interface Reading extends Said {
+/** Everything about the add-on that does not depend on the time. */
+interface Observation extends Explanation {
   settled: boolean;
+  /** Whether there is a problem that makes the Component Degraded if it lasts for `degradedAfter`. */
   troubled: boolean;
-  available: State;
-  progressing: State;
+  available: ConditionState;
+  progressing: ConditionState;
   status: Omit<ComponentStatus, 'troubledSince'>;
 }
 
-/** Leaves a condition's message room for the count of errors that did not fit, and for a hint. */
+/**
+ * Less than the limit of a condition's message, to leave room for a hint and for the count of
+ * errors that did not fit.
+ */
 const ERRORS_LIMIT = 1800;
 const SHORTEST_ERROR = 72;
 
-export function assess(facts: Facts): Assessment {
-  const { spec, earlier, error, now } = facts;
-  const read = { Managed: managed, Unmanaged: unmanaged, Removed: removed }[spec.managementState];
+export function assessComponent(inputs: ComponentInputs): Assessment {
+  const { spec, previous, error, now } = inputs;
+  const observe = { Managed: observeManaged, Unmanaged: observeUnmanaged, Removed: observeRemoved }[
+    spec.managementState
+  ];
   const { settled, troubled, available, progressing, status, reason, message } =
-    error === undefined ? read(facts) : blind(facts, error);
-  // Rounded up, so that the whole seconds of a timestamp never make it Degraded early.
-  const troubledSince = troubled ? (earlier?.troubledSince ?? timestamp(Math.ceil(now / 1000) * 1000)) : undefined;
+    error === undefined ? observe(inputs) : observeWithoutWork(inputs, error);
+  // A timestamp has whole seconds. It is rounded up, so that the Component is never Degraded early.
+  const troubledSince = troubled ? (previous?.troubledSince ?? timestamp(Math.ceil(now / 1000) * 1000)) : undefined;
   const degradedAt = troubledSince ? Date.parse(troubledSince) + parseDuration(spec.degradedAfter) : undefined;
-  let degraded: State = { status: false, reason: 'AsExpected' };
+  let degraded: ConditionState = { status: false, reason: 'AsExpected' };
   if (degradedAt !== undefined) {
     degraded = now >= degradedAt ? { status: true, reason, message } : { status: false, reason: 'WithinGracePeriod' };
   } else if (spec.managementState === 'Unmanaged') degraded = available;
@@ -78,29 +94,31 @@ export function assess(facts: Facts): Assessment {
   };
 }
 
-function managed(facts: Facts): Reading {
-  const { spec, earlier, work } = facts;
-  if (!work) return blind(facts, 'There is no Work yet.');
-  const revision = digest(toJson(facts.manifests ?? spec.manifests)).slice(0, 16);
-  const { state, reason, message: told } = workStateOf(work);
+function observeManaged(inputs: ComponentInputs): Observation {
+  const { spec, previous, work } = inputs;
+  if (!work) return observeWithoutWork(inputs, 'There is no Work yet.');
+  const revision = digest(toJson(inputs.manifests ?? spec.manifests)).slice(0, 16);
+  const { state, unreachable, reason, message: workMessage } = workStateOf(work);
   if (state === 'ready' && !work.metadata.deletionTimestamp) {
-    const well = { reason: 'AsExpected', message: '' };
+    const asExpected = { reason: 'AsExpected', message: '' };
     return {
-      ...well,
+      ...asExpected,
       settled: true,
       troubled: false,
-      available: { ...well, status: true },
-      progressing: { ...well, status: false },
+      available: { ...asExpected, status: true },
+      progressing: { ...asExpected, status: false },
       status: { version: spec.version, rolledOut: revision },
     };
   }
 
-  const message = withHint(errorsOf(work) || told, work);
+  const message = withHint(errorsOf(work) || workMessage, work);
   const available = { reason, message, status: availabilityOf(work) };
-  // What could not be applied has to be rolled out anew, as when the namespace was deleted. A lost pod does not.
-  const undone = currentConditionOf(work, 'Applied')?.status === 'False' && reason !== UNREACHABLE;
-  const rolledOut = undone || work.metadata.deletionTimestamp ? undefined : earlier?.rolledOut;
+  // If manifests can no longer be applied, as when their namespace was deleted, they have to be
+  // rolled out again. Losing a pod or the connection does not undo a rollout.
+  const isUndone = currentConditionOf(work, 'Applied')?.status === 'False' && !unreachable;
+  const rolledOut = isUndone || work.metadata.deletionTimestamp ? undefined : previous?.rolledOut;
   const rolling = rolledOut !== revision;
+  // An upgrade that is progressing without errors, while the add-on still serves, is not a problem.
   const upgrading = rolling && available.status === true && state === 'progressing' && !work.status?.retry;
   const goal = spec.version ? `version ${spec.version}` : 'the manifests';
   return {
@@ -112,74 +130,84 @@ function managed(facts: Facts): Reading {
     progressing: rolling
       ? { status: true, reason: 'RollingOut', message: `Rolling out ${goal}.` }
       : { status: false, reason: 'RolledOut' },
-    // Once other manifests have been applied, going back to those that had rolled out is a rollout too.
-    status: { version: earlier?.version, rolledOut: rolling ? undefined : rolledOut },
+    // The hash is dropped during a rollout, so that going back to the earlier manifests counts as a
+    // rollout too.
+    status: { version: previous?.version, rolledOut: rolling ? undefined : rolledOut },
   };
 }
 
-/** An add-on is available while all of it is applied, and each workload has a pod to serve with. */
+/**
+ * An add-on is available while all its manifests are applied, and each workload has an available
+ * pod.
+ */
 function availabilityOf(work: LiveWork): boolean | 'Unknown' {
   if (work.metadata.deletionTimestamp) return false;
-  if (workStateOf(work).reason === UNREACHABLE) return 'Unknown';
+  if (workStateOf(work).unreachable) return 'Unknown';
   const applied = currentConditionOf(work, 'Applied')?.status;
   if (applied === 'False' || isDown(work)) return false;
-  return (applied === 'True' && objectsOf(work).length > 0) || 'Unknown';
+  return (applied === 'True' && currentObjectsOf(work).length > 0) || 'Unknown';
 }
 
-/** Every object's error. The more there are, the shorter each is cut, so that the last are not lost. */
+/**
+ * A line for each object that has an error. The more there are, the shorter each is cut, so that
+ * the last ones are not lost.
+ */
 function errorsOf(work: LiveWork): string {
-  if (work.metadata.deletionTimestamp || workStateOf(work).reason === UNREACHABLE) return '';
-  const objects = objectsOf(work);
+  if (work.metadata.deletionTimestamp || workStateOf(work).unreachable) return '';
+  const objects = currentObjectsOf(work);
   if (!objects.some(failureOf)) return '';
   const errors = objects.flatMap((object) => {
     const { identifier, conditions } = object;
-    const wrong =
+    const problem =
       failureOf(object) ?? conditions.find(({ type, status }) => type === 'Available' && status === 'False');
-    if (!wrong) return [];
+    if (!problem) return [];
     const title = titleOf(identifier.kind, identifier);
-    return wrong.message.startsWith(title) ? wrong.message : `${title}: ${wrong.message}`;
+    return problem.message.startsWith(title) ? problem.message : `${title}: ${problem.message}`;
   });
   const shown = errors.slice(0, ERRORS_LIMIT / SHORTEST_ERROR);
-  const lines = shown.map((error) => shortened(error, Math.floor(ERRORS_LIMIT / shown.length) - 1));
+  const lines = shown.map((error) => shortenMessage(error, Math.floor(ERRORS_LIMIT / shown.length) - 1));
   return [...lines, ...(errors.length > shown.length ? [`And ${errors.length - shown.length} more.`] : [])].join('\n');
 }
 
-/** A Work's advice may name a field that a Component does not have. */
+/**
+ * A Work's message may advise setting a field that a Component does not have. This adds what to do
+ * then.
+ */
 function withHint(message: string, { metadata }: LiveWork): string {
-  const lacking = fieldsNamedIn(message).filter((field) => field !== 'health' && field !== 'allowEmpty');
-  if (lacking.length === 0) return message;
+  const unsupported = advisedFieldsIn(message).filter((field) => field !== 'health' && field !== 'allowEmpty');
+  if (unsupported.length === 0) return message;
   const hint = metadata.deletionTimestamp
     ? 'Set that on the Work that is named after this Component.'
-    : `A Component has no ${lacking[0]}. To use a Work instead, set managementState to Unmanaged before you delete the Component, so that the add-on stays.`;
+    : `A Component has no ${unsupported[0]}. To use a Work instead, set managementState to Unmanaged before you delete the Component, so that the add-on stays.`;
   return `${bounded(message, ERRORS_LIMIT + 20)}\n${hint}`;
 }
 
-function unmanaged({ earlier }: Facts): Reading {
-  const said = { reason: 'Unmanaged', message: 'Nothing is touched until managementState is Managed again.' };
-  const unknown = { ...said, status: 'Unknown' } as const;
-  const status = { version: earlier?.version, rolledOut: undefined };
-  return { ...said, settled: true, troubled: false, available: unknown, progressing: unknown, status };
+function observeUnmanaged({ previous }: ComponentInputs): Observation {
+  const explanation = { reason: 'Unmanaged', message: 'Nothing is touched until managementState is Managed again.' };
+  const unknown = { ...explanation, status: 'Unknown' } as const;
+  const status = { version: previous?.version, rolledOut: undefined };
+  return { ...explanation, settled: true, troubled: false, available: unknown, progressing: unknown, status };
 }
 
-function removed({ earlier, work }: Facts): Reading {
-  const standing = work && workStateOf(work);
+function observeRemoved({ previous, work }: ComponentInputs): Observation {
+  const workState = work && workStateOf(work);
   const phase = work ? 'Removing' : 'Removed';
-  const told = standing?.state === 'progressing' || standing?.state === 'failed';
   return {
-    ...(work && told
-      ? { reason: standing.reason, message: withHint(standing.message, work) }
+    ...(work && workState && reportsUnready(workState)
+      ? { reason: workState.reason, message: withHint(workState.message, work) }
       : { reason: phase, message: work ? 'The add-on is being taken down.' : '' }),
     settled: !work,
     troubled: Boolean(work),
     available: { status: false, reason: phase },
     progressing: { status: Boolean(work), reason: phase },
-    status: { version: work && earlier?.version, rolledOut: undefined },
+    status: { version: work && previous?.version, rolledOut: undefined },
   };
 }
 
-function blind({ earlier }: Facts, message: string): Reading {
-  const said = { reason: 'WorkNotWritten', message };
-  const unknown = { ...said, status: 'Unknown' } as const;
-  const status = { version: earlier?.version, rolledOut: earlier?.rolledOut };
-  return { ...said, settled: false, troubled: true, available: unknown, progressing: unknown, status };
+/** Nothing is known about the add-on, because its Work is missing or could not be read or written. */
+function observeWithoutWork({ previous }: ComponentInputs, message: string): Observation {
+  const explanation = { reason: 'WorkNotWritten', message };
+  const unknown = { ...explanation, status: 'Unknown' } as const;
+  const status = { version: previous?.version, rolledOut: previous?.rolledOut };
+  return { ...explanation, settled: false, troubled: true, available: unknown, progressing: unknown, status };
 }

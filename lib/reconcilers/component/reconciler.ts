@@ -1,3 +1,7 @@
+// A Component keeps one add-on installed in one cluster, and reports on it as an OpenShift operator
+// does, with `Available`, `Progressing` and `Degraded`. It installs through a single Work. This
+// file writes or deletes that Work as `managementState` asks, and `assess.ts` derives the
+// Component's status from the Work's.
 import {
   type Context,
   defineReconciler,
@@ -10,31 +14,37 @@ import {
   waiting,
 } from '../../api/index.ts';
 import { adoptWorks, isControlledBy, isOrphanOf } from '../owned-work/adopt.ts';
-import { amendWork, nameAfter, writeWork } from '../owned-work/owned-work.ts';
-import { ownCrdRule, removeWork, worksToRemove } from '../owned-work/release.ts';
+import {
+  childName,
+  listWorksToRemove,
+  patchWorkSpec,
+  readOwnCrdRule,
+  removeWork,
+  writeWork,
+} from '../owned-work/owned-work.ts';
 import { decideRounding } from '../owned-work/rounding.ts';
 import type { LiveWork } from '../owned-work/status.ts';
 import { Work } from '../work/resource.ts';
-import { assess, type Facts } from './assess.ts';
+import { assessComponent, type ComponentInputs } from './assess.ts';
 import { Component, type ComponentSpec, type ComponentStatus } from './resource.ts';
 
 type ComponentObject = Instance<ComponentSpec, ComponentStatus>;
 
-/** What a pass has left the Work as. */
-type Done = Pick<Facts, 'work' | 'manifests'> & Pick<ComponentStatus, 'roundedIntegers'>;
+/** The Work as it stands after this reconcile has acted on it. */
+type ActionResult = Pick<ComponentInputs, 'work' | 'manifests'> & Pick<ComponentStatus, 'roundedIntegers'>;
 
 export default defineReconciler(Component, {
   owns: [Work],
-  rules: [ownCrdRule(Component)],
+  rules: [readOwnCrdRule(Component)],
   exactIntegers: true,
 
   reconcile(component, context) {
     const { spec } = component;
-    return report(component, context, async () => {
-      const work = await claimWork(component, context);
+    return actAndReport(component, context, async () => {
+      const work = await getOrAdoptWork(component, context);
       if (spec.managementState === 'Unmanaged')
-        return { work: work && (await amendWork(context, work, { suspend: true })) };
-      // One that is on its way out is made anew once it has gone.
+        return { work: work && (await patchWorkSpec(context, work, { suspend: true })) };
+      // A Work that someone has deleted must finish going away. A later reconcile creates it again.
       if (spec.managementState === 'Removed' || work?.metadata.deletionTimestamp) {
         return { work: work && (await remove(work, spec, context)) };
       }
@@ -44,27 +54,32 @@ export default defineReconciler(Component, {
 
   async finalize(component, context) {
     const spec = { ...component.spec, managementState: 'Removed' } as const;
-    const outcome = await report({ ...component, spec }, context, async () => {
-      const [work] = await worksToRemove(component, Component, context, async () => {
+    const outcome = await actAndReport({ ...component, spec }, context, async () => {
+      const [work] = await listWorksToRemove(component, Component, context, async () => {
         const own = await context.children.get(Work, workNameOf(component));
         return own ? [own] : [];
       });
       if (work && component.spec.managementState === 'Unmanaged') {
-        return { work: await remove(await amendWork(context, work, { deletionPolicy: 'Keep' }), spec, context) };
+        return { work: await remove(await patchWorkSpec(context, work, { deletionPolicy: 'Keep' }), spec, context) };
       }
       return { work: work && (await remove(work, spec, context)) };
     });
-    // The Work that is stuck has the retries and the dead letter. A second dead letter would say nothing new.
+    // A Work that cannot be deleted is retried and dead-lettered itself. The Component only waits
+    // for it, since a second dead letter would say nothing new.
     return outcome.type === 'failedForGood' ? { ...outcome, type: 'waiting' } : outcome;
   },
 });
 
 function workNameOf({ metadata }: ComponentObject): string {
-  return nameAfter(metadata.name, '-component');
+  return childName(metadata.name, '-component');
 }
 
-/** The Component's Work, which may be one that an earlier Component of its name has left in the same cluster. */
-async function claimWork(component: ComponentObject, context: Context): Promise<LiveWork | undefined> {
+/**
+ * Reads the Component's Work. If an earlier Component of the same name has left one for the same
+ * cluster, it is adopted. Any other Work of that name counts as none, and creating ours then fails
+ * with advice.
+ */
+async function getOrAdoptWork(component: ComponentObject, context: Context): Promise<LiveWork | undefined> {
   const { key } = context;
   const work = await context.kube.get(Work, { namespace: key.namespace, name: workNameOf(component) });
   if (!work || isControlledBy(work, component)) return work;
@@ -73,9 +88,14 @@ async function claimWork(component: ComponentObject, context: Context): Promise<
   return (await adoptWorks(context, Component, component, [work]))[0];
 }
 
-async function install(component: ComponentObject, work: LiveWork | undefined, context: Context): Promise<Done> {
+async function install(
+  component: ComponentObject,
+  work: LiveWork | undefined,
+  context: Context,
+): Promise<ActionResult> {
   const { serviceAccountName, manifests, allowEmpty, health } = component.spec;
-  // A Work's cluster cannot change, and one that was taken back may name the cluster that the Component leaves implied.
+  // A Work's `cluster` cannot change, so an existing Work keeps its own. An adopted Work may name
+  // the cluster explicitly where the Component relies on the default.
   const { cluster } = work?.spec ?? component.spec;
   const fields = Object.entries({ cluster, serviceAccountName, manifests, allowEmpty, health });
   const wanted = Work.spec.parse(Object.fromEntries(fields.filter(([, value]) => value !== undefined)));
@@ -89,33 +109,36 @@ async function install(component: ComponentObject, work: LiveWork | undefined, c
 }
 
 async function remove(work: LiveWork, { serviceAccountName }: ComponentSpec, context: Context): Promise<LiveWork> {
-  // Only now is it resumed: before its deletion, it would put back what was changed while it was Unmanaged.
+  // A suspended Work is resumed only once it is being deleted. Any sooner, and it would first undo
+  // the edits that were made while the Component was Unmanaged.
   const resumed = work.metadata.deletionTimestamp ? { suspend: false, serviceAccountName } : {};
-  return removeWork(context, await amendWork(context, work, resumed));
+  return removeWork(context, await patchWorkSpec(context, work, resumed));
 }
 
-/** Acts on the Work, and reports all three conditions whether or not that went well. */
-async function report(
-  { spec, status: earlier }: ComponentObject,
+/** Runs `act`, and reports all three conditions even if it throws. */
+async function actAndReport(
+  { spec, status: previous }: ComponentObject,
   context: Context,
-  act: () => Promise<Done>,
+  act: () => Promise<ActionResult>,
 ): Promise<Outcome<ComponentStatus>> {
-  const done: Done & Pick<Facts, 'error'> = await act().catch((error: unknown) => {
+  const result: ActionResult & Pick<ComponentInputs, 'error'> = await act().catch((error: unknown) => {
     context.signal.throwIfAborted();
     return { work: undefined, error: messageOf(error) };
   });
-  const { error, roundedIntegers } = done;
+  const { error, roundedIntegers } = result;
   const now = context.now();
-  const { settled, degradedAt, message, ...assessed } = assess({ ...done, spec, earlier, now });
+  const { settled, degradedAt, message, ...assessed } = assessComponent({ ...result, spec, previous, now });
   const details = { ...assessed, status: { ...assessed.status, ...(roundedIntegers && { roundedIntegers }) } };
   if (settled) return ready(details.status, { ...details, message });
   if (degradedAt === undefined) return waiting(message, { ...details, overdue: false });
   if (now < degradedAt) {
-    // A failure carries no timer, so until Degraded is due, our own errors are tried again by a check.
+    // A `failed` outcome cannot ask for a check at `degradedAt`, and its backoff might pass that
+    // time. So until then, an error of our own is retried by a frequent periodic check.
     const checkEvery = error ? '5s' : '30s';
     return waiting(message, { ...details, checkAt: new Date(degradedAt), checkEvery, overdue: false });
   }
   context.alert('Degraded', message);
-  // The alert has raised one alarm already, and the Work goes on trying.
+  // The alert has raised an alarm, and `expected` prevents a second one. The Work keeps retrying by
+  // itself.
   return error ? failed(message, details) : failedForGood(message, { ...details, expected: true });
 }

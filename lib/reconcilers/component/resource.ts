@@ -17,16 +17,17 @@ const spec = validated(
       .optional()
       .describe('Where to install. The default is this cluster; only the hub may name another. It cannot change.'),
     serviceAccountName: workTemplateSchema.shape.serviceAccountName.describe(
-      "The account, in the Component's namespace, as which every manifest is read, applied and deleted.",
+      "The service account, in the Component's namespace, that reads, applies and deletes every manifest.",
     ),
     manifests: workTemplateSchema.shape.manifests.describe("The add-on's objects, with its Namespace if it has one."),
     allowEmpty: workTemplateSchema.shape.allowEmpty,
     health: workTemplateSchema.shape.health,
-    degradedAfter: durationSchema.default('2m').describe('How long trouble must last before Degraded turns true.'),
+    degradedAfter: durationSchema.default('2m').describe('How long a problem must last before Degraded turns true.'),
   }),
   {
     rule: 'has(self.cluster) ? has(oldSelf.cluster) && self.cluster == oldSelf.cluster : !has(oldSelf.cluster)',
-    message: 'cluster cannot change, or the add-on would be stranded. Create a new Component instead.',
+    message:
+      'cluster cannot change, or the add-on would be left behind in the old cluster. Create a new Component instead.',
   },
 );
 
@@ -37,7 +38,7 @@ const status = z.object({
     .string()
     .meta({ format: 'date-time' })
     .optional()
-    .describe('When degradedAfter began to count. Absent while all is well.'),
+    .describe('When the present problem began. degradedAfter counts from this time. Absent while there is no problem.'),
   roundedIntegers: roundedIntegersSchema,
 });
 
@@ -47,7 +48,7 @@ export type ComponentStatus = z.output<typeof status>;
 export const Component = defineResource({
   apiVersion: 'outrigger.dev/v1alpha1',
   kind: 'Component',
-  description: 'An add-on to keep installed in one cluster, with the conditions of an operator.',
+  description: 'An add-on to keep installed in one cluster, reported on with Available, Progressing and Degraded.',
   spec,
   status,
   columns: [

@@ -6,8 +6,8 @@ type JobBody = NonNullable<typeof Job.body>;
 export type JobObject = Live<JobBody>;
 export type PodObject = Live<NonNullable<typeof Pod.body>>;
 
-/** What there is under one Job's name. Pods can outlast their Job. */
-export interface Sighting {
+/** What the cluster has under one Job's name. The pods may still be there after the Job has gone. */
+export interface ObservedJob {
   job: JobObject | undefined;
   pods: PodObject[];
 }
@@ -15,10 +15,16 @@ export interface Sighting {
 export const REQUEST_LABEL = 'outrigger.dev/request-uid';
 export const PROVIDER_LABEL = 'outrigger.dev/provider';
 export const CONTAINER = 'provider';
-/** A release that hangs, as on an image that cannot be pulled, has to fail before it can be tried again. */
+/**
+ * The deadline of a release Job. One that hangs, for example on an image that cannot be pulled, has
+ * to fail before it can be tried again.
+ */
 const RELEASE_SECONDS = 1800;
 
-/** The same for every reconcile of one request, so that a repeated create can only conflict. */
+/**
+ * The name of a provider's Job, or of one attempt at its release. Every reconcile of the request
+ * gets the same name, so creating the Job twice gives a conflict and not a second Job.
+ */
 export function jobName({ metadata }: RequestObject, provider: string, releaseAttempt?: number): string {
   const hash = digest([metadata.uid, provider, releaseAttempt].join('/')).slice(0, 10);
   const stem = `${metadata.name.slice(0, 22)}-${provider.slice(0, 20)}`.replaceAll('.', '-');
@@ -26,10 +32,18 @@ export function jobName({ metadata }: RequestObject, provider: string, releaseAt
 }
 
 /**
- * The Job has no owner reference: the garbage collector would delete it before its result is saved, and not as the
- * request's account.
+ * The manifest of a provider's Job, or of one attempt at its release.
+ *
+ * It has no owner reference. With one, the garbage collector could delete the Job before its result
+ * is saved, and would not do so as the request's service account. The ownership label and
+ * annotation make a change to the Job reconcile the request.
  */
-export function jobOf(request: RequestObject, key: Key, provider: Provider, releaseAttempt?: number): Draft<JobBody> {
+export function jobManifestOf(
+  request: RequestObject,
+  key: Key,
+  provider: Provider,
+  releaseAttempt?: number,
+): Draft<JobBody> {
   const { namespace, name, uid } = request.metadata;
   const labels = { [REQUEST_LABEL]: uid, [PROVIDER_LABEL]: provider.name };
   const { command = provider.command, args } = (releaseAttempt && provider.release) || provider;
@@ -38,7 +52,7 @@ export function jobOf(request: RequestObject, key: Key, provider: Provider, rele
   return {
     metadata: marked({ namespace, name: jobName(request, provider.name, releaseAttempt), labels }, key),
     spec: {
-      // A second pod might take a second device.
+      // A failed pod is not retried, because a second pod might reserve a second device.
       backoffLimit: 0,
       activeDeadlineSeconds: releaseAttempt ? RELEASE_SECONDS : undefined,
       template: {
@@ -53,14 +67,18 @@ export function jobOf(request: RequestObject, key: Key, provider: Provider, rele
   };
 }
 
-/** Reads all of the named Jobs, or throws. What it returns is asked for one name at a time. */
+/**
+ * Reads all of the named Jobs and their pods, or throws. Returns a function that looks one up by
+ * name.
+ */
 export async function readJobs(
   kube: Kube,
   { metadata: { namespace, uid } }: RequestObject,
   names: readonly string[],
-): Promise<(name: string) => Sighting> {
+): Promise<(name: string) => ObservedJob> {
   const jobs = await Promise.all(names.map((name) => kube.get(Job, { namespace, name })));
-  // Second, so that a Job that has ended is never paired with pods from before its end.
+  // The pods are read after the Jobs, so that a finished Job is never paired with an older state of
+  // its pods.
   const pods = await kube.list(Pod, { namespace, labelSelector: `${REQUEST_LABEL}=${uid}` });
   return (name) => ({
     job: jobs[names.indexOf(name)],
@@ -68,17 +86,23 @@ export async function readJobs(
   });
 }
 
-/** Only `Complete` and `Failed` end a Job. Its counts of pods do not. */
+/**
+ * The condition that says that the Job has finished, if it has. Its counts of pods do not prove
+ * that.
+ */
 export function endOf(job: JobObject): { type: string; reason?: string; message?: string } | undefined {
   return job.status?.conditions?.find(({ type, status }) => status === 'True' && ['Complete', 'Failed'].includes(type));
 }
 
-export function isRunning({ job, pods }: Sighting): boolean {
+export function isRunning({ job, pods }: ObservedJob): boolean {
   if (job) return !endOf(job);
   return pods.some(({ status }) => status?.phase !== 'Succeeded' && status?.phase !== 'Failed');
 }
 
-/** In the foreground, a running Job stays until its pods have ended, and its going wakes the request. */
+/**
+ * A running Job is deleted in the foreground. It then stays until its pods have ended, and its
+ * disappearance triggers the reconcile that starts the release.
+ */
 export async function deleteJob(kube: Kube, job: JobObject | undefined): Promise<void> {
   if (!job || job.metadata.deletionTimestamp) return;
   const propagationPolicy = endOf(job) ? 'Background' : 'Foreground';

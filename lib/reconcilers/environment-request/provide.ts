@@ -1,66 +1,90 @@
+// Starts the providers' Jobs, and follows them until the request has a verdict.
 import { type Context, isStatus, Job } from '../../api/index.ts';
-import { jobName, jobOf, readJobs, type Sighting } from './jobs.ts';
+import { jobManifestOf, jobName, type ObservedJob, readJobs } from './jobs.ts';
 import type { RequestObject, RequestStatus } from './resource.ts';
-import { result } from './result.ts';
-import { abort, hasVerdict, observe, recordedProviders, type Standing, timeAfter, verdictOf } from './verdict.ts';
+import { jobResult } from './result.ts';
+import {
+  abortProviders,
+  decideVerdict,
+  hasVerdict,
+  observeProviders,
+  type ProvisioningStatus,
+  recordedProviders,
+  timeAfter,
+} from './verdict.ts';
 
-const NOTHING: Sighting = { job: undefined, pods: [] };
+const NO_JOB: ObservedJob = { job: undefined, pods: [] };
 
-/** A Job's name is saved before the Job is created, so without one there is nothing to read, stop or release. */
+/**
+ * A Job's name is saved in status before the Job is created. So if status names none, there is
+ * nothing to read, stop or release.
+ */
 export function mayHaveJobs({ status }: RequestObject): boolean {
   return Boolean(status?.providers?.some(({ job }) => job));
 }
 
-/** Reads every provider's Job, and creates those that are still to come unless the request has failed. */
-export async function provide(request: RequestObject, context: Context<RequestStatus>): Promise<Standing> {
+/**
+ * Reads every provider's Job and, unless that gives a verdict, creates the Jobs that have not been
+ * started.
+ */
+export async function provide(request: RequestObject, context: Context<RequestStatus>): Promise<ProvisioningStatus> {
   const now = context.now();
   if (now >= timeAfter(request, 'timeout') && !mayHaveJobs(request)) {
-    return verdictOf(observe(request, () => NOTHING, now));
+    return decideVerdict(observeProviders(request, () => NO_JOB, now));
   }
   const kube = context.target(request.spec).asAccount;
-  const standing = verdictOf(observe(request, await readJobs(kube, request, providerJobs(request)), now));
-  if (hasVerdict(standing)) return standing;
+  const provisioning = decideVerdict(
+    observeProviders(request, await readJobs(kube, request, providerJobNames(request)), now),
+  );
+  if (hasVerdict(provisioning)) return provisioning;
 
-  const providers = standing.providers.map((each) => ({ ...each, job: jobName(request, each.name) }));
-  const save = (): Promise<void> => context.saveStatus(structuredClone({ ...standing, providers }));
+  const providers = provisioning.providers.map((each) => ({ ...each, job: jobName(request, each.name) }));
+  const save = (): Promise<void> => context.saveStatus(structuredClone({ ...provisioning, providers }));
   await save();
   for (const [index, provider] of request.spec.providers.entries()) {
     const entry = providers[index];
     if (!entry || entry.startedAt) continue;
     try {
-      entry.startedAt = (await kube.create(Job, jobOf(request, context.key, provider))).metadata.creationTimestamp;
+      entry.startedAt = (
+        await kube.create(Job, jobManifestOf(request, context.key, provider))
+      ).metadata.creationTimestamp;
     } catch (error) {
-      // Another reconcile has just made it.
+      // Another reconcile has just created it.
       if (isStatus(error, 409)) continue;
-      // A policy that denies it may change, where the providers cannot.
+      // An invalid Job fails its provider, because `spec.providers` cannot change. A denial by an
+      // admission policy is retried, because the policy can.
       if (isStatus(error, 422) && error.reason === 'Invalid') {
-        Object.assign(entry, result('Failed', error.message));
+        Object.assign(entry, jobResult('Failed', error.message));
         break;
       }
-      // Unrecorded, a Job that vanished before the next attempt would be created a second time.
+      // Save which Jobs have been started. Otherwise one that is deleted before the retry would be
+      // created a second time.
       await save();
       throw error;
     }
   }
-  return verdictOf(providers);
+  return decideVerdict(providers);
 }
 
-/** The verdict of a request that is deleted before it has one. */
-export async function giveUp(
+/**
+ * The verdict of a request that is deleted before it has one. `readable` is false in a terminating
+ * namespace, where the service account may no longer be allowed to read Jobs.
+ */
+export async function decideOnDeletion(
   request: RequestObject,
   context: Context<RequestStatus>,
   readable: boolean,
-): Promise<Standing> {
+): Promise<ProvisioningStatus> {
   let providers = recordedProviders(request);
   if (readable && mayHaveJobs(request)) {
-    const look = await readJobs(context.target(request.spec).asAccount, request, providerJobs(request));
-    providers = observe(request, look, context.now());
+    const jobNamed = await readJobs(context.target(request.spec).asAccount, request, providerJobNames(request));
+    providers = observeProviders(request, jobNamed, context.now());
   }
-  const standing = verdictOf(providers);
-  if (hasVerdict(standing)) return standing;
-  return abort(providers, 'The request was deleted before it was ready.', 'the request was deleted');
+  const provisioning = decideVerdict(providers);
+  if (hasVerdict(provisioning)) return provisioning;
+  return abortProviders(providers, 'The request was deleted before it was ready.', 'the request was deleted');
 }
 
-export function providerJobs(request: RequestObject): string[] {
+export function providerJobNames(request: RequestObject): string[] {
   return request.spec.providers.map(({ name }) => jobName(request, name));
 }

@@ -1,3 +1,11 @@
+// An EnvironmentRequest runs one Job for each of its providers, and is ready when all have
+// succeeded. Its verdict, `Done` or `Failed`, is final. When it fails, expires or is deleted,
+// release Jobs give back what the providers took.
+// - `provide.ts` creates the providers' Jobs, and `release.ts` stops them and runs the releases.
+// - `jobs.ts` names, builds and reads Jobs.
+// - `result.ts` reads the result of one Job, and `verdict.ts` combines the results. Both are pure.
+//
+// This file chooses between providing and releasing, and turns their progress into an outcome.
 import {
   type Context,
   type Details,
@@ -15,20 +23,24 @@ import {
   waiting,
 } from '../../api/index.ts';
 import { deleteJob } from './jobs.ts';
-import { giveUp, provide } from './provide.ts';
-import { isOver, type Release, release, skipReleases } from './release.ts';
+import { decideOnDeletion, provide } from './provide.ts';
+import { isReleaseOver, type ReleaseProgress, release, skipReleases } from './release.ts';
 import { EnvironmentRequest, type RequestObject, type RequestStatus } from './resource.ts';
-import { hasVerdict, joined, type Standing, timeAfter } from './verdict.ts';
+import { describeEach, hasVerdict, type ProvisioningStatus, timeAfter } from './verdict.ts';
 
 type RequestContext = Context<RequestStatus>;
 type RequestOutcome = Outcome<RequestStatus>;
 
-/** What a condition's message has left beside the verdict. */
+/**
+ * The room that a condition's message has left for failed releases, after the verdict's own
+ * message.
+ */
 const RELEASE_MESSAGE_LENGTH = 500;
 
 export default defineReconciler(EnvironmentRequest, {
   impersonates: true,
-  // Laid over a newer status, an old reading could have a release run twice.
+  // With this, a status write that conflicts is not repeated on top of the newer status. Writing
+  // what was decided from an old read could make a release run twice.
   sharesStatus: true,
   tracks: [Job],
   rules: [
@@ -45,77 +57,93 @@ export default defineReconciler(EnvironmentRequest, {
         return waiting(`Its ttl of ${request.spec.ttl} is over.`, { reason: phaseOf(request), checkEvery: '1s' });
       }
       if (!hasVerdict(request.status)) {
-        const standing = await provide(request, context);
-        if (!hasVerdict(standing)) return underWay(request, standing);
-        if (standing.phase === 'Done') return done(standing, expiry);
-        request = await saveVerdict(request, standing, context);
+        const provisioning = await provide(request, context);
+        if (!hasVerdict(provisioning)) return runningOutcome(request, provisioning);
+        if (provisioning.phase === 'Done') return doneOutcome(provisioning, expiry);
+        request = await saveVerdict(request, provisioning, context);
       }
-      if (request.status?.phase === 'Done') return done(request.status, expiry);
+      if (request.status?.phase === 'Done') return doneOutcome(request.status, expiry);
       const released = findCondition(request.status?.conditions, 'Released');
       if (released?.status === 'True') {
         return failedForGood(request.status?.message, { reason: 'Failed', checkAt: expiry, expected: true });
       }
-      const progress = (await isTerminating(request, context)) ? skipReleases : release;
-      return releasing(request, await progress(request, context), expiry);
+      const terminating = await isTerminating(request, context);
+      const progress = terminating ? skipReleases(request, context) : await release(request, context);
+      return releaseOutcome(request, progress, expiry);
     } catch (error) {
-      return troubled(request, error);
+      return errorOutcome(request, error);
     }
   },
 
   async finalize(original, context) {
     let request = original;
-    // Before anything is given back, so that a released environment never reads as ready.
+    // `Ready` must be false before anything is released, so that nobody starts to use an
+    // environment that is being given back. This outcome writes it, and the next reconcile goes on.
     if (findCondition(request.status?.conditions, 'Ready')?.status === 'True') {
       return waiting(headlineOf(request), { reason: phaseOf(request), checkEvery: '1s' });
     }
     try {
       const terminating = await isTerminating(request, context);
       if (!hasVerdict(request.status)) {
-        request = await saveVerdict(request, await giveUp(request, context, !terminating), context);
+        request = await saveVerdict(request, await decideOnDeletion(request, context, !terminating), context);
       }
-      const progress = await (terminating ? skipReleases : release)(request, context);
-      if (progress.stopping.length > 0 || !progress.releases.every(isOver)) return releasing(request, progress);
+      const progress = terminating ? skipReleases(request, context) : await release(request, context);
+      if (progress.stopping.length > 0 || !progress.releases.every(isReleaseOver))
+        return releaseOutcome(request, progress);
       for (const job of progress.jobs) await deleteJob(context.target(request.spec).asAccount, job);
       return ready();
     } catch (error) {
-      return troubled(request, error);
+      return errorOutcome(request, error);
     }
   },
 });
 
-function underWay(request: RequestObject, status: Standing): RequestOutcome {
+function runningOutcome(request: RequestObject, status: ProvisioningStatus): RequestOutcome {
   const names = status.providers.filter(({ conclusion }) => !conclusion).map(({ name }) => name);
   const checkAt = new Date(Math.min(timeAfter(request, 'timeout'), timeAfter(request, 'ttl')));
   const details = { reason: status.phase, status, checkAt, checkEvery: '1m', overdue: false };
   return waiting(`Waiting for ${names.join(', ')}.`, details);
 }
 
-function done({ phase, message, providers }: Partial<RequestStatus>, checkAt: Date): RequestOutcome {
+function doneOutcome({ phase, message, providers }: Partial<RequestStatus>, checkAt: Date): RequestOutcome {
   return ready({ phase, message, providers }, { reason: 'Done', message, checkAt });
 }
 
-async function saveVerdict(request: RequestObject, verdict: Standing, context: RequestContext): Promise<RequestObject> {
+/**
+ * Saves the verdict before any Job is stopped or deleted, since the Jobs are the only other record
+ * of it.
+ */
+async function saveVerdict(
+  request: RequestObject,
+  verdict: ProvisioningStatus,
+  context: RequestContext,
+): Promise<RequestObject> {
   await context.saveStatus(verdict);
   return { ...request, status: { ...request.status, ...verdict } };
 }
 
-function releasing(request: RequestObject, { releases, stopping }: Release, checkAt?: Date): RequestOutcome {
+function releaseOutcome(
+  request: RequestObject,
+  { releases, stopping }: ReleaseProgress,
+  checkAt?: Date,
+): RequestOutcome {
   const headline = headlineOf(request);
   const details = (status: boolean, reason: string, message: string): Details<RequestStatus> => ({
     reason: phaseOf(request),
     status: { releases },
     conditions: [{ type: 'Released', status, reason, message }],
   });
-  // Still failing while the next attempt runs: waiting would clear the count, and no dead letter would ever come.
-  const failing = releases.filter((entry) => !isOver(entry) && (entry.state === 'Failed' || entry.attempt > 1));
+  // A release still counts as failing while its next attempt runs. A `waiting` outcome would reset
+  // the count of attempts, and the request would never be dead-lettered.
+  const failing = releases.filter((entry) => !isReleaseOver(entry) && (entry.state === 'Failed' || entry.attempt > 1));
   if (failing.length > 0) {
-    const message = `A release failed, and is tried again.\n${joined(failing, RELEASE_MESSAGE_LENGTH)}`;
+    const message = `A release failed, and is tried again.\n${describeEach(failing, RELEASE_MESSAGE_LENGTH)}`;
     return failed(`${headline}\n${message}`, details(false, 'ReleaseFailed', message));
   }
-  const open = new Set([...stopping, ...releases.filter((entry) => !isOver(entry)).map(({ name }) => name)]);
+  const open = new Set([...stopping, ...releases.filter((entry) => !isReleaseOver(entry)).map(({ name }) => name)]);
   if (open.size > 0) {
     const message = `${stopping.length > 0 ? 'Stopping and releasing' : 'Releasing'} ${[...open].join(', ')}.`;
-    // A pod that has outlived its Job wakes nobody when it ends.
+    // The periodic check is for a pod that has outlived its Job, whose end triggers no reconcile.
     const unfinished = { ...details(false, 'Releasing', message), checkAt, checkEvery: '30s', expected: true };
     return (phaseOf(request) === 'Failed' ? failedForGood : waiting)(headline, unfinished);
   }
@@ -124,8 +152,11 @@ function releasing(request: RequestObject, { releases, stopping }: Release, chec
   return failedForGood(headline, { ...end, checkAt, expected: true });
 }
 
-/** An error is never a verdict: the reason stays what it was, and the attempt is repeated. */
-function troubled(request: RequestObject, error: unknown): RequestOutcome {
+/**
+ * An error never decides the verdict: the reason of `Ready` stays the present phase, and the
+ * reconcile is retried.
+ */
+function errorOutcome(request: RequestObject, error: unknown): RequestOutcome {
   const reason = phaseOf(request);
   if (hasVerdict(request.status)) {
     const message = messageOf(error);
@@ -133,7 +164,8 @@ function troubled(request: RequestObject, error: unknown): RequestOutcome {
     return { ...failed(error, { reason, conditions }), message: `${headlineOf(request)}\n${message}` };
   }
   if (!(error instanceof PermanentError)) return failed(error, { reason });
-  // The deployment does not allow the account. No retry will come to notice the time-out or the ttl.
+  // The deployment does not allow this service account. A permanent error is not retried, so a
+  // periodic check has to notice when the timeout or the ttl passes.
   return failedForGood(error, { reason, checkEvery: '1m' });
 }
 
@@ -147,7 +179,10 @@ function headlineOf({ status }: RequestObject): string {
     : 'The request is being deleted, and its environment released.';
 }
 
-/** Read as ourselves: the account's bindings are among the first things that such a namespace loses. */
+/**
+ * Whether the request's namespace is terminating. It is read as the reconciler, because the service
+ * account's role bindings are among the first things that such a namespace loses.
+ */
 async function isTerminating({ metadata }: RequestObject, { kube }: RequestContext): Promise<boolean> {
   const namespace = await kube.get(Namespace, { name: metadata.namespace });
   return !namespace || Boolean(namespace.metadata.deletionTimestamp);

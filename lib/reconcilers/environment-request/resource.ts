@@ -10,40 +10,42 @@ export const CONCLUSIONS = ['Successful', 'Failed', 'Aborted', 'TimedOut', 'Inco
 const time = z.string().max(40).meta({ format: 'date-time' });
 const words = z.array(z.string()).max(256).optional();
 const keyReference = z.object({
-  name: z.string().describe("The object, in the request's namespace."),
-  key: z.string().describe('Its key.'),
-  optional: z.boolean().optional().describe('Whether it may be missing.'),
+  name: z.string().describe("The name of the Secret or ConfigMap, in the request's namespace."),
+  key: z.string().describe('The key to read.'),
+  optional: z.boolean().optional().describe('Whether the object or the key may be missing.'),
 });
 
 const variable = z.object({
   name: z.string().min(1).describe("The variable's name."),
-  value: z.string().optional().describe('Its value.'),
+  value: z.string().optional().describe("The variable's value."),
   valueFrom: z
     .object({
       secretKeyRef: keyReference.optional().describe('A key of a Secret.'),
       configMapKeyRef: keyReference.optional().describe('A key of a ConfigMap.'),
       fieldRef: z
-        .object({ fieldPath: z.string().describe('Such as metadata.name.') })
+        .object({ fieldPath: z.string().describe('The path of the field, such as metadata.name.') })
         .optional()
         .describe('A field of the pod.'),
     })
     .optional()
-    .describe('Where its value comes from instead.'),
+    .describe('Where to read the value from, instead of giving it in value.'),
 });
 
 const provider = z.object({
-  name: z.string().max(63).regex(DNS_LABEL).describe('Names the provider in status. No two may share it.'),
+  name: z.string().max(63).regex(DNS_LABEL).describe("The provider's name, which must be unique within the request."),
   image: z.string().min(1).max(1024).describe('The image of its Job, and of its release Job.'),
-  command: words.describe("In place of the image's entry point."),
-  args: words.describe("In place of the image's arguments."),
-  env: z.array(variable).max(256).optional().describe('Environment variables, for its release Job too.'),
+  command: words.describe("Replaces the image's entry point."),
+  args: words.describe("Replaces the image's arguments."),
+  env: z.array(variable).max(256).optional().describe('Environment variables for its Job and its release Job.'),
   release: z
     .object({
-      command: words.describe("The default is the provider's command."),
-      args: words.describe("The provider's arguments are not passed on."),
+      command: words.describe("The command of the release Job. The default is the provider's command."),
+      args: words.describe("The arguments of the release Job. The provider's arguments are not passed on."),
     })
     .optional()
-    .describe('Gives back what the provider took. It runs if the provider was started, however that ended.'),
+    .describe(
+      'A Job that gives back what the provider took. It runs if the provider was started, whether or not it succeeded.',
+    ),
 });
 
 const spec = z.object({
@@ -53,7 +55,7 @@ const spec = z.object({
     .regex(DNS_SUBDOMAIN)
     .default('default')
     .describe(
-      "The account, in the request's namespace, that creates, reads and deletes the Jobs, and runs their pods.",
+      "The service account, in the request's namespace, that creates, reads and deletes the Jobs, and runs their pods.",
     ),
   providers: validated(
     z.array(provider).min(1).max(MAX_PROVIDERS),
@@ -62,36 +64,53 @@ const spec = z.object({
       message: 'cannot change, or what was started could not be released. Create a new request.',
     },
     { rule: 'self.all(a, self.exists_one(b, a.name == b.name))', message: 'must each have a name of their own' },
-  ).describe('They run at the same time, one Job each.'),
-  timeout: durationSchema.default('10m').describe("How long after the request's creation all must have succeeded."),
+  ).describe('The providers of the environment. Each runs as one Job, and all run at the same time.'),
+  timeout: durationSchema
+    .default('10m')
+    .describe("How long after the request's creation all providers must have succeeded."),
   ttl: durationSchema.default('24h').describe('How long after its creation the request is released and deleted.'),
 });
 
-const name = z.string().max(63).describe('As in spec.providers.');
-const description = z.string().max(DESCRIPTION_LENGTH).optional().describe('What it said, or what became of it.');
+const name = z.string().max(63).describe("The provider's name, as in spec.providers.");
+const description = z
+  .string()
+  .max(DESCRIPTION_LENGTH)
+  .optional()
+  .describe("The description from the Job's termination message, or else what happened to the Job.");
 
 const providerStatus = z.object({
   name,
-  job: z.string().max(63).optional().describe('Its Job. The name is written before the Job is created.'),
+  job: z.string().max(63).optional().describe('The name of its Job, which is written here before the Job is created.'),
   startedAt: time.optional().describe('When its Job was created.'),
-  conclusion: z.enum(CONCLUSIONS).optional().describe('Absent while it runs. Only Successful is success.'),
+  conclusion: z
+    .enum(CONCLUSIONS)
+    .optional()
+    .describe('How the provider ended. Absent while it runs. Any value but Successful fails the request.'),
   description,
 });
 
 const releaseStatus = z.object({
   name,
   job: z.string().max(63).describe('The Job of the latest attempt.'),
-  attempt: z.int().describe('Counted from 1.'),
-  state: z.enum(['Pending', 'Running', 'Succeeded', 'Failed', 'Skipped']).describe('Failed is tried again.'),
-  retryAt: time.optional().describe('The next attempt starts no sooner.'),
+  attempt: z.int().describe('The number of the latest attempt, counted from 1.'),
+  state: z
+    .enum(['Pending', 'Running', 'Succeeded', 'Failed', 'Skipped'])
+    .describe('The state of the latest attempt. A failed release is tried again.'),
+  retryAt: time.optional().describe('The earliest time at which the next attempt starts.'),
   description,
 });
 
 const status = z.object({
   phase: z.enum(['Pending', 'Running', 'Done', 'Failed']).describe('Done and Failed are the verdict, and are final.'),
-  message: z.string().max(MESSAGE_LENGTH).describe('The verdict, for people.'),
+  message: z
+    .string()
+    .max(MESSAGE_LENGTH)
+    .describe('The verdict in words, with a line for each provider that has failed.'),
   providers: z.array(providerStatus).max(MAX_PROVIDERS).describe("Each provider's result, in the order of the spec."),
-  releases: z.array(releaseStatus).max(MAX_PROVIDERS).describe('One for each started provider that has a release.'),
+  releases: z
+    .array(releaseStatus)
+    .max(MAX_PROVIDERS)
+    .describe('An entry for each started provider that has a release.'),
 });
 
 export type Provider = z.output<typeof provider>;

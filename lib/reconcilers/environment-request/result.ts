@@ -1,48 +1,55 @@
-// What one Job came to.
+// Reads the result of one Job from its conditions and its pod's termination message. It is pure.
 import { bounded, compareText } from '../../api/index.ts';
-import { CONTAINER, endOf, type JobObject, type PodObject, type Sighting } from './jobs.ts';
+import { CONTAINER, endOf, type JobObject, type ObservedJob, type PodObject } from './jobs.ts';
 import { CONCLUSIONS, DESCRIPTION_LENGTH } from './resource.ts';
 
 type Conclusion = (typeof CONCLUSIONS)[number];
 type ContainerStatus = NonNullable<NonNullable<PodObject['status']>['containerStatuses']>[number];
 
-export interface Result {
+export interface JobResult {
   conclusion: Conclusion;
   description: string;
 }
 
-export function result(conclusion: Conclusion, description: string): Result {
+export function jobResult(conclusion: Conclusion, description: string): JobResult {
   return { conclusion, description: bounded(description, DESCRIPTION_LENGTH) };
 }
 
 /**
- * The result of a Job that is known to have been created. Undefined while it runs. `logs` is what to give
- * `kubectl logs` for it.
+ * The result of a Job that is known to have been created, or undefined while it runs. `logs` has
+ * the arguments for `kubectl logs` that the description of a failure suggests.
  */
-export function resultOf(name: string, { job, pods }: Sighting, logs: string = `job/${name}`): Result | undefined {
+export function jobResultOf(
+  name: string,
+  { job, pods }: ObservedJob,
+  logs: string = `job/${name}`,
+): JobResult | undefined {
   const end = job && endOf(job);
   if (!job || (!end && job.metadata.deletionTimestamp)) {
-    return result('Inconclusive', `Job ${name} was deleted before its result was read.`);
+    return jobResult('Inconclusive', `Job ${name} was deleted before its result was read.`);
   }
   if (!end) return undefined;
 
   const pod = newest(pods);
-  const said = parseMessage(containerOf(pod)?.state?.terminated?.message ?? '');
+  const reported = parseMessage(containerOf(pod)?.state?.terminated?.message ?? '');
   if (end.type === 'Complete') {
-    const conclusion = said.conclusion ?? 'Successful';
-    return result(conclusion, said.description || `Job ${name} concluded ${conclusion}, and gave no description.`);
+    const conclusion = reported.conclusion ?? 'Successful';
+    return jobResult(
+      conclusion,
+      reported.description || `Job ${name} concluded ${conclusion}, and gave no description.`,
+    );
   }
   const why = explainFailure(job, pod, logs);
-  if (said.conclusion === 'Successful')
-    return result('Failed', `${why} It had reported success. ${said.description}`.trim());
-  return result(
-    said.conclusion ?? (end.reason === 'DeadlineExceeded' ? 'TimedOut' : 'Failed'),
-    said.description || why,
+  if (reported.conclusion === 'Successful')
+    return jobResult('Failed', `${why} It had reported success. ${reported.description}`.trim());
+  return jobResult(
+    reported.conclusion ?? (end.reason === 'DeadlineExceeded' ? 'TimedOut' : 'Failed'),
+    reported.description || why,
   );
 }
 
 /** Why a Job has not ended yet, as far as its pod tells. */
-export function delayOf({ pods }: Sighting): string {
+export function explainDelay({ pods }: ObservedJob): string {
   const pod = newest(pods);
   if (!pod) return 'It has no pod: see the Events of the Job, and check that the service account exists.';
   const stuck =
@@ -51,16 +58,21 @@ export function delayOf({ pods }: Sighting): string {
   return stuck ? `Its pod is waiting: ${[stuck.reason, stuck.message].filter(Boolean).join(': ')}` : '';
 }
 
-/** A termination message: JSON with a conclusion or a description, or else plain text. */
+/**
+ * Parses a termination message, which is either JSON with a conclusion or a description, or plain
+ * text.
+ */
 export function parseMessage(message: string): { conclusion?: Conclusion; description: string } {
   const text = message.trim();
   let fields: Map<string, unknown>;
   try {
-    // Go writes the fields of a struct without tags in capitals.
+    // Keys are read in any letter case, because Go capitalises the fields of a struct that has no
+    // JSON tags.
     fields = new Map(Object.entries(JSON.parse(text) ?? {}).map(([key, value]) => [key.toLowerCase(), value]));
   } catch {
-    // The kubelet cuts a message at 4 KiB, a shell eats its quotes, and Python's str() writes single ones. What is
-    // left of a failure must not be taken for a success.
+    // JSON is easily broken: the kubelet cuts a message at 4 KiB, a shell removes its quotes, and
+    // Python's str() writes single quotes. Broken JSON that names a conclusion may have reported a
+    // failure, so it must not be read as plain text, which would count as success.
     if (!/"conclusion"\s*:|^\{.*\bconclusion\b/is.test(text)) return { description: text };
     return { conclusion: 'Inconclusive', description: `Its message is not valid JSON, or is over 4 KiB: ${text}` };
   }
@@ -77,8 +89,10 @@ export function parseMessage(message: string): { conclusion?: Conclusion; descri
 function explainFailure(job: JobObject, pod: PodObject | undefined, logs: string): string {
   const { namespace, name } = job.metadata;
   const exit = containerOf(pod)?.state?.terminated;
-  // A pod has a reason of its own when its node, and not its program, ended it.
-  const cause = pod?.status?.reason ? pod.status : exit?.exitCode ? undefined : endOf(job);
+  // A pod has a reason of its own when its node ended it, as in an eviction. Failing that, the exit
+  // code explains the failure, and without one the Job's condition does.
+  const jobCause = exit?.exitCode ? undefined : endOf(job);
+  const cause = pod?.status?.reason ? pod.status : jobCause;
   if (cause) return `Job ${name} failed (${[cause.reason, cause.message].filter(Boolean).join(': ') || 'no reason'}).`;
   const how = exit?.reason && exit.reason !== 'Error' ? ` (${exit.reason})` : '';
   return `It exited with code ${exit?.exitCode}${how}. See: kubectl logs -n ${namespace} ${logs}`;
@@ -90,7 +104,7 @@ function newest(pods: readonly PodObject[]): PodObject | undefined {
   return pods.toSorted((a, b) => compareText(age(a), age(b))).at(-1);
 }
 
-/** By name, since a webhook may have added containers. */
+/** The provider's container. It is found by name, since a webhook may have added others. */
 function containerOf(pod: PodObject | undefined): ContainerStatus | undefined {
   return pod?.status?.containerStatuses?.find(({ name }) => name === CONTAINER);
 }

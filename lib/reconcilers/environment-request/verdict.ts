@@ -1,15 +1,17 @@
-// From the Jobs of all providers to one verdict. Nothing here does I/O.
+// Combines the results of all providers into the request's verdict. It is pure.
 import { bounded, counted, parseDuration } from '../../api/index.ts';
-import { jobName, type Sighting } from './jobs.ts';
+import { jobName, type ObservedJob } from './jobs.ts';
 import { MESSAGE_LENGTH, type ProviderStatus, type RequestObject, type RequestStatus } from './resource.ts';
-import { delayOf, type Result, result, resultOf } from './result.ts';
+import { explainDelay, type JobResult, jobResult, jobResultOf } from './result.ts';
 
-export type Standing = Pick<RequestStatus, 'phase' | 'providers'> & Partial<Pick<RequestStatus, 'message'>>;
+/** The part of status that is final once `phase` is `Done` or `Failed`. */
+export type ProvisioningStatus = Pick<RequestStatus, 'phase' | 'providers'> & Partial<Pick<RequestStatus, 'message'>>;
 
 export function hasVerdict({ phase }: Partial<RequestStatus> = {}): boolean {
   return phase === 'Done' || phase === 'Failed';
 }
 
+/** When the request's `timeout` or `ttl` ends, in milliseconds since the epoch. */
 export function timeAfter({ metadata, spec }: RequestObject, field: 'timeout' | 'ttl'): number {
   return Date.parse(metadata.creationTimestamp ?? '') + parseDuration(spec[field]);
 }
@@ -19,33 +21,42 @@ export function recordedProviders({ spec, status }: RequestObject): ProviderStat
   return spec.providers.map(({ name }) => status?.providers?.find((each) => each.name === name) ?? { name });
 }
 
-/** Each provider as its Job shows it. A saved result stays, whatever becomes of the Job. */
-export function observe(request: RequestObject, look: (job: string) => Sighting, now: number): ProviderStatus[] {
+/**
+ * The status of each provider, given its Job. A result that is saved stays, whatever happens to the
+ * Job later.
+ */
+export function observeProviders(
+  request: RequestObject,
+  jobNamed: (job: string) => ObservedJob,
+  now: number,
+): ProviderStatus[] {
   const deadline = timeAfter(request, 'timeout');
-  const late = (detail: string): Result =>
-    result('TimedOut', `It did not finish within ${request.spec.timeout}. ${detail}`.trim());
+  const timedOut = (detail: string): JobResult =>
+    jobResult('TimedOut', `It did not finish within ${request.spec.timeout}. ${detail}`.trim());
   return recordedProviders(request).map((recorded) => {
     if (recorded.conclusion) return recorded;
     const job = jobName(request, recorded.name);
-    const sighting = look(job);
-    const startedAt = recorded.startedAt ?? sighting.job?.metadata.creationTimestamp;
+    const observed = jobNamed(job);
+    const startedAt = recorded.startedAt ?? observed.job?.metadata.creationTimestamp;
     if (!startedAt) {
       const why = `Its Job was never created. ${request.status?.retry?.lastError ?? ''}`;
-      return { ...recorded, ...(now >= deadline && late(why)) };
+      return { ...recorded, ...(now >= deadline && timedOut(why)) };
     }
     const started = { ...recorded, job, startedAt };
-    const ended = resultOf(job, sighting);
-    if (!ended) return { ...started, ...(now >= deadline && late(delayOf(sighting))) };
-    // By the Job's own clock, so that the verdict does not depend on when we looked.
-    const tooLate = Date.parse(sighting.job?.status?.completionTime ?? '') > deadline;
-    return { ...started, ...(tooLate && ended.conclusion === 'Successful' ? late(ended.description) : ended) };
+    const ended = jobResultOf(job, observed);
+    if (!ended) return { ...started, ...(now >= deadline && timedOut(explainDelay(observed))) };
+    // This goes by the Job's completion time, so that the verdict does not depend on when the
+    // reconcile ran.
+    const tooLate = Date.parse(observed.job?.status?.completionTime ?? '') > deadline;
+    return { ...started, ...(tooLate && ended.conclusion === 'Successful' ? timedOut(ended.description) : ended) };
   });
 }
 
 /** One failed provider fails the request; it is done only when every expected provider has succeeded. */
-export function verdictOf(providers: readonly ProviderStatus[]): Standing {
+export function decideVerdict(providers: readonly ProviderStatus[]): ProvisioningStatus {
   const failures = providers.filter(({ conclusion }) => conclusion && conclusion !== 'Successful');
-  if (failures.length > 0) return abort(providers, joined(failures, MESSAGE_LENGTH), 'another provider failed');
+  if (failures.length > 0)
+    return abortProviders(providers, describeEach(failures, MESSAGE_LENGTH), 'another provider failed');
   if (providers.length > 0 && providers.every(({ conclusion }) => conclusion)) {
     return { phase: 'Done', message: `${counted(providers.length, 'provider')} succeeded.`, providers: [...providers] };
   }
@@ -53,9 +64,13 @@ export function verdictOf(providers: readonly ProviderStatus[]): Standing {
 }
 
 /** Fails the request, and gives a result to each provider that has none. */
-export function abort(providers: readonly ProviderStatus[], message: string, cause: string): Standing {
-  const aborted = ({ startedAt }: ProviderStatus): Result =>
-    result('Aborted', `It was ${startedAt ? 'stopped' : 'not started'}, because ${cause}.`);
+export function abortProviders(
+  providers: readonly ProviderStatus[],
+  message: string,
+  cause: string,
+): ProvisioningStatus {
+  const aborted = ({ startedAt }: ProviderStatus): JobResult =>
+    jobResult('Aborted', `It was ${startedAt ? 'stopped' : 'not started'}, because ${cause}.`);
   return {
     phase: 'Failed',
     message: bounded(message, MESSAGE_LENGTH),
@@ -63,15 +78,19 @@ export function abort(providers: readonly ProviderStatus[], message: string, cau
   };
 }
 
-/** A line for each, within `limit`. What the short ones leave goes to the long ones, so none is crowded out. */
-export function joined(entries: readonly { name: string; description?: string | undefined }[], limit: number): string {
+/**
+ * A line for each entry, within `limit` characters in all. The room that short lines do not use
+ * goes to the long ones, so that no entry is left out.
+ */
+export function describeEach(
+  entries: readonly { name: string; description?: string | undefined }[],
+  limit: number,
+): string {
   const lines = entries.map(({ name, description = '' }) => `${name}: ${description}`.replace(/\s+/g, ' ').trim());
   let room = limit - (lines.length - 1);
   let share = limit;
-  for (const [index, length] of lines
-    .map((line) => line.length)
-    .sort((a, b) => a - b)
-    .entries()) {
+  const lengths = lines.map((line) => line.length).sort((a, b) => a - b);
+  for (const [index, length] of lengths.entries()) {
     share = Math.floor(room / (lines.length - index));
     if (length > share) break;
     room -= length;

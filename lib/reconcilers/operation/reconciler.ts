@@ -1,3 +1,10 @@
+// An Operation is a list of steps on one target. The reconciler runs none of them: it decides which
+// Operation has the target, opens one step at a time, and records the verdict. Workers outside the
+// cluster (`lib/worker`) claim the steps and report on them in the same status.
+// - `state.ts` works out the next status from the spec, the workers' reports and the time. It is
+//   pure.
+// - `lock.ts` lets one Operation at a time have a target, in order of creation.
+// - `protocol.ts` has what the reconciler and the workers must agree on.
 import {
   type Context,
   counted,
@@ -8,10 +15,19 @@ import {
   ready,
   waiting,
 } from '../../api/index.ts';
-import { leaveTarget, takeTarget } from './lock.ts';
+import { lockTarget, unlockTarget } from './lock.ts';
 import { isFinished, SETTLED_LABEL } from './protocol.ts';
 import { Operation, type OperationObject, type OperationStatus } from './resource.ts';
-import { advance, currentStep, deadlineOf, fail, kindOf, occupiesUntil, type Progress, start } from './state.ts';
+import {
+  currentStep,
+  deadlineOf,
+  failOperation,
+  kindOf,
+  nextState,
+  type OperationState,
+  occupiesUntil,
+  startOperation,
+} from './state.ts';
 
 type OperationContext = Context<OperationStatus>;
 
@@ -24,53 +40,55 @@ export default defineReconciler(Operation, {
 
   async reconcile(operation, context) {
     const now = context.now();
-    let progress = advance(operation, now);
-    if (!progress.finishedAt && !isFinished(operation)) await label(operation, context, false);
-    if (progress.phase === 'Pending') {
+    let current = nextState(operation, now);
+    if (!current.finishedAt && !isFinished(operation)) await setSettledLabel(operation, context, false);
+    if (current.phase === 'Pending') {
       const { target, whenBusy } = operation.spec;
-      progress = { ...progress, ticket: progress.ticket ?? operation.metadata.resourceVersion };
-      await context.saveStatus(progress);
-      const queued = withProgress(operation, progress);
-      const turn = await takeTarget(context.kube, queued, now);
-      if (turn.type === 'undecided') {
+      current = { ...current, ticket: current.ticket ?? operation.metadata.resourceVersion };
+      await context.saveStatus(current);
+      const queued = withState(operation, current);
+      const attempt = await lockTarget(context.kube, queued, now);
+      if (attempt.type === 'undecided') {
         return waiting(`Waiting for target ${target}.`, { reason: 'Queued', checkEvery: '1s', overdue: false });
       }
-      if (turn.type === 'taken') {
-        // The clock is read anew, since the last holder may have finished during this pass.
-        progress = start(queued, context.now());
+      if (attempt.type === 'taken') {
+        // The clock is read again, so that this Operation's start is not earlier than the finish of
+        // the previous holder, which may have come during this reconcile.
+        current = startOperation(queued, context.now());
       } else {
-        const busy = `${target} is busy with Operation ${turn.behind}.`;
+        const busy = `${target} is busy with Operation ${attempt.behind}.`;
         if (whenBusy === 'Queue') return waiting(`Target ${busy}`, { reason: 'Queued', overdue: false });
-        progress = fail(progress, 'TargetBusy', `target ${busy}`, now);
+        current = failOperation(current, 'TargetBusy', `target ${busy}`, now);
       }
     }
-    if (progress.phase === 'Active') return underWay(operation, progress);
+    if (current.phase === 'Active') return activeOutcome(operation, current);
 
-    const heldUntil = await settle(operation, progress, context);
-    if (heldUntil) return verdictOf(progress, heldUntil);
+    const heldUntil = await settle(operation, current, context);
+    if (heldUntil) return finishedOutcome(current, heldUntil);
     const { metadata, spec } = operation;
-    const finishedAt = progress.finishedAt ?? metadata.creationTimestamp ?? '';
+    const finishedAt = current.finishedAt ?? metadata.creationTimestamp ?? '';
     const expiresAt = Date.parse(finishedAt) + parseDuration(spec.ttlAfterFinished);
     if (now >= expiresAt) await context.kube.delete(Operation, metadata, { uid: metadata.uid });
-    return verdictOf(progress, expiresAt);
+    return finishedOutcome(current, expiresAt);
   },
 
   async finalize(operation, context) {
-    const progress = advance(operation, context.now());
-    const heldUntil = await settle(operation, progress, context);
-    return heldUntil ? verdictOf(progress, heldUntil) : ready();
+    const current = nextState(operation, context.now());
+    const heldUntil = await settle(operation, current, context);
+    return heldUntil ? finishedOutcome(current, heldUntil) : ready();
   },
 });
 
-function underWay(operation: OperationObject, status: Progress): Outcome<OperationStatus> {
+function activeOutcome(operation: OperationObject, status: OperationState): Outcome<OperationStatus> {
   const step = currentStep(status);
   if (!step) throw new Error('An active Operation has no step left.');
   const [reason, message] =
     step.state === 'Active'
       ? ['Running', `Worker ${step.worker} is running step ${step.name}.`]
       : ['WaitingForWorker', `Step ${step.name} is open to workers of kind ${kindOf(operation, step)}.`];
-  // A healthy worker's deadline moves, so timers set by it would never merge. This grid always comes first, and it
-  // also finds a claim whose wake was lost.
+  // Every heartbeat moves the deadline, so timers that were set for it would all differ and never
+  // be merged. This periodic check always comes before a healthy worker's deadline, so it is the
+  // timer that gets set. It also notices a claim whose reconcile request was lost.
   const checkEvery = `${Math.ceil((parseDuration(operation.spec.heartbeatTimeout) * 2) / 3)}ms`;
   return waiting(message, {
     reason,
@@ -81,38 +99,49 @@ function underWay(operation: OperationObject, status: Progress): Outcome<Operati
   });
 }
 
-/** Records the verdict and then frees the target. If that has to wait for a worker to stop, resolves to until when. */
+/**
+ * Saves the verdict and then frees the target. If a worker may still be running, the target stays
+ * locked, and this resolves to the time at which that worker counts as stopped.
+ */
 async function settle(
   operation: OperationObject,
-  progress: Progress,
+  current: OperationState,
   context: OperationContext,
 ): Promise<number | undefined> {
   if (isFinished(operation) && operation.metadata.labels?.[SETTLED_LABEL]) return undefined;
-  // If a heartbeat has landed since we read, this write fails and nothing below happens.
-  await context.saveStatus(progress);
-  const heldUntil = occupiesUntil(withProgress(operation, progress));
+  // If a worker has reported since the Operation was read, this write conflicts and throws. So a
+  // target is never freed because of a timeout that a heartbeat has just prevented.
+  await context.saveStatus(current);
+  const heldUntil = occupiesUntil(withState(operation, current));
   if (heldUntil > context.now()) return heldUntil;
-  await leaveTarget(context.kube, operation, context.now());
-  if (!operation.metadata.deletionTimestamp) await label(operation, context, true);
+  await unlockTarget(context.kube, operation, context.now());
+  if (!operation.metadata.deletionTimestamp) await setSettledLabel(operation, context, true);
   return undefined;
 }
 
-/** A new Operation may carry the label too, if it was copied from a finished one. No worker would see it. */
-async function label({ metadata }: OperationObject, { kube }: OperationContext, settled: boolean): Promise<void> {
+/**
+ * Adds or removes the settled label. It has to be removed from a new Operation that was copied from
+ * a finished one, since no worker would see that Operation.
+ */
+async function setSettledLabel(
+  { metadata }: OperationObject,
+  { kube }: OperationContext,
+  settled: boolean,
+): Promise<void> {
   if (SETTLED_LABEL in (metadata.labels ?? {}) === settled) return;
   const labels = { [SETTLED_LABEL]: settled ? 'true' : null };
   await kube.patch(Operation, metadata, { metadata: { uid: metadata.uid, labels } });
 }
 
-function verdictOf(progress: Progress, checkAgainAt: number): Outcome<OperationStatus> {
+function finishedOutcome(current: OperationState, checkAgainAt: number): Outcome<OperationStatus> {
   const checkAt = new Date(checkAgainAt);
-  if (progress.phase === 'Succeeded') {
-    return ready({}, { reason: 'Succeeded', message: `${counted(progress.steps.length, 'step')} succeeded.`, checkAt });
+  if (current.phase === 'Succeeded') {
+    return ready({}, { reason: 'Succeeded', message: `${counted(current.steps.length, 'step')} succeeded.`, checkAt });
   }
-  const { name, reason = 'StepFailed', message = 'its worker gave no reason.' } = currentStep(progress) ?? {};
+  const { name, reason = 'StepFailed', message = 'its worker gave no reason.' } = currentStep(current) ?? {};
   return failedForGood(`Step ${name} failed: ${message}`, { reason, checkAt, expected: true });
 }
 
-function withProgress(operation: OperationObject, progress: Progress): OperationObject {
-  return { ...operation, status: { ...operation.status, ...progress } };
+function withState(operation: OperationObject, current: OperationState): OperationObject {
+  return { ...operation, status: { ...operation.status, ...current } };
 }

@@ -9,7 +9,7 @@ import {
   validated,
 } from '../../api/index.ts';
 
-/** With every step's log full, the object still fits in etcd. */
+/** Few enough that the object fits in etcd even when every step's log is full. */
 const MAX_STEPS = 32;
 export const LOG_LINES = 20;
 export const LINE_LENGTH = 400;
@@ -21,9 +21,16 @@ const time = z.string().max(40).meta({ format: 'date-time' });
 const state = z.enum(['Pending', 'Active', 'Succeeded', 'Failed']);
 
 const step = z.object({
-  name: z.string().max(63).regex(DNS_LABEL).describe('Names the step in status. No two may share it.'),
-  kind: z.string().max(63).regex(STEP_KIND).describe('Which workers may claim it.'),
-  parameters: z.record(z.string(), z.unknown()).optional().describe('Handed to the worker as they are.'),
+  name: z.string().max(63).regex(DNS_LABEL).describe("The step's name, which must be unique within the Operation."),
+  kind: z
+    .string()
+    .max(63)
+    .regex(STEP_KIND)
+    .describe('The kind of work. Only a worker that was started for this kind claims the step.'),
+  parameters: z
+    .record(z.string(), z.unknown())
+    .optional()
+    .describe('Any values, which are passed to the worker unchanged.'),
 });
 
 const spec = z.object({
@@ -33,43 +40,55 @@ const spec = z.object({
   steps: validated(z.array(step).min(1).max(MAX_STEPS), FIXED, {
     rule: 'self.all(a, self.exists_one(b, a.name == b.name))',
     message: 'must each have a name of their own',
-  }).describe('Carried out in order. One that fails, fails the Operation.'),
+  }).describe('The steps, which are carried out in order. If one fails, the Operation fails.'),
   whenBusy: z
     .enum(['Queue', 'Reject'])
     .default('Queue')
-    .describe('If the target is busy: wait in order of creation, or fail at once.'),
+    .describe('What to do if the target is busy. Queue waits for it in order of creation, and Reject fails at once.'),
   startTimeout: durationSchema
     .default('1h')
     .describe('How long an open step may go unclaimed. Waiting for the target does not count.'),
-  // A worker times its own stop by this, so it must not be shortened behind the worker's back.
+  // A worker that cannot reach the cluster uses this value to stop in time. It cannot change, since
+  // that worker would not learn of a shorter one.
   heartbeatTimeout: validated(durationSchema, FIXED)
     .default('3m')
-    .describe('How long a worker may be silent before its step fails.'),
+    .describe('How long a worker may go without reporting before its step fails.'),
   cancel: z.boolean().default(false).describe('Set it to fail the Operation and stop its worker.'),
   ttlAfterFinished: durationSchema.default('240h').describe('How long a finished Operation is kept.'),
 });
 
 const stepStatus = z.object({
-  name: z.string().max(63).describe('As in spec.steps.'),
-  state: state.describe('Pending until a worker claims it.'),
-  openedAt: time.optional().describe('Since when workers may claim it.'),
-  worker: z.string().max(253).optional().describe('Who claimed it.'),
-  claim: z.string().max(64).optional().describe('Tells the claim from any other, even by a worker of the same name.'),
+  name: z.string().max(63).describe("The step's name, as in spec.steps."),
+  state: state.describe('Pending until a worker claims the step, then Active until it succeeds or fails.'),
+  openedAt: time.optional().describe('When the step became open for workers to claim.'),
+  worker: z.string().max(253).optional().describe('The name of the worker that claimed it.'),
+  claim: z
+    .string()
+    .max(64)
+    .optional()
+    .describe('A unique id of the claim, which tells apart two workers of the same name.'),
   startedAt: time.optional().describe('When it was claimed.'),
   heartbeatAt: time.optional().describe('When its worker last reported.'),
   finishedAt: time.optional().describe('When it succeeded or failed.'),
-  exitCode: z.int().optional().describe("Of the worker's command."),
+  exitCode: z.int().optional().describe("The exit code of the worker's command."),
   reason: z.string().max(63).optional().describe('Why it failed, in one word.'),
-  message: z.string().max(STEP_MESSAGE_LENGTH).optional().describe('Why it failed, for people.'),
-  log: z.array(z.string().max(LINE_LENGTH)).max(LOG_LINES).optional().describe("The worker's last lines."),
+  message: z.string().max(STEP_MESSAGE_LENGTH).optional().describe('Why it failed, in a sentence.'),
+  log: z
+    .array(z.string().max(LINE_LENGTH))
+    .max(LOG_LINES)
+    .optional()
+    .describe('The last lines that the worker logged.'),
 });
 
 const status = z.object({
   phase: state.describe('Pending while it waits for its target. Succeeded and Failed are final.'),
-  ticket: z.string().max(32).describe('While it is Pending, its place among those created in the same second.'),
-  startedAt: time.describe('When it got its target.'),
+  ticket: z
+    .string()
+    .max(32)
+    .describe('While the Operation is Pending, this orders it among those that were created in the same second.'),
+  startedAt: time.describe('When the Operation locked its target.'),
   finishedAt: time.describe('When it succeeded or failed.'),
-  steps: z.array(stepStatus).max(MAX_STEPS).describe('One for each of spec.steps, in order.'),
+  steps: z.array(stepStatus).max(MAX_STEPS).describe('An entry for each of spec.steps, in order.'),
 });
 
 export type OperationSpec = z.output<typeof spec>;
@@ -78,12 +97,14 @@ export type StepStatus = z.output<typeof stepStatus>;
 export type OperationObject = Instance<OperationSpec, OperationStatus>;
 
 /**
- * A rule for the root of a resource, where it also sees status being removed: once `status.phase` is one of `verdicts`,
- * it and `fields` stay as they are. The rest of status is left to the runtime.
+ * A validation rule: once `status.phase` is one of `verdicts`, neither it nor the given `fields` of
+ * status can change. Other fields can, so the runtime can still write conditions. The rule belongs
+ * on the root of the resource, where it also runs when the whole status is removed.
  */
 export function finalVerdict(verdicts: string[], fields: string[]): Validation {
   const reached = `has(oldSelf.status) && has(oldSelf.status.phase) && oldSelf.status.phase in ${JSON.stringify(verdicts)}`;
-  // With optional fields (`self.?status`), the server cannot bound the cost of the comparison.
+  // This uses `has()` because the API server cannot bound the cost of a comparison of optional
+  // fields (`self.?status`).
   const kept = ['phase', ...fields].map((name) => {
     const [now, before] = [`self.status.${name}`, `oldSelf.status.${name}`];
     return `(!has(${before}) || (has(${now}) && ${now} == ${before}))`;
@@ -109,7 +130,10 @@ export const Operation = defineResource({
   validations: [finalVerdict(['Succeeded', 'Failed'], ['finishedAt', 'steps'])],
 });
 
-/** What a worker needs in its namespace. It patches an Operation itself only to annotate it, which wakes the reconciler. */
+/**
+ * The permissions that a worker needs in its namespace. It patches the Operation itself only to
+ * write the annotation that triggers a reconcile.
+ */
 export const WORKER_RULES: Rule[] = [
   { apiGroups: ['outrigger.dev'], resources: ['operations'], verbs: ['get', 'list', 'watch', 'patch'] },
   { apiGroups: ['outrigger.dev'], resources: ['operations/status'], verbs: ['patch'] },

@@ -1,50 +1,72 @@
-// How an Operation moves on. Nothing here does I/O.
+// Works out an Operation's next status. It is pure.
 import { bounded, parseDuration } from '../../api/index.ts';
-import { isFinished, REPORT_ANNOTATION, reportText, silenceEndsAt } from './protocol.ts';
+import { heartbeatExpiresAt, isFinished, REPORT_ANNOTATION, reportText } from './protocol.ts';
 import { type OperationObject, type OperationStatus, STEP_MESSAGE_LENGTH, type StepStatus } from './resource.ts';
 
-export type Progress = Partial<OperationStatus> & Pick<OperationStatus, 'phase' | 'steps'>;
+/** An Operation's status, with a phase and a list of steps even if none is stored yet. */
+export type OperationState = Partial<OperationStatus> & Pick<OperationStatus, 'phase' | 'steps'>;
 
-/** The reasons for which a step fails while its worker is alive and may not know yet. */
-const INTERRUPTIONS = ['Cancelled', 'Deleted'];
+/** Why the reconciler fails a step. A worker gives reasons of its own, such as `StepFailed`. */
+type FailureReason = 'Cancelled' | 'Deleted' | 'HeartbeatTimeout' | 'StartTimeout' | 'TargetBusy';
+
+/**
+ * Whether the stored status says that the step was failed while its worker was alive. That worker
+ * may still be running, since it may not have seen the verdict yet.
+ */
+function wasInterrupted({ reason }: StepStatus): boolean {
+  const interruptions: FailureReason[] = ['Cancelled', 'Deleted'];
+  return interruptions.some((each) => each === reason);
+}
 
 const iso = (time: number): string => new Date(time).toISOString();
 
 /** The status that follows from the spec, the workers' reports and the time. A finished Operation stays as it is. */
-export function advance(operation: OperationObject, now: number): Progress {
+export function nextState(operation: OperationObject, now: number): OperationState {
   const { metadata, spec } = operation;
-  const progress = progressOf(operation);
-  if (isFinished(operation)) return progress;
-  const step = currentStep(progress);
-  if (!step) return finish(progress, 'Succeeded', now);
-  if (step.state === 'Failed') return finish(progress, 'Failed', now);
-  if (metadata.deletionTimestamp) return fail(progress, 'Deleted', 'the Operation was deleted.', now);
-  if (spec.cancel) return fail(progress, 'Cancelled', 'the Operation was cancelled.', now);
-  if (progress.phase === 'Pending') return progress;
-  if (!step.openedAt) return withStep(progress, { ...step, openedAt: iso(now) });
-  if (now < deadlineOf(operation, step)) return progress;
+  const current = stateOf(operation);
+  if (isFinished(operation)) return current;
+  const step = currentStep(current);
+  if (!step) return finish(current, 'Succeeded', now);
+  if (step.state === 'Failed') return finish(current, 'Failed', now);
+  if (metadata.deletionTimestamp) return failOperation(current, 'Deleted', 'the Operation was deleted.', now);
+  if (spec.cancel) return failOperation(current, 'Cancelled', 'the Operation was cancelled.', now);
+  if (current.phase === 'Pending') return current;
+  if (!step.openedAt) return withStep(current, { ...step, openedAt: iso(now) });
+  if (now < deadlineOf(operation, step)) return current;
   if (step.state === 'Active') {
-    return fail(progress, 'HeartbeatTimeout', `worker ${step.worker} was silent for ${spec.heartbeatTimeout}.`, now);
+    return failOperation(
+      current,
+      'HeartbeatTimeout',
+      `worker ${step.worker} was silent for ${spec.heartbeatTimeout}.`,
+      now,
+    );
   }
   const message = `no worker of kind ${kindOf(operation, step)} claimed it within ${spec.startTimeout}.`;
-  return fail(progress, 'StartTimeout', message, now);
+  return failOperation(current, 'StartTimeout', message, now);
 }
 
-/** The Operation has got its target. */
-export function start(operation: OperationObject, now: number): Progress {
+/** The status of an Operation that has just locked its target. */
+export function startOperation(operation: OperationObject, now: number): OperationState {
   const status = { ...operation.status, phase: 'Active' as const, ticket: undefined, startedAt: iso(now) };
-  return advance({ ...operation, status }, now);
+  return nextState({ ...operation, status }, now);
 }
 
-/** Fails the current step, which keeps its worker and its log, and with it the whole. */
-export function fail(progress: Progress, reason: string, message: string, now: number): Progress {
-  const step = currentStep(progress);
+/**
+ * Fails the current step, and with it the Operation. The step keeps its worker's name and its log.
+ */
+export function failOperation(
+  current: OperationState,
+  reason: FailureReason,
+  message: string,
+  now: number,
+): OperationState {
+  const step = currentStep(current);
   const verdict = { reason, message: bounded(message, STEP_MESSAGE_LENGTH), finishedAt: iso(now) };
-  return finish(step ? withStep(progress, { ...step, ...verdict, state: 'Failed' }) : progress, 'Failed', now);
+  return finish(step ? withStep(current, { ...step, ...verdict, state: 'Failed' }) : current, 'Failed', now);
 }
 
 /** The first step that has not succeeded. */
-export function currentStep({ steps }: Progress): StepStatus | undefined {
+export function currentStep({ steps }: OperationState): StepStatus | undefined {
   return steps.find(({ state }) => state !== 'Succeeded');
 }
 
@@ -54,23 +76,24 @@ export function kindOf({ spec }: OperationObject, step: StepStatus): string | un
 
 /** When an open step fails unless a worker reports. */
 export function deadlineOf(operation: OperationObject, step: StepStatus): number {
-  if (step.state === 'Active') return silenceEndsAt(operation, step);
+  if (step.state === 'Active') return heartbeatExpiresAt(operation, step);
   return Date.parse(step.openedAt ?? '') + parseDuration(operation.spec.startTimeout);
 }
 
 /**
- * Until when work may be going on at the Operation's target; 0 if there is none. A verdict alone does not free a
- * target: an interrupted worker must first say that it has stopped, or be silent for so long that it has stopped itself.
+ * Until when a worker may be acting on the Operation's target, or 0 if none is. A verdict alone
+ * does not free the target. An interrupted worker must first say that it has stopped, or miss its
+ * heartbeats for so long that it has stopped itself.
  */
 export function occupiesUntil(operation: OperationObject): number {
   const { metadata, status } = operation;
   if (!isFinished(operation)) return status?.phase === 'Active' ? Infinity : 0;
-  const step = status?.steps?.find(({ reason = '' }) => INTERRUPTIONS.includes(reason));
+  const step = status?.steps?.find(wasInterrupted);
   if (!step?.worker || metadata.annotations?.[REPORT_ANNOTATION] === reportText(step.claim ?? '', 'ended')) return 0;
-  return silenceEndsAt(operation, step);
+  return heartbeatExpiresAt(operation, step);
 }
 
-function progressOf(operation: OperationObject): Progress {
+function stateOf(operation: OperationObject): OperationState {
   const { phase = 'Pending', ticket, startedAt, finishedAt, steps = [] } = operation.status ?? {};
   const all = operation.spec.steps.map(
     ({ name }): StepStatus => steps.find((step) => step.name === name) ?? { name, state: 'Pending' },
@@ -78,10 +101,10 @@ function progressOf(operation: OperationObject): Progress {
   return { phase, ticket, startedAt, finishedAt, steps: isFinished(operation) ? steps : all };
 }
 
-function withStep(progress: Progress, changed: StepStatus): Progress {
-  return { ...progress, steps: progress.steps.map((step) => (step.name === changed.name ? changed : step)) };
+function withStep(current: OperationState, changed: StepStatus): OperationState {
+  return { ...current, steps: current.steps.map((step) => (step.name === changed.name ? changed : step)) };
 }
 
-function finish(progress: Progress, phase: 'Succeeded' | 'Failed', now: number): Progress {
-  return { ...progress, phase, ticket: undefined, finishedAt: iso(now) };
+function finish(current: OperationState, phase: 'Succeeded' | 'Failed', now: number): OperationState {
+  return { ...current, phase, ticket: undefined, finishedAt: iso(now) };
 }

@@ -1,12 +1,14 @@
-// An owner that is created again takes back the Works of its predecessor, in place. A Work shows whose it was by the
-// ownership annotation, which holds the owner's kind, cluster, namespace and name, and no uid.
+// An owner that is deleted and created again adopts its predecessor's Works, without recreating
+// them. It recognises them by the ownership annotation, which names the owner's reconciler,
+// cluster, namespace and name but no uid, and so still matches.
 import { type Context, type Instance, isOwnedBy, type Kind, type Metadata, titleOf } from '../../api/index.ts';
 import { REPLACED, Work } from '../work/resource.ts';
 import type { LiveWork } from './status.ts';
 
 type OwnerReference = NonNullable<Metadata['ownerReferences']>[number];
 
-const SAVE_OBJECTS = [
+/** Makes a Work that is being deleted leave its objects for the Work that replaces it. */
+const KEEP_OBJECTS_PATCH = [
   { op: 'add', path: '/spec/deletionPolicy', value: 'Keep' },
   { op: 'add', path: `/metadata/annotations/${REPLACED.replace('/', '~1')}`, value: 'true' },
 ];
@@ -16,13 +18,14 @@ export function isControlledBy({ metadata }: LiveWork, owner: Instance): boolean
 }
 
 /**
- * Whether an earlier owner of this name made the Work, and nobody has it now. That owner was deleted with
- * `--cascade=orphan`, or the hub was restored from a backup and the Work's reference has a uid that no longer exists.
+ * Whether an earlier owner of the same name created the Work, and no live object controls it now.
+ * Either that owner was deleted with `--cascade=orphan`, or the hub was restored from a backup and
+ * the Work's owner reference has a uid that no longer exists.
  */
 export function isOrphanOf(work: LiveWork, owner: Instance, key: Context['key']): boolean {
   if (!isOwnedBy(work.metadata, key) || isControlledBy(work, owner)) return false;
   const controller = controllerOf(work.metadata);
-  return !controller || names(controller, owner);
+  return !controller || refersTo(controller, owner);
 }
 
 /** Makes the owner the controller of Works for which `isOrphanOf` holds, and returns them as they then stand. */
@@ -34,38 +37,40 @@ export async function adoptWorks(
 ): Promise<LiveWork[]> {
   if (orphans.length === 0) return [];
   const { apiVersion, kind, metadata } = owner;
-  // These may be the owner's own Works, orphaned by a deletion that began after this reconcile had read it. If it took
-  // them back, its finalizer would delete the very Works that were meant to stay.
+  // The owner is read again, because a deletion with `--cascade=orphan` may have begun since this
+  // reconcile read it. The orphans would then be its own Works. If it adopted them, its finalizer
+  // would delete the very Works that the user asked to keep.
   const fresh = (await kube.get(resource, metadata))?.metadata;
   if (fresh?.uid !== metadata.uid || fresh.deletionTimestamp) {
-    throw new Error(`${titleOf(kind, metadata)} is being deleted, and takes no Work back.`);
+    throw new Error(`${titleOf(kind, metadata)} is being deleted, so it does not adopt any Work.`);
   }
   const reference = { apiVersion, kind, name: metadata.name, uid: metadata.uid, controller: true };
   const adopted: LiveWork[] = [];
   for (const orphan of orphans) {
     const { uid, ownerReferences, deletionTimestamp } = orphan.metadata;
-    const others = (ownerReferences ?? []).filter((each) => !names(each, owner));
-    // The garbage collector deletes a Work whose owner's uid has gone. That cannot be undone, but its objects can stay
-    // for the Work that replaces it.
-    const collected = deletionTimestamp && controllerOf(orphan.metadata);
+    const others = (ownerReferences ?? []).filter((each) => !refersTo(each, owner));
+    // The garbage collector deletes a Work whose owner's uid no longer exists, and may have got
+    // there first. The deletion cannot be undone, but the Work's objects can be kept for its
+    // replacement.
+    const isBeingCollected = deletionTimestamp && controllerOf(orphan.metadata);
     adopted.push(
       await kube.patch(Work, orphan.metadata, [
         { op: 'test', path: '/metadata/uid', value: uid },
         { op: 'test', path: '/metadata/ownerReferences', value: ownerReferences ?? null },
         { op: 'test', path: '/metadata/deletionTimestamp', value: deletionTimestamp ?? null },
         { op: 'add', path: '/metadata/ownerReferences', value: [...others, reference] },
-        ...(collected ? SAVE_OBJECTS : []),
+        ...(isBeingCollected ? KEEP_OBJECTS_PATCH : []),
       ]),
     );
   }
   return adopted;
 }
 
-/** Why an owner cannot have a Work of this name, with a way out that deletes no workload. */
+/** The error for a Work that has the name which the owner needs. Its advice deletes no workload. */
 export function describeCollision({ metadata }: LiveWork, owner: Instance): string {
   const title = titleOf(Work.kind, metadata);
   const controller = controllerOf(metadata);
-  if (controller && !names(controller, owner)) {
+  if (controller && !refersTo(controller, owner)) {
     return (
       `${title} belongs to ${controller.kind} ${controller.name}, and is left alone. ` +
       `Serve this cluster from a ${owner.kind} of another name.`
@@ -78,12 +83,13 @@ export function describeCollision({ metadata }: LiveWork, owner: Instance): stri
   );
 }
 
+/** As in `lib/api/object.ts`, which the public API, and so a built-in reconciler, does not have. */
 function controllerOf({ ownerReferences }: Metadata): OwnerReference | undefined {
   return ownerReferences?.find(({ controller }) => controller);
 }
 
 /** Whether the reference is to an object of the owner's group, kind and name, whatever its uid. */
-function names(reference: OwnerReference, { apiVersion, kind, metadata }: Instance): boolean {
+function refersTo(reference: OwnerReference, { apiVersion, kind, metadata }: Instance): boolean {
   const sameGroup = reference.apiVersion.split('/')[0] === apiVersion.split('/')[0];
   return sameGroup && reference.kind === kind && reference.name === metadata.name;
 }

@@ -1,15 +1,34 @@
+// This folder is what ResourceBinding and Component share. Neither touches a member cluster itself:
+// each writes Works, and reads what those Works report.
+// - This file creates, updates and deletes an owner's Work.
+// - `status.ts` reads a Work's status. It is the one place that interprets a Work's reasons.
+// - `adopt.ts` lets an owner that was created again take over its predecessor's Works.
+// - `rounding.ts` leaves alone the large integers that version 0.1.0 wrote into Works rounded.
 import { isDeepStrictEqual } from 'node:util';
-import { type Child, type Context, digest, type Instance } from '../../api/index.ts';
+import {
+  type Child,
+  type Context,
+  CustomResourceDefinition,
+  digest,
+  type Instance,
+  type Kind,
+  type Rule,
+  timestamp,
+} from '../../api/index.ts';
 import { Work, type WorkSpec } from '../work/resource.ts';
 import { describeCollision, isControlledBy } from './adopt.ts';
 import type { LiveWork } from './status.ts';
 
-export type Writer = Pick<Context, 'children' | 'kube'>;
+export type WorkClients = Pick<Context, 'children' | 'kube'>;
 
+const GROUP = 'outrigger.dev';
 const NAME_LIMIT = 253;
 
-/** The owner's name and a suffix. A name that leaves no room is cut, and a hash keeps it apart from its like. */
-export function nameAfter(owner: string, suffix: string, limit = NAME_LIMIT): string {
+/**
+ * The owner's name followed by a suffix. If that would pass the limit, the owner's name is cut and
+ * ends in a hash, so that two long names with the same beginning still give different results.
+ */
+export function childName(owner: string, suffix: string, limit = NAME_LIMIT): string {
   if (owner.length + suffix.length <= limit) return `${owner}${suffix}`;
   const hash = digest(owner).slice(0, 10);
   return `${owner.slice(0, limit - suffix.length - hash.length)}${hash}${suffix}`;
@@ -24,39 +43,47 @@ export function hasFields(work: LiveWork, fields: Partial<WorkSpec>): boolean {
 }
 
 /**
- * Creates the Work, or gives it exactly this spec, and in the same request the annotations. Nothing is sent if it has
- * the spec already.
+ * Creates the Work, or replaces its spec. The annotations are written in the same request as the
+ * spec, so that a crash cannot separate them. Nothing is sent if the Work has this spec already.
  */
 export async function writeWork(
-  writer: Writer,
+  clients: WorkClients,
   owner: Instance,
   work: LiveWork | undefined,
   wanted: Child<{ spec: WorkSpec }>,
 ): Promise<LiveWork> {
-  if (!work) return createWork(writer, owner, wanted);
+  if (!work) return createWork(clients, owner, wanted);
   const { spec, annotations } = wanted;
-  // An apply would leave a field that somebody else has added, and the two specs would never be equal.
-  return hasSpec(work, spec) ? work : patch(writer, work, [{ op: 'add', path: '/spec', value: spec }], annotations);
+  // The spec is replaced with a JSON patch. Server-side apply would keep a field that someone else
+  // has added, and the Work's spec would then never equal the wanted one.
+  return hasSpec(work, spec)
+    ? work
+    : patchWork(clients, work, [{ op: 'add', path: '/spec', value: spec }], annotations);
 }
 
-/** Sets some fields of the spec, and leaves the rest, even if it has been edited since it was read. */
-export async function amendWork(
-  writer: Writer,
+/**
+ * Sets the given fields of the spec, and leaves the others alone, even if someone has edited them
+ * since the Work was read. Nothing is sent if the Work has these values already.
+ */
+export async function patchWorkSpec(
+  clients: WorkClients,
   work: LiveWork,
   fields: Partial<WorkSpec>,
   annotations?: Record<string, string>,
 ): Promise<LiveWork> {
   const operations = operationsFor(work, fields);
-  return operations.length > 0 ? patch(writer, work, operations, annotations) : work;
+  return operations.length > 0 ? patchWork(clients, work, operations, annotations) : work;
 }
 
-async function createWork(writer: Writer, owner: Instance, wanted: Child<{ spec: WorkSpec }>): Promise<LiveWork> {
+async function createWork(clients: WorkClients, owner: Instance, wanted: Child<{ spec: WorkSpec }>): Promise<LiveWork> {
   try {
-    return await writer.children.apply(Work, wanted);
+    return await clients.children.apply(Work, wanted);
   } catch (error) {
-    // The advice for any other child that is in the way does not suit a Work, whose deletion takes its objects down.
+    // If another Work has this name, the runtime's usual advice for a child that is in the way
+    // would be unsafe: deleting a Work deletes its objects. So the error is replaced with one that
+    // says how to keep them.
     const ref = { namespace: owner.metadata.namespace, name: wanted.name };
-    const other = await writer.kube.get(Work, ref).catch(() => undefined);
+    const other = await clients.kube.get(Work, ref).catch(() => undefined);
     throw other && !isControlledBy(other, owner) ? new Error(describeCollision(other, owner)) : error;
   }
 }
@@ -67,21 +94,72 @@ function operationsFor(work: LiveWork, fields: Partial<WorkSpec>): object[] {
     .map(([field, value]) => ({ op: 'add', path: `/spec/${field}`, value }));
 }
 
-function patch(
-  { kube }: Writer,
+/** Applies a JSON patch, unless the Work has been replaced by another of the same name. */
+function patchWork(
+  { kube }: WorkClients,
   { metadata }: LiveWork,
   operations: object[],
   annotations: Record<string, string> = {},
 ): Promise<LiveWork> {
-  const annotating = Object.entries(annotations).map(([name, value]) => ({
+  const annotationOperations = Object.entries(annotations).map(([name, value]) => ({
     op: 'add',
     path: `/metadata/annotations/${name.replaceAll('/', '~1')}`,
     value,
   }));
-  const lacksMap = annotating.length > 0 && !metadata.annotations;
+  const hasNoAnnotations = annotationOperations.length > 0 && !metadata.annotations;
   return kube.patch(Work, metadata, [
     { op: 'test', path: '/metadata/uid', value: metadata.uid },
     ...operations,
-    ...(lacksMap ? [{ op: 'add', path: '/metadata/annotations', value: annotations }] : annotating),
+    ...(hasNoAnnotations ? [{ op: 'add', path: '/metadata/annotations', value: annotations }] : annotationOperations),
   ]);
+}
+
+/** The permission to read the owner's own CRD, which `listWorksToRemove` needs. */
+export function readOwnCrdRule({ plural }: Kind<unknown>): Rule {
+  return {
+    apiGroups: ['apiextensions.k8s.io'],
+    resources: ['customresourcedefinitions'],
+    resourceNames: [`${plural}.${GROUP}`],
+    verbs: ['get'],
+  };
+}
+
+/**
+ * The Works that an owner must delete before its finalizer is removed. `read` lists the owner's
+ * Works. If the owner's CRD is being deleted, this sets them all to keep their objects, and returns
+ * none.
+ */
+export async function listWorksToRemove(
+  owner: Instance,
+  { plural }: Kind<unknown>,
+  clients: WorkClients,
+  read: () => Promise<LiveWork[]>,
+): Promise<LiveWork[]> {
+  // `kubectl delete --cascade=orphan` asks for the Works to stay.
+  if (owner.metadata.finalizers?.includes('orphan')) return [];
+  if (!(await clients.kube.discoverAnyVersion(GROUP, Work.kind))) return [];
+  const works = await read();
+  const crd = await clients.kube.get(CustomResourceDefinition, { name: `${plural}.${GROUP}` });
+  if (!crd?.metadata.deletionTimestamp) return works;
+  // The CRD is being deleted, so Outrigger is being uninstalled. The garbage collector will delete
+  // the Works, and that must not take the workloads down.
+  for (const work of works) await patchWorkSpec(clients, work, { deletionPolicy: 'Keep' });
+  return [];
+}
+
+/**
+ * Deletes a Work unless it is being deleted already, and returns it as it then stands.
+ *
+ * If its cluster has been removed from the config, nothing can be cleaned up there, so the Work is
+ * told to keep its objects. Should the cluster be added again, a Work of the same name finds that
+ * it owns them.
+ */
+export async function removeWork(context: Context, work: LiveWork): Promise<LiveWork> {
+  const { cluster } = work.spec;
+  const isClusterRemoved = cluster !== undefined && !context.fleet.clusters.some(({ name }) => name === cluster);
+  const patched = await patchWorkSpec(context, work, isClusterRemoved ? { deletionPolicy: 'Keep' } : {});
+  const { metadata } = patched;
+  if (metadata.deletionTimestamp) return patched;
+  await context.kube.delete(Work, metadata, { uid: metadata.uid });
+  return { ...patched, metadata: { ...metadata, deletionTimestamp: timestamp(context.now()) }, status: {} };
 }

@@ -1,43 +1,55 @@
-// The first release rounded integers beyond 2^53 on their way from an owner into its Work. Correcting such a Work
-// would change a workload that nobody has asked to change, so it keeps its manifests until the template next changes.
+// Version 0.1.0 rounded integers beyond 2^53 when it copied manifests from an owner into its Work.
+// Correcting such a Work after an upgrade would change a workload that nobody has asked to change.
+// So the Work keeps its rounded manifests until the owner's template next changes.
 import * as z from 'zod';
 import { digest, toJson } from '../../api/index.ts';
 import type { WorkSpec, WorkTemplate } from '../work/resource.ts';
 import type { LiveWork } from './status.ts';
 
-/** In the owner's `status.roundedIntegers`: no Work keeps a rounded integer, and none will again. */
+/**
+ * The value of `status.roundedIntegers` once no Work has rounded integers. It never changes again.
+ */
 const NONE = 'None';
 
 export const roundedIntegersSchema = z
   .string()
   .optional()
-  .describe('With integers beyond 2^53: a hash of the spec while a Work keeps them rounded, and otherwise None.');
+  .describe(
+    'Only set if the manifests have had an integer beyond 2^53. It is a hash of the spec while a Work still has the rounded value that version 0.1.0 wrote, and otherwise None.',
+  );
 
-export interface Rounding {
-  /** For the owner's `status.roundedIntegers`. It is a hash of the template for as long as a Work keeps rounded ones. */
+export interface RoundingDecision {
+  /**
+   * What to write to the owner's `status.roundedIntegers`: a hash of the template for as long as a
+   * Work keeps rounded integers.
+   */
   record: string | undefined;
-  /** The spec to give a Work: as wanted, or with the rounded manifests that it has. */
+  /** The spec to give a Work: the wanted one, but with the Work's own manifests if it keeps them. */
   specFor(wanted: WorkSpec, work: LiveWork | undefined): WorkSpec;
 }
 
 /**
- * The record tells a Work that was rounded from one that is behind, since an edit to the last digits of an integer can
- * leave a template that rounds to the same manifests.
+ * Decides which Works keep their rounded manifests. `recorded` is the owner's
+ * `status.roundedIntegers`, and `pairs` has each Work with the spec that is wanted for it.
+ *
+ * Comparing manifests is not enough. A user may edit only the last digits of an integer, so that
+ * the new template rounds to what the Work already has. The recorded hash reveals such an edit.
  */
 export function decideRounding(
   template: WorkTemplate,
-  earlier: string | undefined,
+  recorded: string | undefined,
   pairs: readonly { spec?: WorkSpec | undefined; work: LiveWork | undefined }[],
-): Rounding {
+): RoundingDecision {
   const exact = { record: NONE, specFor: (wanted: WorkSpec) => wanted };
-  if (earlier === NONE) return exact;
-  if (!hasLargeInteger(template)) return { ...exact, record: earlier && NONE };
+  if (recorded === NONE) return exact;
+  if (!hasLargeInteger(template)) return { ...exact, record: recorded && NONE };
   const record = digest(toJson(template)).slice(0, 16);
-  if (earlier !== undefined && earlier !== record) return exact;
+  if (recorded !== undefined && recorded !== record) return exact;
   const rounded = new Set(
     pairs.filter(({ spec, work }) => spec && work && isRounded(work, spec)).map(({ work }) => work),
   );
-  // A cluster whose spec is unknown, as for a missing variable, may turn out to have rounded manifests too.
+  // A Work whose wanted spec is unknown, for example because a variable is missing, may have
+  // rounded manifests too. So the hash is kept until every Work has been compared.
   if (rounded.size === 0 && !pairs.some(({ spec, work }) => work && !spec)) return exact;
   return {
     record,
@@ -50,7 +62,10 @@ function hasLargeInteger(value: unknown): boolean {
   return typeof value === 'bigint';
 }
 
-/** Texts can be compared, because the API server returns the keys of both in sorted order. */
+/**
+ * Whether the Work's manifests are the wanted ones after rounding. The two can be compared as JSON
+ * text, because the API server returns the keys of both in sorted order.
+ */
 function isRounded(work: LiveWork, { manifests }: WorkSpec): boolean {
   const [held, wanted] = [toJson(work.spec.manifests), toJson(manifests)];
   return held !== wanted && held === JSON.stringify(JSON.parse(wanted));

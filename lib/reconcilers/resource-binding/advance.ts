@@ -1,70 +1,76 @@
+import pMap from 'p-map';
 import { type Context, type Instance, messageOf } from '../../api/index.ts';
-import { amendWork, hasFields, writeWork } from '../owned-work/owned-work.ts';
-import { removeWork } from '../owned-work/release.ts';
+import { hasFields, patchWorkSpec, removeWork, writeWork } from '../owned-work/owned-work.ts';
 import type { LiveWork } from '../owned-work/status.ts';
-import { historyOf, recordOf } from './history.ts';
-import { type Placement, type Problem, placementsOf, restraintsFor, type Wish } from './placement.ts';
+import { historyAnnotation, readyHistoryOf } from './history.ts';
+import {
+  type DesiredWork,
+  immediateFieldsFor,
+  type Placement,
+  type PlacementProblem,
+  placementsOf,
+} from './placement.ts';
 import type { BindingSpec, BindingStatus } from './resource.ts';
-import { nextStep, type Pace } from './steps.ts';
+import { nextStep, type RolloutPolicy } from './steps.ts';
 import { workFor } from './works.ts';
 
-const WRITES_AT_ONCE = 8;
+const CONCURRENT_WRITES = 8;
 
-export interface Advance {
-  /** As they stand after the writes. */
+export interface AdvanceResult {
+  /** Every cluster, as it stands after the writes. */
   placements: Placement[];
-  /** Those whose Work could not be written. */
+  /** The clusters whose Work could not be written. */
   unwritten: Placement[];
 }
 
-/** Takes the next step of a rollout. Only a Work that has to change is written, and one refusal stops no other write. */
-export async function advance(
+/**
+ * Takes the next step of a rollout: creates, updates and deletes the Works that `nextStep` names. A
+ * Work that need not change is not written. A write that fails is reported in the result and stops
+ * no other write, so this throws only when the reconcile is aborted.
+ */
+export async function advanceRollout(
   binding: Instance<BindingSpec, BindingStatus>,
-  { wishes, works }: { wishes: Wish[]; works: LiveWork[] },
-  pace: Pace,
+  { desired, works }: { desired: DesiredWork[]; works: LiveWork[] },
+  policy: RolloutPolicy,
   context: Context,
-): Promise<Advance> {
+): Promise<AdvanceResult> {
   const seenReady = new Set(binding.status?.clusters?.flatMap(({ lastReady }) => lastReady ?? []));
-  const before = placementsOf(wishes, works, seenReady);
-  const step = nextStep(before, pace);
+  const before = placementsOf(desired, works, seenReady);
+  const step = nextStep(before, policy);
   const [change, remove] = [new Set(step.change), new Set(step.remove)];
 
-  const restrain = (work: LiveWork, wasReady: boolean): Promise<LiveWork> | LiveWork => {
-    const restraints = restraintsFor(pace.template, work);
-    if (hasFields(work, restraints)) return work;
-    return amendWork(context, work, restraints, wasReady ? recordOf(historyOf({ work, wasReady })) : undefined);
+  const setImmediateFields = async (work: LiveWork, wasReady: boolean): Promise<LiveWork> => {
+    const fields = immediateFieldsFor(policy.template, work);
+    if (hasFields(work, fields)) return work;
+    // The patch starts a new generation, to which `lastReady` in the binding's status no longer
+    // applies. So the fact that the Work was ready moves into its annotation.
+    const annotations = wasReady ? historyAnnotation(readyHistoryOf({ work, wasReady })) : undefined;
+    return patchWorkSpec(context, work, fields, annotations);
   };
 
   const write = async ({ cluster, spec, work, wasReady }: Placement): Promise<LiveWork | undefined> => {
     if (spec && change.has(cluster)) {
-      const annotations = recordOf(work ? historyOf({ work, wasReady }) : []);
+      const annotations = historyAnnotation(work ? readyHistoryOf({ work, wasReady }) : []);
       return writeWork(context, binding, work, { ...workFor(context.key.name, cluster, spec), annotations });
     }
     if (!work) return undefined;
-    const restrained = await restrain(work, wasReady);
-    return remove.has(cluster) || work.metadata.deletionTimestamp ? removeWork(context, restrained) : restrained;
+    const patched = await setImmediateFields(work, wasReady);
+    return remove.has(cluster) || work.metadata.deletionTimestamp ? removeWork(context, patched) : patched;
   };
 
-  const after: (LiveWork | undefined)[] = [];
-  const problems = new Map<string, Problem>();
-  const queue = before.values();
-  const writer = async (): Promise<void> => {
-    for (const placement of queue) {
-      try {
-        after.push(await write(placement));
-      } catch (error) {
-        context.signal.throwIfAborted();
-        after.push(placement.work);
-        problems.set(placement.cluster, { reason: 'WorkNotWritten', message: messageOf(error) });
-      }
-    }
-  };
-  await Promise.all(Array.from({ length: WRITES_AT_ONCE }, writer));
+  const problems = new Map<string, PlacementProblem>();
+  const tryWrite = (placement: Placement): Promise<LiveWork | undefined> =>
+    write(placement).catch((error: unknown) => {
+      context.signal.throwIfAborted();
+      problems.set(placement.cluster, { reason: 'WorkNotWritten', message: messageOf(error) });
+      return placement.work;
+    });
+  const written = await pMap(before, tryWrite, { concurrency: CONCURRENT_WRITES });
 
-  const placements = placementsOf(
-    wishes,
-    after.filter((work) => work !== undefined),
-    seenReady,
-  ).map((placement) => ({ ...placement, problem: problems.get(placement.cluster) ?? placement.problem }));
+  const after = written.filter((work) => work !== undefined);
+  const placements = placementsOf(desired, after, seenReady).map((placement) => ({
+    ...placement,
+    problem: problems.get(placement.cluster) ?? placement.problem,
+  }));
   return { placements, unwritten: placements.filter(({ cluster }) => problems.has(cluster)) };
 }

@@ -1,30 +1,40 @@
 import { compareText, type Fleet, type FleetCluster } from '../../api/index.ts';
-import type { Problem } from './placement.ts';
+import type { PlacementProblem } from './placement.ts';
 import type { BindingSpec, ClusterSelector } from './resource.ts';
 
-export interface Choice {
+export interface ClusterChoice {
   /** In the order of the rollout: as `clusters` lists them, or by name for a selector. */
   chosen: FleetCluster[];
-  /** Asked for, and not to be had. */
-  refused: { cluster: string; problem: Problem }[];
-  /** Why the choice cannot be what was meant. Nothing is removed while there is one. */
-  mistake: Problem | undefined;
+  /**
+   * The clusters that the binding asks for and cannot have, because they are unknown or not
+   * allowed.
+   */
+  refused: { cluster: string; problem: PlacementProblem }[];
+  /**
+   * Set if the choice looks like a mistake. No cluster is removed then, so that a misspelt name
+   * does not take a workload down.
+   */
+  problem: PlacementProblem | undefined;
 }
 
-/** The clusters that a binding asks for. `home` is the cluster that holds it. */
+/**
+ * The clusters that a binding asks for. `home` is the cluster in which the binding itself is
+ * stored.
+ */
 export function chooseClusters(
   { clusters: listed = [], clusterSelector }: Pick<BindingSpec, 'clusters' | 'clusterSelector'>,
   { hub, clusters }: Fleet,
   home: string,
-): Choice {
+): ClusterChoice {
   const configured = new Map(clusters.map((cluster) => [cluster.name, cluster]));
   const selected = clusters.filter(({ labels }) => clusterSelector && selects(clusterSelector, labels));
   const names = new Set([...listed, ...selected.map(({ name }) => name).sort(compareText)]);
   const chosen: FleetCluster[] = [];
-  const refused: Choice['refused'] = [];
+  const refused: ClusterChoice['refused'] = [];
   for (const name of names) {
     const cluster = configured.get(name);
-    // Its Work would be refused too, but by then it would hold the other cluster's variables.
+    // The Work's reconciler would refuse this too. But the Work would have been written by then,
+    // and would show the other cluster's variables to anyone who can read it.
     if (home !== hub && name !== home) {
       const message = `Only objects in the hub may name another cluster. To reach ${name}, create a binding for it on ${hub}.`;
       refused.push({ cluster: name, problem: { reason: 'ClusterNotAllowed', message } });
@@ -36,12 +46,12 @@ export function chooseClusters(
   const advice = clusterSelector
     ? 'No cluster in the config has the labels that spec.clusterSelector asks for.'
     : 'No cluster is chosen. Set spec.clusters or spec.clusterSelector.';
-  const problem = names.size > 0 ? refused[0]?.problem : { reason: 'NoClusters', message: advice };
-  const mistake = problem && { ...problem, message: `${problem.message} Nothing is removed meanwhile.` };
-  return { chosen, refused, mistake };
+  const cause = names.size > 0 ? refused[0]?.problem : { reason: 'NoClusters', message: advice };
+  const problem = cause && { ...cause, message: `${cause.message} Nothing is removed meanwhile.` };
+  return { chosen, refused, problem };
 }
 
-/** As in Kubernetes: every requirement must hold, so an empty selector selects all. */
+/** As with a Kubernetes label selector, every requirement must hold, so an empty one selects all. */
 function selects(
   { matchLabels = {}, matchExpressions = [] }: ClusterSelector,
   labels: FleetCluster['labels'],

@@ -1,4 +1,5 @@
-// Where each cluster stands in a rollout. It is worked out afresh from the Works on every pass.
+// Where each cluster is in a rollout. This is not stored: every reconcile works it out from the
+// Works.
 import { compareText, type FleetCluster, PermanentError } from '../../api/index.ts';
 import { hasSpec } from '../owned-work/owned-work.ts';
 import { type LiveWork, workStateOf } from '../owned-work/status.ts';
@@ -7,39 +8,48 @@ import { hasBeenReady } from './history.ts';
 import type { BindingSpec } from './resource.ts';
 import { substitute } from './substitute.ts';
 
-export type Position =
+export type PlacementPhase =
   /** Ready at the present template. */
-  | 'done'
-  /** Has the present template and is not ready, or its Work has to go before it can have it. */
-  | 'changing'
+  | 'ready'
+  /**
+   * Has the present template and is not ready, or its Work is being deleted and will be created
+   * again.
+   */
+  | 'updating'
   /** Lacks the present template, whether or not it is ready at an earlier one. */
-  | 'due'
+  | 'outdated'
   /** The template cannot be filled in for it. */
   | 'blocked'
-  /** No longer chosen, and waits for its turn. */
-  | 'leaving'
+  /** No longer chosen, and waits for its turn to be removed. */
+  | 'awaitingRemoval'
+  /** No longer chosen, and its Work is being deleted. */
   | 'removing';
 
-export interface Problem {
+export interface PlacementProblem {
   reason: string;
   message: string;
 }
 
-/** What a chosen cluster should get, or why it can get nothing. */
-export type Wish = { cluster: string } & ({ spec: WorkSpec; problem?: never } | { spec?: never; problem: Problem });
+/** The spec that a chosen cluster's Work should have, or why it cannot be given one. */
+export type DesiredWork = { cluster: string } & (
+  | { spec: WorkSpec; problem?: never }
+  | { spec?: never; problem: PlacementProblem }
+);
 
+/** One cluster of a binding, with the Work that it has and the spec that it should have. */
 export interface Placement {
   cluster: string;
-  position: Position;
+  phase: PlacementPhase;
   work?: LiveWork | undefined;
   /** Whether the Work is ready at its present spec, or has been seen to be. */
   wasReady: boolean;
+  /** The wanted spec. A cluster that is blocked or no longer chosen has none. */
   spec?: WorkSpec | undefined;
-  /** Trouble of the binding's own, which no Work reports. */
-  problem?: Problem | undefined;
+  /** A problem that the binding found itself, such as a missing variable. No Work reports it. */
+  problem?: PlacementProblem | undefined;
 }
 
-export function wishFor({ template, substitute: fill }: BindingSpec, cluster: FleetCluster): Wish {
+export function desiredWorkFor({ template, substitute: fill }: BindingSpec, cluster: FleetCluster): DesiredWork {
   try {
     const filled = fill ? substitute(template, cluster) : template;
     return { cluster: cluster.name, spec: { ...filled, cluster: cluster.name } };
@@ -50,10 +60,11 @@ export function wishFor({ template, substitute: fill }: BindingSpec, cluster: Fl
 }
 
 /**
- * A template with no manifests is more likely a pipeline's failed render than a wish, so it reaches no cluster. One
- * that copies Secrets may have none, as long as no cluster would lose any.
+ * A template with no manifests is more likely the output of a broken pipeline than a request to
+ * delete everything, so it is not rolled out. A template that only copies Secrets is accepted, as
+ * long as no cluster would lose manifests by it.
  */
-export function mistakeIn(template: WorkTemplate, works: readonly LiveWork[]): Problem | undefined {
+export function emptyTemplateProblem(template: WorkTemplate, works: readonly LiveWork[]): PlacementProblem | undefined {
   if (template.manifests.length > 0 || template.allowEmpty) return undefined;
   if (template.secretsFrom.length > 0 && works.every(({ spec }) => spec.manifests.length === 0)) return undefined;
   return {
@@ -65,50 +76,52 @@ export function mistakeIn(template: WorkTemplate, works: readonly LiveWork[]): P
 }
 
 /**
- * The chosen clusters in their order, then by name those that have only a Work left.
- * `seenReady` holds each `lastReady` of the binding's earlier status.
+ * The chosen clusters in rollout order, followed by those that are no longer chosen and still have
+ * a Work, by name. `seenReady` has every `lastReady` from the binding's stored status.
  */
 export function placementsOf(
-  wishes: readonly Wish[],
+  desired: readonly DesiredWork[],
   works: readonly LiveWork[],
   seenReady: ReadonlySet<string> = new Set(),
 ): Placement[] {
-  const left = new Map(works.map((work) => [work.spec.cluster ?? '', work]));
-  const chosen = wishes.map((wish): Placement => {
-    const work = left.get(wish.cluster);
-    left.delete(wish.cluster);
-    const position = wish.spec ? positionOf(wish.spec, work) : 'blocked';
-    return { ...wish, work, position, wasReady: !!work && hasBeenReady(work, seenReady) };
+  const remaining = new Map(works.map((work) => [work.spec.cluster ?? '', work]));
+  const chosen = desired.map((wanted): Placement => {
+    const work = remaining.get(wanted.cluster);
+    remaining.delete(wanted.cluster);
+    const phase = wanted.spec ? phaseOf(wanted.spec, work) : 'blocked';
+    return { ...wanted, work, phase, wasReady: !!work && hasBeenReady(work, seenReady) };
   });
-  const others = [...left]
+  const unchosen = [...remaining]
     .sort(([a], [b]) => compareText(a, b))
     .map(([cluster, work]): Placement => {
-      const position = work.metadata.deletionTimestamp ? 'removing' : 'leaving';
-      return { cluster, work, position, wasReady: hasBeenReady(work, seenReady) };
+      const phase = work.metadata.deletionTimestamp ? 'removing' : 'awaitingRemoval';
+      return { cluster, work, phase, wasReady: hasBeenReady(work, seenReady) };
     });
-  return [...chosen, ...others];
+  return [...chosen, ...unchosen];
 }
 
-function positionOf(spec: WorkSpec, work: LiveWork | undefined): Position {
-  if (work?.metadata.deletionTimestamp) return 'changing';
-  if (!work || !hasSpec(work, spec)) return 'due';
-  return workStateOf(work).state === 'ready' ? 'done' : 'changing';
+function phaseOf(spec: WorkSpec, work: LiveWork | undefined): PlacementPhase {
+  if (work?.metadata.deletionTimestamp) return 'updating';
+  if (!work || !hasSpec(work, spec)) return 'outdated';
+  return workStateOf(work).state === 'ready' ? 'ready' : 'updating';
 }
 
-export function isChosen({ position }: Pick<Placement, 'position'>): boolean {
-  return position !== 'leaving' && position !== 'removing';
+export function isChosen({ phase }: Pick<Placement, 'phase'>): boolean {
+  return phase !== 'awaitingRemoval' && phase !== 'removing';
 }
 
-/** Whether the rollout has come to it, and it has failed. */
-export function hasFailed({ position, work }: Placement): boolean {
-  return (position === 'changing' || position === 'removing') && !!work && workStateOf(work).state === 'failed';
+/** Whether the rollout has reached this cluster, and its Work has failed. */
+export function hasFailed({ phase, work }: Placement): boolean {
+  return (phase === 'updating' || phase === 'removing') && !!work && workStateOf(work).state === 'failed';
 }
 
 /**
- * The part of a template that only holds a Work back, and so reaches it out of turn. What sets it going again waits
- * for its turn, except that a Work which is being deleted has had its turn.
+ * The fields of the template that a Work gets at once, without waiting for its turn. They only make
+ * a Work do less: `suspend`, `deletionPolicy: Keep` and `ReportDiff`. Undoing one of them waits for
+ * the cluster's turn. The exception is a Work that is being deleted: it has had its turn, so it is
+ * resumed at once.
  */
-export function restraintsFor(template: WorkTemplate, { spec, metadata }: LiveWork): Partial<WorkSpec> {
+export function immediateFieldsFor(template: WorkTemplate, { spec, metadata }: LiveWork): Partial<WorkSpec> {
   const { suspend, deletionPolicy, applyStrategy } = template;
   return {
     ...((suspend || metadata.deletionTimestamp) && { suspend }),

@@ -8,9 +8,13 @@ export const CLUSTER_LIMIT = 1000;
 
 const requirement = validated(
   z.object({
-    key: z.string().min(1).max(317).describe('The label.'),
-    operator: z.enum(['In', 'NotIn', 'Exists', 'DoesNotExist']).describe('How it is tested.'),
-    values: z.array(z.string().max(253)).max(CLUSTER_LIMIT).optional().describe('For In and NotIn.'),
+    key: z.string().min(1).max(317).describe('The name of the label.'),
+    operator: z.enum(['In', 'NotIn', 'Exists', 'DoesNotExist']).describe('How the label is tested.'),
+    values: z
+      .array(z.string().max(253))
+      .max(CLUSTER_LIMIT)
+      .optional()
+      .describe('The values to compare the label with, for In and NotIn.'),
   }),
   {
     rule: "(self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)",
@@ -20,7 +24,11 @@ const requirement = validated(
 
 const clusterSelector = z.object({
   matchLabels: z.record(z.string(), z.string()).optional().describe('Labels that a cluster must have.'),
-  matchExpressions: z.array(requirement).max(100).optional().describe('Tests that its labels must all pass.'),
+  matchExpressions: z
+    .array(requirement)
+    .max(100)
+    .optional()
+    .describe("Requirements that a cluster's labels must all meet."),
 });
 
 const maxUnavailable = validated(z.union([z.int(), z.string()]), {
@@ -34,10 +42,12 @@ const spec = validated(
       .array(z.string().max(63).regex(DNS_LABEL))
       .max(CLUSTER_LIMIT)
       .optional()
-      .describe('The clusters by name, in the order of the rollout.'),
+      .describe('The names of the clusters, in the order in which they are updated.'),
     clusterSelector: clusterSelector
       .optional()
-      .describe('The clusters by their labels in the config, rolled out by name. An empty selector chooses all.'),
+      .describe(
+        'Chooses clusters by their labels in the config. They are updated in the order of their names. An empty selector chooses all.',
+      ),
     template: workTemplateSchema.describe("The spec of each cluster's Work."),
     substitute: z
       .boolean()
@@ -50,20 +60,20 @@ const spec = validated(
           .describe('How many clusters change in one step: a count, or a percentage, which rounds down to at least 1.'),
       })
       .prefault({})
-      .describe('How a change spreads.'),
+      .describe('How a change to the template is rolled out to the clusters.'),
   }),
   { rule: '!(has(self.clusters) && has(self.clusterSelector))', message: 'set clusters or clusterSelector, not both' },
 );
 
-const placed = { cluster: z.string().describe('The cluster.'), ...identifierSchema.shape };
+const placed = { cluster: z.string().describe('The name of the cluster.'), ...identifierSchema.shape };
 
 const status = z.object({
   clusters: z
     .array(
       z.object({
-        name: z.string().describe('The cluster.'),
-        ready: z.boolean().describe('Whether it is ready at the present template.'),
-        reason: z.string().describe('Why, in one CamelCase word.'),
+        name: z.string().describe('The name of the cluster.'),
+        ready: z.boolean().describe('Whether the cluster is ready at the present template.'),
+        reason: z.string().describe('Why it is or is not ready, in one CamelCase word.'),
         message: z.string().optional().describe('What keeps it from being ready.'),
         lastReady: z
           .string()
@@ -71,25 +81,25 @@ const status = z.object({
           .describe("The uid and generation of the cluster's Work, once it has been ready at its present spec."),
       }),
     )
-    .describe('Each cluster that is chosen or still has a Work, by name.'),
+    .describe('Each cluster that is chosen or still has a Work, sorted by name.'),
   failedPlacements: z
-    .array(z.object({ ...placed, condition: conditionSchema.describe('Why, and since when.') }))
+    .array(z.object({ ...placed, condition: conditionSchema.describe('Why the object has failed, and since when.') }))
     .describe('The first 100 objects that have failed.'),
   driftedPlacements: z
     .array(z.object({ ...placed, ...driftDetailsSchema.shape }))
-    .describe('The first 100 objects that were applied, and now differ.'),
+    .describe('The first 100 objects that were applied, and now differ from their manifests.'),
   diffedPlacements: z
     .array(z.object({ ...placed, ...diffDetailsSchema.shape }))
-    .describe('The first 100 objects that were not taken over, and differ.'),
+    .describe('The first 100 objects that were not taken over, and differ from their manifests.'),
   totals: z
     .object({
       clusters: z.int().describe('Clusters that are chosen.'),
-      ready: z.int().describe('Those that are ready at the present template.'),
+      ready: z.int().describe('Clusters that are ready at the present template.'),
       failed: z.int().describe('Objects that have failed, in all clusters.'),
-      drifted: z.int().describe('Objects with drift.'),
-      diffed: z.int().describe('Objects with a diff.'),
+      drifted: z.int().describe('Objects that were applied and now differ, in all clusters.'),
+      diffed: z.int().describe('Objects that were not taken over and differ, in all clusters.'),
     })
-    .describe('True counts, however the lists were cut.'),
+    .describe('Full counts, including what the lists have no room for.'),
   roundedIntegers: roundedIntegersSchema,
 });
 

@@ -1,21 +1,24 @@
-// The rollout's one decision: which clusters change now, and which are removed. It is pure.
+// Decides which clusters change now, and which are removed. Everything here is pure.
 //
-// The chosen clusters fall into fixed groups by their order. A group has its turn when every cluster before it is
-// ready at the present template, so a pass that is cut short is finished by the next, with the same clusters.
-// Out of turn, a cluster only goes back: from content at which it is not ready, to the last at which it was.
-import { UNREACHABLE, workStateOf } from '../owned-work/status.ts';
+// The chosen clusters are divided, in their order, into fixed batches of `maxUnavailable`. A batch
+// has its turn when every cluster before it is ready at the present template. Because the batches
+// are fixed, a reconcile that is cut short is finished by the next, with the same clusters.
+//
+// The only change that a cluster gets out of turn is a revert: from content at which it is not
+// ready to the last content at which it was.
+import { reportsUnready, workStateOf } from '../owned-work/status.ts';
 import type { WorkTemplate } from '../work/resource.ts';
-import { contentOf, historyOf, isOnTrial, isPassive, isWayBack } from './history.ts';
-import { hasFailed, isChosen, type Placement, type Position } from './placement.ts';
+import { contentHashOf, hasUnprovenContent, isRevert, readyHistoryOf, writesNothing } from './history.ts';
+import { hasFailed, isChosen, type Placement, type PlacementPhase } from './placement.ts';
 
-export interface Step {
+export interface RolloutStep {
   /** Clusters that get the present template now. */
   change: string[];
   /** Clusters whose Work is deleted now. */
   remove: string[];
 }
 
-export interface Pace {
+export interface RolloutPolicy {
   template: WorkTemplate;
   maxUnavailable: number | string;
   /** False while the template looks like a mistake. */
@@ -24,78 +27,94 @@ export interface Pace {
   mayRemove: boolean;
 }
 
-/** The first group in which a cluster lacks the present template. */
-export interface Turn {
-  /** Those of its clusters that may have the template now. */
-  going: Placement[];
-  /** The clusters for which the others wait. */
-  holders: Placement[];
+/** The first batch in which some cluster lacks the present template. */
+export interface NextBatch {
+  /** The clusters of the batch that may get the template now. */
+  eligible: Placement[];
+  /** The clusters that must become ready before the rest of the batch may get it. */
+  waitingFor: Placement[];
 }
 
-/** How many of so many clusters make one step. */
+/** The number of clusters in a batch. A percentage rounds down, to at least 1. */
 export function stepSize(maxUnavailable: number | string, clusters: number): number {
   if (typeof maxUnavailable === 'number') return maxUnavailable;
   return Math.max(Math.floor((clusters * Number.parseInt(maxUnavailable, 10)) / 100), 1);
 }
 
-export function nextStep(placements: readonly Placement[], pace: Pace): Step {
+export function nextStep(placements: readonly Placement[], policy: RolloutPolicy): RolloutStep {
   const names = (list: Placement[]): string[] => list.map(({ cluster }) => cluster);
-  return { change: names(toChange(placements, pace)), remove: names(toRemove(placements, pace)) };
+  return { change: names(toChange(placements, policy)), remove: names(toRemove(placements, policy)) };
 }
 
-export function nextTurn(placements: readonly Placement[], { maxUnavailable }: Pick<Pace, 'maxUnavailable'>): Turn {
+export function nextBatch(
+  placements: readonly Placement[],
+  { maxUnavailable }: Pick<RolloutPolicy, 'maxUnavailable'>,
+): NextBatch {
   const chosen = placements.filter(isChosen);
-  const first = chosen.findIndex(at('due'));
-  if (first < 0) return { going: [], holders: [] };
+  const first = chosen.findIndex(inPhase('outdated'));
+  if (first < 0) return { eligible: [], waitingFor: [] };
   const size = stepSize(maxUnavailable, chosen.length);
   const start = Math.floor(first / size) * size;
-  const unfinished = chosen.slice(0, start).filter(({ position }) => position !== 'done');
-  if (unfinished.length > 0) return { going: [], holders: unfinished };
+  const unfinished = chosen.slice(0, start).filter(({ phase }) => phase !== 'ready');
+  if (unfinished.length > 0) return { eligible: [], waitingFor: unfinished };
 
-  const due = chosen.slice(start, start + size).filter(at('due'));
-  // A later cluster can be trying the template already, if the order has changed. It then is the canary still, or
-  // moving a failed canary to the end would send the template on to the next cluster.
-  const canaries = chosen.slice(start + size).filter(isTrying);
-  const going = canaries.length > 0 ? due.filter(needsNoCanary) : due;
-  return { going, holders: going.length < due.length ? canaries : [] };
+  const outdated = chosen.slice(start, start + size).filter(inPhase('outdated'));
+  // If the order has changed, a later cluster may have the template already and not be ready at it.
+  // That cluster remains the canary. Otherwise, moving a failed canary to the end of the list would
+  // send the broken template on to the next cluster.
+  const canaries = chosen.slice(start + size).filter(isActiveCanary);
+  const eligible = canaries.length > 0 ? outdated.filter(mayPassCanary) : outdated;
+  return { eligible, waitingFor: eligible.length < outdated.length ? canaries : [] };
 }
 
-function toChange(placements: readonly Placement[], pace: Pace): Placement[] {
-  if (!pace.mayChange) return [];
-  const due = placements.filter(at('due'));
-  if (isPassive(pace.template)) return due;
-  const inTurn = new Set(nextTurn(placements, pace).going);
-  return due.filter((placement) => inTurn.has(placement) || goesBack(placement));
+function toChange(placements: readonly Placement[], policy: RolloutPolicy): Placement[] {
+  if (!policy.mayChange) return [];
+  const outdated = placements.filter(inPhase('outdated'));
+  // A template that writes nothing can do no harm, so every cluster gets it at once.
+  if (writesNothing(policy.template)) return outdated;
+  const inTurn = new Set(nextBatch(placements, policy).eligible);
+  return outdated.filter((placement) => inTurn.has(placement) || isReverting(placement));
 }
 
-function goesBack({ work, wasReady, spec }: Placement): boolean {
-  return !!work && !!spec && isWayBack({ work, wasReady }, spec);
+function isReverting({ work, wasReady, spec }: Placement): boolean {
+  return !!work && !!spec && isRevert({ work, wasReady }, spec);
 }
 
-/** Silence says nothing against the template, so moving a silent cluster to the end lets the rest go on. */
-function isTrying({ position, work, wasReady }: Placement): boolean {
-  if (position !== 'changing' || !work || work.metadata.deletionTimestamp) return false;
-  return workStateOf(work).reason !== UNREACHABLE && isOnTrial({ work, wasReady });
+/**
+ * Whether the cluster has the template and has never been ready at it. An unreachable cluster does
+ * not count, since it says nothing about the template: moving it to the end of the list lets the
+ * rollout go on.
+ */
+function isActiveCanary({ phase, work, wasReady }: Placement): boolean {
+  if (phase !== 'updating' || !work || work.metadata.deletionTimestamp) return false;
+  return !workStateOf(work).unreachable && hasUnprovenContent({ work, wasReady });
 }
 
-/** A later cluster never keeps the template from one that is in trouble, or that has been ready at this content. */
-function needsNoCanary({ work, wasReady, spec }: Placement): boolean {
+/**
+ * Whether a cluster need not wait for a canary that comes later in the order. That is so if it is
+ * not ready anyway, or has been ready at this content before.
+ */
+function mayPassCanary({ work, wasReady, spec }: Placement): boolean {
   if (!work || !spec) return false;
-  const troubled = !isPassive(work.spec) && ['progressing', 'failed'].includes(workStateOf(work).state);
-  return troubled || historyOf({ work, wasReady }).includes(contentOf(spec));
+  const isUnready = !writesNothing(work.spec) && reportsUnready(workStateOf(work));
+  return isUnready || readyHistoryOf({ work, wasReady }).includes(contentHashOf(spec));
 }
 
-function toRemove(placements: readonly Placement[], { template, maxUnavailable, mayRemove }: Pace): Placement[] {
-  const leaving = placements.filter(at('leaving'));
-  const keeps = template.deletionPolicy === 'Keep' || template.applyStrategy.type === 'ReportDiff';
-  if (!mayRemove || (template.suspend && !keeps)) return [];
-  if (keeps) return leaving;
-  // Last, so that an app which moves is ready in its new place before it leaves the old one.
-  if (!placements.filter(isChosen).every(at('done')) || placements.some(hasFailed)) return [];
-  const room = stepSize(maxUnavailable, placements.length) - placements.filter(at('removing')).length;
-  return leaving.slice(0, Math.max(room, 0));
+function toRemove(
+  placements: readonly Placement[],
+  { template, maxUnavailable, mayRemove }: RolloutPolicy,
+): Placement[] {
+  const awaitingRemoval = placements.filter(inPhase('awaitingRemoval'));
+  const keepsObjects = template.deletionPolicy === 'Keep' || template.applyStrategy.type === 'ReportDiff';
+  if (!mayRemove || (template.suspend && !keepsObjects)) return [];
+  if (keepsObjects) return awaitingRemoval;
+  // Removals come last, so that an app which moves is ready in its new cluster before it leaves the
+  // old one.
+  if (!placements.filter(isChosen).every(inPhase('ready')) || placements.some(hasFailed)) return [];
+  const room = stepSize(maxUnavailable, placements.length) - placements.filter(inPhase('removing')).length;
+  return awaitingRemoval.slice(0, Math.max(room, 0));
 }
 
-function at(position: Position): (placement: Placement) => boolean {
-  return (placement) => placement.position === position;
+function inPhase(phase: PlacementPhase): (placement: Placement) => boolean {
+  return (placement) => placement.phase === phase;
 }

@@ -1,12 +1,18 @@
 import { type FleetCluster, firstOf, PermanentError } from '../../api/index.ts';
 
-/** Only `${cluster.…}` is ours, so that a script's `${HOME}` passes through. A second `$` keeps it as text. */
+/**
+ * Matches only `${cluster.…}`, so that other text, such as a script's `${HOME}`, passes through. A
+ * second `$` in front escapes the placeholder.
+ */
 const PLACEHOLDER = /\$(\$?)\{cluster\.([^{}]*)(\}?)/g;
 const VARIABLE = 'vars.';
 
 /**
- * A copy with each placeholder filled in for one cluster. It works on parsed strings, in one pass, so whatever a
- * value holds, it cannot add a field, change a type or name another variable. Throws `PermanentError`.
+ * Returns a copy of the template with every placeholder filled in for one cluster. It replaces text
+ * inside parsed strings, in a single pass. So whatever a variable holds, it cannot add a field,
+ * change a type or refer to another variable.
+ *
+ * Throws `PermanentError` for a malformed placeholder or a missing variable.
  */
 export function substitute<T>(template: T, cluster: FleetCluster): T {
   const missing = new Set<string>();
@@ -18,9 +24,9 @@ export function substitute<T>(template: T, cluster: FleetCluster): T {
       const variable = name.startsWith(VARIABLE) ? name.slice(VARIABLE.length) : '';
       if (!closed || !(variable || name === 'name')) {
         invalid.add(
-          `${JSON.stringify(whole.slice(0, 80))} is no placeholder. Write \${cluster.name} or \${cluster.vars.NAME}, or double the $ to keep it as text.`,
+          `${JSON.stringify(whole.slice(0, 80))} is not a placeholder. Write \${cluster.name} or \${cluster.vars.NAME}, or double the $ to keep it as text.`,
         );
-      } else if (isKey) invalid.add(`${whole} stands in a field's name, and only values are filled in.`);
+      } else if (isKey) invalid.add(`${whole} is in a field's name, and only values are filled in.`);
       else if (!variable) return cluster.name;
       else if (Object.hasOwn(cluster.variables, variable)) return String(cluster.variables[variable]);
       else missing.add(variable);

@@ -1,76 +1,104 @@
-// What the clusters' positions come to: the binding's conditions, and one sentence on the rollout.
+// Sums up all clusters of a binding: the state and message of its rollout, and its conditions.
 import { type ConditionUpdate, counted, firstOf } from '../../api/index.ts';
-import { fieldsNamedIn, shortened } from '../owned-work/messages.ts';
-import { currentConditionOf } from '../owned-work/status.ts';
+import { advisedFieldsIn, currentConditionOf, shortenMessage } from '../owned-work/status.ts';
 import type { WorkTemplate } from '../work/resource.ts';
-import { hasFailed, isChosen, type Placement, type Problem } from './placement.ts';
-import { stateOf } from './roll-up.ts';
-import { nextTurn, type Pace } from './steps.ts';
+import { hasFailed, isChosen, type Placement, type PlacementProblem } from './placement.ts';
+import { explainPlacement } from './roll-up.ts';
+import { nextBatch, type RolloutPolicy } from './steps.ts';
 
-const CLUSTERS_TOLD = 3;
-/** For all the clusters in one message. It leaves room for the sentences around them in a condition's 2,048. */
-const SENTENCES_LIMIT = 1600;
-/** The binding would undo an edit to the Work itself. */
+const CLUSTERS_NAMED = 3;
+/**
+ * The room for all clusters in one message. A condition's message may have 2,048 characters, and
+ * the rest is for the sentences around them.
+ */
+const CLUSTER_LINES_LIMIT = 1600;
+/**
+ * Follows a Work's advice to set a field, because the binding would undo an edit to the Work
+ * itself.
+ */
 export const WHERE_TO_SET = 'Set the fields of a Work in spec.template of this binding.';
 
-export interface Verdict extends Problem {
+export interface RolloutSummary extends PlacementProblem {
   state: 'ready' | 'rolling' | 'failed';
 }
 
-export function verdictOf(placements: readonly Placement[], pace: Pick<Pace, 'template' | 'maxUnavailable'>): Verdict {
-  const { suspend } = pace.template;
+/**
+ * A failed cluster that others wait for halts the rollout. Any other failed or blocked cluster
+ * fails the binding too, under another reason. The message names first the clusters that matter
+ * most.
+ */
+export function summarizeRollout(
+  placements: readonly Placement[],
+  policy: Pick<RolloutPolicy, 'template' | 'maxUnavailable'>,
+): RolloutSummary {
+  const { suspend } = policy.template;
   const chosen = placements.filter(isChosen);
-  const done = placements.filter(({ position }) => position === 'done');
-  const progress = chosen.length > 0 ? `${done.length} of ${counted(chosen.length, 'cluster')} ready.` : '';
-  const queued = placements.filter(({ position }) => position === 'due' || position === 'leaving');
-  const moving = placements.filter(({ position }) => position === 'changing' || position === 'removing');
+  const ready = placements.filter(({ phase }) => phase === 'ready');
+  const progress = chosen.length > 0 ? `${ready.length} of ${counted(chosen.length, 'cluster')} ready.` : '';
+  const queued = placements.filter(({ phase }) => phase === 'outdated' || phase === 'awaitingRemoval');
+  const inProgress = placements.filter(({ phase }) => phase === 'updating' || phase === 'removing');
   const failed = placements.filter(hasFailed);
-  const blocked = placements.filter(({ position }) => position === 'blocked');
-  // Once no cluster is due, what is left in the queue are removals, which wait for every cluster.
-  const isDue = queued.some(isChosen);
-  const holders = isDue ? nextTurn(placements, pace).holders : queued.length > 0 ? moving : [];
-  const say = (state: Verdict['state'], reason: string, lead: string, about: Placement[]): Verdict => {
-    const sentences = sentencesOf([...new Set(about)], stateOf);
-    const hint = fieldsNamedIn(sentences).length > 0 ? WHERE_TO_SET : '';
+  const blocked = placements.filter(({ phase }) => phase === 'blocked');
+  // Once no cluster is outdated, only removals are still queued, and they wait for every cluster
+  // that is being updated or removed.
+  const hasOutdated = queued.some(isChosen);
+  const removalsWaitFor = queued.length > 0 ? inProgress : [];
+  const waitingFor = hasOutdated ? nextBatch(placements, policy).waitingFor : removalsWaitFor;
+  const summary = (
+    state: RolloutSummary['state'],
+    reason: string,
+    lead: string,
+    about: Placement[],
+  ): RolloutSummary => {
+    const sentences = describeClusters([...new Set(about)], explainPlacement);
+    const hint = advisedFieldsIn(sentences).length > 0 ? WHERE_TO_SET : '';
     return { state, reason, message: [`${progress} ${lead}`.trim(), sentences, hint].filter(Boolean).join('\n') };
   };
 
-  const halting = holders.filter(hasFailed);
+  const halting = waitingFor.filter(hasFailed);
   if (halting.length > 0) {
     const lead = `The rollout has halted at ${namesOf(halting)}, with ${counted(queued.length, 'cluster')} still to go.`;
-    return say('failed', 'RolloutHalted', lead, [...halting, ...failed, ...blocked]);
+    return summary('failed', 'RolloutHalted', lead, [...halting, ...failed, ...blocked]);
   }
-  const held = holders.length > 0 ? `The rollout waits for ${namesOf(holders)}.` : '';
-  if (failed.length > 0) return say('failed', 'ClustersFailing', held, [...holders, ...failed, ...blocked]);
-  if (blocked[0]) return say('failed', stateOf(blocked[0]).reason, held, [...blocked, ...holders]);
-  if (done.length === placements.length) return say('ready', suspend ? 'Suspended' : 'RolledOut', '', []);
+  const waitingNote = waitingFor.length > 0 ? `The rollout waits for ${namesOf(waitingFor)}.` : '';
+  if (failed.length > 0)
+    return summary('failed', 'ClustersFailing', waitingNote, [...waitingFor, ...failed, ...blocked]);
+  if (blocked[0])
+    return summary('failed', explainPlacement(blocked[0]).reason, waitingNote, [...blocked, ...waitingFor]);
+  if (ready.length === placements.length) return summary('ready', suspend ? 'Suspended' : 'RolledOut', '', []);
   const left = placements.length - chosen.length;
   const removals = left > 0 ? `${counted(left, 'cluster')} to remove${suspend ? ', once suspend is lifted' : ''}.` : '';
-  return say('rolling', suspend ? 'Suspended' : 'RollingOut', `${held} ${removals}`.trim(), [...holders, ...moving]);
+  return summary('rolling', suspend ? 'Suspended' : 'RollingOut', `${waitingNote} ${removals}`.trim(), [
+    ...waitingFor,
+    ...inProgress,
+  ]);
 }
 
 function namesOf(placements: readonly Placement[]): string {
-  const names = placements.slice(0, CLUSTERS_TOLD).map(({ cluster }) => cluster);
+  const names = placements.slice(0, CLUSTERS_NAMED).map(({ cluster }) => cluster);
   return `${names.join(', ')}${placements.length > names.length ? ` and ${placements.length - names.length} more` : ''}`;
 }
 
 export function conditionsOf(placements: readonly Placement[], { applyStrategy }: WorkTemplate): ConditionUpdate[] {
   const chosen = placements.filter(isChosen);
   return [
-    inAll('Applied', chosen),
-    inAll('Available', chosen),
+    conditionInAll('Applied', chosen),
+    conditionInAll('Available', chosen),
     applyStrategy.type === 'ReportDiff'
-      ? inAll('DiffReported', chosen)
+      ? conditionInAll('DiffReported', chosen)
       : { type: 'DiffReported', status: false, reason: 'NotRequested' },
-    driftIn(placements),
-    synchronized(placements),
+    driftCondition(placements),
+    synchronizedCondition(placements),
   ];
 }
 
-/** True when every chosen cluster says so of the present template, and false as soon as one denies it. */
-function inAll(type: string, chosen: readonly Placement[]): ConditionUpdate {
+/**
+ * True if the condition is true in every chosen cluster at the present template. False as soon as
+ * it is false in one, and otherwise unknown.
+ */
+function conditionInAll(type: string, chosen: readonly Placement[]): ConditionUpdate {
   if (chosen.length === 0) return { type, status: 'Unknown', reason: 'NoClusters' };
-  const said = (placement: Placement): ConditionUpdate =>
+  const conditionFor = (placement: Placement): ConditionUpdate =>
     (placement.work && hasTemplate(placement) && currentConditionOf(placement.work, type)) || {
       type,
       status: placement.problem && type === 'Applied' ? 'False' : 'Unknown',
@@ -78,50 +106,72 @@ function inAll(type: string, chosen: readonly Placement[]): ConditionUpdate {
       message: placement.problem?.message,
     };
   for (const status of ['False', 'Unknown'] as const) {
-    const those = chosen.filter((placement) => said(placement).status === status);
-    if (those[0]) return { type, status, reason: said(those[0]).reason, message: sentencesOf(those, said) };
+    const matching = chosen.filter((placement) => conditionFor(placement).status === status);
+    if (matching[0])
+      return {
+        type,
+        status,
+        reason: conditionFor(matching[0]).reason,
+        message: describeClusters(matching, conditionFor),
+      };
   }
   return { type, status: true, reason: type };
 }
 
-function driftIn(placements: readonly Placement[]): ConditionUpdate {
+/** True if any Work reports drift, whichever template it has. */
+function driftCondition(placements: readonly Placement[]): ConditionUpdate {
   const type = 'Drifted';
-  const said = ({ work }: Placement): ConditionUpdate =>
+  const conditionFor = ({ work }: Placement): ConditionUpdate =>
     (work && currentConditionOf(work, type)) ?? { type, status: 'Unknown', reason: 'Pending' };
   const placed = placements.filter(({ work }) => work && !work.metadata.deletionTimestamp);
   for (const status of ['True', 'Unknown'] as const) {
-    const those = placed.filter((placement) => said(placement).status === status);
-    if (those[0]) return { type, status, reason: said(those[0]).reason, message: sentencesOf(those, said) };
+    const matching = placed.filter((placement) => conditionFor(placement).status === status);
+    if (matching[0])
+      return {
+        type,
+        status,
+        reason: conditionFor(matching[0]).reason,
+        message: describeClusters(matching, conditionFor),
+      };
   }
   return placed.length > 0
     ? { type, status: false, reason: 'NoDrift' }
     : { type, status: 'Unknown', reason: 'NoWorks' };
 }
 
-function synchronized(placements: readonly Placement[]): ConditionUpdate {
+/** True if every chosen cluster's Work has the present template, and no other Work is left. */
+function synchronizedCondition(placements: readonly Placement[]): ConditionUpdate {
   const type = 'WorkSynchronized';
   if (!placements.some(isChosen)) return { type, status: false, reason: 'NoClusters' };
   const behind = placements.filter((placement) => !hasTemplate(placement));
   const first = behind.find(({ problem }) => problem) ?? behind[0];
   if (!first) return { type, status: true, reason: type };
-  return { type, status: false, reason: first.problem?.reason ?? 'RollingOut', message: sentencesOf(behind, stateOf) };
+  return {
+    type,
+    status: false,
+    reason: first.problem?.reason ?? 'RollingOut',
+    message: describeClusters(behind, explainPlacement),
+  };
 }
 
-function hasTemplate({ position, work }: Placement): boolean {
-  return (position === 'done' || position === 'changing') && !work?.metadata.deletionTimestamp;
+function hasTemplate({ phase, work }: Placement): boolean {
+  return (phase === 'ready' || phase === 'updating') && !work?.metadata.deletionTimestamp;
 }
 
-/** Each is cut, so that one cluster's long error leaves room for the next. */
-export function sentencesOf(
+/**
+ * A line for each of the first few clusters. Each line is cut, so that one cluster's long error
+ * leaves room for the next.
+ */
+export function describeClusters(
   placements: readonly Placement[],
-  said: (placement: Placement) => Pick<ConditionUpdate, 'reason' | 'message'>,
+  conditionFor: (placement: Placement) => Pick<ConditionUpdate, 'reason' | 'message'>,
 ): string {
-  const limit = Math.floor(SENTENCES_LIMIT / Math.min(placements.length, CLUSTERS_TOLD));
+  const limit = Math.floor(CLUSTER_LINES_LIMIT / Math.min(placements.length, CLUSTERS_NAMED));
   return firstOf(
     placements.map((placement) => {
-      const { reason, message } = said(placement);
-      return shortened(`${placement.cluster}: ${message || reason}`, limit);
+      const { reason, message } = conditionFor(placement);
+      return shortenMessage(`${placement.cluster}: ${message || reason}`, limit);
     }),
-    CLUSTERS_TOLD,
+    CLUSTERS_NAMED,
   );
 }

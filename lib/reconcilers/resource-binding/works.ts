@@ -1,6 +1,7 @@
+// Names, lists and adopts the Works of a binding.
 import type { Child, Context, Instance, Kube } from '../../api/index.ts';
 import { adoptWorks, isControlledBy, isOrphanOf } from '../owned-work/adopt.ts';
-import { nameAfter } from '../owned-work/owned-work.ts';
+import { childName } from '../owned-work/owned-work.ts';
 import type { LiveWork } from '../owned-work/status.ts';
 import { Work, type WorkSpec } from '../work/resource.ts';
 import { type BindingStatus, ResourceBinding } from './resource.ts';
@@ -10,7 +11,7 @@ const LABEL_LIMIT = 63;
 
 export function workFor(binding: string, cluster: string, spec: WorkSpec): Child<{ spec: WorkSpec }> {
   // A cluster's name has no dot, so no other pair of binding and cluster gives the same name.
-  return { name: nameAfter(binding, `.${cluster}`), labels: { [BINDING_LABEL]: bindingLabelOf(binding) }, spec };
+  return { name: childName(binding, `.${cluster}`), labels: { [BINDING_LABEL]: bindingLabelOf(binding) }, spec };
 }
 
 export async function listWorks(binding: Instance, kube: Kube): Promise<LiveWork[]> {
@@ -18,17 +19,21 @@ export async function listWorks(binding: Instance, kube: Kube): Promise<LiveWork
 }
 
 /**
- * The binding's Works, after it has taken back those that an earlier binding of its name has left. It would remove one
- * for a cluster that it does not choose, so only a new binding takes such a Work: one that has long run beside it, as
- * under the first release, must not delete its workload now.
+ * Lists the binding's Works, after adopting those that an earlier binding of the same name has
+ * left.
+ *
+ * An adopted Work whose cluster is not chosen would be deleted, so only a binding's first reconcile
+ * adopts such a Work. A binding that has long existed beside the orphan, as it could under version
+ * 0.1.0, must not suddenly delete that workload.
  */
-export async function claimWorks(
+export async function listAndAdoptWorks(
   binding: Instance<unknown, BindingStatus>,
   chosen: readonly string[],
   context: Context,
 ): Promise<LiveWork[]> {
   const labelled = await listLabelled(binding, context.kube);
-  // A copy of a Work under another name has the labels and annotations of the original, and was never the binding's.
+  // A user's copy of a Work has the labels and annotations of the original. Only its name shows
+  // that it was never the binding's.
   const hasItsName = ({ metadata, spec }: LiveWork): boolean =>
     spec.cluster !== undefined && metadata.name === workFor(binding.metadata.name, spec.cluster, spec).name;
   const isWanted = ({ spec }: LiveWork): boolean => !binding.status?.totals || chosen.includes(spec.cluster ?? '');
@@ -39,12 +44,12 @@ export async function claimWorks(
   return [...labelled.filter((work) => isControlledBy(work, binding)), ...adopted];
 }
 
-/** By label, so that a roll-up does not download the manifests of every other binding in the namespace. */
+/** Lists by label, so as not to download the manifests of every other binding in the namespace. */
 function listLabelled({ metadata: { namespace, name } }: Instance, kube: Kube): Promise<LiveWork[]> {
   return kube.list(Work, { namespace, labelSelector: `${BINDING_LABEL}=${bindingLabelOf(name)}` });
 }
 
 /** The value of `BINDING_LABEL` on the Works of a binding. */
 export function bindingLabelOf(binding: string): string {
-  return nameAfter(binding, '', LABEL_LIMIT);
+  return childName(binding, '', LABEL_LIMIT);
 }

@@ -1,4 +1,10 @@
-// Runs a step as a command, under a guard (guard.ts) that ends it even if this process is frozen or killed.
+// This folder runs a step as a command, for `outrigger worker`. It guarantees that neither the
+// command nor anything it started is still running when the target goes to another Operation.
+// - This file runs in the worker. It starts the guard, keeps it told of the deadline, and logs the
+//   output.
+// - `guard.ts` is a process of its own between the worker and the command, so that the command is
+//   ended even if the worker is frozen or killed.
+// - `process-tree.ts` finds and signals every process that the command started.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { extname, join } from 'node:path';
@@ -8,43 +14,56 @@ import { stripVTControlCharacters } from 'node:util';
 import { bounded } from '../../api/values/text.ts';
 import type { Step } from '../index.ts';
 import type { FromGuard, ToGuard } from './guard.ts';
-import { endFamily } from './process-tree.ts';
+import { endProcessTree } from './process-tree.ts';
 
 const GUARD = join(import.meta.dirname, `guard${extname(import.meta.filename)}`);
 const RENEWAL_MS = 100;
 const LINE_LIMIT = 16_384;
-/** Linux starts no program with a variable over 128 KiB. Standard input has the parameters all the same. */
+/**
+ * Linux refuses to start a program with an environment variable over 128 KiB. Larger parameters are
+ * passed only on standard input.
+ */
 const VARIABLE_LIMIT = 100_000;
 
 /** Resolves only when the command and everything that it started have ended. */
 export async function runCommand(command: string[], step: Step): Promise<{ exitCode: number }> {
-  // In a session of its own, so that Ctrl-Z does not freeze it along with us.
+  // The guard gets a session of its own, so that Ctrl-Z does not freeze it along with the worker.
   const guard = spawn(process.execPath, [GUARD], { detached: true, stdio: ['ignore', 'pipe', 'pipe', 'ipc'] });
-  const tell = (message: ToGuard): void => void (guard.connected && guard.send(message, () => {}));
-  const heard: FromGuard = {};
-  guard.on('message', (message: FromGuard) => Object.assign(heard, message));
+  const sendToGuard = (message: ToGuard): void => void (guard.connected && guard.send(message, () => {}));
+  const guardState: FromGuard = {};
+  guard.on('message', (message: FromGuard) => Object.assign(guardState, message));
   const outputs = [relay(guard.stdout, step), relay(guard.stderr, step)];
 
-  tell({ deadline: step.deadline.getTime(), start: { command, ...handoverOf(step) } });
-  const renewal = setInterval(() => tell({ deadline: step.deadline.getTime(), stop: step.signal.aborted }), RENEWAL_MS);
+  sendToGuard({ deadline: step.deadline.getTime(), start: { command, ...commandInputOf(step) } });
+  const renewal = setInterval(
+    () => sendToGuard({ deadline: step.deadline.getTime(), stop: step.signal.aborted }),
+    RENEWAL_MS,
+  );
   try {
     await Promise.all([once(guard, 'exit'), guard.connected && once(guard, 'disconnect')]);
   } finally {
     clearInterval(renewal);
   }
-  if (heard.exitCode === undefined && heard.pid) await endFamily(heard.pid, () => 0);
-  // A process that has slipped away may hold the pipes open for ever.
+  // If the guard was killed, the command may still be running, and is killed from here.
+  if (guardState.exitCode === undefined && guardState.pid) await endProcessTree(guardState.pid, () => 0);
+  // A daemon that has left the process tree may hold the pipes open for ever.
   const giveUp = setTimeout(() => [guard.stdout, guard.stderr].map((stream) => stream?.destroy()), 1000);
   await Promise.all(outputs);
   clearTimeout(giveUp);
-  if (heard.exitCode === undefined) throw new Error(heard.error ?? 'the guard of its command was killed.');
-  // A command may answer SIGTERM by exiting with 0, half done.
-  if (heard.interrupted && heard.exitCode === 0) throw new Error('its command was told to stop.');
-  return { exitCode: heard.exitCode };
+  if (guardState.exitCode === undefined) throw new Error(guardState.error ?? 'the guard of its command was killed.');
+  // A command may respond to SIGTERM by exiting with 0 while its work is half done.
+  if (guardState.interrupted && guardState.exitCode === 0) throw new Error('its command was told to stop.');
+  return { exitCode: guardState.exitCode };
 }
 
-/** Values go in variables and on standard input, never in the command line, so that no shell can act on them. */
-function handoverOf({ operation, name, kind, target, parameters }: Step): { env: NodeJS.ProcessEnv; input: string } {
+/**
+ * The step's values go in environment variables and on standard input. They never go in the command
+ * line, where a shell could interpret them.
+ */
+function commandInputOf({ operation, name, kind, target, parameters }: Step): {
+  env: NodeJS.ProcessEnv;
+  input: string;
+} {
   const json = JSON.stringify(parameters);
   const env = {
     OUTRIGGER_TARGET: target,

@@ -1,4 +1,4 @@
-// Ends a command together with all that it started.
+// Ends a command together with every process that it started.
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 
@@ -8,38 +8,51 @@ interface Process {
   session: number;
 }
 
-/** Sends SIGTERM, and SIGKILL from `killAt` on. Resolves when none is left. `leader` must lead a session. */
-export async function endFamily(leader: number, killAt: () => number): Promise<void> {
+/**
+ * Sends SIGTERM to the process `leader` and all its descendants, and SIGKILL from the time `killAt`
+ * on. Resolves when none is left. `leader` must be the leader of a session.
+ */
+export async function endProcessTree(leader: number, killAt: () => number): Promise<void> {
   const sessions = new Set([leader]);
   for (let first = true; ; first = false) {
     // Without /proc, as on macOS, the process group is all that can be found.
-    const family = existsSync('/proc/self/stat') ? familyOf(sessions) : [-leader].filter((group) => send(group, 0));
-    if (family.length === 0) return;
-    const signal = Date.now() >= killAt() ? 'SIGKILL' : first ? 'SIGTERM' : 0;
-    for (const pid of family) send(pid, signal);
+    const tree = existsSync('/proc/self/stat')
+      ? findProcessTree(sessions)
+      : [-leader].filter((group) => sendSignal(group, 0));
+    if (tree.length === 0) return;
+    // SIGTERM is sent only once. Signal 0 does nothing.
+    const gentleSignal = first ? 'SIGTERM' : 0;
+    const signal = Date.now() >= killAt() ? 'SIGKILL' : gentleSignal;
+    for (const pid of tree) sendSignal(pid, signal);
     await sleep(50);
   }
 }
 
-/** Those in `sessions`, which grows by each session that one of them has started. A group would miss `timeout`'s. */
-function familyOf(sessions: Set<number>): number[] {
-  const all = readdirSync('/proc').flatMap((entry) => (/^\d+$/.test(entry) ? read(Number(entry)) : []));
-  const family = new Set<number>();
-  for (let known = -1; known < family.size; ) {
-    known = family.size;
+/**
+ * The processes in `sessions`, and their descendants. Any session that one of them has started is
+ * added to `sessions`, so that its members are still found after their parent has exited. A process
+ * group would not be enough, because programs such as `timeout` start a group of their own.
+ */
+function findProcessTree(sessions: Set<number>): number[] {
+  const all = readdirSync('/proc').flatMap((entry) => (/^\d+$/.test(entry) ? readProcess(Number(entry)) : []));
+  const tree = new Set<number>();
+  for (let known = -1; known < tree.size; ) {
+    known = tree.size;
     for (const { pid, parent, session } of all) {
-      if (!sessions.has(session) && !family.has(parent)) continue;
-      family.add(pid);
+      if (!sessions.has(session) && !tree.has(parent)) continue;
+      tree.add(pid);
       sessions.add(session);
     }
   }
-  return [...family];
+  return [...tree];
 }
 
-function read(pid: number): Process[] {
+/** The process, or nothing if it has exited or is a zombie. */
+function readProcess(pid: number): Process[] {
   try {
     const stat = readFileSync(`/proc/${pid}/stat`, 'latin1');
-    // The program's name comes first, in brackets, and may hold anything.
+    // The fields follow the program's name, which is in parentheses and may itself hold spaces and
+    // parentheses.
     const [state, parent, , session] = stat.slice(stat.lastIndexOf(')') + 2).split(' ');
     return state === 'Z' ? [] : [{ pid, parent: Number(parent), session: Number(session) }];
   } catch {
@@ -47,8 +60,11 @@ function read(pid: number): Process[] {
   }
 }
 
-/** Whether it exists. One that may not be signalled, as under sudo, is waited for. */
-function send(pid: number, signal: NodeJS.Signals | 0): boolean {
+/**
+ * Sends a signal, and returns whether the process exists. One that we may not signal, such as one
+ * under sudo, counts as existing, and so is waited for.
+ */
+function sendSignal(pid: number, signal: NodeJS.Signals | 0): boolean {
   try {
     return process.kill(pid, signal);
   } catch (error) {

@@ -1,7 +1,7 @@
 import { Lease } from '../../../lib/api/index.ts';
 import reconciler from '../../../lib/reconcilers/operation/reconciler.ts';
 import { Operation } from '../../../lib/reconcilers/operation/resource.ts';
-import { Claim, openStepOf } from '../../../lib/worker/claim.ts';
+import { openStepOf, StepClaim } from '../../../lib/worker/claim.ts';
 import { createOperation } from '../../support/reconcilers/operations.ts';
 import { deleteAll, has, noneOf } from './life.ts';
 
@@ -16,7 +16,7 @@ const create = (name, spec) => (user) =>
 /** As a worker does. */
 const claim = (name) => async (user) => {
   const operation = await user.kube.get(Operation, user.at(name));
-  user.claim = new Claim(operation, openStepOf(operation, ['firmware']));
+  user.claim = new StepClaim(operation, openStepOf(operation, ['firmware']));
   await user.claim.take(user.kube, 'worker', new Date(user.now()).toISOString());
   await user.claim.announce(user.kube, 'started');
 };

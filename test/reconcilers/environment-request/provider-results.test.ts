@@ -1,7 +1,7 @@
 import { expect, it } from 'vitest';
 import { advanceRelease } from '../../../lib/reconcilers/environment-request/release.ts';
-import { resultOf } from '../../../lib/reconcilers/environment-request/result.ts';
-import { verdictOf } from '../../../lib/reconcilers/environment-request/verdict.ts';
+import { jobResultOf } from '../../../lib/reconcilers/environment-request/result.ts';
+import { decideVerdict } from '../../../lib/reconcilers/environment-request/verdict.ts';
 
 const jobOf = (type, reason?) => ({
   metadata: { namespace: 'lab', name: 'j' },
@@ -44,8 +44,8 @@ it.each([
   [0, '', 'Successful', /gave no description/],
   [7, '', 'Failed', /^It exited with code 7\. See: kubectl logs -n lab job\/j$/],
 ])('reads exit code %i with the message %#', (exitCode, message, conclusion, description) => {
-  const sighting = { job: jobOf(exitCode ? 'Failed' : 'Complete'), pods: [podOf(exitCode, message)] };
-  expect(resultOf('j', sighting)).toEqual({ conclusion, description: expect.stringMatching(description) });
+  const observed = { job: jobOf(exitCode ? 'Failed' : 'Complete'), pods: [podOf(exitCode, message)] };
+  expect(jobResultOf('j', observed)).toEqual({ conclusion, description: expect.stringMatching(description) });
 });
 
 it.each([
@@ -54,11 +54,11 @@ it.each([
   ['its node', [{ metadata: {}, status: { reason: 'Evicted', message: 'No disk.' } }], 'Evicted: No disk.'],
   ['the Job, when its pod is gone', [], 'Job j failed (BackoffLimitExceeded).'],
 ])('describes a failure by %s', (_, pods, description) => {
-  expect(resultOf('j', { job: jobOf('Failed', 'BackoffLimitExceeded'), pods }).description).toContain(description);
+  expect(jobResultOf('j', { job: jobOf('Failed', 'BackoffLimitExceeded'), pods }).description).toContain(description);
 });
 
 it('has no result while a Job is only about to end', () => {
-  expect(resultOf('j', { job: jobOf('FailureTarget'), pods: [podOf(1, 'broke')] })).toBeUndefined();
+  expect(jobResultOf('j', { job: jobOf('FailureTarget'), pods: [podOf(1, 'broke')] })).toBeUndefined();
 });
 
 it('names every failure within a bounded message, and cuts only the long ones', () => {
@@ -67,7 +67,7 @@ it('names every failure within a bounded message, and cuts only the long ones', 
     conclusion: 'Failed',
     description: index % 2 ? 'x'.repeat(1000) : 'Two\nlines.',
   }));
-  const { message } = verdictOf(failures);
+  const { message } = decideVerdict(failures);
   expect(message.length).toBeLessThanOrEqual(1500);
   expect(message.length).toBeGreaterThan(1400);
   expect(message.split('\n')).toEqual(
@@ -76,7 +76,7 @@ it('names every failure within a bounded message, and cuts only the long ones', 
 });
 
 it('does not take no providers for success', () => {
-  expect(verdictOf([]).phase).toBe('Pending');
+  expect(decideVerdict([]).phase).toBe('Pending');
 });
 
 it("points to a failed release's logs by label, since the next attempt deletes its Job", () => {

@@ -147,10 +147,10 @@ const propertyOf = (decide) => fc.property(story, (each) => play(decide, each));
 it('keeps a rollout in order, and brings it to an end', () => fc.assert(propertyOf(nextStep), RUNS));
 
 const isUnready = ({ work }) => work && workStateOf(work).state !== 'ready';
-const due = (placements) => placements.filter(({ position }) => position === 'due');
-const withChange = (alter) => (placements, pace) => {
-  const step = nextStep(placements, pace);
-  return writes(pace.template) ? { ...step, change: alter(step.change, placements, pace) } : step;
+const due = (placements) => placements.filter(({ phase }) => phase === 'outdated');
+const withChange = (alter) => (placements, policy) => {
+  const step = nextStep(placements, policy);
+  return writes(policy.template) ? { ...step, change: alter(step.change, placements, policy) } : step;
 };
 const andAlso = (isAdded) =>
   withChange((change, placements) => [
@@ -165,13 +165,13 @@ it.each([
   ['suspended clusters resume together', andAlso(({ work }) => work?.spec.suspend), 'out of turn'],
   [
     'no cluster remembers where it was ready',
-    (placements, pace) =>
+    (placements, policy) =>
       nextStep(
         placements.map(({ work, ...rest }) => ({
           ...rest,
           work: work && { ...work, metadata: { ...work.metadata, annotations: {} } },
         })),
-        pace,
+        policy,
       ),
     'does not get the revert',
   ],

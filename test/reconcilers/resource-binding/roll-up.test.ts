@@ -2,7 +2,7 @@ import { describe, expect, it } from 'vitest';
 import { placementsOf } from '../../../lib/reconcilers/resource-binding/placement.ts';
 import { ResourceBinding } from '../../../lib/reconcilers/resource-binding/resource.ts';
 import { rollUp } from '../../../lib/reconcilers/resource-binding/roll-up.ts';
-import { conditionsOf, verdictOf } from '../../../lib/reconcilers/resource-binding/summary.ts';
+import { conditionsOf, summarizeRollout } from '../../../lib/reconcilers/resource-binding/summary.ts';
 import {
   condition,
   diffed,
@@ -99,7 +99,7 @@ describe('the roll-up', () => {
     const lines = ['a', 'b', 'c'].map((name) => `Deployment shop/${name}: ${'waiting '.repeat(70)}ImagePullBackOff`);
     const status = { conditions: [condition('Ready', false, 'Progressing', lines.join('\n'))] };
     const placements = placed(numbered(10, (n) => workIn(`c${n}`, 'starting', { status })));
-    const { message } = verdictOf(placements, { template, maxUnavailable: 10 });
+    const { message } = summarizeRollout(placements, { template, maxUnavailable: 10 });
     const reasonsIn = (text) => text.match(/ImagePullBackOff/g).length;
     expect(rollUp(placements).clusters.map((cluster) => reasonsIn(cluster.message))).toEqual(Array(10).fill(3));
     expect([reasonsIn(message), message.length < 2048]).toEqual([9, true]);
@@ -114,7 +114,7 @@ describe('the roll-up', () => {
   it("says where to set a field that a Work's advice names", () => {
     const advice = 'Make the two match, or set applyStrategy.whenToTakeOver to Always.';
     const status = { conditions: [condition('Ready', false, 'NotTakenOver', advice)] };
-    const { message } = verdictOf(placed([workIn('a', 'failing', { status })]), { template, maxUnavailable: 1 });
+    const { message } = summarizeRollout(placed([workIn('a', 'failing', { status })]), { template, maxUnavailable: 1 });
     expect(message).toContain('in spec.template of this binding');
   });
 

@@ -2,11 +2,11 @@
 import { describe, expect, it } from 'vitest';
 import { DNS_SUBDOMAIN } from '../../../lib/api/index.ts';
 import { chooseClusters } from '../../../lib/reconcilers/resource-binding/choose.ts';
-import { contentOf, recordOf } from '../../../lib/reconcilers/resource-binding/history.ts';
-import { mistakeIn, placementsOf } from '../../../lib/reconcilers/resource-binding/placement.ts';
+import { contentHashOf, historyAnnotation } from '../../../lib/reconcilers/resource-binding/history.ts';
+import { emptyTemplateProblem, placementsOf } from '../../../lib/reconcilers/resource-binding/placement.ts';
 import { nextStep, stepSize } from '../../../lib/reconcilers/resource-binding/steps.ts';
 import { substitute } from '../../../lib/reconcilers/resource-binding/substitute.ts';
-import { verdictOf } from '../../../lib/reconcilers/resource-binding/summary.ts';
+import { summarizeRollout } from '../../../lib/reconcilers/resource-binding/summary.ts';
 import { workFor } from '../../../lib/reconcilers/resource-binding/works.ts';
 import { templateOf, workIn } from '../../support/reconcilers/works.ts';
 
@@ -24,18 +24,18 @@ function fleetOf(words, fields = {}) {
   const template = templateOf('v2', fields);
   const templates = { new: template, old: templateOf('v1'), other: templateOf('v0'), off: templateOf('v1', SUSPENDED) };
   const recorded = { ...templates, new: templateOf('v2') };
-  const [wishes, works] = [[], []];
+  const [desired, works] = [[], []];
   for (const [index, word] of words.split(' ').entries()) {
     const cluster = String.fromCharCode(97 + index);
     const [present, earlier] = word.replace('-', '').split('<');
     const [has, state] = present.split(':');
-    const history = earlier?.match(/\w+/g)?.map((name) => contentOf({ ...recorded[name], cluster })) ?? [];
-    const metadata = earlier === undefined ? {} : { annotations: recordOf(history) };
-    if (has === 'blocked') wishes.push({ cluster, problem: { reason: 'MissingVariable', message: 'None.' } });
-    else if (word[0] !== '-') wishes.push({ cluster, spec: { ...template, cluster } });
+    const history = earlier?.match(/\w+/g)?.map((name) => contentHashOf({ ...recorded[name], cluster })) ?? [];
+    const metadata = earlier === undefined ? {} : { annotations: historyAnnotation(history) };
+    if (has === 'blocked') desired.push({ cluster, problem: { reason: 'MissingVariable', message: 'None.' } });
+    else if (word[0] !== '-') desired.push({ cluster, spec: { ...template, cluster } });
     if (templates[has]) works.push(workIn(cluster, state, { template: templates[has], metadata }));
   }
-  return { template, placements: placementsOf(wishes, works) };
+  return { template, placements: placementsOf(desired, works) };
 }
 
 describe('the next step', () => {
@@ -94,14 +94,14 @@ describe('the next step', () => {
     ['removes nothing while the choice is a mistake', '-old -old', '', { mayRemove: false }],
     ['removes nothing while suspended', 'new -old', '', { fields: SUSPENDED }],
     ['lets go of all at once when their objects stay', 'new -old -old', '-bc', { fields: KEEPING }],
-  ])('%s', (_, words, expected, { fields, ...pace } = {}) => {
+  ])('%s', (_, words, expected, { fields, ...policy } = {}) => {
     const { placements, template } = fleetOf(words, fields);
     const { change, remove } = nextStep(placements, {
       template,
       maxUnavailable: 1,
       mayChange: true,
       mayRemove: true,
-      ...pace,
+      ...policy,
     });
     expect(change.join('') + (remove.length > 0 ? `-${remove.join('')}` : '')).toBe(expected);
   });
@@ -131,7 +131,7 @@ it.each([
   ['new -old:deleting -old', 'rolling RollingOut', '2 clusters to remove.'],
 ])('calls "%s" %s', (words, expected, text) => {
   const { placements, template } = fleetOf(words);
-  const { state, reason, message } = verdictOf(placements, { template, maxUnavailable: 1 });
+  const { state, reason, message } = summarizeRollout(placements, { template, maxUnavailable: 1 });
   expect([`${state} ${reason}`, message]).toEqual([expected, expect.stringContaining(text)]);
 });
 
@@ -143,7 +143,7 @@ it.each([
 ])('judges a template with %s', (_, fields, words, reason) => {
   const { template, placements } = fleetOf(words, { manifests: [], ...fields });
   expect(
-    mistakeIn(
+    emptyTemplateProblem(
       template,
       placements.flatMap(({ work }) => work ?? []),
     )?.reason,
@@ -169,8 +169,8 @@ describe('the choice of clusters', () => {
     [{ clusters: ['east', 'wets'] }, 'east', 'UnknownCluster'],
     [{ clusters: ['east', 'west'] }, 'east', 'ClusterNotAllowed', 'east'],
   ])('takes %j for "%s"', (spec, names, reason = undefined, home = 'hub') => {
-    const { chosen, mistake } = chooseClusters(spec, fleet, home);
-    expect([chosen.map(({ name }) => name).join(' '), mistake?.reason]).toEqual([names, reason]);
+    const { chosen, problem } = chooseClusters(spec, fleet, home);
+    expect([chosen.map(({ name }) => name).join(' '), problem?.reason]).toEqual([names, reason]);
   });
 });
 
@@ -193,8 +193,8 @@ describe('substitution', () => {
   it.each([
     [['${cluster.vars.b}', '${cluster.vars.a}'], 'no variable "a" or "b"'],
     ['${cluster.vars.toString}', 'no variable "toString"'],
-    ['${cluster.nmae}', 'is no placeholder'],
-    ['${cluster.name', 'is no placeholder'],
+    ['${cluster.nmae}', 'is not a placeholder'],
+    ['${cluster.name', 'is not a placeholder'],
     [{ '${cluster.name}': 'x' }, 'only values are filled in'],
   ])('refuses %j', (template, message) => {
     expect(() => fill(template)).toThrow(message);

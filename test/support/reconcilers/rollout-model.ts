@@ -1,6 +1,6 @@
 // A fleet for the rollout's property test. It knows what really happened in each cluster, whatever the binding saw.
-import { historyOf, recordOf } from '../../../lib/reconcilers/resource-binding/history.ts';
-import { placementsOf, restraintsFor } from '../../../lib/reconcilers/resource-binding/placement.ts';
+import { historyAnnotation, readyHistoryOf } from '../../../lib/reconcilers/resource-binding/history.ts';
+import { immediateFieldsFor, placementsOf } from '../../../lib/reconcilers/resource-binding/placement.ts';
 import { rollUp } from '../../../lib/reconcilers/resource-binding/roll-up.ts';
 import { statusAt, templateOf } from './works.ts';
 
@@ -82,7 +82,7 @@ export class Fleet {
     let written = 0;
     for (const { cluster: name, spec, work, wasReady } of placements) {
       const cluster = this.clusters.get(name);
-      const restraints = Object.entries(work ? restraintsFor(template, work) : {});
+      const restraints = Object.entries(work ? immediateFieldsFor(template, work) : {});
       const restrained = restraints.some(
         ([field, value]) => JSON.stringify(work.spec[field]) !== JSON.stringify(value),
       );
@@ -94,7 +94,9 @@ export class Fleet {
         ...rest,
         uid,
         generation: generation + 1,
-        ...((changed || wasReady) && { annotations: recordOf(work ? historyOf({ work, wasReady }) : []) }),
+        ...((changed || wasReady) && {
+          annotations: historyAnnotation(work ? readyHistoryOf({ work, wasReady }) : []),
+        }),
         ...(removed && { deletionTimestamp: '2030-01-01T00:00:00Z' }),
       };
       cluster.work = { ...work, metadata, spec: changed ? spec : { ...work.spec, ...Object.fromEntries(restraints) } };

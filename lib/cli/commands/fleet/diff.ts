@@ -26,7 +26,7 @@ export async function diff(target: string, options: HubOptions): Promise<void> {
 }
 
 /** `NAME`, or `KIND/NAME` with the kind spelled as for `kubectl`. */
-function find(target: string, { namespace, subjects }: Hub): HubObject {
+function find(target: string, { namespace, objects }: Hub): HubObject {
   const slash = target.indexOf('/');
   const [word, name] = [target.slice(0, Math.max(slash, 0)).toLowerCase(), target.slice(slash + 1)];
   const kinds = KINDS.filter((each) => {
@@ -34,7 +34,7 @@ function find(target: string, { namespace, subjects }: Hub): HubObject {
     return slash < 0 || [singular, `${singular}.outrigger.dev`, each.plural, resourceName(each)].includes(word);
   }).map(({ kind }) => kind);
   if (kinds.length === 0) throw new UsageError(`"${word}" has no diff. Name a resourcebinding, a component or a work.`);
-  const [subject, ...others] = subjects.filter(
+  const [subject, ...others] = objects.filter(
     ({ object }) => object.metadata.name === name && kinds.includes(object.kind),
   );
   if (!subject) {

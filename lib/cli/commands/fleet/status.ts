@@ -1,7 +1,7 @@
 import { styleText } from 'node:util';
 import { bounded, compareText, counted, oneLine } from '../../../api/values/text.ts';
 import { shellWord } from '../../../core/shell.ts';
-import { type HubOptions, readHub, topmost } from '../../../fleet/hub.ts';
+import { type HubOptions, readHub, withoutOwnedWorks } from '../../../fleet/hub.ts';
 import type { ClusterRow, StatusRow } from '../../../fleet/rows.ts';
 import { rowOf } from '../../../fleet/rows.ts';
 import { WHERE_TO_SET } from '../../../reconcilers/resource-binding/summary.ts';
@@ -19,8 +19,8 @@ const IDLE = ['Suspended', 'Unmanaged', 'Removed'];
 const CLUSTERS_NAMED = 5;
 
 export async function status(options: HubOptions): Promise<void> {
-  const { namespace, subjects } = await readHub(options);
-  const rows = topmost(subjects).map(rowOf);
+  const { namespace, objects } = await readHub(options);
+  const rows = withoutOwnedWorks(objects).map(rowOf);
   if (options.json) {
     console.log(JSON.stringify(rows, null, 2));
   } else if (rows.length === 0) {
