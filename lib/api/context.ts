@@ -50,7 +50,7 @@ export interface Target {
   account: Account;
   /** A client that impersonates the service account. Use it for everything that the spec chooses. */
   asAccount: Kube;
-  /** A client with the reconciler's own rights, for what must be known even if the account has lost its. */
+  /** A client with the reconciler's own rights, for what must be read even if the account may not. */
   asController: Kube;
 }
 
@@ -102,7 +102,7 @@ export interface Context<Status = unknown> {
   target(choice: { serviceAccountName: string; cluster?: string | undefined }): Target;
   /**
    * Writes status fields now, so that they outlive a crash or the deadline. Fields that are left out
-   * keep their value. If this resolves, the fields are stored.
+   * keep their value. It rejects if the write did not land.
    * @example await context.saveStatus({ bucket: name });
    */
   saveStatus(fields: Partial<Status>): Promise<void>;

@@ -32,7 +32,7 @@ const STANDARD_COLUMNS: Column[] = [
 /**
  * The CustomResourceDefinition of a resource. Throws a `ConfigError` that names the field if its schema
  * has something that a CRD cannot express, such as a date or a union of objects.
- * @example await kube.apply(CustomResourceDefinition, crdOf(Site));
+ * @example writeFileSync('site-crd.json', toJson(crdOf(Site), 2));
  */
 export function crdOf(resource: Resource): Draft {
   const { group, version } = splitApiVersion(resource.apiVersion);

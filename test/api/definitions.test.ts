@@ -28,7 +28,7 @@ it.each([
   expect(() => crdOf(define(options))).toThrow(message);
 });
 
-it('lets null through where a union names it, and takes a default from a function that is steady', () => {
+it('allows null where a union has it, and takes a default from a function that always returns the same', () => {
   const spec = z.object({ tier: z.union([z.literal('a'), z.null()]), tags: z.array(z.string()).default(() => []) });
   const [{ schema }] = crdOf(define({ spec })).spec.versions;
   expect(schema.openAPIV3Schema.properties.spec.properties).toMatchObject({
@@ -49,13 +49,13 @@ it('derives plurals and reconciler names from the kind', () => {
   );
 });
 
-it('refuses to own what has no namespace', () => {
+it('refuses to own a cluster-scoped kind', () => {
   expect(() => defineReconciler(define({}), { owns: [Namespace], reconcile: () => ready() })).toThrow(
     'List it under tracks',
   );
 });
 
-it('lets only the reconcilers that ask impersonate, and nobody read Secrets or use a wildcard', () => {
+it('grants impersonation only to reconcilers that ask for it, and Secrets or a wildcard to nobody', () => {
   const parts = partsOf([work, site]);
   const having = (word) =>
     parts.filter(({ rules }) => JSON.stringify(rules).includes(`"${word}"`)).map(({ name }) => name);

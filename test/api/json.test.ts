@@ -2,7 +2,7 @@ import * as fc from 'fast-check';
 import { expect, it } from 'vitest';
 import { fromJson, toJson } from '../../lib/api/index.ts';
 
-it('writes all but a bigint exactly as JSON.stringify does', async () => {
+it('writes everything but a bigint exactly as JSON.stringify does', async () => {
   for (const value of await fc.sample(fc.jsonValue({ stringUnit: 'binary' }), { numRuns: 300, seed: 1 })) {
     const holder = { value, date: new Date(0), gone: undefined };
     expect(toJson(holder)).toBe(JSON.stringify(holder));

@@ -15,7 +15,7 @@ it.each(['', '10', '1d', '-1s', '10 m', '1H'])('refuses %j as a duration, with a
   expect(() => parseDuration(text)).toThrow('Write it like 30s');
 });
 
-it('leaves nothing that a terminal would obey or SQS would refuse', () => {
+it('replaces the characters that a terminal would take for commands, or that SQS would refuse', () => {
   expect(bounded('a\x1b[2J\r\nb\x9b\u202e\uffff\tc', 99)).toBe('a\ufffd[2J\nb\ufffd\ufffd\ufffd\tc');
   expect(bounded('a😀😀', 3).isWellFormed()).toBe(true);
   expect(oneLine(' a\r\n b ')).toBe('a b');
@@ -31,4 +31,4 @@ it.each([
   [{ message: 'from a library' }, 'from a library'],
   [undefined, 'undefined'],
   [Object.create(null), 'An object that is not an Error was thrown.'],
-])('has words for whatever is thrown (%#)', (thrown, text) => expect(messageOf(thrown)).toBe(text));
+])('finds a message for whatever is thrown (%#)', (thrown, text) => expect(messageOf(thrown)).toBe(text));

@@ -7,9 +7,9 @@ const now = Date.parse('2030-01-01T00:00:00Z');
 const [MINUTE, HOUR] = [60_000, 3_600_000];
 const at = (ms) => new Date(now + ms).toISOString();
 const retry = (attempts, inMs) => ({ attempts, nextAt: at(inMs), lastError: 'before' });
-const decision = (situation, policy = {}) =>
+const decision = (inputs, policy = {}) =>
   decideRetry(
-    { key, now, jitter: 0, tokens: [], retry: undefined, outcome: failed('boom'), ...situation },
+    { key, now, jitter: 0, tokens: [], retry: undefined, outcome: failed('boom'), ...inputs },
     { maxAttempts: 10, redriveEveryMs: 15 * MINUTE, sweepEveryMs: HOUR, ...policy },
   );
 
@@ -17,10 +17,10 @@ describe('a failure', () => {
   it.each([
     ['there is no retry', {}, 1],
     ['nextAt has passed', { retry: retry(2, -1) }, 3],
-    ['any one wake carries the recorded nextAt', { retry: retry(2, 5000), tokens: [at(1), at(5000), at(2)] }, 3],
+    ['any one request carries the recorded nextAt', { retry: retry(2, 5000), tokens: [at(1), at(5000), at(2)] }, 3],
     ['nextAt has been edited into nonsense', { retry: { ...retry(2, 0), nextAt: 'soon' } }, 3],
-  ])('counts when %s', (_, situation, attempts) => {
-    expect(decision(situation)).toMatchObject({ send: 'retry', retry: { attempts, lastError: 'boom' } });
+  ])('counts when %s', (_, inputs, attempts) => {
+    expect(decision(inputs)).toMatchObject({ send: 'retry', retry: { attempts, lastError: 'boom' } });
   });
 
   it.each([[[]], [[at(1)]]])(
@@ -41,7 +41,7 @@ describe('a failure', () => {
     expect(decision({ retry: retry(2, 0), jitter: 0.5 }).retry.nextAt).toBe(at(3500));
   });
 
-  it('stays away for as long as the server asked', () => {
+  it('waits for as long as the server asked', () => {
     expect(
       decision({ outcome: failed(new ApiError('busy', { status: 429, retryAfterMs: MINUTE })) }).retry.nextAt,
     ).toBe(at(MINUTE));
@@ -50,14 +50,14 @@ describe('a failure', () => {
   it.each([
     [15 * MINUTE, 30 * MINUTE],
     [undefined, 13 * 24 * HOUR],
-  ])('becomes a dead letter when the budget is spent (redrive every %s ms)', (redriveEveryMs, lifeMs) => {
+  ])('becomes a dead deadLettered when its attempts are spent (redrive every %s ms)', (redriveEveryMs, lifeMs) => {
     expect(decision({ retry: retry(9, 0) }, { redriveEveryMs })).toEqual({
       send: 'deadLetter',
       retry: { attempts: 10, nextAt: at(lifeMs), lastError: 'boom' },
     });
   });
 
-  it('waits for the 30 s grid, budget spent or not, while status cannot be written', () => {
+  it('is retried every 30 s, whether or not its attempts are spent, while status cannot be written', () => {
     const nextAt = new Date(decision({ outcome: waiting('x') }).dueAt).toISOString();
     for (const spent of [undefined, retry(9, 0)]) {
       expect(decision({ retry: spent, unwritable: true })).toMatchObject({ send: 'retry', retry: { nextAt } });
@@ -65,12 +65,12 @@ describe('a failure', () => {
   });
 
   it('gets one attempt from a redrive, and none from a sweep', () => {
-    const letter = retry(10, 30 * MINUTE);
-    expect(decision({ retry: letter, tokens: [letter.nextAt] })).toMatchObject({
+    const deadLettered = retry(10, 30 * MINUTE);
+    expect(decision({ retry: deadLettered, tokens: [deadLettered.nextAt] })).toMatchObject({
       send: 'deadLetter',
       retry: { attempts: 11 },
     });
-    expect(decision({ retry: letter }).send).toBe('nothing');
+    expect(decision({ retry: deadLettered }).send).toBe('nothing');
   });
 });
 
@@ -79,17 +79,17 @@ describe('any other outcome', () => {
     expect(decision({ outcome, retry: retry(9, 0) }).retry).toBeUndefined();
   });
 
-  it.each([ready(), failedForGood('x')])('sets no timer unasked: $type', (outcome) => {
+  it.each([ready(), failedForGood('x')])('sets no timer unless asked to: $type', (outcome) => {
     expect(decision({ outcome }).send).toBe('nothing');
   });
 
-  it('checks on waiting within 31 s when no time is given', () => {
+  it('checks a waiting object within 31 s when no time is given', () => {
     const { dueAt } = decision({ outcome: waiting('x') });
     expect(dueAt - now).toBeGreaterThanOrEqual(1000);
     expect(dueAt - now).toBeLessThan(31_000);
   });
 
-  it('puts "every P" on one grid per object, always at least 1 s ahead', () => {
+  it('schedules checkEvery at fixed times for each object, always at least 1 s ahead', () => {
     const due = (offset, name = 'b') =>
       decision({ outcome: ready({}, { checkEvery: '10s' }), now: now + offset, key: { ...key, name } }).dueAt;
     const offsets = Array.from({ length: 300 }, (_, index) => index * 100);
@@ -99,10 +99,10 @@ describe('any other outcome', () => {
     expect(due(0, 'c')).not.toBe(due(0));
   });
 
-  it('keeps "at T" as it is, moves a T under 1 s away by little, and takes the 30 s grid for one that is past', () => {
+  it('keeps checkAt as it is, delays one under 1 s away a little, and checks within 30 s for a past one', () => {
     const due = (inMs) => decision({ outcome: ready({}, { checkAt: new Date(now + inMs) }) }).dueAt;
-    const grid = decision({ outcome: waiting('x') }).dueAt;
-    expect([due(1000), due(0), due(-HOUR)]).toEqual([now + 1000, grid, grid]);
+    const nextSlot = decision({ outcome: waiting('x') }).dueAt;
+    expect([due(1000), due(0), due(-HOUR)]).toEqual([now + 1000, nextSlot, nextSlot]);
     expect(due(999) - now).toSatisfy((lead) => lead >= 1000 && lead < 2000);
   });
 
@@ -112,7 +112,7 @@ describe('any other outcome', () => {
     );
   });
 
-  it('leaves a timer beyond two sweeps to the sweep, unless that is off', () => {
+  it('sets no timer for a check that is more than two sweeps away, unless the sweep is off', () => {
     const outcome = ready({}, { checkAt: new Date(now + 2 * HOUR + 1) });
     expect(decision({ outcome }).send).toBe('nothing');
     expect(decision({ outcome }, { sweepEveryMs: undefined }).send).toBe('check');

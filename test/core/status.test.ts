@@ -67,6 +67,6 @@ it.each([
   expect(statusAfter(undefined, 1, outcome, nothing, 0).conditions[0].status).toBe(written);
 });
 
-it('gives a new generation a fresh budget', () => {
+it('gives a new generation fresh attempts', () => {
   expect([1, 2].map((generation) => retryAt({ observedGeneration: 1, retry }, generation))).toEqual([retry, undefined]);
 });

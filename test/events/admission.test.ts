@@ -13,8 +13,8 @@ const object = (metadata = {}, rest = {}) => ({
   metadata: { namespace: 'a', name: 'shop', uid: '1', generation: 1, resourceVersion: '7', ...metadata },
   ...rest,
 });
-const mark = (cluster = 'hub', name = 'owner') => marked({}, { reconciler: 'site', cluster, namespace: 'a', name });
-const child = (rest = {}, metadata = {}) => object({ ...mark(), ...metadata }, rest);
+const ownedBy = (cluster = 'hub', name = 'owner') => marked({}, { reconciler: 'site', cluster, namespace: 'a', name });
+const child = (rest = {}, metadata = {}) => object({ ...ownedBy(), ...metadata }, rest);
 const [SELF, OWNER] = ['site/edge/a/shop', 'site/hub/a/owner'];
 const ours = { options: { fieldManager: 'outrigger-site' } };
 const deleting = { deletionTimestamp: '2026-01-01T00:00:00Z' };
@@ -32,10 +32,10 @@ it.for([
   ['an edited child', reviewOf(ConfigMap, child(), child({ data: {} })), [OWNER]],
   ['a deleted child', reviewOf(ConfigMap, child(), null), [OWNER]],
   ['a child that loses its label', reviewOf(ConfigMap, child(), child({}, { labels: {} })), [OWNER]],
-  ['a mark without its label', reviewOf(ConfigMap, null, child({}, { labels: {} })), []],
+  ['an owner annotation without the label', reviewOf(ConfigMap, null, child({}, { labels: {} })), []],
   ['a write that changes nothing', reviewOf(ConfigMap, child(), child({}, { managedFields: [{}] })), []],
   ["an owner's write to its child", reviewOf(ConfigMap, null, child(), ours), []],
-  ['a child that another owner takes', reviewOf(ConfigMap, child(), object(mark('hub', 'new')), ours), [OWNER]],
+  ['a child that another owner takes', reviewOf(ConfigMap, child(), object(ownedBy('hub', 'new')), ours), [OWNER]],
   [
     'the status of a child of our own kind',
     reviewOf(Site, child(), child({ status: {} }), { ...ours, subResource: 'status' }),
@@ -46,17 +46,17 @@ it.for([
     reviewOf(Site, child({}, { ...deleting, finalizers: ['a/b'] }), child({}, deleting), ours),
     [OWNER],
   ],
-  ['a mark that names a third cluster', reviewOf(ConfigMap, null, object(mark('other'))), []],
+  ['an owner annotation that names a third cluster', reviewOf(ConfigMap, null, object(ownedBy('other'))), []],
   ['a Secret', reviewOf(Secret, null, child()), []],
   ['a kind that nobody follows', reviewOf(Pod, null, child()), []],
   ['an object watched by label', reviewOf(Service, null, object({ labels: named })), ['site/edge/a/blog']],
   ['an object watched by annotation', reviewOf(ConfigMap, null, object({ annotations: named })), []],
   ['an object with no name yet', reviewOf(Site, null, { metadata: { namespace: 'a' } }), []],
-])('wakes the right objects, twice each, for %s', ([, review, keys]) => {
+])('sets two timers for each object to reconcile, for %s', ([, review, keys]) => {
   expect(timers(review).map(keyText)).toEqual(keys.flatMap((key) => [key, key]));
 });
 
-it('wakes soon and again once the write must be stored, at times that a burst of writes shares', () => {
+it('sets one timer soon and one for when the write must be stored, at times that a burst of writes shares', () => {
   const times = Array.from({ length: 1000 }, (_, step) => {
     const now = step * 60;
     const [soon, later] = timers(reviewOf(Site, null, object()), now).map(({ dueAt }) => Date.parse(dueAt));

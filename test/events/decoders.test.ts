@@ -17,7 +17,7 @@ function replaced(value, [key, ...rest], replacement) {
   return Object.assign(structuredClone(value), { [key]: replaced(value[key], rest, replacement) });
 }
 
-/** Noise, and good bodies with one fault each: those get past the first check. */
+/** Random bodies, and valid ones with one fault each, which get further into the decoder. */
 function bodiesLike(...samples) {
   const odd = fc.oneof(
     fc.jsonValue(),
@@ -31,8 +31,8 @@ function bodiesLike(...samples) {
   return fc.oneof(fc.uint8Array(), fc.json(), cut, ...faulty.map((arbitrary) => ({ arbitrary, weight: 4 })));
 }
 
-/** Runs `ask` for any input, and returns the statuses that it got. */
-async function holds(inputs, ask) {
+/** Calls `ask` with generated inputs, checks what must hold for all of them, and returns the statuses seen. */
+async function checkForAnyInput(inputs, ask) {
   const started = await startWebhook();
   const queued = [];
   const send = async (_, entries) => {
@@ -58,10 +58,10 @@ async function holds(inputs, ask) {
   return [...statuses].sort();
 }
 
-it('gives any batch a clear answer, and queues only sound messages of its own cluster', async () => {
+it('gives any batch a clear answer, and queues only valid messages of its own cluster', async () => {
   const heartbeat = { v: 1, type: 'heartbeat', cluster: 'edge', version: '1.0.0', watching: ['sites.example.com'] };
   const bodies = bodiesLike({ messages: [wakeFor('shop'), heartbeat] });
-  expect(await holds(bodies, ({ signed }, body) => signed(body))).toEqual([200, 400, 403]);
+  expect(await checkForAnyInput(bodies, ({ signed }, body) => signed(body))).toEqual([200, 400, 403]);
 });
 
 it('gives any admission review a clear answer, and denies none', async () => {
@@ -74,20 +74,20 @@ it('gives any admission review a clear answer, and denies none', async () => {
     reviewOf(ConfigMap, child, { ...child, data: {} }, { options: { fieldManager: 'kubectl' } }),
     reviewOf(Lease, probe, probe),
   );
-  expect(await holds(bodies, ({ review }, body) => review(body))).toEqual([200, 400]);
+  expect(await checkForAnyInput(bodies, ({ review }, body) => review(body))).toEqual([200, 400]);
 });
 
-it('gives any path of a plain wake a clear answer', async () => {
+it('gives any path under /wake a clear answer', async () => {
   const segment = fc.oneof(fc.constantFrom('site', 'a', '..', '%2F'), fc.string({ unit: 'binary' }));
   const paths = fc.array(segment, { maxLength: 4 }).map((segments) => segments.join('/'));
   const inputs = fc.oneof(
     paths,
     paths.map((path) => `site/a/${path}`),
   );
-  expect(await holds(inputs, ({ wake }, path) => wake(path))).toEqual([200, 400]);
+  expect(await checkForAnyInput(inputs, ({ wake }, path) => wake(path))).toEqual([200, 400]);
 });
 
-it('gives any credential that is not the right one 401', async () => {
+it('answers 401 to any credential but the right one', async () => {
   const hex = fc.stringMatching(/^[0-9a-f]{64}$/);
   const seconds = Math.floor(Date.now() / 1000);
   const credentials = fc.oneof(
@@ -98,7 +98,7 @@ it('gives any credential that is not the right one 401', async () => {
   const inputs = fc.tuple(fc.constantFrom('/events', '/wake/site/a/shop', '/admission'), credentials);
   const ask = ({ post }, [route, text]) =>
     post(`${route}/${text}`, '{}', { 'outrigger-signature': text, authorization: `Bearer ${text}` });
-  expect(await holds(inputs, ask)).toEqual([401]);
+  expect(await checkForAnyInput(inputs, ask)).toEqual([401]);
 });
 
 it('answers a body that is nested too deeply to walk', async () => {

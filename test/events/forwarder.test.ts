@@ -56,20 +56,34 @@ async function setUp({ install = true, before = async (_) => {}, ...options } = 
   });
   await expect.poll(() => forwarder.health().ready).toBe(true);
 
-  const woken = () => queues.sent.filter(({ type }) => type === 'wake').map(({ name }) => name);
-  const wakes = (name) => woken().filter((each) => each === name).length;
+  const requestedNames = () => queues.sent.filter(({ type }) => type === 'wake').map(({ name }) => name);
+  const requestCount = (name) => requestedNames().filter((each) => each === name).length;
   /** Resolves once every earlier change to a Thing has been seen and sent. */
   const caughtUp = async () => {
     const { metadata } = await create(unique('fence'));
-    await expect.poll(() => wakes(metadata.name) > 0 && forwarder.health().pending === 0).toBe(true);
+    await expect.poll(() => requestCount(metadata.name) > 0 && forwarder.health().pending === 0).toBe(true);
   };
   const edit = (name, patch, subresource?) => kube.patch(Thing, { namespace, name }, patch, subresource);
-  const mark = (owner, cluster = 'hub') => marked({}, { reconciler: reconciler.name, cluster, namespace, name: owner });
-  return { Thing, namespace, queues, proxy, forwarder, stop, create, edit, mark, woken, wakes, caughtUp };
+  const ownedBy = (owner, cluster = 'hub') =>
+    marked({}, { reconciler: reconciler.name, cluster, namespace, name: owner });
+  return {
+    Thing,
+    namespace,
+    queues,
+    proxy,
+    forwarder,
+    stop,
+    create,
+    edit,
+    ownedBy,
+    requestedNames,
+    requestCount,
+    caughtUp,
+  };
 }
 
-it('wakes on uid, generation, labels, annotations and deletion, and not on status or finalizers', async () => {
-  const { Thing, namespace, create, edit, wakes, caughtUp } = await setUp();
+it('sends a request for a change of uid, generation, labels, annotations or deletion, but not of status or finalizers', async () => {
+  const { Thing, namespace, create, edit, requestCount, caughtUp } = await setUp();
   const steps = [
     [1, () => create('a')],
     [1, () => edit('a', { status: { observedGeneration: 1 } }, 'status')],
@@ -83,51 +97,51 @@ it('wakes on uid, generation, labels, annotations and deletion, and not on statu
   for (const [expected, change] of steps) {
     await change();
     await caughtUp();
-    expect(wakes('a'), String(change)).toBe(expected);
+    expect(requestCount('a'), String(change)).toBe(expected);
   }
 });
 
-it('wakes an owner on any change to its child, and both when the child changes hands', async () => {
-  const { namespace, mark, wakes, woken } = await setUp();
+it("requests the owner's reconcile for any change to a child, and both owners' when it gets a new one", async () => {
+  const { namespace, ownedBy, requestCount, requestedNames } = await setUp();
   const ref = { namespace, name: 'child' };
   await kube.create(Service, {
-    metadata: { namespace, name: 'stray', ...mark('stranger', 'elsewhere') },
+    metadata: { namespace, name: 'stray', ...ownedBy('stranger', 'elsewhere') },
     spec: { ports: [{ port: 1 }] },
   });
   const steps = [
     () =>
       kube.create(Service, {
-        metadata: { ...ref, ...mark('owner') },
+        metadata: { ...ref, ...ownedBy('owner') },
         spec: { type: 'LoadBalancer', ports: [{ port: 80 }] },
       }),
     () => kube.patch(Service, ref, { status: { loadBalancer: { ingress: [{ hostname: 'lb.test' }] } } }, 'status'),
     () => kube.patch(Service, ref, { metadata: { labels: { only: 'a-label' } } }),
-    () => kube.patch(Service, ref, { metadata: mark('heir') }),
+    () => kube.patch(Service, ref, { metadata: ownedBy('heir') }),
   ];
   for (const [index, change] of steps.entries()) {
     await change();
-    await expect.poll(() => wakes('owner')).toBe(index + 1);
+    await expect.poll(() => requestCount('owner')).toBe(index + 1);
   }
-  await expect.poll(() => wakes('heir')).toBe(1);
+  await expect.poll(() => requestCount('heir')).toBe(1);
   await kube.patch(Service, ref, { metadata: { labels: null, annotations: null } });
-  await expect.poll(() => wakes('heir')).toBe(2);
-  expect(woken()).not.toContain('stranger');
+  await expect.poll(() => requestCount('heir')).toBe(2);
+  expect(requestedNames()).not.toContain('stranger');
 });
 
-it('wakes everything at its start, reading metadata alone and in pages', async () => {
+it('requests a reconcile of every object at its start, reading metadata alone and in pages', async () => {
   const before = async ({ create }) => {
     for (let index = 0; index < 520; index += 20)
       await Promise.all(Array.from({ length: 20 }, (_, n) => create(`t${index + n}`)));
   };
-  const { proxy, woken, caughtUp } = await setUp({ before });
+  const { proxy, requestedNames, caughtUp } = await setUp({ before });
   await caughtUp();
-  expect(woken().filter((name) => name.startsWith('t'))).toHaveLength(520);
+  expect(requestedNames().filter((name) => name.startsWith('t'))).toHaveLength(520);
   expect(proxy.requests.some((request) => request.includes('continue='))).toBe(true);
   expect(proxy.accepts.filter((accept) => !accept.includes('as=PartialObjectMetadata'))).toEqual([]);
 });
 
-it('recovers from a real 410, waking only what was edited, replaced or deleted meanwhile', async () => {
-  const { Thing, namespace, proxy, create, edit, wakes, caughtUp } = await setUp({ renewSeconds: 3 });
+it('recovers from a real 410, with requests only for what was edited, replaced or deleted meanwhile', async () => {
+  const { Thing, namespace, proxy, create, edit, requestCount, caughtUp } = await setUp({ renewSeconds: 3 });
   const names = ['same', 'edited', 'replaced', 'deleted'];
   for (const name of names) await create(name);
   await caughtUp();
@@ -151,10 +165,10 @@ it('recovers from a real 410, waking only what was edited, replaced or deleted m
   gate.resolve();
 
   await caughtUp();
-  expect(names.map(wakes)).toEqual([1, 2, 2, 2]);
+  expect(names.map(requestCount)).toEqual([1, 2, 2, 2]);
 });
 
-it('goes on from where a closed watch ended, without listing again', async () => {
+it('resumes from where a closed watch ended, without listing again', async () => {
   const { proxy, caughtUp } = await setUp();
   const lists = () => proxy.requests.filter((request) => request.includes('/things?limit')).length;
   await caughtUp();
@@ -164,10 +178,10 @@ it('goes on from where a closed watch ended, without listing again', async () =>
 });
 
 it('notices a watch that has silently stalled', async () => {
-  const { proxy, create, wakes } = await setUp({ renewSeconds: 3 });
+  const { proxy, create, requestCount } = await setUp({ renewSeconds: 3 });
   proxy.stallWatches();
   await create('unseen');
-  await expect.poll(() => wakes('unseen')).toBe(1);
+  await expect.poll(() => requestCount('unseen')).toBe(1);
   expect(proxy.requests.filter((request) => request.includes('/things?limit'))).toHaveLength(2);
 });
 
@@ -183,9 +197,9 @@ it('sends heartbeats and reports ready only while its watches are healthy', asyn
   const { proxy, queues, forwarder } = await setUp({ heartbeatEveryMs: 20 });
   await using server = await serveHealth(() => forwarder.health(), '127.0.0.1', 0);
   const probe = (path) => fetch(`http://127.0.0.1:${server.address().port}${path}`);
-  const beats = () => queues.sent.filter(({ type }) => type === 'heartbeat');
+  const heartbeats = () => queues.sent.filter(({ type }) => type === 'heartbeat');
   await expect
-    .poll(() => beats().at(-1))
+    .poll(() => heartbeats().at(-1))
     .toMatchObject({ cluster: 'hub', watching: expect.arrayContaining(['services']) });
   expect((await probe('/readyz')).status).toBe(200);
 
@@ -194,9 +208,9 @@ it('sends heartbeats and reports ready only while its watches are healthy', asyn
     url.includes('/services') && ++refusals && answer(response, 403, { message: 'no longer' });
   proxy.server.closeAllConnections();
   await expect.poll(() => refusals).toBeGreaterThanOrEqual(2);
-  const count = beats().length;
+  const count = heartbeats().length;
   await expect.poll(() => refusals).toBeGreaterThanOrEqual(4);
-  expect(beats()).toHaveLength(count);
+  expect(heartbeats()).toHaveLength(count);
   const unready = await probe('/readyz');
   expect([unready.status, await unready.text(), (await probe('/healthz')).status]).toEqual([
     503,
@@ -205,11 +219,11 @@ it('sends heartbeats and reports ready only while its watches are healthy', asyn
   ]);
 
   proxy.intercept = undefined;
-  await expect.poll(() => beats().length).toBeGreaterThan(count);
+  await expect.poll(() => heartbeats().length).toBeGreaterThan(count);
 });
 
-it('holds a key while SQS is away, and sends it before it stops', async () => {
-  const { queues, forwarder, create, wakes, stop } = await setUp();
+it('holds a key while SQS is down, and sends it before it stops', async () => {
+  const { queues, forwarder, create, requestCount, stop } = await setUp();
   queues.server.down = true;
   await create('held');
   await expect
@@ -217,5 +231,5 @@ it('holds a key while SQS is away, and sends it before it stops', async () => {
     .toMatchObject({ ready: false, pending: 1, sendError: expect.stringContaining('Could not send') });
   const stopping = stop();
   queues.server.down = false;
-  expect([await stopping, wakes('held')]).toEqual([0, 1]);
+  expect([await stopping, requestCount('held')]).toEqual([0, 1]);
 });

@@ -9,12 +9,12 @@ const times = () => sent.map(({ at }) => at);
 beforeEach(() => {
   vi.useFakeTimers({ now: 0 });
   [sent, tries, refuse, latencyMs] = [[], [], () => false, 0];
-  pacer = new Pacer(async (wakes) => {
+  pacer = new Pacer(async (requests) => {
     const at = Date.now();
-    tries.push(wakes.length);
+    tries.push(requests.length);
     if (latencyMs) await new Promise((resolve) => setTimeout(resolve, latencyMs));
-    sent.push(...wakes.filter((wake) => !refuse(wake)).map((wake) => ({ ...wake, at })));
-    return wakes.map((wake) => (refuse(wake) ? 'refused' : undefined));
+    sent.push(...requests.filter((request) => !refuse(request)).map((request) => ({ ...request, at })));
+    return requests.map((request) => (refuse(request) ? 'refused' : undefined));
   });
 });
 afterEach(() => vi.useRealTimers());
@@ -32,7 +32,7 @@ it('sends the first change at once, later ones once a second, and always the las
   expect(times()).toEqual([0, 1000, 2000, 3000]);
 });
 
-it('slows to once in 10 s after children have kept a key hot for 30 s, and cools down again', async () => {
+it('slows to once in 10 s after children have kept changing for 30 s, and speeds up again after a lull', async () => {
   await churn('child', 55_000);
   await advance(15_000);
   pacer.touch(key(), 'child');
@@ -82,7 +82,7 @@ it('sends what is held back when it stops, or says how much it could not', async
   await churn('change', 300);
   expect([await pacer.drain(10_000), times(), vi.getTimerCount()]).toEqual([0, [0, 300], 0]);
 
-  const blocked = new Pacer(async (wakes) => wakes.map(() => 'refused'));
+  const blocked = new Pacer(async (requests) => requests.map(() => 'refused'));
   blocked.touch(key(), 'change');
   const draining = blocked.drain(10_000);
   await advance(10_000);

@@ -26,7 +26,7 @@ it('counts a key as sent only when the answer says that SQS has that key', async
 });
 
 it.for(['', '<html>Sign in</html>', 'null', '{"results":[]}', '{"results":[null]}', '{"results":[{"queued":"no"}]}'])(
-  "does not take a proxy's 200 with the body %j for an answer",
+  "does not take a proxy's 200 with the body %j as proof that the key is queued",
   async (body) => {
     const { sender, url } = await setUp();
     url.invoke = async () => ({ statusCode: 200, body });
@@ -34,7 +34,7 @@ it.for(['', '<html>Sign in</html>', 'null', '{"results":[]}', '{"results":[null]
   },
 );
 
-it('keeps the keys that come while the function is at its cap', async () => {
+it('reports a key as unsent when the function is at its concurrency limit', async () => {
   const { sender, url } = await setUp();
   const [gate, { invoke }] = [Promise.withResolvers(), url];
   url.invoke = (event) => gate.promise.then(() => invoke(event));

@@ -45,7 +45,7 @@ describe('a signed batch', () => {
     expect((await signed(body, undefined, 290)).status).toBe(200);
   });
 
-  it("wakes its own cluster's objects and owners in the hub, and nothing else", async () => {
+  it("may name its own cluster's objects and owners in the hub, and nothing else", async () => {
     const { signed, sent } = await startWebhook();
     const { status, body } = await signed(
       batch(
@@ -61,7 +61,7 @@ describe('a signed batch', () => {
     expect(sent.map(({ name }) => name)).toEqual(['own', 'owner']);
   });
 
-  it('cannot wake the hub where no reconciler has children', async () => {
+  it('may not name an object in the hub if no reconciler has children', async () => {
     const { signed } = await startWebhook([defineReconciler(Site, { reconcile: () => ready() })]);
     expect((await signed(batch(wakeFor('owner', { cluster: 'hub', cause: 'child' })))).status).toBe(403);
   });
@@ -97,8 +97,8 @@ describe('a signed batch', () => {
   });
 });
 
-describe('a plain wake', () => {
-  it("wakes the named object in the token's cluster, whatever the body says", async () => {
+describe('the /wake route', () => {
+  it("requests a reconcile of the named object in the token's cluster, whatever the body says", async () => {
     const { wake, post, token, sent } = await startWebhook();
     for (const kind of ['site', 'Site', 'sites', 'sites.example.com'])
       expect((await wake(`${kind}/a/shop`, undefined, '{"cluster":"hub"}')).status).toBe(200);
@@ -135,7 +135,7 @@ describe('every route', () => {
     expect(await statuses(1)).toEqual([413, 413, 413]);
   });
 
-  it('acknowledges nothing while SQS is down, though admission still allows', async () => {
+  it('acknowledges nothing while SQS is down, though it still allows a reviewed write', async () => {
     const { server, signed, review, wake, logged } = await startWebhook();
     server.down = true;
     expect(await signed(batch(wakeFor('a'), { v: 1, type: 'heartbeat' }))).toMatchObject({

@@ -1,4 +1,5 @@
-import { setTimeout as sleep } from 'node:timers/promises';
+import { once } from 'node:events';
+import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import { describe, it } from 'vitest';
 import { groupIdOf } from '../../lib/core/key.ts';
 import { listDeadLetters, takeDeadLetters } from '../../lib/queue/dead-letters/dead-letters.ts';
@@ -12,7 +13,7 @@ const read = (body, SentTimestamp = '1') =>
 const named = (name) => ({ wanted: ({ row }) => row.name === name, redrive: true });
 
 describe.concurrent('reading', () => {
-  it("folds an object's letters into one row, with the newest error and the oldest time", ({ expect }) => {
+  it("merges an object's dead letters into one row, with the newest error and the oldest time", ({ expect }) => {
     const newer = letter('a', { error: 'new', since: '2030-01-02T00:00:00Z' });
     const crashed = { ...letter('b'), failure: undefined };
     expect(rowsOf([read(newer, '2'), read(crashed), read(letter('a', { error: 'old' }))])).toEqual([
@@ -36,17 +37,18 @@ describe.concurrent('reading', () => {
     ['request 0b1f0c52-7a43-4f6e-9d1e-000000000001', 'request 9c2e1d63-1111-4f6e-9d1e-abcdefabcdef', 1],
     ['the server answered 403', 'the server answered 503', 2],
     ['may not get secrets', 'may not get configmaps', 2],
-  ])('finds in "%s" and "%s" %i causes', ([one, two, causes], { expect }) => {
+  ])('groups "%s" and "%s" into %i causes', ([one, two, causes], { expect }) => {
     expect(byCause(rowsOf([read(letter('one', { error: one })), read(letter('two', { error: two }))]))).toHaveLength(
       causes,
     );
   });
 
-  // Size and slowness are tested apart: renewing 2,000 short holds in time would depend on the machine's load.
+  // A large queue and a slow one are separate cases, because whether 2,000 short holds are renewed in
+  // time would depend on the machine's load.
   it.for([
     { when: 'among 2,000', count: 2000, receiveMs: 0, holdSeconds: undefined },
     { when: 'though reading takes longer than a hold lasts', count: 240, receiveMs: 1400, holdSeconds: 6 },
-  ])('reads each letter once, $when', async ({ count, receiveMs, holdSeconds }, { expect }) => {
+  ])('reads each dead letter once, $when', async ({ count, receiveMs, holdSeconds }, { expect }) => {
     await using t = await startDeadLetters(manyLetters(count));
     let received = 0;
     t.standIn.on.ReceiveMessage = async (input, pass) => {
@@ -60,12 +62,26 @@ describe.concurrent('reading', () => {
     expect(await t.depths()).toEqual([count, 0, 0]);
   });
 
-  it('finds letters that the count does not know of yet', async ({ expect }) => {
+  it("finds dead letters that SQS's approximate count does not include yet", async ({ expect }) => {
     await using t = await startDeadLetters(manyLetters(3));
     t.standIn.on.GetQueueAttributes = () => ({
       Attributes: { ApproximateNumberOfMessages: '0', ApproximateNumberOfMessagesNotVisible: '0' },
     });
     expect((await listDeadLetters(t.standIn.sqs, lane)).letters).toHaveLength(3);
+  });
+
+  it.for([
+    { refusedCalls: 1, unreleased: 10 },
+    { refusedCalls: Infinity, unreleased: 200 },
+  ])('counts what it could not release when SQS refuses $refusedCalls calls', async (expected, { expect }) => {
+    await using t = await startDeadLetters(manyLetters(200));
+    let calls = 0;
+    t.standIn.on.ChangeMessageVisibilityBatch = () =>
+      ++calls <= expected.refusedCalls ? refusal('AccessDenied', 'not you') : undefined;
+    const { unreleased } = await listDeadLetters(t.standIn.sqs, lane, { holdSeconds: 600 });
+    expect(unreleased).toBe(expected.unreleased);
+    // It carries on after one failure, but does not try all 20 batches when every call fails.
+    expect(calls < 20).toBe(expected.refusedCalls > 1);
   });
 
   it('releases what it holds when SQS fails in the middle', async ({ expect }) => {
@@ -78,7 +94,7 @@ describe.concurrent('reading', () => {
 });
 
 describe.concurrent('taking', () => {
-  it("takes all of an object's letters from behind one another, in their group, and no other", async ({ expect }) => {
+  it("redrives all of one object's dead letters in their FIFO group, and no others", async ({ expect }) => {
     await using t = await startDeadLetters([...manyLetters(25), letter('p3'), letter('p3'), letter('p4')]);
     const { taken, unseen } = await takeDeadLetters(t.sqs, lane, named('p3'));
     expect([taken.length, unseen, await t.depths()]).toEqual([3, 1, [25, 0, 3]]);
@@ -86,7 +102,9 @@ describe.concurrent('taking', () => {
     expect(t.sent).toEqual([sent, sent, sent]);
   });
 
-  it('deletes only the wanted letters where a receive holds whole groups, mixed ones too', async ({ expect }) => {
+  it('deletes only the wanted dead letters when a receive returns whole groups, even mixed ones', async ({
+    expect,
+  }) => {
     await using t = await startDeadLetters();
     const entries = (group, bodies) => bodies.map((body) => ({ group, body: JSON.stringify(body) }));
     const left = withWholeGroups(t.standIn, lane.deadLetters, [
@@ -103,7 +121,7 @@ describe.concurrent('taking', () => {
     expect((await t.sqs.state(lane.queue)).visible).toBe(24);
   });
 
-  it('keeps a letter whose copy SQS refused', async ({ expect }) => {
+  it('keeps a dead letter whose copy SQS refused', async ({ expect }) => {
     await using t = await startDeadLetters(manyLetters(3));
     t.standIn.on.SendMessageBatch = async ({ Entries: [first, ...Entries], QueueUrl }, pass) => ({
       ...(await pass({ QueueUrl, Entries })),
@@ -117,7 +135,7 @@ describe.concurrent('taking', () => {
     ]);
   });
 
-  it('does not count a letter that it could not delete, and releases it', async ({ expect }) => {
+  it('does not count a dead letter that it could not delete, and releases it', async ({ expect }) => {
     await using t = await startDeadLetters(manyLetters(1));
     t.standIn.on.DeleteMessageBatch = () => refusal('AccessDenied', 'not you');
     expect(await takeDeadLetters(t.standIn.sqs, lane, named('p0'))).toMatchObject({
@@ -127,7 +145,7 @@ describe.concurrent('taking', () => {
     expect(await t.depths()).toEqual([1, 0, 1]);
   });
 
-  it('leaves a letter that fails again at once, instead of chasing it', async ({ expect }) => {
+  it('does not redrive a message a second time when it fails again at once', async ({ expect }) => {
     await using t = await startDeadLetters([letter('a')]);
     t.standIn.on.SendMessageBatch = async () => void (await t.add([letter('a')]));
     expect((await takeDeadLetters(t.standIn.sqs, lane, named('a'))).taken).toHaveLength(1);
@@ -136,13 +154,23 @@ describe.concurrent('taking', () => {
 
   it('keeps to a rate', async ({ expect }) => {
     await using t = await startDeadLetters(manyLetters(6));
-    await takeDeadLetters(t.sqs, lane, { wanted: () => true, redrive: true, rate: 2 });
-    expect([t.sent.length, t.sent[5].at - t.sent[1].at > 1000]).toEqual([6, true]);
+    const steps = [];
+    const batchTaken = new EventTarget();
+    // Each wait outlasts its batch, so a next batch that did not wait for it would show up out of order.
+    const wait = async (ms) => {
+      steps.push(`wait ${ms} ms`);
+      await once(batchTaken, 'taken');
+      await nextTurn();
+      steps.push(`${t.sent.length} sent`);
+    };
+    const onTaken = () => batchTaken.dispatchEvent(new Event('taken'));
+    await takeDeadLetters(t.sqs, lane, { wanted: () => true, redrive: true, rate: 2, wait, onTaken });
+    expect(steps).toEqual([2, 4, 6].flatMap((count) => ['wait 1000 ms', `${count} sent`]));
   });
 });
 
 describe.concurrent('moving', () => {
-  it('redrives letters to their own queue, and leaves an empty one alone', async ({ expect }) => {
+  it('redrives dead letters to their own queue, and starts no task when there are none', async ({ expect }) => {
     await using t = await startDeadLetters([letter('a')]);
     expect([await startRedrive(t.sqs, lane), await startRedrive(t.sqs, lane), await t.depths()]).toMatchObject([
       { state: 'started', letters: 1 },

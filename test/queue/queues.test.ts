@@ -5,15 +5,15 @@ import { Outbox } from '../../lib/queue/outbox.ts';
 import probe from '../fixtures/probe.ts';
 import { startQueues } from '../support/aws/queues.ts';
 
-const lane = workQueues('test', 'probe');
-const wake = (name = 'a') => requestFor({ reconciler: 'probe', cluster: 'hub', namespace: 'n', name }, 'change');
+const queueNames = workQueues('test', 'probe');
+const request = (name = 'a') => requestFor({ reconciler: 'probe', cluster: 'hub', namespace: 'n', name }, 'change');
 
 it('queues a second change to the same object, even one with the longest name', async () => {
   await using queues = await startQueues([probe]);
   const outbox = new Outbox(queues.sqs, 'test');
-  const longest = wake('x'.repeat(253));
+  const longest = request('x'.repeat(253));
   expect([...(await outbox.enqueue([longest])), ...(await outbox.enqueue([longest]))]).toEqual([undefined, undefined]);
-  expect((await queues.sqs.state(lane.queue)).visible).toBe(2);
+  expect((await queues.sqs.state(queueNames.queue)).visible).toBe(2);
 });
 
 it('reports the part of a batch that SQS refused under HTTP 200', async () => {

@@ -45,8 +45,8 @@ beforeAll(async () => {
 });
 afterAll(() => real?.stop());
 
-/** One Thing, and a runtime for that reconciler whose metrics are on record. */
-async function scene(options, spec = {}) {
+/** Creates one Thing, and a runtime for a reconciler with these options, whose metrics are collected. */
+async function setUp(options, spec = {}) {
   const reconciler = defineReconciler(Thing, options);
   const clusters = [
     { name: 'hub' },
@@ -58,18 +58,18 @@ async function scene(options, spec = {}) {
   const namespace = await newNamespace(kube);
   const thing = await kube.create(Thing, { metadata: { namespace, name: 'it' }, spec });
   const read = () => kube.get(Thing, thing.metadata);
-  const pass = async () => {
+  const reconcileOnce = async () => {
     metrics.length = 0;
     expect(await t.deliver(t.wakeFor(thing))).toEqual({ batchItemFailures: [] });
     return read();
   };
   const edit = (patch) => kube.patch(Thing, thing.metadata, patch);
   const measured = (name) => metrics.filter((metric) => metric.name === name);
-  return { ...t, reconciler, namespace, thing, read, pass, edit, measured };
+  return { ...t, reconciler, namespace, thing, read, reconcileOnce, edit, measured };
 }
 
 it('has the API server enforce rules on a field, on a duration and on the whole object', async () => {
-  const t = await scene({ reconcile: () => ready() });
+  const t = await setUp({ reconcile: () => ready() });
   await expect(t.edit({ spec: { zone: 'b' } })).rejects.toThrow('cannot move');
   await expect(t.edit({ spec: { every: '10ms' } })).rejects.toThrow('at least 1s');
   const metadata = { namespace: t.namespace, name: 'reserved' };
@@ -77,7 +77,7 @@ it('has the API server enforce rules on a field, on a duration and on the whole 
 });
 
 it('prunes the children that are no longer wanted, and nothing of anybody else', async () => {
-  const t = await scene(
+  const t = await setUp(
     {
       owns: [ConfigMap],
       async reconcile({ spec }, { children }) {
@@ -91,15 +91,15 @@ it('prunes the children that are no longer wanted, and nothing of anybody else',
   );
   await kube.create(Thing, { metadata: { namespace: t.namespace, name: 'other' }, spec: { names: ['others'] } });
   await t.deliver({ ...t.wakeFor(t.thing), name: 'other' });
-  await t.pass();
+  await t.reconcileOnce();
   await t.edit({ spec: { names: ['b'] } });
-  await t.pass();
+  await t.reconcileOnce();
   const left = await kube.list(ConfigMap, { namespace: t.namespace });
   expect(left.map(({ metadata }) => metadata.name)).toEqual(['b', 'fetched', 'others']);
 });
 
-it('wakes an object for a related one, by label, by annotation and by reference', async () => {
-  const t = await scene(
+it('requests a reconcile when a related object changes, by label, by annotation and by reference', async () => {
+  const t = await setUp(
     {
       watches: [
         { kind: ServiceAccount, label: 'example.com/thing' },
@@ -117,41 +117,43 @@ it('wakes an object for a related one, by label, by annotation and by reference'
   const forwarder = new Forwarder({ cluster: real.cluster, hub: 'hub', reconcilers, outbox, log: telemetry.log() });
   const running = forwarder.run(stopping.signal);
   onTestFinished(() => [stopping.abort(), running][1]);
-  const wakes = (name = 'it') => t.sent.filter((sent) => sent.namespace === namespace && sent.name === name).length;
-  const wakesBy = async (change) => {
+  const requestCount = (name = 'it') =>
+    t.sent.filter((sent) => sent.namespace === namespace && sent.name === name).length;
+  const expectRequestFrom = async (change) => {
     await expect.poll(() => forwarder.health()).toMatchObject({ ready: true, pending: 0 });
-    const before = wakes();
+    const before = requestCount();
     await change();
-    await expect.poll(() => wakes()).toBe(before + 1);
+    await expect.poll(() => requestCount()).toBe(before + 1);
   };
   const configMap = (name) => kube.create(ConfigMap, { metadata: { namespace, name } });
 
-  await wakesBy(() =>
+  await expectRequestFrom(() =>
     kube.create(ServiceAccount, { metadata: { namespace, name: 'x', labels: { 'example.com/thing': 'it' } } }),
   );
-  await wakesBy(() => kube.patch(ServiceAccount, { namespace, name: 'x' }, { metadata: { labels: null } }));
-  await wakesBy(() =>
+  await expectRequestFrom(() => kube.patch(ServiceAccount, { namespace, name: 'x' }, { metadata: { labels: null } }));
+  await expectRequestFrom(() =>
     kube.patch(
       Namespace,
       { name: namespace },
       { metadata: { annotations: { 'example.com/thing': `${namespace}/it` } } },
     ),
   );
-  await wakesBy(t.pass);
-  await wakesBy(() => configMap('first'));
-  await wakesBy(() => configMap('second').then(() => t.edit({ spec: { names: ['second'] } })));
-  await wakesBy(t.pass);
-  await wakesBy(() => kube.delete(ConfigMap, { namespace, name: 'second' }));
+  await expectRequestFrom(t.reconcileOnce);
+  await expectRequestFrom(() => configMap('first'));
+  await expectRequestFrom(() => configMap('second').then(() => t.edit({ spec: { names: ['second'] } })));
+  await expectRequestFrom(t.reconcileOnce);
+  await expectRequestFrom(() => kube.delete(ConfigMap, { namespace, name: 'second' }));
 
-  // A later change on the same watch shows that the one before it has been seen, and woke nothing.
+  // The ConfigMap "first" is no longer referred to, so deleting it must cause no request. A later change
+  // on the same watch shows that the forwarder has seen the deletion.
   await kube.create(Thing, { metadata: { namespace, name: 'marker' }, spec: { names: ['third'] } });
   await t.deliver({ ...t.wakeFor(t.thing), name: 'marker' });
-  await expect.poll(() => wakes('marker')).toBe(2);
-  const before = wakes();
+  await expect.poll(() => requestCount('marker')).toBe(2);
+  const before = requestCount();
   await kube.delete(ConfigMap, { namespace, name: 'first' });
   await configMap('third');
-  await expect.poll(() => [wakes('marker'), forwarder.health().pending]).toEqual([3, 0]);
-  expect(wakes()).toBe(before);
+  await expect.poll(() => [requestCount('marker'), forwarder.health().pending]).toEqual([3, 0]);
+  expect(requestCount()).toBe(before);
 
   const lease = () => kube.get(Lease, { namespace: 'outrigger-system', name: 'outrigger-heartbeat' });
   await kube.create(Namespace, { metadata: { name: 'outrigger-system' } });
@@ -171,20 +173,20 @@ it('refuses to watch a kind with no namespace by a label', () => {
 
 it('leaves a paused object alone, says so, and counts its next failure afresh', async () => {
   let runs = 0;
-  const t = await scene({ reconcile: () => Promise.reject(new Error(`run ${++runs}`)) });
-  expect((await t.pass()).status.retry.attempts).toBe(1);
+  const t = await setUp({ reconcile: () => Promise.reject(new Error(`run ${++runs}`)) });
+  expect((await t.reconcileOnce()).status.retry.attempts).toBe(1);
   await t.edit({ metadata: { annotations: { 'outrigger.dev/paused': 'true' } } });
-  const paused = await t.pass();
+  const paused = await t.reconcileOnce();
   expect([runs, conditionOf(paused, 'Paused').status, paused.status.retry]).toEqual([1, 'True', undefined]);
-  expect((await t.pass()).metadata.resourceVersion).toBe(paused.metadata.resourceVersion);
+  expect((await t.reconcileOnce()).metadata.resourceVersion).toBe(paused.metadata.resourceVersion);
   await t.edit({ metadata: { annotations: null } });
-  const resumed = await t.pass();
+  const resumed = await t.reconcileOnce();
   expect([conditionOf(resumed, 'Paused'), resumed.status.retry.lastError]).toEqual([undefined, 'run 2']);
 });
 
-it('decides again when another has written the status that it shares', async () => {
+it('reconciles again when another writer has changed a shared status', async () => {
   let interfere = true;
-  const t = await scene({
+  const t = await setUp({
     sharesStatus: true,
     async reconcile({ metadata, status }) {
       if (interfere) await kube.patch(Thing, metadata, { status: { claims: ['worker'] } }, 'status');
@@ -192,30 +194,30 @@ it('decides again when another has written the status that it shares', async () 
       return ready({ claims: [...(status.claims ?? []), 'reconciler'] });
     },
   });
-  expect((await t.pass()).status.claims).toEqual(['worker', 'reconciler']);
+  expect((await t.reconcileOnce()).status.claims).toEqual(['worker', 'reconciler']);
 });
 
-describe('the brake', () => {
+describe('the fleet pause', () => {
   const swallowing = (_, { target }) => {
     try {
       target({ serviceAccountName: 'default', cluster: 'edge' });
     } catch {}
     return ready();
   };
-  const engage = async (t, cluster) => {
+  const pauseFleet = async (t, cluster) => {
     t.environment.fleetPause = new FleetPause(t.sqs, 'test');
     await t.environment.fleetPause.pause(cluster, '2030-01-01T00:00:00Z');
   };
 
   it.each([undefined, 'hub', 'edge'])(
-    'on %s leaves status and the finalizer as they are, and keeps the wake',
+    'on %s leaves status and the finalizer as they are, and sets a timer',
     async (cluster) => {
-      const t = await scene({ impersonates: true, reconcile: swallowing, finalize: swallowing });
-      await t.pass();
+      const t = await setUp({ impersonates: true, reconcile: swallowing, finalize: swallowing });
+      await t.reconcileOnce();
       await kube.delete(Thing, t.thing.metadata);
       const before = await t.read();
-      await engage(t, cluster);
-      expect(await t.pass()).toEqual(before);
+      await pauseFleet(t, cluster);
+      expect(await t.reconcileOnce()).toEqual(before);
       expect([t.timers().length, t.measured('Unreachable')]).toEqual([1, []]);
 
       t.environment.fleetPause = new FleetPause(t.sqs, 'test');
@@ -226,27 +228,27 @@ describe('the brake', () => {
   );
 
   it('on another cluster stops nothing here', async () => {
-    const t = await scene({ reconcile: () => ready() });
-    await engage(t, 'edge');
-    expect((await t.pass()).status.observedGeneration).toBe(1);
+    const t = await setUp({ reconcile: () => ready() });
+    await pauseFleet(t, 'edge');
+    expect((await t.reconcileOnce()).status.observedGeneration).toBe(1);
   });
 
   it('counts as on while it cannot be read', async () => {
-    const t = await scene({ reconcile: () => ready() });
+    const t = await setUp({ reconcile: () => ready() });
     t.environment.fleetPause = new FleetPause(t.sqs, 'no-such-deployment');
-    expect([(await t.pass()).status.observedGeneration, t.timers().length]).toEqual([-1, 1]);
+    expect([(await t.reconcileOnce()).status.observedGeneration, t.timers().length]).toEqual([-1, 1]);
   });
 });
 
-describe('trouble that never dead-letters', () => {
+describe('a problem that produces no dead letter', () => {
   const nextCheckIn = (t) => Date.parse(t.timers().at(-1).dueAt) - t.environment.now();
 
   it('is reported after an hour of waiting, and is then checked within five minutes', async () => {
-    const t = await scene({ reconcile: () => waiting('For ever.', { checkAt: new Date(Date.now() + 7_000_000) }) });
-    await t.pass();
+    const t = await setUp({ reconcile: () => waiting('For ever.', { checkAt: new Date(Date.now() + 7_000_000) }) });
+    await t.reconcileOnce();
     expect([t.measured('Overdue'), nextCheckIn(t) > 6_000_000]).toEqual([[], true]);
     t.clock.aheadMs = 3_700_000;
-    await t.pass();
+    await t.reconcileOnce();
     expect([t.measured('Overdue').length, nextCheckIn(t) <= 301_000]).toEqual([1, true]);
   });
 
@@ -255,47 +257,48 @@ describe('trouble that never dead-letters', () => {
     ['FailedForGood', failedForGood('Wrong.'), failedForGood('The test failed.', { expected: true })],
   ])('is %s as the reconciler says', async (name, troubled, calm) => {
     const outcomes = [troubled, calm];
-    const t = await scene({ reconcile: () => outcomes.shift() });
-    await t.pass();
+    const t = await setUp({ reconcile: () => outcomes.shift() });
+    await t.reconcileOnce();
     expect(t.measured(name)).toEqual([{ name, value: 1, reconciler: 'thing' }]);
     t.clock.aheadMs = 3_700_000;
-    await t.pass();
+    await t.reconcileOnce();
     expect(t.measured(name)).toEqual([]);
   });
 
   it('is a deletion that has taken 15 minutes', async () => {
-    const t = await scene({ reconcile: () => ready(), finalize: () => waiting('Held.') });
-    await t.pass();
+    const t = await setUp({ reconcile: () => ready(), finalize: () => waiting('Held.') });
+    await t.reconcileOnce();
     await kube.delete(Thing, t.thing.metadata);
-    await t.pass();
+    await t.reconcileOnce();
     expect(t.measured('StuckDeletions')).toEqual([]);
     t.clock.aheadMs = 16 * 60_000;
-    await t.pass();
+    await t.reconcileOnce();
     expect(t.measured('StuckDeletions')).toHaveLength(1);
   });
 
   it('is an alert, even on an object that is ready', async () => {
-    const t = await scene({ reconcile: (_, { alert }) => [alert('Halted', 'Look.'), ready()][1] });
-    await t.pass();
+    const t = await setUp({ reconcile: (_, { alert }) => [alert('Halted', 'Look.'), ready()][1] });
+    await t.reconcileOnce();
     expect([t.measured('Alerts').length, nextCheckIn(t) <= 301_000]).toEqual([1, true]);
   });
 });
 
 it('tells a reconciler of the fleet, but not how it is reached, and counts one read and one write', async () => {
   let seen;
-  const t = await scene({
+  const t = await setUp({
     reconcile(_, { fleet }) {
       seen = fleet;
       return ready();
     },
   });
-  await t.pass();
+  await t.reconcileOnce();
   expect(seen.clusters[1]).toEqual({ name: 'edge', labels: { tier: 'edge' }, variables: {} });
   expect(t.measured('ApiRequests')).toMatchObject([{ value: 2 }]);
 });
 
-it('sweeps within the time that its event names', async () => {
-  const t = await scene({ reconcile: () => ready() });
+it('spreads a sweep over the time that its event names', async () => {
+  const t = await setUp({ reconcile: () => ready() });
+  await kube.create(Thing, { metadata: { namespace: t.namespace, name: 'second' }, spec: {} });
   await t.invoke((deadline) => sweep(t.environment, deadline, { spread: '5s' }));
   expect(t.timers().length).toBeGreaterThan(1);
   expect(Math.max(...t.timers().map(({ DelaySeconds }) => DelaySeconds))).toBeLessThanOrEqual(5);
@@ -331,7 +334,7 @@ it.each([
 
 it("logs each of the server's warnings once, unless the call takes them itself", async () => {
   const taken = [];
-  const t = await scene({
+  const t = await setUp({
     async reconcile({ metadata: { namespace } }, { kube }) {
       const options = { dryRun: true, fieldValidation: 'Warn' };
       const create = (fields, more) =>
@@ -344,17 +347,17 @@ it("logs each of the server's warnings once, unless the call takes them itself",
   });
   const logged = [];
   t.environment.telemetry.logger.warn = (_, { detail }) => logged.push(detail);
-  await t.pass();
+  await t.reconcileOnce();
   expect([logged, taken]).toEqual([['unknown field "one"'], ['unknown field "two"']]);
 });
 
-it('asks for a person when a webhook keeps status from being written, and calls no cluster unreachable', async () => {
-  const t = await scene({ reconcile: () => ready() });
+it('raises an alert, and not the Unreachable alarm, when a webhook blocks the status write', async () => {
+  const t = await setUp({ reconcile: () => ready() });
   await addSilentWebhook(kube, t.namespace, ['things/status'], { timeoutSeconds: 1 });
   const write = () =>
     kube.patch(Thing, t.thing.metadata, {}, 'status', { dryRun: true }).catch(({ message }) => message);
   await expect.poll(write).toContain('failed calling webhook');
-  await t.pass();
+  await t.reconcileOnce();
   expect(t.measured('Reconciles')).toMatchObject([{ outcome: 'unrecorded' }]);
   expect([t.measured('Unreachable').length, t.measured('Alerts').length, t.timers().length]).toEqual([0, 1, 1]);
 });

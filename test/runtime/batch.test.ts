@@ -1,4 +1,5 @@
-// The runtime on a real API server, fed hand-made events: the embedded SQS never puts two of a group in one batch.
+// The runtime on a real API server. The batches are made by hand, because the embedded SQS never puts
+// two messages of one FIFO group in a batch.
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import {
   ConfigMap,
@@ -41,7 +42,7 @@ async function setUp(options, settings = {}, cluster = real.cluster) {
     ...runtime,
     namespace,
     probe,
-    wake: runtime.wakeFor(probe),
+    request: runtime.wakeFor(probe),
     create,
     read,
     status: async (name?) => (await read(name)).status,
@@ -54,11 +55,11 @@ async function setUp(options, settings = {}, cluster = real.cluster) {
 describe('a batch', () => {
   it('reconciles a group once, however many records it has', async () => {
     const t = await setUp(counting);
-    expect(await t.deliver(t.wake, { ...t.wake, cause: 'child' }, t.wake)).toEqual(ACKNOWLEDGED);
+    expect(await t.deliver(t.request, { ...t.request, cause: 'child' }, t.request)).toEqual(ACKNOWLEDGED);
     expect((await t.status()).count).toBe(1);
   });
 
-  it('runs mixed groups side by side', async () => {
+  it('reconciles different objects concurrently', async () => {
     const everyone = Promise.withResolvers();
     let arrived = 0;
     const t = await setUp(async (probe) => {
@@ -67,21 +68,21 @@ describe('a batch', () => {
       return counting(probe);
     });
     const [b, c] = [t.wakeFor(await t.create('b')), t.wakeFor(await t.create('c'))];
-    expect(await t.deliver(t.wake, b, t.wake, c, b)).toEqual(ACKNOWLEDGED);
+    expect(await t.deliver(t.request, b, t.request, c, b)).toEqual(ACKNOWLEDGED);
     for (const name of ['a', 'b', 'c']) expect((await t.status(name)).count).toBe(1);
   });
 
   it('acknowledges a failing group once its timer is on the way, and settles the others', async () => {
     const t = await setUp(({ metadata }) => (metadata.name === 'a' ? fail() : ready()));
-    expect(await t.deliver(t.wake, t.wakeFor(await t.create('b')), t.wake)).toEqual(ACKNOWLEDGED);
+    expect(await t.deliver(t.request, t.wakeFor(await t.create('b')), t.request)).toEqual(ACKNOWLEDGED);
     const { retry } = await t.status();
     expect(t.timers()).toMatchObject([{ name: 'a', nextAt: retry.nextAt, dueAt: retry.nextAt, DelaySeconds: 1 }]);
     expect([retry.attempts, conditionOf(await t.read('b'), 'Ready').status]).toEqual([1, 'True']);
   });
 
-  it('hands back every record of a group whose timer SQS refused, writes nothing for it, and settles the others', async () => {
+  it('fails every record of a group whose timer SQS refused, writes nothing for it, and settles the others', async () => {
     const t = await setUp(({ metadata }) => (metadata.name === 'a' ? fail() : ready()));
-    const records = [t.wake, t.wakeFor(await t.create('b')), t.wake].map((wake) => recordOf(wake));
+    const records = [t.request, t.wakeFor(await t.create('b')), t.request].map((request) => recordOf(request));
     records.push(recordOf(t.wakeFor(await t.create('misfiled')), records[0].attributes.MessageGroupId));
     await t.handle([]);
     t.server.down = true;
@@ -95,12 +96,15 @@ describe('a batch', () => {
     const bad = [
       ['not json', 'it is not JSON'],
       ['null', 'Malformed message'],
-      [JSON.stringify({ ...t.wake, v: 2 }), 'Unknown message format version 2'],
-      [JSON.stringify({ ...t.wake, name: '../x' }), 'name: is not a valid name'],
-      [JSON.stringify({ ...t.wake, reconciler: 'other' }), 'came to the queue of "probe"'],
-      [JSON.stringify({ ...t.wake, cluster: 'unheard-of' }), 'no cluster "unheard-of"'],
+      [JSON.stringify({ ...t.request, v: 2 }), 'Unknown message format version 2'],
+      [JSON.stringify({ ...t.request, name: '../x' }), 'name: is not a valid name'],
+      [JSON.stringify({ ...t.request, reconciler: 'other' }), 'came to the queue of "probe"'],
+      [JSON.stringify({ ...t.request, cluster: 'unheard-of' }), 'no cluster "unheard-of"'],
     ];
-    const records = [...bad.map(([body]) => recordOf(body, 'g')), recordOf({ ...t.wake, fromALaterRelease: 1 }, 'g')];
+    const records = [
+      ...bad.map(([body]) => recordOf(body, 'g')),
+      recordOf({ ...t.request, fromALaterRelease: 1 }, 'g'),
+    ];
     expect(await t.handle(records)).toEqual(ACKNOWLEDGED);
     expect((await t.status()).count).toBe(1);
     const causes = new Map(
@@ -109,10 +113,10 @@ describe('a batch', () => {
     for (const [body, cause] of bad) expect(causes.get(body)).toContain(cause);
   });
 
-  it("drops wakes for an object that is gone, and a retired cluster's timers", async () => {
+  it("drops requests for an object that is gone, and a retired cluster's timers", async () => {
     const t = await setUp(fail);
-    const retired = { ...t.wake, cluster: 'retired', dueAt: new Date().toISOString() };
-    expect([await t.deliver({ ...t.wake, name: 'gone' }, retired), t.sent]).toEqual([ACKNOWLEDGED, []]);
+    const retired = { ...t.request, cluster: 'retired', dueAt: new Date().toISOString() };
+    expect([await t.deliver({ ...t.request, name: 'gone' }, retired), t.sent]).toEqual([ACKNOWLEDGED, []]);
   });
 });
 
@@ -120,8 +124,8 @@ describe('an outcome', () => {
   it('costs one read and one write, and no write when nothing changed', async () => {
     using proxy = await startProxy(real.credentials);
     const t = await setUp(() => ready({ value: 'x' }), {}, proxy.cluster);
-    await t.deliver(t.wake);
-    await t.deliver(t.wake);
+    await t.deliver(t.request);
+    await t.deliver(t.request);
     expect([proxy.requests.map((request) => request.split(' ')[0]), t.sent]).toEqual([['GET', 'PATCH', 'GET'], []]);
   });
 
@@ -132,14 +136,14 @@ describe('an outcome', () => {
     });
     const frozen = Date.now();
     t.environment.now = () => frozen;
-    await t.deliver(t.wake);
-    await t.deliver(t.wake);
+    await t.deliver(t.request);
+    await t.deliver(t.request);
     expect([t.timers().length, (await t.status()).retry.attempts]).toEqual([1, 1]);
-    await t.deliver(t.wake, t.timers()[0]);
+    await t.deliver(t.request, t.timers()[0]);
     await t.deliver(t.timers()[0]);
     await t.deliver(t.timers()[1]);
     expect(await t.status()).toMatchObject({ count: 3, retry: { attempts: 3, nextAt: t.letters()[0].nextAt } });
-    await t.deliver(t.wake, ...t.timers());
+    await t.deliver(t.request, ...t.timers());
     expect([t.timers().length, t.letters().length]).toEqual([2, 1]);
 
     await t.deliver(t.letters()[0]);
@@ -150,26 +154,26 @@ describe('an outcome', () => {
     expect(await t.events()).toEqual(['DeadLettered 2', 'Failed 2', 'Recovered 1']);
   });
 
-  it("brings a discarded letter back once its time has passed, and restarts a new generation's count", async () => {
+  it("replaces a discarded dead letter once its time has passed, and counts a new generation's attempts from 1", async () => {
     const t = await setUp(fail, { maxAttempts: 1 });
-    await t.deliver(t.wake);
+    await t.deliver(t.request);
     t.clock.aheadMs = 31 * 60_000;
-    await t.deliver(t.wake);
+    await t.deliver(t.request);
     await t.edit({ spec: { value: 'new' } });
-    await t.deliver(t.wake);
+    await t.deliver(t.request);
     expect(t.letters().map(({ failure }) => failure.attempts)).toEqual([1, 2, 1]);
   });
 
   it('spends no attempt on waiting', async () => {
     const t = await setUp(() => waiting('soon'), { maxAttempts: 1 });
-    await t.deliver(t.wake);
+    await t.deliver(t.request);
     for (let index = 0; index < 3; index++) await t.deliver(t.timers().at(-1));
     expect([(await t.status()).retry, t.letters(), t.timers().length]).toEqual([undefined, [], 4]);
   });
 
   it('never asks again for the slot that has just fired, even on a clock that is behind', async () => {
     const t = await setUp(() => ready({}, { checkEvery: '10s' }));
-    await t.deliver(t.wake);
+    await t.deliver(t.request);
     await t.deliver(t.timers()[0]);
     expect(Date.parse(t.timers()[1].dueAt) - Date.parse(t.timers()[0].dueAt)).toBe(10_000);
   });
@@ -178,8 +182,8 @@ describe('an outcome', () => {
     'sets no timer when failed for good (%#)',
     async (reconcile) => {
       const t = await setUp(reconcile);
-      await t.deliver(t.wake);
-      await t.deliver(t.wake);
+      await t.deliver(t.request);
+      await t.deliver(t.request);
       expect([conditionOf(await t.read(), 'Stalled').reason, t.sent, await t.events()]).toEqual([
         'Never',
         [],
@@ -200,7 +204,7 @@ describe('an outcome', () => {
     ['impersonates without saying so', (_, { target }) => target({ serviceAccountName: 'x' }), 'needs impersonates'],
   ])('shows in status, and is retried once, when the reconciler %s', async (_, reconcile, message) => {
     const t = await setUp(reconcile);
-    await t.deliver(t.wake);
+    await t.deliver(t.request);
     expect([(await t.status()).retry.lastError, t.timers().length]).toEqual([expect.stringContaining(message), 1]);
   });
 });
@@ -211,7 +215,7 @@ describe('a conflict', () => {
       await kube.patch(Probe, metadata, { status: { count: 7 } }, 'status');
       return ready({ value: 'ours' });
     });
-    await t.deliver(t.wake);
+    await t.deliver(t.request);
     expect(await t.status()).toMatchObject({ observedGeneration: 1, count: 7, value: 'ours' });
   });
 
@@ -224,15 +228,19 @@ describe('a conflict', () => {
         await kube.create(Probe, { metadata: { namespace, name } });
       },
     ],
-  ])('writes nothing to an object that was %s meanwhile', async (_, meddle) => {
+  ])('writes nothing to an object that was %s meanwhile', async (_, change) => {
     const t = await setUp(async (probe) => {
-      await meddle(probe);
+      await change(probe);
       return ready({ value: 'stale' });
     });
-    expect([await t.deliver(t.wake), await t.status(), t.sent]).toEqual([ACKNOWLEDGED, { observedGeneration: -1 }, []]);
+    expect([await t.deliver(t.request), await t.status(), t.sent]).toEqual([
+      ACKNOWLEDGED,
+      { observedGeneration: -1 },
+      [],
+    ]);
   });
 
-  it('sends no letter for an edited object, even if the reconciler caught the conflict', async () => {
+  it('sends no dead letter for an edited object, even if the reconciler caught the conflict', async () => {
     const t = await setUp(
       async ({ metadata }, { saveStatus }) => {
         await kube.patch(Probe, metadata, { spec: { value: 'new' } });
@@ -240,14 +248,18 @@ describe('a conflict', () => {
       },
       { maxAttempts: 1 },
     );
-    expect([await t.deliver(t.wake), await t.status(), t.sent]).toEqual([ACKNOWLEDGED, { observedGeneration: -1 }, []]);
+    expect([await t.deliver(t.request), await t.status(), t.sent]).toEqual([
+      ACKNOWLEDGED,
+      { observedGeneration: -1 },
+      [],
+    ]);
   });
 
   it('that never ends is tried four times, then left to a timer', async () => {
     using proxy = await startProxy(real.credentials);
     proxy.intercept = ({ method }, response) => method === 'PATCH' && answer(response, 409);
     const t = await setUp(() => ready(), {}, proxy.cluster);
-    expect(await t.deliver(t.wake)).toEqual(ACKNOWLEDGED);
+    expect(await t.deliver(t.request)).toEqual(ACKNOWLEDGED);
     expect([proxy.requests.filter((request) => request.startsWith('PATCH')).length, t.timers().length]).toEqual([4, 1]);
   });
 });
@@ -257,15 +269,15 @@ describe('a cluster that does not answer', () => {
     ['is cut off', (request) => request.socket.destroy()],
     ['forbids us', (_, response) => answer(response, 403)],
     ['hangs past the deadline', () => true],
-  ])('and %s has its letter put back and one timer set', async (_, intercept) => {
+  ])('and %s has its dead letter put back and one timer set', async (_, intercept) => {
     using proxy = await startProxy(real.credentials);
     const t = await setUp(fail, { maxAttempts: 1 }, proxy.cluster);
-    await t.deliver(t.wake);
+    await t.deliver(t.request);
     const [letter] = t.letters();
     proxy.intercept = intercept;
     expect(
       await t.handle(
-        [letter, t.wake, letter].map((message) => recordOf(message)),
+        [letter, t.request, letter].map((message) => recordOf(message)),
         2400,
       ),
     ).toEqual(ACKNOWLEDGED);
@@ -278,34 +290,37 @@ describe('a cluster that does not answer', () => {
     ]);
   });
 
-  it.each([1, 10])('piles up neither timers nor letters while it takes no writes (budget %i)', async (maxAttempts) => {
-    using proxy = await startProxy(real.credentials);
-    proxy.intercept = ({ method }, response) => method === 'PATCH' && answer(response, 503);
-    const t = await setUp(fail, { maxAttempts }, proxy.cluster);
-    await t.deliver(t.wake);
-    // Ten minutes of the relay's work, with a redrive in the middle.
-    const fired = new Set();
-    const idOf = ({ dueAt, nextAt }) => `${dueAt} ${nextAt}`;
-    const fireNext = async () => {
-      const [timer] = t
-        .timers()
-        .filter((each) => !fired.has(idOf(each)))
-        .sort((a, b) => a.dueAt.localeCompare(b.dueAt));
-      fired.add(idOf(timer));
-      t.clock.aheadMs = Date.parse(timer.dueAt) - Date.now();
-      await t.deliver(timer);
-    };
-    while (t.clock.aheadMs < 300_000 && fired.size < 50) await fireNext();
-    await t.deliver(...t.letters());
-    while (t.clock.aheadMs < 600_000 && fired.size < 50) await fireNext();
-    expect([fired.size < 50, t.letters().length]).toEqual([true, maxAttempts === 1 ? 1 : 0]);
+  it.each([1, 10])(
+    'piles up neither timers nor dead letters while it takes no writes (maxAttempts %i)',
+    async (maxAttempts) => {
+      using proxy = await startProxy(real.credentials);
+      proxy.intercept = ({ method }, response) => method === 'PATCH' && answer(response, 503);
+      const t = await setUp(fail, { maxAttempts }, proxy.cluster);
+      await t.deliver(t.request);
+      // This plays the relay's part for ten minutes, with a redrive in the middle.
+      const fired = new Set();
+      const idOf = ({ dueAt, nextAt }) => `${dueAt} ${nextAt}`;
+      const fireNext = async () => {
+        const [timer] = t
+          .timers()
+          .filter((each) => !fired.has(idOf(each)))
+          .sort((a, b) => a.dueAt.localeCompare(b.dueAt));
+        fired.add(idOf(timer));
+        t.clock.aheadMs = Date.parse(timer.dueAt) - Date.now();
+        await t.deliver(timer);
+      };
+      while (t.clock.aheadMs < 300_000 && fired.size < 50) await fireNext();
+      await t.deliver(...t.letters());
+      while (t.clock.aheadMs < 600_000 && fired.size < 50) await fireNext();
+      expect([fired.size < 50, t.letters().length]).toEqual([true, maxAttempts === 1 ? 1 : 0]);
 
-    proxy.intercept = undefined;
-    while (!conditionOf(await t.read(), 'Stalled')) await fireNext();
-    expect(t.letters().at(-1).nextAt).toBe((await t.status()).retry.nextAt);
-  });
+      proxy.intercept = undefined;
+      while (!conditionOf(await t.read(), 'Stalled')) await fireNext();
+      expect(t.letters().at(-1).nextAt).toBe((await t.status()).retry.nextAt);
+    },
+  );
 
-  it('does not stop the sweep of the others, whose wakes are spread out', async () => {
+  it('does not stop the sweep of the others, whose requests are spread out', async () => {
     using proxy = await startProxy(real.credentials);
     proxy.intercept = (request) => request.socket.destroy();
     const t = await setUp(() => ready());
@@ -333,9 +348,9 @@ describe('the deadline', () => {
       },
       { maxAttempts: 1 },
     );
-    const started = performance.now();
-    expect(await briefly(t, t.wake)).toEqual(ACKNOWLEDGED);
-    expect([performance.now() - started < 1500, (await t.ready()).reason]).toEqual([true, 'Resuming']);
+    expect(await briefly(t, t.request)).toEqual(ACKNOWLEDGED);
+    // Both the status write and the timer would have been refused after the invocation's deadline.
+    expect([(await t.ready()).reason, t.timers().length]).toEqual(['Resuming', 1]);
     await briefly(t, t.timers()[0]);
     await briefly(t, t.timers()[1]);
     expect([(await t.ready()).status, (await t.status()).count, t.letters()]).toEqual(['True', 3, []]);
@@ -350,7 +365,7 @@ describe('the deadline', () => {
       },
       { maxAttempts: 2 },
     );
-    await briefly(t, t.wake);
+    await briefly(t, t.request);
     for (let index = 0; index < 2; index++) await briefly(t, t.timers()[index]);
     expect(t.letters()).toMatchObject([{ failure: { error: expect.stringContaining('without saving any progress') } }]);
     await expect(leaked.saveStatus({ count: 1 })).rejects.toThrow('ran out of time');
@@ -364,10 +379,10 @@ describe('a finalizer', () => {
       reconcile: async ({ metadata }) => ready({ value: (await kube.get(Probe, metadata)).metadata.finalizers.join() }),
       finalize: () => results.shift(),
     });
-    await t.deliver(t.wake);
+    await t.deliver(t.request);
     expect((await t.status()).value).toBe('test.outrigger.dev/probe');
     await kube.delete(Probe, t.probe.metadata);
-    await t.deliver(t.wake);
+    await t.deliver(t.request);
     expect((await t.status()).retry).toMatchObject({ attempts: 1, lastError: 'stuck' });
     await t.deliver(t.timers()[0]);
     expect((await t.ready()).message).toBe('draining');
@@ -377,12 +392,12 @@ describe('a finalizer', () => {
 
   it('is not held by a spec that only zod refuses', async () => {
     const t = await setUp({ reconcile: () => ready(), finalize: () => {} });
-    await t.deliver(t.wake);
+    await t.deliver(t.request);
     await t.edit({ spec: { value: 'refused' } });
-    await t.deliver(t.wake);
+    await t.deliver(t.request);
     expect(await t.ready()).toMatchObject({ reason: 'InvalidSpec', message: 'spec.value: is not allowed' });
     await kube.delete(Probe, t.probe.metadata);
-    await t.deliver(t.wake);
+    await t.deliver(t.request);
     expect(await t.read()).toBeUndefined();
   });
 
@@ -392,10 +407,10 @@ describe('a finalizer', () => {
       finalize: ({ status }, { saveStatus }) => saveStatus({ count: (status.count ?? 0) + 1 }),
     });
     await t.edit({ metadata: { finalizers: ['test.dev/other'] } });
-    await t.deliver(t.wake);
+    await t.deliver(t.request);
     await kube.delete(Probe, t.probe.metadata);
-    await t.deliver(t.wake);
-    await t.deliver(t.wake);
+    await t.deliver(t.request);
+    await t.deliver(t.request);
     expect(await t.read()).toMatchObject({ metadata: { finalizers: ['test.dev/other'] }, status: { count: 1 } });
   });
 });
@@ -416,14 +431,14 @@ describe('children', () => {
     await kube.create(ConfigMap, {
       metadata: { namespace: t.namespace, name: 'foreign', labels: { 'outrigger.dev/reconciler': 'probe' } },
     });
-    await t.deliver(t.wake);
+    await t.deliver(t.request);
     const child = await kube.get(ConfigMap, { namespace: t.namespace, name: 'child' });
     expect([child.metadata.ownerReferences, (await t.status()).count]).toMatchObject([
       [{ uid: t.probe.metadata.uid, controller: true }],
       1,
     ]);
     await t.edit({ spec: { value: 'none' } });
-    await t.deliver(t.wake);
+    await t.deliver(t.request);
     expect((await kube.list(ConfigMap, { namespace: t.namespace })).map(({ metadata }) => metadata.name)).toEqual([
       'foreign',
     ]);
@@ -436,7 +451,7 @@ describe('children', () => {
     proxy.intercept = async ({ method, url }) => {
       if (method === 'PATCH' && url.includes('/configmaps/')) await kube.create(ConfigMap, theirs);
     };
-    await t.deliver(t.wake);
+    await t.deliver(t.request);
     await t.deliver(t.timers()[0]);
     expect((await t.status()).retry).toMatchObject({
       attempts: 2,

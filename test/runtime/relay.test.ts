@@ -17,7 +17,7 @@ async function setUp() {
   return { ...t, relay, released: async () => (await t.sqs.state('test-probe.fifo')).visible };
 }
 
-it('never fires early, and waits on in hops of at most 15 minutes', async () => {
+it('releases no timer early, and delays each again by at most 15 minutes', async () => {
   const t = await setUp();
   await t.relay(...[1, 1001, 86_400_000].map((inMs) => timerFor(key, 'check', now + inMs)));
   expect([await t.released(), t.timers().map(({ DelaySeconds }) => DelaySeconds)]).toEqual([0, [1, 2, 900]]);
@@ -39,7 +39,7 @@ it('passes on fields from a later release', async () => {
   expect(t.sent).toMatchObject([{ queue: 'test-probe.fifo', priority: 3 }]);
 });
 
-it('dead-letters what is no timer of ours, and releases the rest', async () => {
+it('dead-letters what is not a timer for one of its reconcilers, and releases the rest', async () => {
   const t = await setUp();
   const timer = timerFor(key, 'check', now);
   const answer = await t.relay('{', { ...timer, dueAt: undefined }, { ...timer, reconciler: 'removed' }, timer);
@@ -50,7 +50,7 @@ it('dead-letters what is no timer of ours, and releases the rest', async () => {
   ]);
 });
 
-it('hands back the timers that SQS did not take', async () => {
+it('has the timers delivered again that it could not send on', async () => {
   const t = await setUp();
   t.server.down = true;
   expect(

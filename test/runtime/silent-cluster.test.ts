@@ -18,7 +18,7 @@ afterAll(() => real?.stop());
 
 const TIMEOUT_MS = 2500;
 
-it('keeps two clusters quick, the sweep finishing and messages bounded while a third does not answer', async () => {
+it('does not let a silent cluster delay two others, stall the sweep or pile up messages', async () => {
   using proxy = await startProxy(real.credentials);
   const server = new URL(`http://127.0.0.1:${proxy.server.address().port}`);
   const options = { breaker: true, timeoutMs: TIMEOUT_MS };
@@ -30,30 +30,33 @@ it('keeps two clusters quick, the sweep finishing and messages bounded while a t
   const namespace = await newNamespace(real.kube);
   const object = await real.kube.create(Probe, { metadata: { namespace, name: 'a' }, spec: {} });
   const batch = async () => {
-    const startedAt = performance.now();
-    const wakes = ['hub', 'edge', 'silent'].map((cluster) => ({ ...t.wakeFor(object), cluster }));
-    expect(await t.deliver(...wakes)).toEqual({ batchItemFailures: [] });
-    return performance.now() - startedAt;
+    const requests = ['hub', 'edge', 'silent'].map((cluster) => ({ ...t.wakeFor(object), cluster }));
+    expect(await t.deliver(...requests)).toEqual({ batchItemFailures: [] });
   };
+  const warnings = [];
+  t.environment.telemetry.logger.warn = (_, { cluster, detail }) => warnings.push({ cluster, detail });
 
   proxy.intercept = () => true;
   const first = batch();
-  // Even in the batch that finds out, the others' status does not wait.
+  // Even in the batch that first meets the silent cluster, the others' status is written without delay.
   await expect.poll(async () => (await real.kube.get(Probe, object.metadata)).status.observedGeneration).toBe(1);
   expect(t.timers()).toEqual([]);
-  expect(await first).toBeGreaterThan(TIMEOUT_MS);
+  await first;
+  expect(warnings).toEqual([
+    { cluster: 'silent', detail: expect.stringContaining(`no answer in ${TIMEOUT_MS / 1000} s`) },
+  ]);
   await batch();
 
+  // From now on no request is even sent to the silent cluster, so nothing waits for it.
   const tried = proxy.requests.length;
-  const times = [await batch(), await batch(), await batch()];
+  for (const _ of [1, 2, 3]) await batch();
   const swept = await t.invoke((deadline) => sweep(t.environment, deadline));
-  expect(Math.min(...times)).toBeLessThan(500);
   expect(proxy.requests.length).toBe(tried);
   expect(swept).toMatchObject({
     objects: 2,
     failures: [{ cluster: 'silent', error: expect.stringContaining('no answer') }],
   });
-  // One timer a wake, and all on the object's 30 s grid, where the relay merges them.
+  // Each batch set one timer. All are for the object's fixed 30 s slots, so the relay merges them.
   const timers = t.timers().filter(({ cluster }) => cluster === 'silent');
   expect(timers).toHaveLength(5);
   expect(new Set(timers.map(({ dueAt }) => Date.parse(dueAt) % 30_000)).size).toBe(1);
