@@ -1,4 +1,4 @@
-# Apply this in the hub, and deployer.yaml first in each of the three clusters.
+# First apply deployer.yaml in each of the three clusters. Then apply this in the hub.
 apiVersion: outrigger.dev/v1alpha1
 kind: ResourceBinding
 metadata:

@@ -1,4 +1,5 @@
-# The account needs rights before it can apply anything. It does not have to exist.
+# A Work applies its manifests as a service account, which needs permission for them. The account
+# is only impersonated, so no ServiceAccount object has to exist.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:

@@ -1,4 +1,5 @@
-# The account creates the Jobs and runs their pods, so it has to exist. Delete the request before these rights.
+# This service account creates the Jobs, and their pods run as it, so it has to exist. Delete the
+# request before the account and its role, because releasing the environment needs them.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -20,7 +21,8 @@ roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: provisioner }
 subjects:
   - { kind: ServiceAccount, name: provisioner }
 ---
-# On the embedded stack no container runs: each Job is reported as a success, unless a stand-in: word says otherwise.
+# The embedded stack runs no containers. Its stand-in kubelet reports each Job as a success, unless
+# an argument that begins with "stand-in:" says otherwise.
 apiVersion: outrigger.dev/v1alpha1
 kind: EnvironmentRequest
 metadata:

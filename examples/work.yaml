@@ -1,4 +1,5 @@
-# Apply deployer.yaml first, and delete it last: a Work needs its account's rights to clean up.
+# Apply deployer.yaml first, and delete it last: a Work needs its service account's permissions to
+# delete its objects.
 apiVersion: outrigger.dev/v1alpha1
 kind: Work
 metadata:

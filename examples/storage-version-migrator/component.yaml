@@ -19,7 +19,7 @@ spec:
       kind: CustomResourceDefinition
       metadata:
         name: storageversionmigrations.migration.k8s.io
-        # The API server demands this of every group under k8s.io.
+        # The API server requires this annotation on every CRD whose group is under k8s.io.
         annotations: { api-approved.kubernetes.io: "https://github.com/kubernetes/community/pull/2524" }
       spec:
         group: migration.k8s.io
@@ -58,7 +58,8 @@ spec:
       kind: ServiceAccount
       metadata: { namespace: storage-version-migrator, name: migrator }
 
-    # Narrower rights would not do: rewriting a role or a binding takes every right that it grants.
+    # A narrower role would not do: to rewrite a role or a role binding, the migrator must itself
+    # have every permission that it grants.
     - apiVersion: rbac.authorization.k8s.io/v1
       kind: ClusterRoleBinding
       metadata: { name: storage-version-migrator }

@@ -1,4 +1,5 @@
-// The outside service. It is often unavailable, and sets accounts up in its own time.
+// A client for the outside service, which is often unavailable and takes a while to set up an
+// account.
 import { PermanentError } from 'outrigger-k8s';
 import * as z from 'zod';
 
@@ -10,7 +11,7 @@ export async function putAccount(
   signal: AbortSignal,
 ): Promise<z.infer<typeof accountSchema>> {
   const response = await call('PUT', id, signal, account);
-  // The same request would be refused again, so only an edit can help.
+  // The same request would be refused again, so it is not retried until the Tenant is edited.
   if (response.status === 422) throw new PermanentError('Refused', `The directory refused: ${await response.text()}`);
   if (!response.ok) throw new Error(`The directory answered ${response.status}.`);
   return accountSchema.parse(await response.json());
@@ -22,7 +23,10 @@ export async function deleteAccount(id: string, signal: AbortSignal): Promise<vo
   if (!response.ok && response.status !== 404) throw new Error(`The directory answered ${response.status}.`);
 }
 
-/** There is no retry loop here. A thrown error is retried with backoff, and no function waits meanwhile. */
+/**
+ * There is no retry loop here. Outrigger retries a thrown error with backoff, and no Lambda
+ * function runs in between.
+ */
 function call(method: string, id: string, signal: AbortSignal, body?: object): Promise<Response> {
   const { DIRECTORY_URL } = process.env;
   if (!DIRECTORY_URL) throw new Error("DIRECTORY_URL is not set. Add it to the reconciler's environment.");

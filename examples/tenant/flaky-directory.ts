@@ -7,7 +7,7 @@ import { json } from 'node:stream/consumers';
 export interface FlakyDirectory extends Disposable {
   url: string;
   accounts: Map<string, object>;
-  /** Asked for each request. While it says so, the answer is 503. */
+  /** Called for each request. While it returns true, the response is a 503. */
   isDown: () => boolean;
 }
 

@@ -6,7 +6,7 @@ export const Tenant = defineResource({
   kind: 'Tenant',
   description: "A team, with an account in the company's directory.",
   spec: z.object({
-    owner: z.string().min(3).describe('The e-mail address of whoever answers for the team.'),
+    owner: z.string().min(3).describe('The e-mail address of the person who is responsible for the team.'),
     plan: z.enum(['small', 'large']).default('small'),
   }),
   status: z.object({ loginUrl: z.string().describe('Where the team signs in.') }),

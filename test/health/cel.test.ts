@@ -46,7 +46,7 @@ describe('an expression', () => {
     "timestamp(status.at) > timestamp('2029-12-31T00:00:00Z') + duration('1h')",
     "(1 + 2) * 3 == 9 && (true ? 'a' : 'b') == \"a\" && {'k': 1}.k == 1 && cel.bind(n, status.up, n == 3) // a comment",
     'status.missing == 1 || spec.many.all(n, n >= 0)',
-  ])('holds, in place of the conventions: %s', async (ready) => {
+  ])('is true, and overrides the conventions: %s', async (ready) => {
     expect(await judge({ ready })).toEqual({ health: 'Ready', message: '' });
   });
 
@@ -89,20 +89,20 @@ describe('an expression', () => {
 describe('a rule', () => {
   const withMetadata = (more) => ({ ...widget, metadata: { ...widget.metadata, ...more } });
 
-  it('asks first whether the object has failed, and takes a missing field for no', async () => {
+  it('checks "failed" first, and counts a missing field there as not failed', async () => {
     expect((await judge({ ready: 'true', failed: "status.phase == 'Failed'" })).health).toBe('Failed');
     expect((await judge({ ready: 'true', failed: "status.error != ''" })).health).toBe('Ready');
     expect((await judge({ ready: 'true', failed: 'nonsense(' })).message).toContain('"failed" of its health rule');
   });
 
   it.each([{ observedGeneration: 1 }, { conditions: [{ type: 'Synced', status: 'True', observedGeneration: 1 }] }])(
-    'believes nothing of a status from an earlier spec: %j',
+    'ignores a status from an earlier spec: %j',
     async (status) => {
       expect((await judge({ ready: 'true', failed: 'true' }, { ...widget, status })).health).toBe('Progressing');
     },
   );
 
-  it('yields to deletion, skip-wait and wait-for', async () => {
+  it('is overridden by deletion, skip-wait and wait-for', async () => {
     const verdicts = await Promise.all(
       [
         { deletionTimestamp: '2030-01-01T00:00:00Z' },

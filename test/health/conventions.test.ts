@@ -25,13 +25,13 @@ it.each([
   ['Paused', 'paused'],
   ['NoErrors', undefined],
   ['Primary', undefined],
-])('takes %s to be %s', (text, sense) => {
-  expect(meaningOf(text)).toBe(sense);
+])('reads %s as %s', (text, meaning) => {
+  expect(meaningOf(text)).toBe(meaning);
 });
 
 judges(API, 'Cache', [
   ['has a good phase', 'Ready', { status: { phase: 'Running' } }],
-  ['has a passing phase', 'Progressing', { status: { phase: 'Creating' } }, 'its phase is Creating'],
+  ['has a transient phase', 'Progressing', { status: { phase: 'Creating' } }, 'its phase is Creating'],
   ['has a bad state', 'Failed', { status: { state: 'error', message: 'no disk' } }, 'its state is error: no disk'],
   ['has a bad phase beside Ready', 'Failed', { status: { phase: 'Failed', ...having('Ready=True') } }],
   ['failed on an earlier spec', 'Progressing', { status: { phase: 'Failed', observedGeneration: 1 } }, 'latest spec'],
@@ -39,7 +39,7 @@ judges(API, 'Cache', [
   ['names its state otherwise', 'Progressing', { status: { provisioningState: 'Updating' } }],
   ['once failed a backup', 'Ready', { status: { clusterState: 'Ready', lastBackupStatus: 'Failed' } }],
   ['has a rejected part', 'Failed', { status: { statuses: { east: { state: 'Rejected' } } } }],
-  ['has an unwell part', 'Failed', { status: { phase: 'Ready', storage: { health: 'Critical' } } }],
+  ['has an unhealthy part', 'Failed', { status: { phase: 'Ready', storage: { health: 'Critical' } } }],
   ['cannot check a part', 'Ready', { status: { memberStatus: [{ health: 'Healthy' }, { health: 'Unknown' }] } }],
   ['has a false flag', 'Progressing', { status: { ready: false } }],
   ['counts in text', 'Progressing', { status: { ready: '1/3' } }, '1 of 3 are ready'],
@@ -60,7 +60,11 @@ judges(API, 'Broker', [
   ['has long had an error', 'Failed', says(`Ready=False ReconcileError ${LONG_AGO}`)],
   ['has long been starting', 'Progressing', says(`Ready=False Starting ${LONG_AGO}`)],
   ['is available and degraded', 'Failed', says('Available=True', 'Degraded=True')],
-  ['denies all trouble', 'Ready', says('Available=True', 'Degraded=False', 'Progressing=False', 'NoErrors=True')],
+  [
+    'has only false negative conditions',
+    'Ready',
+    says('Available=True', 'Degraded=False', 'Progressing=False', 'NoErrors=True'),
+  ],
   ['lists NotReady', 'Progressing', says('NotReady=True')],
   ['added NotReady after Ready', 'Progressing', says('Ready=True', 'NotReady=True')],
   ['added Ready after NotReady', 'Ready', says('NotReady=True', 'Ready=True')],

@@ -1,4 +1,5 @@
-// The rules, on what a real API server and its controllers write. Where no controller runs here, the test plays it.
+// The rules, applied to what a real API server and its controllers write. Where a kind has no
+// controller here, the test writes the status.
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { Namespace, ServiceAccount } from '../../lib/api/index.ts';
 import { healthOf } from '../../lib/health/health.ts';

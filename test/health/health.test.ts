@@ -61,7 +61,9 @@ const pod = (container, restartPolicy = 'Always') => ({
 });
 const exited = { terminated: { exitCode: 3 } };
 const crashing = { state: { waiting: { reason: 'CrashLoopBackOff' } }, lastState: exited };
-const unplaced = (since) => ({ status: { phase: 'Pending', ...having(`PodScheduled=False Unschedulable ${since}`) } });
+const unscheduled = (since) => ({
+  status: { phase: 'Pending', ...having(`PodScheduled=False Unschedulable ${since}`) },
+});
 judges('v1', 'Pod', [
   ['cannot pull its image', 'Failed', pod({ state: { waiting: { reason: 'ErrImagePull' } } }), 'web cannot start'],
   ['waits in a crash loop', 'Failed', pod(crashing), 'exited with 3'],
@@ -74,8 +76,8 @@ judges('v1', 'Pod', [
     { spec: { restartPolicy: 'Never' }, status: { phase: 'Running', ...having('Ready=True') } },
   ],
   ['was evicted', 'Failed', { status: { phase: 'Failed', reason: 'Evicted' } }, 'Evicted'],
-  ['waits for a node', 'Progressing', unplaced(JUST_NOW)],
-  ['has long had no node', 'Failed', unplaced(LONG_AGO)],
+  ['waits for a node', 'Progressing', unscheduled(JUST_NOW)],
+  ['has long had no node', 'Failed', unscheduled(LONG_AGO)],
 ]);
 
 judges('batch/v1', 'Job', [
@@ -108,13 +110,13 @@ judges('policy/v1', 'PodDisruptionBudget', [
   ['has long failed to count', 'Failed', { status: having(`DisruptionAllowed=False SyncFailed ${LONG_AGO}`) }],
 ]);
 
-const WAY_OUT = 'add the annotation outrigger.dev/skip-wait: "true"';
+const ADVICE = 'add the annotation outrigger.dev/skip-wait: "true"';
 judges('v1', 'PersistentVolumeClaim', [
   ['has lost its volume', 'Failed', { status: { phase: 'Lost' } }],
-  ['is pending', 'Progressing', { status: { phase: 'Pending' } }, `only when its first pod comes, ${WAY_OUT}`],
+  ['is pending', 'Progressing', { status: { phase: 'Pending' } }, `only when its first pod comes, ${ADVICE}`],
 ]);
 
-judges('networking.k8s.io/v1', 'Ingress', [['has no address', 'Progressing', {}, WAY_OUT]]);
+judges('networking.k8s.io/v1', 'Ingress', [['has no address', 'Progressing', {}, ADVICE]]);
 
 judges('batch/v1', 'CronJob', [
   ['has never run', 'Ready', { status: {} }],
@@ -132,7 +134,10 @@ judges('serving.example.com/v1', 'Service', [
   ['is custom, and not ready', 'Progressing', { status: having('Ready=False') }],
 ]);
 
-const noted = (name, value, status) => ({ metadata: { annotations: { [`outrigger.dev/${name}`]: value } }, status });
+const withAnnotation = (name, value, status) => ({
+  metadata: { annotations: { [`outrigger.dev/${name}`]: value } },
+  status,
+});
 judges('example.com/v1', 'Database', [
   ['has no status yet', 'Progressing', {}, 'has not written a status'],
   ['is ready', 'Ready', { status: { observedGeneration: 2, ...having('Ready=True') } }],
@@ -144,17 +149,21 @@ judges('example.com/v1', 'Database', [
   ],
   ['is reconciling', 'Progressing', { status: having('Ready=True', 'Reconciling=True') }],
   ['is stalled', 'Failed', { status: having('Stalled=True NoQuota') }, 'NoQuota'],
-  ['is held before it is ready', 'Suspended', { spec: { suspend: true }, status: having('Ready=False') }],
+  ['is suspended before it is ready', 'Suspended', { spec: { suspend: true }, status: having('Ready=False') }],
   ['is being deleted', 'Terminating', { metadata: { deletionTimestamp: JUST_NOW } }],
-  ['is not waited for', 'Ready', noted('skip-wait', 'true', having('Stalled=True'))],
-  ['is waited for after all', 'Progressing', noted('skip-wait', 'false', having('Ready=False'))],
-  ['misspells skip-wait', 'Failed', noted('skip-wait', 'yep'), 'must be "true" or "false"'],
-  ['lacks its awaited condition', 'Progressing', noted('wait-for', 'Synced'), 'no condition Synced'],
-  ['has it', 'Ready', noted('wait-for', 'condition=synced', having('Synced=True', 'Ready=False'))],
-  ['has one of two', 'Progressing', noted('wait-for', 'Synced, Busy=False', having('Synced=True', 'Busy=True'))],
-  ['is degraded meanwhile', 'Failed', noted('wait-for', 'Degraded=False', having('Degraded=True'))],
-  ['stalls without it', 'Failed', noted('wait-for', 'Synced', having('Stalled=True'))],
-  ['misspells wait-for', 'Failed', noted('wait-for', 'jsonpath={.status}'), 'must name conditions'],
+  ['is not waited for', 'Ready', withAnnotation('skip-wait', 'true', having('Stalled=True'))],
+  ['is waited for after all', 'Progressing', withAnnotation('skip-wait', 'false', having('Ready=False'))],
+  ['misspells skip-wait', 'Failed', withAnnotation('skip-wait', 'yep'), 'must be "true" or "false"'],
+  ['lacks its awaited condition', 'Progressing', withAnnotation('wait-for', 'Synced'), 'no condition Synced'],
+  ['has it', 'Ready', withAnnotation('wait-for', 'condition=synced', having('Synced=True', 'Ready=False'))],
+  [
+    'has one of two',
+    'Progressing',
+    withAnnotation('wait-for', 'Synced, Busy=False', having('Synced=True', 'Busy=True')),
+  ],
+  ['is degraded meanwhile', 'Failed', withAnnotation('wait-for', 'Degraded=False', having('Degraded=True'))],
+  ['stalls without it', 'Failed', withAnnotation('wait-for', 'Synced', having('Stalled=True'))],
+  ['misspells wait-for', 'Failed', withAnnotation('wait-for', 'jsonpath={.status}'), 'must name conditions'],
 ]);
 
 const operatorKinds = Object.entries(OPERATOR_RULES).flatMap(([group, kinds]) =>

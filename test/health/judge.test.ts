@@ -78,7 +78,7 @@ describe.concurrent('a workload that is not ready', () => {
     },
   );
 
-  it('names the trouble of its newest revision first', async () => {
+  it('names the problem of its newest revision first', async () => {
     const namespace = await namespaceNamed('revisions');
     const { says } = await workload(namespace, 'Deployment', 'web', 'web:missing');
     await says(/ImagePullBackOff/);
@@ -95,7 +95,7 @@ describe.concurrent('a workload that is not ready', () => {
     await own.says(/of 2 replicas are available$/);
   });
 
-  it('lists pods as the account when the reconciler may not, and goes without when neither may', async () => {
+  it('lists pods as the account when the reconciler may not, and names no pod when neither may', async () => {
     const namespace = await namespaceNamed('rights');
     const { read, says } = await workload(namespace, 'Deployment', 'web', 'web:crash');
     // The pod can crash before the Deployment controller has counted it, so wait for both.
@@ -121,11 +121,11 @@ describe.concurrent('a workload that is not ready', () => {
     const namespace = await namespaceNamed('many');
     const names = ['a', 'b', 'c', 'd', 'e', 'f', 'g'];
     const stuck = await Promise.all(names.map((name) => workload(namespace, 'ReplicaSet', name, `${name}:missing`)));
-    const well = await workload(namespace, 'ReplicaSet', 'well', 'web:1');
-    await Promise.all([...stuck.map(({ says }) => says(/stuck/)), well.says(/^$/)]);
+    const healthy = await workload(namespace, 'ReplicaSet', 'well', 'web:1');
+    await Promise.all([...stuck.map(({ says }) => says(/stuck/)), healthy.says(/^$/)]);
     const tally = { requests: 0, unreachable: new Set<string>() };
     const judge = judgeWith({ asController: hub.cluster.client({ tally }) });
-    await judge(await well.read());
+    await judge(await healthy.read());
     expect(tally.requests).toBe(0);
     const verdicts = await Promise.all(stuck.map(async ({ read }) => judge(await read())));
     expect(verdicts.map(({ message }) => /pull (\w):/.exec(message)?.[1])).toEqual(names);
@@ -156,7 +156,7 @@ describe('a custom resource without a status', () => {
     expect(await after(0, { declaresConditions: async () => false })).toEqual(UNJUDGED);
   });
 
-  it('goes on waiting where an exact rule, a user or an annotation expects an answer', async () => {
+  it('goes on waiting where an exact rule, a user or an annotation expects a status', async () => {
     const certificate = { ...widget, apiVersion: 'cert-manager.io/v1', kind: 'Certificate' };
     const annotated = { ...widget, metadata: { ...metadata, annotations: { 'outrigger.dev/wait-for': 'Synced' } } };
     const rules = [{ group: 'example.com', kind: 'Widget', ready: 'status.done' }];

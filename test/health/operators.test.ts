@@ -61,7 +61,11 @@ judges('helm.toolkit.fluxcd.io/v2', 'HelmRelease', [
   ['ignores a failed test', 'Ready', says('Ready=True', 'TestSuccess=False TestFailed')],
   ['is upgrading', 'Progressing', says('Ready=True', 'Reconciling=True')],
   ['is out of retries', 'Failed', says('Ready=False', 'Stalled=True RetriesExceeded')],
-  ['is suspended before its first pass', 'Suspended', { spec: { suspend: true }, status: { observedGeneration: -1 } }],
+  [
+    'is suspended before its first reconcile',
+    'Suspended',
+    { spec: { suspend: true }, status: { observedGeneration: -1 } },
+  ],
 ]);
 judges('source.toolkit.fluxcd.io/v1', 'HelmRepository', [
   ['is an OCI address', 'Ready', { spec: { type: 'oci' } }],
@@ -117,7 +121,7 @@ const route = (names, answers) => ({
 });
 judges(GATEWAYS, 'HTTPRoute', [
   ['is accepted', 'Ready', route(['a'], { a: ['Accepted=True', 'ResolvedRefs=True'] })],
-  ['lacks an answer', 'Progressing', route(['a', 'b'], { a: ['Accepted=True'] }), 'its parent b'],
+  ['has no status from one parent', 'Progressing', route(['a', 'b'], { a: ['Accepted=True'] }), 'its parent b'],
   ['lacks its backend', 'Progressing', route(['a'], { a: ['Accepted=True', 'ResolvedRefs=False BackendNotFound'] })],
   ['is not allowed', 'Failed', route(['a'], { a: ['Accepted=False NotAllowedByListeners'] })],
   ['has left the parent that refused it', 'Ready', route(['b'], { a: ['Accepted=False'], b: ['Accepted=True'] })],

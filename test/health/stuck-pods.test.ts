@@ -17,7 +17,7 @@ function podOf(status, { revision = 'new', ...metadata } = {}) {
 
 const container = (fields) => ({ containerStatuses: [{ name: 'db', image: 'db:2', ...fields }] });
 const waiting = (reason, message = '') => ({ state: { waiting: { reason, message } } });
-const troubleOf = (status, metadata?) => stuckPodOf(set, [podOf(status, metadata)], NOW);
+const problemOf = (status, metadata?) => stuckPodOf(set, [podOf(status, metadata)], NOW);
 const crashed = { terminated: { exitCode: 1, message: 'password=hunter2', finishedAt: JUST_NOW } };
 
 it('says the same in each state of a crash loop, and nothing of what the container wrote', () => {
@@ -26,37 +26,37 @@ it('says the same in each state of a crash loop, and nothing of what the contain
     { state: { running: {} }, lastState: crashed },
     { state: crashed, lastState: crashed },
   ];
-  expect(new Set(states.map((state) => troubleOf(container({ restartCount: 3, ...state }))))).toEqual(
+  expect(new Set(states.map((state) => problemOf(container({ restartCount: 3, ...state }))))).toEqual(
     new Set(['a pod is stuck: container db keeps exiting (CrashLoopBackOff)']),
   );
 });
 
 it('says the same while a pull is tried and while it backs off', () => {
-  const trouble = troubleOf(container(waiting('ErrImagePull', 'rpc error')));
-  expect(trouble).toContain('cannot pull db:2');
-  expect(troubleOf(container(waiting('ImagePullBackOff', 'Back-off')))).toBe(trouble);
+  const problem = problemOf(container(waiting('ErrImagePull', 'rpc error')));
+  expect(problem).toContain('cannot pull db:2');
+  expect(problemOf(container(waiting('ImagePullBackOff', 'Back-off')))).toBe(problem);
 });
 
 it('says the same however many nodes refuse it', () => {
-  const unplaced = (message) =>
-    troubleOf({ conditions: [{ type: 'PodScheduled', status: 'False', reason: 'Unschedulable', message }] });
-  const trouble = unplaced(
+  const unscheduled = (message) =>
+    problemOf({ conditions: [{ type: 'PodScheduled', status: 'False', reason: 'Unschedulable', message }] });
+  const problem = unscheduled(
     '0/3 nodes are available: 1 node(s) had a taint, 2 Insufficient cpu. preemption: 0/3 nodes.',
   );
-  expect(trouble).toBe('a pod is stuck: no node can take it (Unschedulable): Insufficient cpu, node(s) had a taint');
-  expect(unplaced('0/9 nodes are available: 1 Insufficient cpu, 8 node(s) had a taint.')).toBe(trouble);
+  expect(problem).toBe('a pod is stuck: no node can take it (Unschedulable): Insufficient cpu, node(s) had a taint');
+  expect(unscheduled('0/9 nodes are available: 1 Insufficient cpu, 8 node(s) had a taint.')).toBe(problem);
 });
 
 it('names what is missing from the configuration of an init container, but not the pod', () => {
   const message = 'secret "login" not found (pod: "db-0_shop(1234)", container: setup)';
   const initContainerStatuses = [{ name: 'setup', ...waiting('CreateContainerConfigError', message) }];
-  expect(troubleOf({ initContainerStatuses })).toMatch(
+  expect(problemOf({ initContainerStatuses })).toMatch(
     /setup cannot start \(CreateContainerConfigError\): .*not found$/,
   );
 });
 
 it('says when the pod is of an earlier revision', () => {
-  expect(troubleOf(container(waiting('CrashLoopBackOff')), { revision: 'old' })).toMatch(
+  expect(problemOf(container(waiting('CrashLoopBackOff')), { revision: 'old' })).toMatch(
     /^a pod of an earlier revision/,
   );
 });
@@ -67,6 +67,6 @@ it.each([
   ['has recovered', container({ ready: true, restartCount: 5, state: { running: {} }, lastState: crashed }), {}],
   ['is being deleted', container(waiting('CrashLoopBackOff')), { deletionTimestamp: JUST_NOW }],
   ['has another owner', container(waiting('CrashLoopBackOff')), { ownerReferences: [] }],
-])('passes over a pod that %s', (_, status, metadata) => {
-  expect(troubleOf(status, metadata)).toBeUndefined();
+])('ignores a pod that %s', (_, status, metadata) => {
+  expect(problemOf(status, metadata)).toBeUndefined();
 });

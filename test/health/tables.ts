@@ -1,4 +1,4 @@
-// Tables of objects and their verdicts.
+// Helpers for tables of objects and their verdicts.
 import { expect, it } from 'vitest';
 import { healthOf } from '../../lib/health/health.ts';
 
@@ -14,6 +14,10 @@ export const having = (...conditions) => ({
   }),
 });
 
+/**
+ * Defines a test for each case: a title, the expected health, the object, and optionally a part of
+ * the expected message.
+ */
 export function judges(apiVersion, kind, cases) {
   it.each(cases)(`finds a ${kind} that %s to be %s`, (_, health, { metadata, ...body }, message = '') => {
     const verdict = healthOf({ apiVersion, kind, metadata: { generation: 2, ...metadata }, ...body }, NOW);

@@ -8,12 +8,13 @@ const START = Date.parse(SINCE);
 const specOf = (version, fields = {}) =>
   Component.spec.parse({ version, manifests: [configMap('app', { version })], ...fields });
 const installed = assessComponent({ spec: specOf('1'), work: workIn('a'), now: START }).status;
-const WORDS = { true: 'T', false: 'F', Unknown: '?' };
+const LETTERS = { true: 'T', false: 'F', Unknown: '?' };
 const summaryOf = ({ conditions, status }) =>
-  `${conditions.map((each) => WORDS[each.status]).join('')} ${status.version ?? '-'}`;
+  `${conditions.map((each) => LETTERS[each.status]).join('')} ${status.version ?? '-'}`;
 const [unmanaged, removed] = ['Unmanaged', 'Removed'].map((managementState) => specOf('2', { managementState }));
 
-// Available, Progressing and Degraded, then status.version: at once, and if nothing has changed two minutes later.
+// The last two columns are the expected status at once, and two minutes later if nothing has
+// changed. Each has Available, Progressing and Degraded as T, F or ?, followed by status.version.
 it.each([
   ['is being installed', specOf('1'), undefined, 'starting', 'FTF -', 'FTT -'],
   ['is installed', specOf('1'), undefined, 'ready', 'TFF 1', 'TFF 1'],
@@ -42,11 +43,11 @@ it('does not stay Available when its Work cannot be written', () => {
   );
 });
 
-it('counts degradedAfter anew once the trouble has passed', () => {
+it('counts degradedAfter from the start again after a recovery', () => {
   const pass = (previous, state, seconds) =>
     assessComponent({ spec: specOf('1'), previous, work: workIn('a', state), now: START + seconds * 1000 });
-  const healed = pass(pass(installed, 'down', 0).status, 'ready', 100);
-  expect(pass(healed.status, 'down', 110).degradedAt).toBe(START + 230_000);
+  const recovered = pass(pass(installed, 'down', 0).status, 'ready', 100);
+  expect(pass(recovered.status, 'down', 110).degradedAt).toBe(START + 230_000);
 });
 
 it.each([
@@ -59,7 +60,7 @@ it.each([
   );
 });
 
-it('takes a rollback for a rollout', () => {
+it('reports a rollback as a rollout', () => {
   const upgrading = assessComponent({
     spec: specOf('2'),
     previous: installed,

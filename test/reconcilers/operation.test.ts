@@ -52,13 +52,14 @@ async function setUp(cluster = c.cluster) {
 }
 
 describe('the target', () => {
-  it('goes to one of 20 Operations at a time, in order, when all reconcile at once and twice over', async () => {
+  it('goes to one of 20 Operations at a time, in order, when each is reconciled twice at the same time', async () => {
     const { create, pass, claim, namespace } = await setUp();
     let waiting = [];
     for (let index = 0; index < 20; index++) waiting.push(await create(`op-${99 - index}`));
     for (let round = 0; round < 3; round++) {
       await Promise.all([...waiting, ...waiting].map(pass));
-      // The check that the first asks for if it met another half-way to its ticket.
+      // If the first met an Operation that had not saved its ticket yet, it asked for a check. This
+      // is that check.
       await pass(waiting[0]);
       const active = (await kube.list(Operation, { namespace })).filter(({ status }) => status.phase === 'Active');
       expect(active.map(({ metadata }) => metadata.name)).toEqual([waiting[0].metadata.name]);
@@ -95,7 +96,7 @@ describe('the target', () => {
     expect(raced.map(({ status }) => status.phase).sort()).toEqual(['Active', 'Pending']);
   });
 
-  it('is refused at once under Reject, but not after its holder has finished, nor elsewhere', async () => {
+  it('fails an Operation at once under Reject, but only while the same target in the same namespace is busy', async () => {
     const { start, claim, pass } = await setUp();
     const holder = await start('holder');
     expect(conditionOf(await start('rejected', { whenBusy: 'Reject' }), 'Stalled')).toMatchObject({
@@ -135,7 +136,7 @@ describe('the target', () => {
     expect((await pass(third)).status.phase).toBe('Active');
   });
 
-  it('is free one time-out after its holder was removed by force', async () => {
+  it('is free one heartbeat timeout after its holder was removed by force', async () => {
     const { start, pass, clock } = await setUp();
     const { metadata } = await start('holder');
     await kube.patch(Operation, metadata, { metadata: { finalizers: null } });
@@ -185,7 +186,7 @@ describe('a step', () => {
     expect((await pass(second)).status.phase).toBe('Active');
   });
 
-  it('outlives its time-out by a heartbeat that lands just before the verdict would', async () => {
+  it('does not time out if a heartbeat is written just before the verdict would be', async () => {
     using proxy = await startProxy(c.credentials);
     const { start, pass, claim, clock, time } = await setUp(proxy.cluster);
     const operation = await start('op');
@@ -208,7 +209,7 @@ describe('a step', () => {
 });
 
 describe('a verdict', () => {
-  it('tells a late worker to stop, and is defended by the API server', async () => {
+  it('tells a late worker to stop, and cannot be changed through the API server', async () => {
     const { start, pass, claim, clock } = await setUp();
     const operation = await start('op');
     const worker = await claim(operation);
@@ -227,19 +228,26 @@ describe('a verdict', () => {
     expect(await pass(operation)).toEqual(finished);
   });
 
-  it.each(['Succeeded', 'Failed'])('of %s outlasts edits, and is deleted after its ttl', async (state) => {
-    const { start, pass, claim, clock, timers, namespace } = await setUp();
-    const operation = await start('op');
-    await (await claim(operation)).report(kube, { state });
-    const { status } = await pass(operation);
-    await edit(operation, { cancel: true, ttlAfterFinished: '1h' });
-    expect((await pass(operation)).status).toMatchObject({ phase: state, steps: status.steps, observedGeneration: 2 });
-    expect(Date.parse(timers().at(-1).dueAt)).toBe(Date.parse(status.finishedAt) + 60 * MINUTE);
-    expect(await kube.list(Lease, { namespace })).toEqual([]);
-    clock.aheadMs = 60 * MINUTE;
-    await pass(operation);
-    expect(await pass(operation)).toBeUndefined();
-  });
+  it.each(['Succeeded', 'Failed'])(
+    'of %s survives edits to the spec, and the Operation is deleted after its ttl',
+    async (state) => {
+      const { start, pass, claim, clock, timers, namespace } = await setUp();
+      const operation = await start('op');
+      await (await claim(operation)).report(kube, { state });
+      const { status } = await pass(operation);
+      await edit(operation, { cancel: true, ttlAfterFinished: '1h' });
+      expect((await pass(operation)).status).toMatchObject({
+        phase: state,
+        steps: status.steps,
+        observedGeneration: 2,
+      });
+      expect(Date.parse(timers().at(-1).dueAt)).toBe(Date.parse(status.finishedAt) + 60 * MINUTE);
+      expect(await kube.list(Lease, { namespace })).toEqual([]);
+      clock.aheadMs = 60 * MINUTE;
+      await pass(operation);
+      expect(await pass(operation)).toBeUndefined();
+    },
+  );
 });
 
 it('has the API server refuse a spec that cannot work, and edits to what workers rely on', async () => {

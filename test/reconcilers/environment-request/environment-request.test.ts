@@ -85,23 +85,23 @@ describe('the verdict', () => {
   it('is right for every mix of running, succeeded, failed and vanished among three providers', async () => {
     await using t = await setUp();
     const ARGS = { running: FOR_EVER, succeeded: [], failed: failing('broke'), vanished: FOR_EVER };
-    const fates = Object.keys(ARGS);
-    const mixes = fates.flatMap((a) => fates.flatMap((b) => fates.map((c) => [a, b, c])));
+    const endings = Object.keys(ARGS);
+    const mixes = endings.flatMap((a) => endings.flatMap((b) => endings.map((c) => [a, b, c])));
     const names = ['device', 'runner', 'logs'];
-    const providersOf = (mix) => mix.map((fate, index) => provider(names[index], ARGS[fate]));
+    const providersOf = (mix) => mix.map((ending, index) => provider(names[index], ARGS[ending]));
     const started = [];
     for (const mix of mixes) started.push(await t.start(providersOf(mix), {}, mix.join('-')));
 
     for (const [index, mix] of mixes.entries()) {
       const jobs = started[index].status.providers.map(({ job }) => job);
-      for (const [at, fate] of mix.entries()) {
-        if (fate === 'vanished') await kube.delete(Job, { namespace: t.namespace, name: jobs[at] });
-        else await t.job(jobs[at], fate === 'running' ? ({ status }) => status.ready : endOf);
+      for (const [at, ending] of mix.entries()) {
+        if (ending === 'vanished') await kube.delete(Job, { namespace: t.namespace, name: jobs[at] });
+        else await t.job(jobs[at], ending === 'running' ? ({ status }) => status.ready : endOf);
       }
       const { status } = await t.pass(started[index]);
-      const failures = mix.flatMap((fate, at) => {
+      const failures = mix.flatMap((ending, at) => {
         const description = { failed: 'broke', vanished: `Job ${jobs[at]} was deleted before its result was read.` };
-        return description[fate] ? [`${names[at]}: ${description[fate]}`] : [];
+        return description[ending] ? [`${names[at]}: ${description[ending]}`] : [];
       });
       const reason = failures.length > 0 ? 'Failed' : mix.includes('running') ? 'Running' : 'Done';
       const running = reason === 'Failed' ? 'Aborted' : undefined;
@@ -112,12 +112,12 @@ describe('the verdict', () => {
       ).toMatchObject([
         { reason, status: reason === 'Done' ? 'True' : 'False', ...(failures[0] && { message: failures.join('\n') }) },
       ]);
-      expect(status.providers.map(({ conclusion }) => conclusion)).toEqual(mix.map((fate) => conclusions[fate]));
+      expect(status.providers.map(({ conclusion }) => conclusion)).toEqual(mix.map((ending) => conclusions[ending]));
     }
     expect([mixes.length, t.creates()]).toEqual([64, 192]);
   }, 300_000);
 
-  it('comes from the message, keeps a result whose Job is gone, and is defended by the API server', async () => {
+  it('comes from the termination message, keeps a result whose Job is gone, and cannot be changed', async () => {
     await using t = await setUp();
     const said = ['stand-in:message={"conclusion":"Successful","description":"Board 12."}'];
     const request = await t.start([provider('device', said), provider('runner', FOR_EVER)], {}, `${'n.'.repeat(120)}n`);
@@ -140,7 +140,7 @@ describe('the verdict', () => {
     expect(t.creates()).toBe(2);
   });
 
-  it('is not made of an API error, even past the time-out', async () => {
+  it('is never decided by an API error, even after the timeout', async () => {
     await using t = await setUp();
     const request = await t.start([provider('device')]);
     await t.ended(request.status.providers[0].job);
@@ -161,7 +161,7 @@ describe('the verdict', () => {
     expect((await t.pass(request)).status.phase).toBe('Done');
   });
 
-  it('says what a provider was waiting for at the time-out', async () => {
+  it('says what a provider was waiting for at the timeout', async () => {
     await using t = await setUp();
     const request = await t.start([{ name: 'device', image: 'provider:missing' }], { timeout: '30s' });
     expect(Date.parse(t.timers()[0].dueAt)).toBeLessThanOrEqual(
@@ -187,7 +187,7 @@ describe('the verdict', () => {
 });
 
 describe('Jobs', () => {
-  it('are made once, when reconciles race and when the write after them is lost', async () => {
+  it('are created once, even when reconciles race and when the write after them is lost', async () => {
     await using t = await setUp();
     const request = await t.create([provider('a', FOR_EVER), provider('b', FOR_EVER)]);
     t.proxy.intercept = ({ url }, response) => t.creates() > 0 && url.includes('/status') && answer(response, 503);
@@ -217,7 +217,7 @@ describe('Jobs', () => {
     ]);
   });
 
-  it('are not made for an account without rights, whose request still times out and can be deleted', async () => {
+  it('are not created for an account without permission, whose request still times out and can be deleted', async () => {
     await using t = await setUp();
     const request = await t.start([provider('a', [], [])], { serviceAccountName: 'nobody' });
     expect(readyOf(request)).toMatchObject({
@@ -274,7 +274,7 @@ describe('a release', () => {
     expect([t.creates(), await t.jobs()]).toEqual([2, []]);
   });
 
-  it('that fails is reported, dead-lettered and tried again, and holds the request meanwhile', async () => {
+  it('that fails is reported, dead-lettered and tried again, and keeps the request from being deleted meanwhile', async () => {
     await using t = await setUp({ maxAttempts: 2 });
     const request = await t.start([provider('a', [], FOR_EVER)]);
     await t.ended(request.status.providers[0].job);

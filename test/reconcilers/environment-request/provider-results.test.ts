@@ -75,7 +75,7 @@ it('names every failure within a bounded message, and cuts only the long ones', 
   );
 });
 
-it('does not take no providers for success', () => {
+it('does not count an empty list of providers as success', () => {
   expect(decideVerdict([]).phase).toBe('Pending');
 });
 

@@ -1,5 +1,6 @@
-// Bindings and Components against a real API server. The tests write the Works' status, as their reconciler would,
-// and play the garbage collector, since the real one would race with them.
+// Bindings and Components against a real API server. The tests write the Works' status, as the Work
+// reconciler would. They also stand in for the garbage collector, since the real one would race
+// with them.
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { digest } from '../../../lib/api/index.ts';
 import component from '../../../lib/reconcilers/component/reconciler.ts';
@@ -51,8 +52,8 @@ async function setUp(reconciler) {
       for (let step = 0; step < 3; step++) await report('ready');
       return report('ready');
     },
-    /** Leaves the Works as they are. Without a reference, they are what the garbage collector leaves as orphans. */
-    async vanish() {
+    /** Deletes the owner without running its finalizer, so that its Works stay as they are. */
+    async forceDelete() {
       await kube.patch(resource, metadata, { metadata: { finalizers: null } });
       await kube.delete(resource, metadata);
     },
@@ -67,7 +68,7 @@ describe('a rollout', () => {
     return { ...t, roll: (version, fields?) => t.edit({ template: { manifests: manifestsOf(version), ...fields } }) };
   };
 
-  it('reverts a cluster that was ready, degraded, and then broke, while the canary is still on its way', async () => {
+  it('reverts a cluster that was ready, degraded, and then broke, while the canary is not ready yet', async () => {
     const t = await bound();
     await t.report('limping', 'b');
     await t.roll('2');
@@ -83,7 +84,7 @@ describe('a rollout', () => {
     expect(await t.versions()).toBe('1 1 1');
   });
 
-  it('takes the Ready of a suspended Work for no proof of its content', async () => {
+  it('does not count a suspended Work as having been ready at its content', async () => {
     const t = await bound();
     await t.roll('2', { suspend: true });
     await t.report('ready');
@@ -95,7 +96,7 @@ describe('a rollout', () => {
     expect((await t.works()).map(({ spec }) => spec.suspend)).toEqual([false, false, true]);
   });
 
-  it('writes no Work of the first release until the template changes, and then records where it was ready', async () => {
+  it('leaves a Work from version 0.1.0 unwritten until the template changes, and then records where it was ready', async () => {
     const t = await bound();
     await t.patchWorks({ metadata: { annotations: { [LAST_READY]: null } } });
     await kube.patch(binding.resource, t.metadata, { status: { clusters: null } }, 'status');
@@ -118,10 +119,10 @@ describe('a rollout', () => {
     expect((await t.works()).map(({ spec }) => spec.manifests.length)).toEqual([0, 1, 1]);
   });
 
-  it('takes orphans back in order, and removes last the one whose cluster is no longer chosen', async () => {
+  it('adopts orphans, updates them in order, and removes last the one whose cluster is no longer chosen', async () => {
     const t = await bound();
     await t.patchWorks({ metadata: { ownerReferences: null } });
-    await t.vanish();
+    await t.forceDelete();
     const { metadata } = await t.create({ clusters: ['b', 'a'], template: { manifests: manifestsOf('2') } });
     expect(await t.versions()).toBe('1 2 1');
     expect((await t.works()).map((work) => work.metadata.ownerReferences[0].uid)).toEqual(Array(3).fill(metadata.uid));
@@ -129,7 +130,7 @@ describe('a rollout', () => {
     expect(await t.versions()).toBe('2 2');
   });
 
-  it('leaves an orphan running that it does not choose, and has lived beside', async () => {
+  it('does not adopt an orphan in a cluster that it does not choose, after its first reconcile', async () => {
     const t = await bound();
     await kube.patch(Work, { ...t.metadata, name: 'app.c' }, { metadata: { ownerReferences: null } });
     await t.edit({ clusters: ['a', 'b'] });
@@ -158,23 +159,23 @@ describe.each([
   it.each([
     ['was orphaned', { metadata: { ownerReferences: null } }],
     ['names it by an old uid', {}],
-  ])('takes back, in place, a Work that %s', async (_, patch) => {
+  ])('adopts, without recreating it, a Work that %s', async (_, patch) => {
     const t = await setUp(reconciler);
     await t.create(spec);
     await t.report('ready');
     const [before] = await t.patchWorks(patch);
-    await t.vanish();
+    await t.forceDelete();
     const live = await t.create(spec);
     expect(conditionOf(live, 'Ready').status).toBe('True');
     const ownerReferences = [{ uid: live.metadata.uid, controller: true }];
     expect(await t.works()).toMatchObject([{ metadata: { uid: before.metadata.uid, generation: 1, ownerReferences } }]);
   });
 
-  it('keeps the objects of a Work that is being collected for its old uid', async () => {
+  it('keeps the objects of a Work that the garbage collector is deleting because its owner uid is old', async () => {
     const t = await setUp(reconciler);
     await t.create(spec);
     const [work] = await t.patchWorks({ metadata: { finalizers: ['example.com/slow'] } });
-    await t.vanish();
+    await t.forceDelete();
     await kube.delete(Work, work.metadata);
     await t.create(spec);
     expect(await t.works()).toMatchObject([{ spec: { deletionPolicy: 'Keep' } }]);
@@ -217,7 +218,7 @@ describe.each([
   });
 
   it.each([1234567890123456789n, 9223372036854775807n])(
-    'leaves %s as the first release rounded it, until its spec changes',
+    'leaves %s as version 0.1.0 rounded it, until its spec changes',
     async (id) => {
       const t = await setUp(reconciler);
       // Read without `exactIntegers`, the integer is rounded as it was then.
@@ -243,22 +244,22 @@ describe.each([
   );
 });
 
-it("does not take back a Component's Work that is in another cluster", async () => {
+it("does not adopt a Component's Work that is in another cluster", async () => {
   const t = await setUp(component);
   await t.create({ cluster: 'a', manifests: manifestsOf('1') });
   const before = await t.patchWorks({ metadata: { ownerReferences: null } });
-  await t.vanish();
+  await t.forceDelete();
   expect(conditionOf(await t.create({ cluster: 'b', manifests: manifestsOf('1') }), 'Ready').reason).toBe(
     'WorkNotWritten',
   );
   expect(await t.works()).toEqual(before);
 });
 
-it("takes back a Component's Work that names the cluster which the Component leaves implied", async () => {
+it("adopts a Component's Work that names its cluster, where the Component relies on the default", async () => {
   const t = await setUp(component);
   await t.create({ cluster: 'hub', manifests: manifestsOf('1') });
   await t.patchWorks({ metadata: { ownerReferences: null } });
-  await t.vanish();
+  await t.forceDelete();
   await t.create({ manifests: manifestsOf('2') });
   expect(await t.versions()).toBe('2');
 });

@@ -1,4 +1,5 @@
-// An owner is created again, and the garbage collector has deleted its predecessor's Work before it could take it back.
+// An owner is created again, and the garbage collector deletes its predecessor's Work before the
+// owner can adopt it.
 import { afterAll, beforeAll, expect, it } from 'vitest';
 import { ConfigMap } from '../../../lib/api/index.ts';
 import { until } from '../../../lib/local/until.ts';
@@ -19,7 +20,7 @@ afterAll(() => c?.stop());
 it.each([
   ['binding', binding, (manifests) => ({ clusters: ['hub'], template: { manifests } })],
   ['Component', component, (manifests) => ({ manifests })],
-])('updates in place the objects that the collected Work of a %s has left', async (_, owner, specOf) => {
+])('updates in place the objects that the garbage-collected Work of a %s has left', async (_, owner, specOf) => {
   const { kube } = c;
   const metadata = { namespace: await newNamespace(kube), name: 'app' };
   await grant(kube, { ...metadata, name: 'default' }, metadata.namespace);
@@ -28,7 +29,7 @@ it.each([
     [owner, work].map((each) => startRuntime(each, [c.cluster], settings)),
   );
   const works = () => kube.list(work.resource, metadata);
-  /** The owner has the first turn, so that it meets the old Work while that is being deleted. */
+  /** The owner is reconciled first, so that it finds the old Work while that is being deleted. */
   const install = async (value) => {
     await kube.create(owner.resource, { metadata, spec: specOf([configMap('app', { value })]) });
     await until(

@@ -1,4 +1,5 @@
-// The step function over random fleets, failures, edits and crashes. Every step of every run is checked.
+// Runs `nextStep` on random fleets, with random failures, edits and crashes. Every step of every
+// run is checked.
 import assert from 'node:assert';
 import { isDeepStrictEqual } from 'node:util';
 import * as fc from 'fast-check';
@@ -23,21 +24,21 @@ const settings = fc.oneof(
   ),
 );
 const trouble = fc.constantFrom('down', 'limping', 'failing', 'unreachable', 'timedOut', undefined, undefined);
-const of = (weight, name, ...parts) => ({ weight, arbitrary: fc.tuple(fc.constant(name), ...parts) });
+const weighted = (weight, name, ...parts) => ({ weight, arbitrary: fc.tuple(fc.constant(name), ...parts) });
 const event = fc.oneof(
-  of(6, 'edit', version, settings),
-  of(3, 'revert'),
-  of(8, 'run', fc.integer({ min: 1, max: 6 })),
-  of(4, 'pass'),
-  of(2, 'crash', fc.nat(2)),
-  of(3, 'report', index, fc.constantFrom(undefined, 'starting')),
-  of(4, 'trouble', index, trouble),
-  of(1, 'add', index),
-  of(1, 'move', index, index),
-  of(1, 'drop', index),
-  of(1, 'forget', fc.boolean()),
+  weighted(6, 'edit', version, settings),
+  weighted(3, 'revert'),
+  weighted(8, 'run', fc.integer({ min: 1, max: 6 })),
+  weighted(4, 'pass'),
+  weighted(2, 'crash', fc.nat(2)),
+  weighted(3, 'report', index, fc.constantFrom(undefined, 'starting')),
+  weighted(4, 'trouble', index, trouble),
+  weighted(1, 'add', index),
+  weighted(1, 'move', index, index),
+  weighted(1, 'drop', index),
+  weighted(1, 'forget', fc.boolean()),
 );
-const story = fc.record({
+const scenario = fc.record({
   size: fc.integer({ min: 1, max: 6 }),
   installed: fc.boolean(),
   maxUnavailable: fc.constantFrom(1, 1, 2, 3, '50%'),
@@ -45,9 +46,9 @@ const story = fc.record({
 });
 
 const chosenOf = (fleet) => fleet.order.map((name) => fleet.clusters.get(name));
-const isGoing = ({ work }) => Boolean(work?.metadata.deletionTimestamp);
+const isDeleting = ({ work }) => Boolean(work?.metadata.deletionTimestamp);
 const hasTemplate = (fleet, { name, work }) => isDeepStrictEqual(work?.spec, { ...fleet.template, cluster: name });
-const isDone = (fleet, cluster) => hasTemplate(fleet, cluster) && cluster.state === 'ready' && !isGoing(cluster);
+const isDone = (fleet, cluster) => hasTemplate(fleet, cluster) && cluster.state === 'ready' && !isDeleting(cluster);
 
 function checkStep(fleet, { change, remove }) {
   const { template } = fleet;
@@ -57,7 +58,7 @@ function checkStep(fleet, { change, remove }) {
   for (const [place, cluster] of chosen.entries()) {
     const { name, work, state, wasReady, recordIsComplete } = cluster;
     const changes = change.includes(name);
-    if (hasTemplate(fleet, cluster) || isGoing(cluster)) {
+    if (hasTemplate(fleet, cluster) || isDeleting(cluster)) {
       assert(!changes, `${name} is written for nothing`);
       continue;
     }
@@ -125,7 +126,8 @@ function play(decide, { size, installed, maxUnavailable, events }) {
   if (installed) run(size);
   for (const [name, ...parts] of events) actions[name](...parts);
 
-  // Whatever has happened, a fix reaches every cluster although the last is broken, and then that one recovers.
+  // Whatever has happened, a fix must reach every cluster although the last is broken. Once that
+  // one recovers too, the rollout must end.
   const rounds = 2 * fleet.clusters.size + 2;
   const chosen = chosenOf(fleet);
   for (const cluster of chosen) fleet.report(Object.assign(cluster, { trouble: undefined }));
@@ -142,12 +144,12 @@ function play(decide, { size, installed, maxUnavailable, events }) {
   assert(left.length === chosen.length && left.every((cluster) => isDone(fleet, cluster)), 'the rollout does not end');
 }
 
-const propertyOf = (decide) => fc.property(story, (each) => play(decide, each));
+const propertyOf = (decide) => fc.property(scenario, (each) => play(decide, each));
 
 it('keeps a rollout in order, and brings it to an end', () => fc.assert(propertyOf(nextStep), RUNS));
 
 const isUnready = ({ work }) => work && workStateOf(work).state !== 'ready';
-const due = (placements) => placements.filter(({ phase }) => phase === 'outdated');
+const outdated = (placements) => placements.filter(({ phase }) => phase === 'outdated');
 const withChange = (alter) => (placements, policy) => {
   const step = nextStep(placements, policy);
   return writes(policy.template) ? { ...step, change: alter(step.change, placements, policy) } : step;
@@ -155,7 +157,7 @@ const withChange = (alter) => (placements, policy) => {
 const andAlso = (isAdded) =>
   withChange((change, placements) => [
     ...change,
-    ...due(placements)
+    ...outdated(placements)
       .filter(isAdded)
       .map(({ cluster }) => cluster),
   ]);

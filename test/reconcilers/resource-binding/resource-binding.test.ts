@@ -46,7 +46,7 @@ async function setUp(count) {
 const report = ({ metadata }, objects) =>
   kube.patch(Work, metadata, { status: statusAt(1, 'ready', objects) }, 'status');
 
-it('rolls up 200 Works that change at once in a handful of passes, and then writes nothing', async () => {
+it('rolls up 200 Works that change at once in a few reconciles, and then writes nothing', async () => {
   const t = await setUp(200);
   await t.pass();
   const works = await t.works();
@@ -61,19 +61,22 @@ it('rolls up 200 Works that change at once in a handful of passes, and then writ
   const running = forwarder.run(stopping.signal);
   onTestFinished(() => stopping.abort() ?? running);
   await until('the forwarder', () => forwarder.health().ready && forwarder.health().pending === 0);
-  const wakes = () => t.sent.filter(({ queue, namespace }) => queue.endsWith('.fifo') && namespace === t.namespace);
-  const before = wakes().length;
+  const requestsSent = () =>
+    t.sent.filter(({ queue, namespace }) => queue.endsWith('.fifo') && namespace === t.namespace);
+  const before = requestsSent().length;
 
-  // A roll-up for each wake, and none without: the last change is seen only if a wake follows it.
+  // The binding is reconciled once for each reconcile request, and at no other time. So the last
+  // change is seen only if the forwarder sends a request after it.
   let [rollUps, live] = [0, undefined];
   const startedAt = Date.now();
   const changing = Promise.all(works.map((work) => report(work, [drifted('app', 'theirs')]))).then(() => Date.now());
   await until('all the drift', async () => {
-    for (; before + rollUps < wakes().length; rollUps++) live = await t.pass();
+    for (; before + rollUps < requestsSent().length; rollUps++) live = await t.pass();
     return live?.status.totals.drifted === 200;
   });
   const seconds = ((await changing) - startedAt) / 1000;
-  // One a second while the changes last, on a machine of any speed.
+  // The forwarder sends at most one request a second while the changes last. The bound grows with
+  // that time, so it holds on a machine of any speed.
   expect(rollUps).toBeLessThanOrEqual(Math.ceil(seconds) + 3);
   expect(live.status).toMatchObject({ totals: { clusters: 200, ready: 200 }, driftedPlacements: { length: 100 } });
   expect(live.status.driftedPlacements.at(-1).cluster).toBe('edge-199');

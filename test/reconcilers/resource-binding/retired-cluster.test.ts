@@ -20,12 +20,15 @@ const manifests = [configMap('a')];
 it.each([
   ['binding', binding, { clusters: ['edge'], template: { manifests } }],
   ['Component', component, { cluster: 'edge', manifests }],
-])('lets a %s go from a cluster that has left the config, and leaves its objects', async (_, owner, spec) => {
+])('deletes a %s whose cluster has left the config, and keeps its objects', async (_, owner, spec) => {
   const { kube } = c;
   const metadata = { namespace: await newNamespace(kube), name: 'app' };
   await grant(kube, { ...metadata, name: 'default' }, metadata.namespace);
   await kube.create(owner.resource, { metadata, spec });
-  /** One pass over each object, in a deployment with these clusters. Resolves to how many objects there were. */
+  /**
+   * Starts a deployment with these clusters. The function that it returns reconciles each object
+   * once, and resolves to how many there were.
+   */
   const deploy = async (...names) => {
     const clusters = names.map((name) => new Cluster(name, c.credentials));
     const settings = { clusters: names.map((name) => ({ name, access: { kubeconfig: '', context: name } })) };

@@ -63,7 +63,7 @@ describe('the roll-up', () => {
     expect([clusters[0], totals.failed, failedPlacements.length]).toMatchObject([{ ready, reason }, failed, failed]);
   });
 
-  it("counts nothing that a Work said of an earlier generation, even beside today's verdict", () => {
+  it('ignores what a Work reported for an earlier generation, even if its Ready is current', () => {
     const totals = { objects: 2, failed: 1, drifted: 1, diffed: 0 };
     const objects = [drifted('x', '1'), refused('y')];
     const aged = objects.map((object) => ({
@@ -77,13 +77,13 @@ describe('the roll-up', () => {
     expect(status).toMatchObject({ failedPlacements: [], driftedPlacements: [], totals: { failed: 0, drifted: 0 } });
   });
 
-  it('does not let a silent cluster crowd out what the others report', () => {
+  it('does not let an unreachable cluster crowd out what the others report', () => {
     const objects = numbered(150, (name) => refused(name, 'No answer.', 'ClusterUnreachable'));
     const status = statusOf(workIn('a', 'unreachable', { objects }), workIn('b', 'failing'));
     expect([places(status.failedPlacements), status.clusters[0].reason]).toEqual([['b/app'], 'ClusterUnreachable']);
   });
 
-  it('sorts, then cuts at 100, with true totals, whatever the order of the facts', () => {
+  it('sorts, then cuts at 100, with full totals, whatever the order of the Works and their objects', () => {
     const objects = numbered(60, (n) => [drifted(`d${n}`, '1'), diffed(`e${n}`, '1'), refused(`f${n}`)]).flat();
     const status = statusOf(holding('a', ...objects), holding('b', ...objects), holding('c', ...objects));
     const reversed = ['c', 'b', 'a'].map((cluster) => holding(cluster, ...objects.toReversed()));
@@ -95,7 +95,7 @@ describe('the roll-up', () => {
     expect(status.totals).toMatchObject({ failed: 180, drifted: 180, diffed: 180 });
   });
 
-  it("keeps a pod's reason, however many objects and clusters are on their way", () => {
+  it("keeps a pod's reason, however many objects and clusters are progressing", () => {
     const lines = ['a', 'b', 'c'].map((name) => `Deployment shop/${name}: ${'waiting '.repeat(70)}ImagePullBackOff`);
     const status = { conditions: [condition('Ready', false, 'Progressing', lines.join('\n'))] };
     const placements = placed(numbered(10, (n) => workIn(`c${n}`, 'starting', { status })));
@@ -123,7 +123,7 @@ describe('the roll-up', () => {
     expect(statusOf(workIn('a', 'ready', { objects: [drifted('x', '1')], status })).totals.drifted).toBe(700);
   });
 
-  it('fits in 500 kB with 1,000 clusters in every kind of trouble, and still counts every difference', () => {
+  it('fits in 500 kB with 1,000 clusters that have failures, drift and diffs, and still counts every difference', () => {
     const values = Array(100).fill('v'.repeat(300));
     const objects = [drifted('x', ...values), diffed('y', ...values), refused('z', 'e'.repeat(2000))];
     const conditions = [condition('Ready', false, 'Forbidden', 'e'.repeat(2000))];
@@ -148,7 +148,7 @@ describe("a binding's conditions", () => {
     expect(statesOf([workIn('a'), work])).toMatchObject(expected);
   });
 
-  it('take no clusters for no success', () => {
+  it('are not true when no cluster is chosen', () => {
     expect(Object.values(statesOf([]))).not.toContain('True');
   });
 

@@ -15,10 +15,13 @@ const REPORTING = { applyStrategy: { type: 'ReportDiff' } };
 const KEEPING = { deletionPolicy: 'Keep' };
 
 /**
- * Clusters a, b, c… by one word each, of the form `HAS:STATE<EARLIER`. `HAS` is the template that its Work has: `new`,
- * `old`, `other`, or `off` for an old one that is suspended. `EARLIER` lists those at which it has been ready, the
- * latest first, and a Work without `<` has no record. `none` has no Work, `blocked` lacks a variable, and a leading `-`
- * is not chosen.
+ * Builds clusters a, b, c… from one word each, of the form `HAS:STATE<EARLIER`.
+ * - `HAS` is the template that its Work has: `new`, `old`, `other`, or `off` for `old` suspended.
+ *   It can also be `none` for no Work, or `blocked` for a missing variable.
+ * - `STATE` is the Work's state, as `workIn` takes it. The default is ready.
+ * - `EARLIER` lists the templates at which it has been ready, the latest first. A Work without `<`
+ *   has no record.
+ * - A leading `-` means that the cluster is no longer chosen.
  */
 function fleetOf(words, fields = {}) {
   const template = templateOf('v2', fields);
@@ -39,6 +42,7 @@ function fleetOf(words, fields = {}) {
 }
 
 describe('the next step', () => {
+  // The third column has the clusters that change and, after a `-`, those that are removed.
   it.each([
     ['starts with the first cluster', 'none none none', 'a'],
     ['updates the first cluster', 'old old old', 'a'],
@@ -50,35 +54,50 @@ describe('the next step', () => {
     ['halts when an earlier cluster fails afterwards', 'new:down new old', ''],
     ['halts at a cluster that cannot be reached', 'new:unreachable old old', ''],
     ['goes on once that cluster is moved to the end', 'new old new:unreachable<old', 'b'],
-    ['does not go on for moving one that has failed', 'new old new:timedOut<old', ''],
+    ['stays halted when a failed cluster is moved to the end', 'new old new:timedOut<old', ''],
     ['keeps a failed template from a new first cluster', 'none new:timedOut<old old', ''],
     ['is not held by a later cluster that was ready at this template', 'old old new:down<new', 'a'],
     ['is not held by a later cluster of which nothing is known', 'old old new:down', 'a'],
-    ['is not kept from a broken cluster by a later one', 'old:down new:timedOut<', 'a'],
-    ['is not kept from a revert by a later cluster that was never ready', 'old<new new:timedOut<', 'a'],
+    ['updates a broken cluster without waiting for a later canary', 'old:down new:timedOut<', 'a'],
+    ['reverts a cluster without waiting for a later one that was never ready', 'old<new new:timedOut<', 'a'],
     ['halts at a missing variable', 'new blocked old', ''],
     ['goes as far as a missing variable', 'old blocked old', 'a'],
-    ['takes a fix through the canary', 'old old:timedOut<other old', 'a'],
-    ['takes it there although every cluster is broken', 'old:failing<old old:failing<old', 'a'],
-    ['takes it there when no cluster has ever been ready', 'old:down< old:down<', 'a'],
+    ['sends a fix to the canary first', 'old old:timedOut<other old', 'a'],
+    ['sends it to the canary first although every cluster is broken', 'old:failing<old old:failing<old', 'a'],
+    ['sends it to the canary first when no cluster has ever been ready', 'old:down< old:down<', 'a'],
     ['brings it to a broken cluster in its turn', 'new old:timedOut<other old:down', 'b'],
     ['reverts every broken cluster at once', 'old<new old:timedOut<new old<new old:failing<new', 'abd'],
-    ['reverts one where the mistake is just arriving', 'new:down old:unobserved<new', 'b'],
+    ['reverts one that has not reported on the bad template yet', 'new:down old:unobserved<new', 'b'],
     ['reverts one that cannot be reached', 'new:down old:unreachable<new', 'b'],
-    ['reverts with another timeout', 'old old:down<new', 'ab', { fields: { timeout: '1m', checkInterval: '5s' } }],
-    ['takes another account for no revert', 'old old:down<new', 'a', { fields: { serviceAccountName: 'root' } }],
-    ['takes a copied Secret for none', 'old old:down<new', 'a', { fields: { secretsFrom: [{ name: 'a' }] } }],
-    ['takes content from before the last ready one for none', 'old old:down<other,new', 'a'],
+    [
+      'counts a revert as one although its timeout differs',
+      'old old:down<new',
+      'ab',
+      { fields: { timeout: '1m', checkInterval: '5s' } },
+    ],
+    [
+      'does not count it as a revert if the service account differs',
+      'old old:down<new',
+      'a',
+      { fields: { serviceAccountName: 'root' } },
+    ],
+    [
+      'does not count it as a revert if secretsFrom differs',
+      'old old:down<new',
+      'a',
+      { fields: { secretsFrom: [{ name: 'a' }] } },
+    ],
+    ['does not count content from before the last ready one as a revert', 'old old:down<other,new', 'a'],
     ['reverts a cluster that was ready, and then lost its workload', 'old old:down<old,new', 'ab'],
     ['lets one wait that was ready, and then lost a pod', 'old old:limping<old,new', 'a'],
-    ['lets one wait that was ready, and then lost its rights', 'old old:failing<old,new', 'a'],
+    ['lets one wait that was ready, and then lost its permissions', 'old old:failing<old,new', 'a'],
     ['lets a broken cluster wait that has no record', 'old old:down', 'a'],
     ['changes nothing while the template is a mistake', 'old old:down<new', '', { mayChange: false }],
     ['reverts only what had changed', 'old:timedOut new new', 'a'],
-    ['takes a lost pod for no reason to jump the queue', 'old old old:limping', 'a'],
-    ['takes silence for none either', 'old old:unreachable old:unreachable', 'a'],
+    ['does not update a cluster out of turn because it has lost a pod', 'old old old:limping', 'a'],
+    ['does not update a cluster out of turn because it is unreachable', 'old old:unreachable old:unreachable', 'a'],
     ['resumes in steps', 'off:starting<new off:starting<new off<new', 'a'],
-    ['waits for a deleted Work to go before making it anew', 'new:deleting new new', ''],
+    ['waits for a deleted Work to go before creating it again', 'new:deleting new new', ''],
     ['takes two at a time', 'old old old old old', 'ab', { maxUnavailable: 2 }],
     ['finishes a step that was cut short', 'new:unobserved old old old', 'b', { maxUnavailable: 2 }],
     ['waits for the whole step', 'new new:upgrading old old', '', { maxUnavailable: 2 }],
@@ -93,7 +112,7 @@ describe('the next step', () => {
     ['removes a cluster that is broken', 'new -old:failing', '-b'],
     ['removes nothing while the choice is a mistake', '-old -old', '', { mayRemove: false }],
     ['removes nothing while suspended', 'new -old', '', { fields: SUSPENDED }],
-    ['lets go of all at once when their objects stay', 'new -old -old', '-bc', { fields: KEEPING }],
+    ['removes all at once when their objects stay', 'new -old -old', '-bc', { fields: KEEPING }],
   ])('%s', (_, words, expected, { fields, ...policy } = {}) => {
     const { placements, template } = fleetOf(words, fields);
     const { change, remove } = nextStep(placements, {
@@ -111,7 +130,7 @@ describe('the next step', () => {
     ['1%', 10, 1],
     ['100%', 7, 7],
     [3, 100, 3],
-  ])('takes %s of %i clusters for %i', (maxUnavailable, clusters, size) => {
+  ])('turns %s of %i clusters into batches of %i', (maxUnavailable, clusters, size) => {
     expect(stepSize(maxUnavailable, clusters)).toBe(size);
   });
 });
@@ -129,7 +148,7 @@ it.each([
   ['new new:dead', 'failed ClustersFailing', 'b: No.'],
   ['new blocked', 'failed MissingVariable', 'b: None.'],
   ['new -old:deleting -old', 'rolling RollingOut', '2 clusters to remove.'],
-])('calls "%s" %s', (words, expected, text) => {
+])('sums up "%s" as %s', (words, expected, text) => {
   const { placements, template } = fleetOf(words);
   const { state, reason, message } = summarizeRollout(placements, { template, maxUnavailable: 1 });
   expect([`${state} ${reason}`, message]).toEqual([expected, expect.stringContaining(text)]);
@@ -168,7 +187,7 @@ describe('the choice of clusters', () => {
     [{ clusters: [] }, '', 'NoClusters'],
     [{ clusters: ['east', 'wets'] }, 'east', 'UnknownCluster'],
     [{ clusters: ['east', 'west'] }, 'east', 'ClusterNotAllowed', 'east'],
-  ])('takes %j for "%s"', (spec, names, reason = undefined, home = 'hub') => {
+  ])('given %j, is "%s"', (spec, names, reason = undefined, home = 'hub') => {
     const { chosen, problem } = chooseClusters(spec, fleet, home);
     expect([chosen.map(({ name }) => name).join(' '), problem?.reason]).toEqual([names, reason]);
   });
@@ -186,7 +205,7 @@ describe('substitution', () => {
     ['${cluster.vars.odd}', variables.odd],
     ['echo ${HOME} $$ $(POD)', 'echo ${HOME} $$ $(POD)'],
     ['$${cluster.name}', '${cluster.name}'],
-  ])('makes of %j the string %j, and changes nothing else', (text, filled) => {
+  ])('turns %j into %j, and changes nothing else', (text, filled) => {
     expect(fill({ list: [{ text, n: 1, none: null }] })).toEqual({ list: [{ text: filled, n: 1, none: null }] });
   });
 
@@ -201,7 +220,7 @@ describe('substitution', () => {
   });
 });
 
-it('names each Work validly and apart from every other, however long the binding is called', () => {
+it('gives each Work a valid and unique name, however long the name of the binding is', () => {
   const long = `${'a'.repeat(51)}.${'b'.repeat(200)}`;
   const pairs = [
     ['a-b', 'c'],
