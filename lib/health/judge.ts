@@ -19,7 +19,10 @@ export interface JudgeOptions {
   /** How long the Work waits for an object to become ready. */
   timeoutMs: number;
   now(): number;
-  /** Whether the schema of the object's kind has `status.conditions`, or undefined if that is not known yet. */
+  /**
+   * Whether the schema of the object's kind has `status.conditions`, or undefined if that is not
+   * known yet.
+   */
   declaresConditions(object: Live): Promise<boolean | undefined>;
 }
 
@@ -45,7 +48,10 @@ export function createJudge(options: JudgeOptions): HealthJudge {
   };
 }
 
-/** Some kinds never get a status, even with `status.conditions` in their schema, so the wait has to end. */
+/**
+ * Some kinds never get a status, even with `status.conditions` in their schema, so the wait has to
+ * end.
+ */
 async function awaitFirstStatus(object: Live, verdict: Health, options: JudgeOptions): Promise<Health> {
   const createdAt = Date.parse(object.metadata.creationTimestamp ?? '') || 0;
   const answerDueAt = createdAt + Math.min(FIRST_STATUS_MS, options.timeoutMs);

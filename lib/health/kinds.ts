@@ -53,7 +53,10 @@ export const BUILT_IN_RULES: ReadonlyMap<string, KindRule> = new Map([
  */
 const SKIP_ADVICE = `add the annotation ${SKIP_WAIT}: "true" to its manifest`;
 
-/** Only `Complete` and `Failed` end a Job. A failed pod may be retried, and `FailureTarget` still has pods to stop. */
+/**
+ * Only `Complete` and `Failed` end a Job. A failed pod may be retried, and `FailureTarget` still
+ * has pods to stop.
+ */
 function jobHealth(inputs: HealthInputs): Health {
   const { spec, status } = inputs;
   const failure = conditionOf(inputs, 'Failed', 'True');

@@ -11,7 +11,10 @@ import {
   withCause,
 } from './rule.ts';
 
-/** The kubelet's reasons for a container that it cannot start: a bad image, a missing Secret, a bad command. */
+/**
+ * The kubelet's reasons for a container that it cannot start: a bad image, a missing Secret, a bad
+ * command.
+ */
 export const CANNOT_START: RegExp = /^Err|Error$|^ImagePullBackOff$|^InvalidImageName$/;
 
 /**

@@ -31,7 +31,8 @@ const BACK_OFF_RESET_MS = 10 * 60_000;
  */
 export function mayHaveStuckPods(object: Live, { health, message }: Health): boolean {
   if (!WORKLOADS.includes(groupKindOf({ group: groupOf(object), kind: object.kind }))) return false;
-  // Until the controller has seen the spec, every pod belongs to an earlier one. A failed Job has no pod that waits.
+  // Until the controller has seen the spec, every pod belongs to an earlier one. A failed Job has
+  // no pod that waits.
   return health === 'Progressing' ? message !== NOT_OBSERVED.message : health === 'Failed' && object.kind !== 'Job';
 }
 

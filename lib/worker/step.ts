@@ -16,7 +16,10 @@ export interface Step {
    * heartbeat moves it later.
    */
   readonly deadline: Date;
-  /** Adds lines to the step's log in status, which keeps the last 20. Anyone who can read the Operation sees them. */
+  /**
+   * Adds lines to the step's log in status, which keeps the last 20. Anyone who can read the
+   * Operation sees them.
+   */
   log(text: string): void;
 }
 

@@ -35,8 +35,9 @@ const IDLE_MS = 50;
 const RETRY_MS = 2000;
 
 /**
- * Claims steps and runs them, one at a time, until `signal` aborts. It waits for a cluster that is down, and throws if
- * the kubeconfig is unusable, the cluster has no Operations, or a right is missing.
+ * Claims steps and runs them, one at a time, until `signal` aborts. It waits for a cluster that is
+ * down. It throws if the kubeconfig is unusable, the cluster has no Operation CRD, or a permission
+ * is missing.
  * @example
  * await runWorker({ kind: 'inventory', signal }, async (step) => {
  *   const response = await fetch(`https://${step.target}/redfish/v1/Systems`, { signal: step.signal });
@@ -163,7 +164,7 @@ function throwIfFatal(error: unknown, namespace: string, starting: boolean): voi
       `--user=${user}`,
     ];
     throw new ConfigError(
-      `${messageOf(error)}\nGive it the workers' role, which "outrigger manifests" holds:\n` +
+      `${messageOf(error)}\nBind it to the workers' role, which "outrigger manifests" prints:\n` +
         `kubectl ${words.map(shellWord).join(' ')}`,
     );
   }

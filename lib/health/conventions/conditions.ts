@@ -94,14 +94,15 @@ function readDetail(
   const words = wordsOf(type);
   if (INFORMATIVE.test(words.join(' '))) return undefined;
   if (words.join() === 'progressing') return readProgress(condition);
-  // Operators that are built on Ansible say `Running` during a pass and after it.
+  // Ansible-based operators report `Running` both during a reconcile and after it. Only the message
+  // differs.
   if (type === 'Running' && status === 'True' && message === 'Running reconciliation')
     return Health.progressing('it is being reconciled');
   if (!namesSuccess(words))
     return ['True', ''].includes(status) ? readWarningSign(inputs, condition, summary) : undefined;
   if (status === 'False' || status === 'Unknown')
     return summary || NOT_WANTED.test(reason) ? undefined : unmetConditionHealth(inputs, condition);
-  // `Complete` may only mean that it is over, and leave the outcome to its reason.
+  // `Complete` may mean only that the work has ended, with the outcome in its reason.
   const endedBadly = /^(completed?|finished)$/i.test(type) && meaningOf(reason) === 'bad';
   return endedBadly ? Health.failed(withCause('it has failed', condition)) : Health.ready();
 }
@@ -145,7 +146,10 @@ function readWarningSign(
   return isChange && (condition.since ?? 0) > (summary.since ?? 0) ? Health.progressing(message) : undefined;
 }
 
-/** As on a Deployment, `Progressing=True` may stay after a rollout, with a reason that says it is over. */
+/**
+ * As on a Deployment, `Progressing=True` may stay after a rollout, with a reason that says it is
+ * over.
+ */
 function readProgress(condition: ReportedCondition): Health | undefined {
   if (condition.status === 'False' && meaningOf(condition.reason) === 'bad')
     return Health.failed(withCause('it makes no progress', condition));

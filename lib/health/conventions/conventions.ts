@@ -30,7 +30,7 @@ const PARENT_LISTS = ['parents', 'ancestors', 'listeners', 'ingress'];
 /** Undefined if nothing in its status follows a convention. */
 export function conventionalHealth(inputs: HealthInputs): Health | undefined {
   const verdict = isStale(inputs) ? NOT_OBSERVED : worstOf(readStatus(inputs));
-  // A paused controller reports nothing, and that is no sign that all is well.
+  // A paused controller reports nothing, so the absence of bad signs proves nothing.
   if (!verdict)
     return isTrue(inputs.spec.paused) && !isBlankStatus(inputs.status) ? Health.suspended('it is paused') : undefined;
   return suspendedIfPaused(inputs, verdict);
@@ -47,7 +47,10 @@ export function suspendedIfPaused({ spec }: HealthInputs, verdict: Health): Heal
     : verdict;
 }
 
-/** Whether a status is absent, or holds only the empty values that a schema or a Go struct fills in by default. */
+/**
+ * Whether a status is absent, or holds only the empty values that a schema or a Go struct fills in
+ * by default.
+ */
 export function isBlankStatus(status: RawFields, depth = 0): boolean {
   return Object.values(status).every((value) =>
     typeof value === 'object' && value !== null ? depth < 8 && isBlankStatus(value as RawFields, depth + 1) : !value,

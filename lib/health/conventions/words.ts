@@ -1,5 +1,6 @@
-// What the words in a status mean. Operators share no schema for phases, reasons and condition types, but they draw on
-// one small vocabulary, so `ReconcileFailed`, `reconcile_failed` and "Reconcile failed" are all read the same way.
+// What the words in a status mean. Operators share no schema for phases, reasons and condition
+// types, but they draw on one small vocabulary, so `ReconcileFailed`, `reconcile_failed` and
+// "Reconcile failed" are all read the same way.
 
 /** `busy` means that a change is in progress, or that the good state has not been reached yet. */
 export type Meaning = 'bad' | 'paused' | 'busy' | 'good';

@@ -61,7 +61,10 @@ function karpenterHealth(inputs: HealthInputs): Health | undefined {
   return isInvalid ? Health.failed(withCause('it is not valid', invalid)) : verdict;
 }
 
-/** The controller records the generation once it has registered the targets. Only its later versions add conditions. */
+/**
+ * The controller records the generation once it has registered the targets. Only its later versions
+ * add conditions.
+ */
 function targetGroupHealth(inputs: HealthInputs): Health {
   return conventionalHealth(inputs) ?? (isUnobserved(inputs) ? NOT_OBSERVED : Health.ready());
 }

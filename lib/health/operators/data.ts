@@ -82,7 +82,10 @@ function elasticsearchHealth(inputs: HealthInputs): Health {
   return byPhase(inputs, 'health', status.health, { ready: healthy, failed: ['red'] });
 }
 
-/** `Available` has a third value, `Degraded`, for when only some pods are ready. Older versions write no status. */
+/**
+ * `Available` has a third value, `Degraded`, for when only some pods are ready. Older versions
+ * write no status.
+ */
 function prometheusHealth(inputs: HealthInputs): Health | undefined {
   if (inputs.conditions.length === 0) return undefined;
   const reconciled = conditionOf(inputs, 'Reconciled') ? ['Reconciled'] : [];

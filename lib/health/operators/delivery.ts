@@ -1,4 +1,5 @@
-// The operators that deliver and scale workloads: Flux, Argo, Flagger, KEDA and Knative, and Outrigger itself.
+// The operators that deliver and scale workloads: Flux, Argo, Flagger, KEDA and Knative, and
+// Outrigger itself.
 import { conventionalHealth } from '../conventions/conventions.ts';
 import {
   conditionOf,

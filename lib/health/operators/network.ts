@@ -51,7 +51,10 @@ function routeHealth(inputs: HealthInputs): Health | undefined {
   return worstOf(verdicts);
 }
 
-/** Controllers differ in how much of a reference they repeat, so only what both sides state is compared. */
+/**
+ * Controllers differ in how much of a reference they repeat, so only what both sides state is
+ * compared.
+ */
 function isSameParent(parent: RawFields, reported: RawFields, { metadata }: HealthInputs): boolean {
   const wanted: RawFields = { namespace: metadata.namespace, ...parent };
   return ['name', 'namespace', 'kind', 'sectionName', 'port'].every(

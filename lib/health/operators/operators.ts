@@ -23,7 +23,10 @@ export const OPERATOR_RULES: OperatorRules = {
   ...SECURITY_RULES,
 };
 
-/** Undefined if there is no exact rule for its kind, or the rule leaves this object to the conventions. */
+/**
+ * Undefined if there is no exact rule for its kind, or the rule leaves this object to the
+ * conventions.
+ */
 export function operatorHealth(group: string, inputs: HealthInputs): Health | undefined {
   const rule = entriesFor(OPERATOR_RULES, group)
     .map((rules) => (Object.hasOwn(rules, inputs.kind) ? rules[inputs.kind] : rules['*']))

@@ -21,7 +21,8 @@ function certificateHealth(inputs: HealthInputs): Health {
   const verdict = allTrue(inputs, 'Ready');
   const issuing = conditionOf(inputs, 'Issuing');
   if (!issuing || isStale(inputs, issuing)) return verdict;
-  // A renewal leaves `Ready` true, since the present certificate still matches the spec and has not expired.
+  // A renewal leaves `Ready` true, since the present certificate still matches the spec and has not
+  // expired.
   if (verdict.health === 'Ready' && issuing.reason === 'Renewing') return verdict;
   if (issuing.status === 'True') return Health.progressing(withCause('it is being issued', issuing));
   return issuing.reason === 'Failed' ? Health.failed(withCause('it could not be issued', issuing)) : verdict;

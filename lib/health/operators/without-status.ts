@@ -1,6 +1,7 @@
 /**
- * Kinds that only configure an operator, and that may get no status when all is well. By API group, with the kinds
- * separated by spaces, or `*` for all of them. If such an object does have a status, the conventions still read it.
+ * Kinds that only configure an operator, and that may get no status when all is well. By API group,
+ * with the kinds separated by spaces, or `*` for all of them. If such an object does have a status,
+ * the conventions still read it.
  */
 export const WITHOUT_STATUS: Readonly<Record<string, string>> = {
   '*.crossplane.io':

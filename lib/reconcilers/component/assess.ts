@@ -68,11 +68,9 @@ const SHORTEST_ERROR = 72;
 
 export function assessComponent(inputs: ComponentInputs): Assessment {
   const { spec, previous, error, now } = inputs;
-  const observe = { Managed: observeManaged, Unmanaged: observeUnmanaged, Removed: observeRemoved }[
-    spec.managementState
-  ];
+  const observers = { Managed: observeManaged, Unmanaged: observeUnmanaged, Removed: observeRemoved };
   const { settled, troubled, available, progressing, status, reason, message } =
-    error === undefined ? observe(inputs) : observeWithoutWork(inputs, error);
+    error === undefined ? observers[spec.managementState](inputs) : observeWithoutWork(inputs, error);
   // A timestamp has whole seconds. It is rounded up, so that the Component is never Degraded early.
   const troubledSince = troubled ? (previous?.troubledSince ?? timestamp(Math.ceil(now / 1000) * 1000)) : undefined;
   const degradedAt = troubledSince ? Date.parse(troubledSince) + parseDuration(spec.degradedAfter) : undefined;
@@ -145,7 +143,7 @@ function availabilityOf(work: LiveWork): boolean | 'Unknown' {
   if (workStateOf(work).unreachable) return 'Unknown';
   const applied = currentConditionOf(work, 'Applied')?.status;
   if (applied === 'False' || isDown(work)) return false;
-  return (applied === 'True' && currentObjectsOf(work).length > 0) || 'Unknown';
+  return applied === 'True' && currentObjectsOf(work).length > 0 ? true : 'Unknown';
 }
 
 /**
@@ -166,7 +164,8 @@ function errorsOf(work: LiveWork): string {
   });
   const shown = errors.slice(0, ERRORS_LIMIT / SHORTEST_ERROR);
   const lines = shown.map((error) => shortenMessage(error, Math.floor(ERRORS_LIMIT / shown.length) - 1));
-  return [...lines, ...(errors.length > shown.length ? [`And ${errors.length - shown.length} more.`] : [])].join('\n');
+  if (errors.length > shown.length) lines.push(`And ${errors.length - shown.length} more.`);
+  return lines.join('\n');
 }
 
 /**

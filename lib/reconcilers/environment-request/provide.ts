@@ -2,7 +2,7 @@
 import { type Context, isStatus, Job } from '../../api/index.ts';
 import { jobManifestOf, jobName, type ObservedJob, readJobs } from './jobs.ts';
 import type { RequestObject, RequestStatus } from './resource.ts';
-import { jobResult } from './result.ts';
+import { providerResult } from './result.ts';
 import {
   abortProviders,
   decideVerdict,
@@ -54,7 +54,7 @@ export async function provide(request: RequestObject, context: Context<RequestSt
       // An invalid Job fails its provider, because `spec.providers` cannot change. A denial by an
       // admission policy is retried, because the policy can.
       if (isStatus(error, 422) && error.reason === 'Invalid') {
-        Object.assign(entry, jobResult('Failed', error.message));
+        Object.assign(entry, providerResult('Failed', error.message));
         break;
       }
       // Save which Jobs have been started. Otherwise one that is deleted before the retry would be

@@ -15,7 +15,7 @@ import {
 } from './jobs.ts';
 import { mayHaveJobs, providerJobNames } from './provide.ts';
 import type { Provider, ReleaseStatus, RequestObject, RequestStatus } from './resource.ts';
-import { jobResultOf } from './result.ts';
+import { providerResultOf } from './result.ts';
 
 export interface ReleaseProgress {
   releases: ReleaseStatus[];
@@ -119,7 +119,7 @@ export function advanceRelease(
   // The message points to the logs by label. Each attempt deletes the Job of the one before, so a
   // Job's name would be out of date by the time that somebody reads it.
   const pods = `${REQUEST_LABEL}=${request.metadata.uid},${PROVIDER_LABEL}=${entry.name}`;
-  const ended = jobResultOf(entry.job, observed, `--prefix -l ${pods}`);
+  const ended = providerResultOf(entry.job, observed, `--prefix -l ${pods}`);
   if (!ended) return { ...entry, state: 'Running' };
   const { conclusion, description } = ended;
   if (conclusion === 'Successful') return { ...entry, state: 'Succeeded', description };

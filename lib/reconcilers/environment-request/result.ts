@@ -6,12 +6,13 @@ import { CONCLUSIONS, DESCRIPTION_LENGTH } from './resource.ts';
 type Conclusion = (typeof CONCLUSIONS)[number];
 type ContainerStatus = NonNullable<NonNullable<PodObject['status']>['containerStatuses']>[number];
 
-export interface JobResult {
+/** How a provider's Job ended. A release Job reports in the same way. */
+export interface ProviderResult {
   conclusion: Conclusion;
   description: string;
 }
 
-export function jobResult(conclusion: Conclusion, description: string): JobResult {
+export function providerResult(conclusion: Conclusion, description: string): ProviderResult {
   return { conclusion, description: bounded(description, DESCRIPTION_LENGTH) };
 }
 
@@ -19,14 +20,14 @@ export function jobResult(conclusion: Conclusion, description: string): JobResul
  * The result of a Job that is known to have been created, or undefined while it runs. `logs` has
  * the arguments for `kubectl logs` that the description of a failure suggests.
  */
-export function jobResultOf(
+export function providerResultOf(
   name: string,
   { job, pods }: ObservedJob,
   logs: string = `job/${name}`,
-): JobResult | undefined {
+): ProviderResult | undefined {
   const end = job && endOf(job);
   if (!job || (!end && job.metadata.deletionTimestamp)) {
-    return jobResult('Inconclusive', `Job ${name} was deleted before its result was read.`);
+    return providerResult('Inconclusive', `Job ${name} was deleted before its result was read.`);
   }
   if (!end) return undefined;
 
@@ -34,15 +35,15 @@ export function jobResultOf(
   const reported = parseMessage(containerOf(pod)?.state?.terminated?.message ?? '');
   if (end.type === 'Complete') {
     const conclusion = reported.conclusion ?? 'Successful';
-    return jobResult(
+    return providerResult(
       conclusion,
       reported.description || `Job ${name} concluded ${conclusion}, and gave no description.`,
     );
   }
   const why = explainFailure(job, pod, logs);
   if (reported.conclusion === 'Successful')
-    return jobResult('Failed', `${why} It had reported success. ${reported.description}`.trim());
-  return jobResult(
+    return providerResult('Failed', `${why} It had reported success. ${reported.description}`.trim());
+  return providerResult(
     reported.conclusion ?? (end.reason === 'DeadlineExceeded' ? 'TimedOut' : 'Failed'),
     reported.description || why,
   );

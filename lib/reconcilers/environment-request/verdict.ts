@@ -2,7 +2,7 @@
 import { bounded, counted, parseDuration } from '../../api/index.ts';
 import { jobName, type ObservedJob } from './jobs.ts';
 import { MESSAGE_LENGTH, type ProviderStatus, type RequestObject, type RequestStatus } from './resource.ts';
-import { explainDelay, type JobResult, jobResult, jobResultOf } from './result.ts';
+import { explainDelay, type ProviderResult, providerResult, providerResultOf } from './result.ts';
 
 /** The part of status that is final once `phase` is `Done` or `Failed`. */
 export type ProvisioningStatus = Pick<RequestStatus, 'phase' | 'providers'> & Partial<Pick<RequestStatus, 'message'>>;
@@ -31,8 +31,8 @@ export function observeProviders(
   now: number,
 ): ProviderStatus[] {
   const deadline = timeAfter(request, 'timeout');
-  const timedOut = (detail: string): JobResult =>
-    jobResult('TimedOut', `It did not finish within ${request.spec.timeout}. ${detail}`.trim());
+  const timedOut = (detail: string): ProviderResult =>
+    providerResult('TimedOut', `It did not finish within ${request.spec.timeout}. ${detail}`.trim());
   return recordedProviders(request).map((recorded) => {
     if (recorded.conclusion) return recorded;
     const job = jobName(request, recorded.name);
@@ -43,7 +43,7 @@ export function observeProviders(
       return { ...recorded, ...(now >= deadline && timedOut(why)) };
     }
     const started = { ...recorded, job, startedAt };
-    const ended = jobResultOf(job, observed);
+    const ended = providerResultOf(job, observed);
     if (!ended) return { ...started, ...(now >= deadline && timedOut(explainDelay(observed))) };
     // This goes by the Job's completion time, so that the verdict does not depend on when the
     // reconcile ran.
@@ -52,7 +52,10 @@ export function observeProviders(
   });
 }
 
-/** One failed provider fails the request; it is done only when every expected provider has succeeded. */
+/**
+ * One failed provider fails the request; it is done only when every expected provider has
+ * succeeded.
+ */
 export function decideVerdict(providers: readonly ProviderStatus[]): ProvisioningStatus {
   const failures = providers.filter(({ conclusion }) => conclusion && conclusion !== 'Successful');
   if (failures.length > 0)
@@ -69,8 +72,8 @@ export function abortProviders(
   message: string,
   cause: string,
 ): ProvisioningStatus {
-  const aborted = ({ startedAt }: ProviderStatus): JobResult =>
-    jobResult('Aborted', `It was ${startedAt ? 'stopped' : 'not started'}, because ${cause}.`);
+  const aborted = ({ startedAt }: ProviderStatus): ProviderResult =>
+    providerResult('Aborted', `It was ${startedAt ? 'stopped' : 'not started'}, because ${cause}.`);
   return {
     phase: 'Failed',
     message: bounded(message, MESSAGE_LENGTH),

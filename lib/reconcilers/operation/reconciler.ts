@@ -128,7 +128,8 @@ async function setSettledLabel(
   { kube }: OperationContext,
   settled: boolean,
 ): Promise<void> {
-  if (SETTLED_LABEL in (metadata.labels ?? {}) === settled) return;
+  const hasLabel = SETTLED_LABEL in (metadata.labels ?? {});
+  if (hasLabel === settled) return;
   const labels = { [SETTLED_LABEL]: settled ? 'true' : null };
   await kube.patch(Operation, metadata, { metadata: { uid: metadata.uid, labels } });
 }

@@ -20,7 +20,10 @@ function wasInterrupted({ reason }: StepStatus): boolean {
 
 const iso = (time: number): string => new Date(time).toISOString();
 
-/** The status that follows from the spec, the workers' reports and the time. A finished Operation stays as it is. */
+/**
+ * The status that follows from the spec, the workers' reports and the time. A finished Operation's
+ * does not change.
+ */
 export function nextState(operation: OperationObject, now: number): OperationState {
   const { metadata, spec } = operation;
   const current = stateOf(operation);

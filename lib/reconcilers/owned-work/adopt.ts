@@ -28,7 +28,10 @@ export function isOrphanOf(work: LiveWork, owner: Instance, key: Context['key'])
   return !controller || refersTo(controller, owner);
 }
 
-/** Makes the owner the controller of Works for which `isOrphanOf` holds, and returns them as they then stand. */
+/**
+ * Makes the owner the controller of Works for which `isOrphanOf` holds, and returns them as they
+ * then stand.
+ */
 export async function adoptWorks(
   { kube }: Pick<Context, 'kube'>,
   resource: Kind<unknown>,

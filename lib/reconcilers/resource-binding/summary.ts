@@ -68,15 +68,14 @@ export function summarizeRollout(
   if (ready.length === placements.length) return summary('ready', suspend ? 'Suspended' : 'RolledOut', '', []);
   const left = placements.length - chosen.length;
   const removals = left > 0 ? `${counted(left, 'cluster')} to remove${suspend ? ', once suspend is lifted' : ''}.` : '';
-  return summary('rolling', suspend ? 'Suspended' : 'RollingOut', `${waitingNote} ${removals}`.trim(), [
-    ...waitingFor,
-    ...inProgress,
-  ]);
+  const lead = `${waitingNote} ${removals}`.trim();
+  return summary('rolling', suspend ? 'Suspended' : 'RollingOut', lead, [...waitingFor, ...inProgress]);
 }
 
 function namesOf(placements: readonly Placement[]): string {
   const names = placements.slice(0, CLUSTERS_NAMED).map(({ cluster }) => cluster);
-  return `${names.join(', ')}${placements.length > names.length ? ` and ${placements.length - names.length} more` : ''}`;
+  const unnamed = placements.length - names.length;
+  return unnamed > 0 ? `${names.join(', ')} and ${unnamed} more` : names.join(', ');
 }
 
 export function conditionsOf(placements: readonly Placement[], { applyStrategy }: WorkTemplate): ConditionUpdate[] {
@@ -105,17 +104,7 @@ function conditionInAll(type: string, chosen: readonly Placement[]): ConditionUp
       reason: placement.problem?.reason ?? (hasTemplate(placement) ? 'Pending' : 'AwaitingRollout'),
       message: placement.problem?.message,
     };
-  for (const status of ['False', 'Unknown'] as const) {
-    const matching = chosen.filter((placement) => conditionFor(placement).status === status);
-    if (matching[0])
-      return {
-        type,
-        status,
-        reason: conditionFor(matching[0]).reason,
-        message: describeClusters(matching, conditionFor),
-      };
-  }
-  return { type, status: true, reason: type };
+  return combineFirst(['False', 'Unknown'], type, chosen, conditionFor) ?? { type, status: true, reason: type };
 }
 
 /** True if any Work reports drift, whichever template it has. */
@@ -124,19 +113,27 @@ function driftCondition(placements: readonly Placement[]): ConditionUpdate {
   const conditionFor = ({ work }: Placement): ConditionUpdate =>
     (work && currentConditionOf(work, type)) ?? { type, status: 'Unknown', reason: 'Pending' };
   const placed = placements.filter(({ work }) => work && !work.metadata.deletionTimestamp);
-  for (const status of ['True', 'Unknown'] as const) {
-    const matching = placed.filter((placement) => conditionFor(placement).status === status);
-    if (matching[0])
-      return {
-        type,
-        status,
-        reason: conditionFor(matching[0]).reason,
-        message: describeClusters(matching, conditionFor),
-      };
+  if (placed.length === 0) return { type, status: 'Unknown', reason: 'NoWorks' };
+  return combineFirst(['True', 'Unknown'], type, placed, conditionFor) ?? { type, status: false, reason: 'NoDrift' };
+}
+
+/**
+ * Takes the first of `statuses` that any cluster's condition has, and combines those clusters into
+ * one condition, with the reason of the first. Undefined if no cluster has any of them.
+ */
+function combineFirst(
+  statuses: readonly ('True' | 'False' | 'Unknown')[],
+  type: string,
+  placements: readonly Placement[],
+  conditionFor: (placement: Placement) => ConditionUpdate,
+): ConditionUpdate | undefined {
+  for (const status of statuses) {
+    const matching = placements.filter((placement) => conditionFor(placement).status === status);
+    const [first] = matching;
+    if (first)
+      return { type, status, reason: conditionFor(first).reason, message: describeClusters(matching, conditionFor) };
   }
-  return placed.length > 0
-    ? { type, status: false, reason: 'NoDrift' }
-    : { type, status: 'Unknown', reason: 'NoWorks' };
+  return undefined;
 }
 
 /** True if every chosen cluster's Work has the present template, and no other Work is left. */

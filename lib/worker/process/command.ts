@@ -76,7 +76,10 @@ function commandInputOf({ operation, name, kind, target, parameters }: Step): {
   return { env, input: `${JSON.stringify({ operation, name, kind, target, parameters })}\n` };
 }
 
-/** Passes each line to the step's log and to our own output. A carriage return ends a line too, as in a progress bar. */
+/**
+ * Passes each line to the step's log and to our own output. A carriage return ends a line too, as
+ * in a progress bar.
+ */
 async function relay(stream: Readable | null, step: Step): Promise<void> {
   if (!stream) return;
   let partial = '';

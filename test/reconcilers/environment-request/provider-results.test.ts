@@ -1,6 +1,6 @@
 import { expect, it } from 'vitest';
 import { advanceRelease } from '../../../lib/reconcilers/environment-request/release.ts';
-import { jobResultOf } from '../../../lib/reconcilers/environment-request/result.ts';
+import { providerResultOf } from '../../../lib/reconcilers/environment-request/result.ts';
 import { decideVerdict } from '../../../lib/reconcilers/environment-request/verdict.ts';
 
 const jobOf = (type, reason?) => ({
@@ -45,7 +45,7 @@ it.each([
   [7, '', 'Failed', /^It exited with code 7\. See: kubectl logs -n lab job\/j$/],
 ])('reads exit code %i with the message %#', (exitCode, message, conclusion, description) => {
   const observed = { job: jobOf(exitCode ? 'Failed' : 'Complete'), pods: [podOf(exitCode, message)] };
-  expect(jobResultOf('j', observed)).toEqual({ conclusion, description: expect.stringMatching(description) });
+  expect(providerResultOf('j', observed)).toEqual({ conclusion, description: expect.stringMatching(description) });
 });
 
 it.each([
@@ -54,11 +54,13 @@ it.each([
   ['its node', [{ metadata: {}, status: { reason: 'Evicted', message: 'No disk.' } }], 'Evicted: No disk.'],
   ['the Job, when its pod is gone', [], 'Job j failed (BackoffLimitExceeded).'],
 ])('describes a failure by %s', (_, pods, description) => {
-  expect(jobResultOf('j', { job: jobOf('Failed', 'BackoffLimitExceeded'), pods }).description).toContain(description);
+  expect(providerResultOf('j', { job: jobOf('Failed', 'BackoffLimitExceeded'), pods }).description).toContain(
+    description,
+  );
 });
 
 it('has no result while a Job is only about to end', () => {
-  expect(jobResultOf('j', { job: jobOf('FailureTarget'), pods: [podOf(1, 'broke')] })).toBeUndefined();
+  expect(providerResultOf('j', { job: jobOf('FailureTarget'), pods: [podOf(1, 'broke')] })).toBeUndefined();
 });
 
 it('names every failure within a bounded message, and cuts only the long ones', () => {
