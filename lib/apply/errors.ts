@@ -50,9 +50,9 @@ export class MissingPrerequisiteError extends ApiError {
  *   needs.
  * - `never`: spend no attempts on it. The periodic check still comes back to it.
  */
-export type Retry = 'withBackoff' | 'afterPruning' | 'never';
+export type ObjectRetry = 'withBackoff' | 'afterPruning' | 'never';
 
-export function retryFor(error: unknown): Retry {
+export function retryFor(error: unknown): ObjectRetry {
   if (error instanceof PermanentObjectError) return 'never';
   return error instanceof AllocationError ? 'afterPruning' : 'withBackoff';
 }

@@ -110,7 +110,7 @@ describe('comparing a manifest directly', () => {
     expect(changesBetween(wanted, actual, rules).map(({ path }) => pointerOf(path))).toEqual(paths);
   });
 
-  it('shows where two long values part', () => {
+  it('shows where two long values begin to differ', () => {
     const change = {
       path: ['data', 'a'],
       wanted: `${'x'.repeat(9000)}one`,
@@ -143,7 +143,7 @@ describe('room in etcd', () => {
   it.each([
     [1e6, 1000],
     [1e5, expect.toSatisfy((count) => count > 100 && count < 1000)],
-  ])('is kept to at %i bytes, with true totals', (room, count) => {
+  ])('is not exceeded when it is %i bytes, and the totals stay true', (room, count) => {
     const kept = trimToFit(entries, room);
     expect(sizeOf(kept)).toBeLessThanOrEqual(room);
     expect([kept.length, kept.at(-1).driftDetails.total, kept[0].conditions[0].message.length]).toEqual([

@@ -13,6 +13,7 @@ import { inApplyOrder } from './order.ts';
 
 /** A manifest, or a Secret to copy. */
 export interface ManifestInput {
+  /** Where it stands in the spec, for messages. */
   place: string;
   identifier: Identifier;
   draft?: (Draft & { apiVersion: string }) | undefined;

@@ -6,7 +6,7 @@ import { parseDuration } from '../../api/values/duration.ts';
 import { bounded } from '../../api/values/text.ts';
 import type { Health } from '../../health/health.ts';
 import type { ApplyPolicy } from '../context.ts';
-import type { Retry } from '../errors.ts';
+import type { ObjectRetry } from '../errors.ts';
 import { type Identifier, isBuiltIn } from '../manifests/identity.ts';
 import { describePaths } from './differences.ts';
 import type { Corrections, Difference, ManifestCondition, Rollout } from './schema.ts';
@@ -51,7 +51,7 @@ export interface ObjectResult {
 export interface ObjectStatus {
   entry: ManifestCondition;
   /** Set if the object could not be applied or compared. */
-  retry: Retry | undefined;
+  retry: ObjectRetry | undefined;
 }
 
 /**

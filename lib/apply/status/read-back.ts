@@ -1,10 +1,10 @@
 // The one place where condition reasons are read in order to decide what happens next.
 //
-// Within an invocation, a failure carries a typed `Retry`. But a pass may span several invocations,
-// and the stored conditions are all that an earlier one leaves behind. The functions here turn
-// those conditions back into typed values.
+// Within an invocation, a failure carries a typed `ObjectRetry`. But a pass may span several
+// invocations, and the stored conditions are all that an earlier one leaves behind. The functions
+// here turn those conditions back into typed values.
 import { findCondition } from '../../api/conditions.ts';
-import { ALREADY_ALLOCATED, PERMANENT_REASONS, type PermanentReason, type Retry } from '../errors.ts';
+import { ALREADY_ALLOCATED, type ObjectRetry, PERMANENT_REASONS, type PermanentReason } from '../errors.ts';
 import { type ObjectStatus, SKIP_REASONS } from './entry.ts';
 import type { ManifestCondition } from './schema.ts';
 
@@ -15,7 +15,7 @@ export function restoreObjectStatus(entry: ManifestCondition): ObjectStatus {
   return { entry, retry: hasFailed ? retryForReason(condition.reason) : undefined };
 }
 
-function retryForReason(reason: string): Retry {
+function retryForReason(reason: string): ObjectRetry {
   if (PERMANENT_REASONS.some((each) => each === reason)) return 'never';
   return reason === ALREADY_ALLOCATED ? 'afterPruning' : 'withBackoff';
 }

@@ -5,7 +5,7 @@
 // earlier invocation stored. Everything in this folder is pure.
 import { type Condition, type ConditionUpdate, findCondition } from '../../api/conditions.ts';
 import { counted, firstOf } from '../../api/values/text.ts';
-import type { Retry } from '../errors.ts';
+import type { ObjectRetry } from '../errors.ts';
 import { describeIdentifier, type Identifier } from '../manifests/identity.ts';
 import { NOT_JUDGED, type ObjectStatus } from './entry.ts';
 import { type WaitState, waitStateOf } from './read-back.ts';
@@ -17,7 +17,7 @@ export interface ObjectMessage extends Pick<Condition, 'reason' | 'message'> {
 }
 
 export interface ObjectFailure extends ObjectMessage {
-  retry: Retry;
+  retry: ObjectRetry;
 }
 
 export interface AwaitedObject extends ObjectMessage {

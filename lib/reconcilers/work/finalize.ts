@@ -45,29 +45,25 @@ export async function finalize(work: WorkObject, context: Context<WorkStatus>): 
     const waitedMs = context.now() - Date.parse(work.metadata.deletionTimestamp ?? '');
     const isLastChance = waitedMs >= HANDOVER_MS;
     const options = { keepAll, isLastChance, propagationPolicy, manifests, siblings: siblingWorksOf(work, context) };
-    const { remaining, kept, deferred, failures, terminating, neededOperator } = await tearDown(
-      applyContext,
-      inventory,
-      options,
-    );
+    const result = await tearDown(applyContext, inventory, options);
+    const { remaining, kept, deferred, failures, terminating, neededOperator } = result;
     const status = { inventory: inventoryOf([...remaining, ...kept, ...deferred.map(({ identifier }) => identifier)]) };
-    if (keepAll && failures.length > 0) throw new Error(summarize(failures).message);
-    if (failures.length > 0)
-      return failed(`${summarize(failures).message}\n${KEEP_ADVICE}`, { reason: summarize(failures).reason, status });
+    if (failures.length > 0) {
+      const { reason, message } = summarize(failures);
+      if (keepAll) throw new Error(message);
+      return failed(`${message}\n${KEEP_ADVICE}`, { reason, status });
+    }
     if (terminating.length > 0) {
       const checkEvery = pollPeriodAfter(context.now() - Math.max(...terminating.map(({ since }) => since)));
       return waiting(summarize(terminating).message, { reason: 'Deleting', status, checkEvery });
     }
-    if (neededOperator)
-      return waiting(`${summarize([neededOperator]).message}\n${KEEP_ADVICE}`, {
-        reason: neededOperator.reason,
-        status,
-        checkEvery: '10s',
-      });
+    if (neededOperator) {
+      const { reason, message } = summarize([neededOperator]);
+      return waiting(`${message}\n${KEEP_ADVICE}`, { reason, status, checkEvery: '10s' });
+    }
     if (remaining.length > 0) return waiting(`${counted(remaining.length, 'object')} left.`, { ...RESUME, status });
-    return deferred.length > 0 && !isLastChance
-      ? waiting(summarize(deferred).message, { reason: 'Deleting', status, checkEvery: pollPeriodAfter(waitedMs) })
-      : ready();
+    if (deferred.length === 0 || isLastChance) return ready();
+    return waiting(summarize(deferred).message, { reason: 'Deleting', status, checkEvery: pollPeriodAfter(waitedMs) });
   } catch (error) {
     if (!keepAll) return { ...failed(error), message: `${messageOf(error)}\n${KEEP_ADVICE}` };
     // `Keep` is also how to delete a Work whose cluster is gone for good, so a failure must not

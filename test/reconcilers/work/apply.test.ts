@@ -1,3 +1,4 @@
+// Applying a Work's manifests: takeovers, immutable fields, copied Secrets, Jobs and long passes.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, describe, expect, it, onTestFinished } from 'vitest';
 import * as z from 'zod';
@@ -68,7 +69,7 @@ async function setPod(namespace, status) {
   await kube.patch(Pod, pod.metadata, { status }, 'status');
 }
 
-it('takes kubectl rollout undo for drift, though it brings back the hash of an older manifest', async () => {
+it('treats kubectl rollout undo as drift, though it brings back the hash of an older manifest', async () => {
   const web = (image) => {
     const manifest = deployment('web', { replicas: 0 });
     manifest.spec.template.spec.containers[0].image = image;
@@ -204,7 +205,7 @@ describe('a change to an immutable field', () => {
     ]).toEqual(['two', 1]);
   });
 
-  it('does not cost a volume unless its deletion is asked for too', async () => {
+  it('does not delete a volume unless its deletion policy allows that too', async () => {
     const w = await startWork(c, [claim('ReadWriteOnce')]);
     await w.pass();
     expect(messageOf(await w.edit({ manifests: [claim('ReadWriteMany', RECREATE)] }))).toContain(
@@ -262,7 +263,7 @@ it('applies a CRD with its objects, and a new field with its use, in one pass ea
   expectApplied(await w.edit({ manifests: manifests({ a: z.int(), b: z.int() }, { a: 1, b: 2 }) }));
 });
 
-it('takes another version of an object for the same object', async () => {
+it('treats another API version of an object as the same object', async () => {
   const scaler = (version) => ({
     apiVersion: `autoscaling/${version}`,
     kind: 'HorizontalPodAutoscaler',
@@ -355,8 +356,8 @@ it('does not run a Job again after its TTL has removed it, until its manifest ch
 });
 
 describe('a pass that is longer than an invocation', () => {
-  /** A Work on a cluster so distant that no pass fits into the deadline. */
-  async function distant(count, delayMs, deadlineMs) {
+  /** A Work on a cluster that answers so slowly that no pass fits into one invocation. */
+  async function startSlowWork(count, delayMs, deadlineMs) {
     const proxy = await startProxy(c.credentials);
     onTestFinished(() => proxy[Symbol.dispose]());
     proxy.intercept = ({ url }) => url.includes('/configmaps/') && sleep(delayMs);
@@ -376,7 +377,7 @@ describe('a pass that is longer than an invocation', () => {
   }
 
   it('finishes 500 manifests', async () => {
-    const w = await distant(500, 25, 9000);
+    const w = await startSlowWork(500, 25, 9000);
     expect(await w.states()).toEqual(['False/Resuming', 'True/Reconciled']);
     const { inventory, manifestConditions } = (await w.fresh()).status;
     expect([inventory.length, manifestConditions.length, (await kube.list(ConfigMap, w.ref())).length]).toEqual([
@@ -384,8 +385,8 @@ describe('a pass that is longer than an invocation', () => {
     ]);
   });
 
-  it('keeps its verdict through later checks, and tears down the same way', async () => {
-    const w = await distant(100, 60, 4500);
+  it('keeps reporting its outcome during later checks, and is deleted over several invocations too', async () => {
+    const w = await startSlowWork(100, 60, 4500);
     await w.pass();
     await w.tamper(ConfigMap, 'c99', { data: { k: 'edited' } });
     expect([await w.states(), (await w.get(ConfigMap, 'c99')).data.k]).toEqual([['True/Reconciled'], 'v']);

@@ -1,3 +1,4 @@
+// Finding, reporting and correcting the differences between live objects and their manifests.
 import { once } from 'node:events';
 import { createServer } from 'node:https';
 import { json } from 'node:stream/consumers';
@@ -91,7 +92,7 @@ const rewritten = () => {
 };
 
 describe('whenToApply: Always', () => {
-  it('puts drift right, and its Event says what changed and who changed it', async () => {
+  it('corrects drift, and its Event says what changed and who changed it', async () => {
     const w = await startWork(c, [configMap('a', { k: 'ours' })]);
     await w.pass();
     await w.tamper(ConfigMap, 'a', { data: { k: 'theirs' } }, 'night-shift');
@@ -105,7 +106,7 @@ describe('whenToApply: Always', () => {
     ]);
   });
 
-  it('takes a changed manifest for no drift, and writes nothing when nothing differs', async () => {
+  it('does not count a changed manifest as drift, and writes nothing when nothing differs', async () => {
     const w = await startWork(c, [configMap('a', { k: '1' })]);
     await w.pass();
     const work = await w.edit({ manifests: [configMap('a', { k: '2' })] });
@@ -118,7 +119,7 @@ describe('whenToApply: Always', () => {
     ]);
   });
 
-  it('puts right an edit that a merge cannot undo', async () => {
+  it('corrects an edit that a merge cannot undo', async () => {
     const w = await startWork(c, [
       app({ env: [{ name: 'A', value: '1' }], livenessProbe: { httpGet: { port: 80 } } }),
       service(),
@@ -144,7 +145,7 @@ describe('whenToApply: Always', () => {
     expect([strategy, env, livenessProbe]).toEqual([{ type: 'Recreate' }, undefined, undefined]);
   });
 
-  it('puts right a disruption budget that was given the other kind of limit', async () => {
+  it('corrects a disruption budget that was given the other kind of limit', async () => {
     const Budget = { apiVersion: 'policy/v1', kind: 'PodDisruptionBudget' };
     const kind = await kube.discover(Budget.apiVersion, Budget.kind);
     const w = await startWork(c, [{ ...Budget, metadata: { name: 'b' }, spec: { maxUnavailable: 1 } }]);
@@ -168,7 +169,7 @@ describe('whenToApply: Always', () => {
     expectApplied(await w.pass());
   });
 
-  it('puts back an object that kubectl replace has stripped of its mark', async () => {
+  it('restores an object whose ownership label and annotation kubectl replace has removed', async () => {
     const w = await startWork(c, [configMap('a', { k: 'ours' })]);
     await w.pass();
     const { metadata } = await w.get(ConfigMap, 'a');
@@ -180,7 +181,7 @@ describe('whenToApply: Always', () => {
     });
   });
 
-  it('still knows a stripped object when its manifest has changed too', async () => {
+  it('recognizes an object without its ownership annotation even when its manifest has changed too', async () => {
     const w = await startWork(c, [configMap('a', { k: 'ours' })]);
     await w.pass();
     await w.tamper(ConfigMap, 'a', { metadata: { labels: null, annotations: null } });
@@ -249,7 +250,7 @@ describe('whenToApply: IfNotDrifted', () => {
     expect((await w.get(ConfigMap, 'a')).data.k).toBe('new');
   });
 
-  it('misses neither a well-known label nor a removed field, and gives values that are no strings as JSON', async () => {
+  it('misses neither a well-known label nor a removed field, and gives values that are not strings as JSON', async () => {
     const web = app({ args: ['a'], ports: [{ containerPort: 80 }] });
     web.metadata.labels = { 'app.kubernetes.io/version': '1' };
     const w = await startWork(c, [web], { applyStrategy: LEAVE });
@@ -297,7 +298,7 @@ describe('no false drift', () => {
     ]).toEqual([[], '']);
   });
 
-  it('comes from a sidecar that a webhook injects, or from its stamp of the time', async () => {
+  it('comes from a sidecar that a webhook injects, or from a timestamp that it adds', async () => {
     const tls = await createLoopbackCertificate();
     const server = createServer(tls, async (incoming, response) => {
       const { uid, object } = (await json(incoming)).request;

@@ -1,4 +1,5 @@
-// What the manifest says is what the cluster has.
+// The cluster ends up with exactly the fields of the manifest, whatever other managers and webhooks
+// have written, and even where server-side apply refuses the object.
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import {
   ConfigMap,
@@ -60,7 +61,7 @@ async function settle(w, manifests?) {
 }
 
 describe('a field that the manifest drops', () => {
-  it.each(['argocd-controller', 'kustomize-controller'])('goes though %s wrote it too', async (manager) => {
+  it.each(['argocd-controller', 'kustomize-controller'])('is removed even though %s wrote it too', async (manager) => {
     const before = app(
       { env: env('A=1', 'B=2'), livenessProbe: { httpGet: { port: 80 } } },
       { nodeSelector: { a: 'b' } },
@@ -78,7 +79,7 @@ describe('a field that the manifest drops', () => {
     expect((await w.get(Deployment, 'web')).metadata.generation).toBeLessThanOrEqual(generation + 3);
   });
 
-  it('goes though it began as a hotfix, and leaves what was added beside it', async () => {
+  it('is removed even though it began as a hotfix, while what was added beside it stays', async () => {
     const w = await startWork(c, [app()]);
     await w.pass();
     await w.tamper(Deployment, 'web', set(`${POD}/containers/0/env`, env('FIX=1', 'THEIRS=1')), 'kubectl-set');
@@ -245,7 +246,7 @@ describe('what kubectl apply accepts', () => {
   });
 });
 
-describe('what a webhook does on create alone', () => {
+describe('what a webhook does only on create', () => {
   const tolerations = [{ key: 'batch', operator: 'Exists' }];
   const mutate = (w) =>
     admit(kube, w.namespace, ({ operation }) => {
@@ -259,7 +260,7 @@ describe('what a webhook does on create alone', () => {
     });
   const pod = { tolerations, nodeSelector: { os: 'linux' }, hostname: 'h' };
 
-  it('neither fails a Job nor runs it again, through drift and the setting of its TTL', async () => {
+  it('neither fails a Job nor runs it again, when drift is corrected or its TTL is set', async () => {
     const w = await startWork(c, [job(pod, { ttlSecondsAfterFinished: 900, parallelism: 1 }, RECREATE)]);
     await mutate(w);
     await settle(w);
@@ -350,7 +351,7 @@ describe('recreate', () => {
     ['k cannot be modified after creation', true],
     ['There is a change freeze.', false],
     ['Nothing can be deployed, and objects cannot be modified, until Monday.', false],
-  ])('follows a webhook that says "%s": %s', async (deny, recreates) => {
+  ])('when a webhook denies the update with "%s", recreates the object: %s', async (deny, recreates) => {
     const w = await startWork(c, [annotated({ k: '1' })]);
     await w.pass();
     const uid = await uidOf(w);
@@ -362,7 +363,7 @@ describe('recreate', () => {
     ]);
   });
 
-  it('follows a webhook that refuses this change alone, in words that a freeze might use', async () => {
+  it('recreates the object when a webhook refuses only this change, in words that a freeze might use', async () => {
     const w = await startWork(c, [annotated({ k: '1' })]);
     await w.pass();
     await admit(
@@ -385,7 +386,7 @@ describe('recreate', () => {
     expect([stateOf(work), (await w.get(Service, 's')).spec.clusterIP]).toEqual(['False/AlreadyAllocated', 'None']);
   });
 
-  it("follows a CRD's own rule", async () => {
+  it("recreates the object when a CRD's own rule makes the field immutable", async () => {
     const { crd, version, thing, kind } = customKind();
     const definition = crd(version({ zone: { ...TEXT, 'x-kubernetes-validations': [{ rule: 'self == oldSelf' }] } }));
     const zoned = (zone) => ({ ...thing({ zone }), metadata: { name: 't', annotations: RECREATE } });
@@ -551,7 +552,7 @@ it("passes on the server's warnings in status and in an Event", async () => {
   ]);
 });
 
-it('checks again within seconds after a custom resource has become ready, and then no more', async () => {
+it('checks again within seconds after a custom resource has become ready, and then returns to checkInterval', async () => {
   const { crd, version, thing, kind } = customKind();
   const w = await startWork(c, [crd(version({})), thing({})]);
   await w.pass();

@@ -1,4 +1,4 @@
-// Nothing in use is deleted.
+// Pruning deletes nothing that is in use: by a pod, by another Work, or by a finalizer.
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import {
   ClusterRole,
@@ -37,10 +37,10 @@ const reaches = (w, state) => until(state, async () => stateOf(await w.pass()) =
 const gone = (w) => until('the Work to go', async () => !(await w.pass()));
 const names = async (w, kind = ConfigMap) =>
   (await kube.list(kind, w.ref())).map(({ metadata }) => metadata.name).filter((name) => name !== 'kube-root-ca.crt');
-const neighbourOf = ({ namespace }, manifests, spec = {}) =>
+const startSibling = ({ namespace }, manifests, spec = {}) =>
   startWork(c, manifests, spec, { namespace, name: 'next', rights: false });
 
-/** Passes until the Work is ready, with each pod marked ready as a kubelet would. */
+/** Reconciles until the Work is ready, with each pod marked ready as a kubelet would. */
 const runPods = (w) =>
   until('the Work', async () => {
     for (const { metadata } of await kube.list(Pod, w.ref())) {
@@ -82,7 +82,7 @@ describe('an object that is dropped', () => {
   it('stays while the pods of a workload that moves to another Work use it', async () => {
     const w = await startWork(c, [configMap('stay'), configMap('old'), using('old')]);
     await runPods(w);
-    await neighbourOf(w, [configMap('new'), using('new')]);
+    await startSibling(w, [configMap('new'), using('new')]);
     await w.edit({ manifests: [configMap('stay')] });
     expect(await names(w)).toEqual(['old', 'stay']);
     await w.remove();
@@ -101,7 +101,7 @@ describe('an object that is dropped', () => {
   const exposed = (name, ...ports) =>
     service(name, { type: 'NodePort', ports: ports.map((port) => ({ name: `p${port}`, port, nodePort: port })) });
 
-  it('goes early only if it alone is in the way', async () => {
+  it('is pruned early only if its port is all that its replacement lacks', async () => {
     const w = await startWork(c, [exposed('old', 30101), exposed('other', 30103)]);
     await kube.create(Service, { ...exposed('theirs', 30102), metadata: w.ref('theirs') });
     await w.pass();
@@ -187,9 +187,9 @@ describe('an object that another Work lists', () => {
     return { from, expectMovedTo };
   }
 
-  it('moves in place once its owner drops it, and the new owner is woken', async () => {
+  it('moves in place once its owner drops it, and the new owner is asked to reconcile', async () => {
     const { from, expectMovedTo } = await owned();
-    const to = await neighbourOf(from, [moved()], { applyStrategy: { whenToTakeOver: 'Never' } });
+    const to = await startSibling(from, [moved()], { applyStrategy: { whenToTakeOver: 'Never' } });
     expect(messageOf(await to.pass())).toContain('drop it from that one: it stays in place');
     expect(stateOf(await from.edit({ manifests: [configMap('stay')] }))).toBe(READY);
     expect((await to.fresh()).metadata.annotations).toHaveProperty(['outrigger.dev/offered-at']);
@@ -200,7 +200,7 @@ describe('an object that another Work lists', () => {
 
   it('moves when its owner is deleted, even before the other has had a pass', async () => {
     const { from, expectMovedTo } = await owned();
-    const to = await neighbourOf(from, [moved()]);
+    const to = await startSibling(from, [moved()]);
     expect(messageOf(await from.remove())).toContain('left in place for the Work next');
     await to.pass();
     expect([await from.pass(), await names(from)]).toEqual([undefined, ['moved']]);
@@ -209,7 +209,7 @@ describe('an object that another Work lists', () => {
 
   it('changes places with another, though both Works fail until then', async () => {
     const one = await startWork(c, [configMap('a')]);
-    const two = await neighbourOf(one, [configMap('b')]);
+    const two = await startSibling(one, [configMap('b')]);
     await Promise.all([one.pass(), two.pass()]);
     const uids = async () => (await kube.list(ConfigMap, one.ref())).map(({ metadata }) => metadata.uid);
     const before = await uids();
@@ -233,13 +233,13 @@ describe('an object that another Work lists', () => {
     expect(await names(from)).toEqual(['stay']);
   });
 
-  it('is neither taken nor pinned by another tenant, or by a Work that only compares', async () => {
+  it('is neither taken over nor kept from pruning by another tenant, or by a Work that only compares', async () => {
     const { from } = await owned();
     const theirs = configMap('moved', { k: '1' }, { namespace: from.namespace });
-    const stranger = await startWork(c, [theirs], { applyStrategy: { whenToTakeOver: 'Always' } });
-    await neighbourOf(from, [moved()], { applyStrategy: { type: 'ReportDiff' } });
+    const otherTenant = await startWork(c, [theirs], { applyStrategy: { whenToTakeOver: 'Always' } });
+    await startSibling(from, [moved()], { applyStrategy: { type: 'ReportDiff' } });
     await from.tamper(ConfigMap, 'moved', { metadata: { annotations: { 'outrigger.dev/released': 'true' } } });
-    expect(stateOf(await stranger.pass())).toBe('False/NotOwned');
+    expect(stateOf(await otherTenant.pass())).toBe('False/NotOwned');
     await from.edit({ manifests: [configMap('stay')] });
     expect(await names(from)).toEqual(['stay']);
   });
@@ -256,7 +256,7 @@ describe('a Namespace that several Works list', () => {
   it('has the labels of each, and outlives the Work that made it', async () => {
     const name = unique('shared');
     const first = await startWork(c, [namespaceOf(name, { a: '1' }, DELETE)]);
-    const second = await neighbourOf(first, [namespaceOf(name, { a: '1', b: '2', c: '3' })]);
+    const second = await startSibling(first, [namespaceOf(name, { a: '1', b: '2', c: '3' })]);
     expect([stateOf(await first.pass()), stateOf(await second.pass()), stateOf(await first.pass(), 'Drifted')]).toEqual(
       [READY, READY, 'False/NoDrift'],
     );
@@ -274,31 +274,31 @@ describe('a Namespace that several Works list', () => {
     expect([await second.remove(), (await kube.get(Namespace, { name })).status.phase]).toEqual([undefined, 'Active']);
   });
 
-  it('keeps a label that its owner drops and a guest lists', async () => {
+  it('keeps a label that its owner drops and another Work lists', async () => {
     const name = unique('shared');
     const first = await startWork(c, [namespaceOf(name, { a: '1' })]);
     await first.pass();
-    await (await neighbourOf(first, [namespaceOf(name, { a: '1' })])).pass();
+    await (await startSibling(first, [namespaceOf(name, { a: '1' })])).pass();
     await first.edit({ manifests: [namespaceOf(name)] });
     expect((await labelsOf(name)).a).toBe('1');
   });
 
-  it('is kept for an object that a neighbour has yet to prune', async () => {
+  it('is kept for an object that a sibling Work has yet to prune', async () => {
     const name = unique('shared');
     const first = await startWork(c, [namespaceOf(name, {}, DELETE)]);
     await first.pass();
-    const second = await neighbourOf(first, [configMap('inside', {}, { namespace: name })]);
+    const second = await startSibling(first, [configMap('inside', {}, { namespace: name })]);
     await second.pass();
     await second.edit({ manifests: [configMap('broken', { n: 1 })] });
     expect([await first.remove(), (await kube.get(Namespace, { name })).status.phase]).toEqual([undefined, 'Active']);
   });
 
-  it('is shared with another tenant only as it is', async () => {
+  it('is shared with another tenant only if that changes nothing in it', async () => {
     const name = unique('shared');
     await (await startWork(c, [namespaceOf(name)])).pass();
-    const stranger = await startWork(c, [namespaceOf(name)]);
-    expect([stateOf(await stranger.pass()), (await stranger.fresh()).status.inventory]).toEqual([READY, []]);
-    expect(stateOf(await stranger.edit({ manifests: [namespaceOf(name, { b: '2' })] }))).toBe('False/NotOwned');
+    const otherTenant = await startWork(c, [namespaceOf(name)]);
+    expect([stateOf(await otherTenant.pass()), (await otherTenant.fresh()).status.inventory]).toEqual([READY, []]);
+    expect(stateOf(await otherTenant.edit({ manifests: [namespaceOf(name, { b: '2' })] }))).toBe('False/NotOwned');
     expect(await labelsOf(name)).not.toHaveProperty('b');
   });
 });
@@ -331,7 +331,7 @@ describe('an operator', () => {
     expect([stateOf(await w.pass()), await hasOperator(w)]).toEqual(['False/Deleting', false]);
   });
 
-  async function withStranger(annotations = {}, options = {}) {
+  async function withForeignObject(annotations = {}, options = {}) {
     const { crd, version, kind, thing } = customKind();
     const definition = crd(version({}));
     Object.assign(definition.metadata, { annotations });
@@ -342,7 +342,7 @@ describe('an operator', () => {
   }
 
   it("outlives somebody else's object of its CRD, when it is dropped and when its Work is deleted", async () => {
-    const { w, release } = await withStranger();
+    const { w, release } = await withForeignObject();
     const waits = [
       'False/InUse',
       expect.stringContaining(`Thing ${w.namespace}/t has the finalizer test.dev/hold`),
@@ -355,7 +355,7 @@ describe('an operator', () => {
   });
 
   it('outlives the objects that go with its CRD', async () => {
-    const { w, release, definition } = await withStranger(DELETE);
+    const { w, release, definition } = await withForeignObject(DELETE);
     expect([stateOf(await w.remove()), await hasOperator(w)]).toEqual(['False/Deleting', true]);
     await release();
     await gone(w);
@@ -366,7 +366,7 @@ describe('an operator', () => {
   });
 
   it('may be renamed meanwhile', async () => {
-    const { w, definition } = await withStranger();
+    const { w, definition } = await withForeignObject();
     expectApplied(await w.edit({ manifests: [{ ...app(), metadata: { name: 'renamed' } }, definition] }));
     await reaches(w, READY);
     expect(await names(w, Deployment)).toEqual(['renamed']);
@@ -382,8 +382,8 @@ describe('an operator', () => {
       roleRef: { kind: 'ClusterRole', name: namespace },
       subjects: [{ kind: 'ServiceAccount', namespace, name: 'default' }],
     });
-    const { w, thing } = await withStranger({}, { namespace, rights: false });
-    await neighbourOf(w, [thing({})]);
+    const { w, thing } = await withForeignObject({}, { namespace, rights: false });
+    await startSibling(w, [thing({})]);
     expect([stateOf(await w.remove()), await hasOperator(w)]).toEqual(['False/InUse', true]);
   });
 });

@@ -1,3 +1,4 @@
+// What becomes of a Work's objects when the Work is deleted.
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import * as z from 'zod';
 import {
@@ -109,7 +110,7 @@ describe('an object whose CRD has gone', () => {
     expect(await w.pass()).toBeUndefined();
   });
 
-  it('is not one whose version is no longer served', async () => {
+  it('is not confused with one whose version is no longer served', async () => {
     const { thing, crd, resource } = await newKind();
     const w = await startWork(c, [thing()]);
     await w.pass();
@@ -131,7 +132,7 @@ describe('an object whose CRD has gone', () => {
     expect([await w.remove(), await w.get(v2, 't')]).toEqual([undefined, undefined]);
   });
 
-  it.each([404, 503])('is not one whose discovery answers %i', async (status) => {
+  it.each([404, 503])('is not confused with one whose discovery answers %i', async (status) => {
     const { thing, crd, resource } = await newKind();
     using proxy = await startProxy(c.credentials);
     const w = await startWork(c, [thing()], {}, { clusters: [proxy.cluster] });
@@ -256,7 +257,7 @@ describe('a cluster name that now stands for another cluster', () => {
   });
 });
 
-it('keeps its finalizer while its cluster is silent, and lets go under Keep', async () => {
+it('keeps its finalizer while its cluster is unreachable, and removes it under Keep', async () => {
   const proxy = await startProxy(c.credentials);
   const url = new URL(`http://127.0.0.1:${proxy.server.address().port}`);
   const w = await startWork(
