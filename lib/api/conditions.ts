@@ -2,8 +2,8 @@ import * as z from 'zod';
 import { bounded, compareText } from './values/text.ts';
 
 /**
- * The longest message that a condition gets. It is far below the 32,768 bytes that Kubernetes allows,
- * because the same text is repeated in several conditions, a dead letter and an Event.
+ * The longest message that a condition gets. It is far below the 32,768 bytes that Kubernetes
+ * allows, because the same text is repeated in several conditions, a dead letter and an Event.
  */
 export const MESSAGE_LIMIT = 2048;
 

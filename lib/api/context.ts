@@ -11,15 +11,18 @@ export type Child<Body> = Body & {
 };
 
 /**
- * The objects that the reconciled object owns, of the kinds in `owns`. They live in its namespace, have
- * it reconciled when they change, and are deleted with it. An object that it did not create is never
- * adopted, returned or deleted.
+ * The objects that the reconciled object owns, of the kinds in `owns`. They live in its namespace,
+ * have it reconciled when they change, and are deleted with it. An object that it did not create is
+ * never adopted, returned or deleted.
  * @example
  * for (const name of site.spec.pages) await children.apply(ConfigMap, { name, data: { title: name } });
  * await children.prune();
  */
 export interface Children {
-  /** Creates or updates a child by server-side apply. Throws if the name belongs to somebody else's object. */
+  /**
+   * Creates or updates a child by server-side apply. Throws if the name belongs to somebody else's
+   * object.
+   */
   apply<Body>(kind: Kind<Body>, child: Child<NoInfer<Body>>): Promise<Live<Body>>;
   /** The child of that name. It is undefined if there is no such object, or if it is not a child. */
   get<Body>(kind: Kind<Body>, name: string): Promise<Live<Body> | undefined>;
@@ -71,25 +74,34 @@ export type Log = Record<
 /**
  * What a reconcile works with. Every call to a cluster ends when `signal` aborts.
  *
- * A reconcile is interrupted if `target` finds its cluster paused, or if `saveStatus` finds that the
- * object has changed. That call throws, and so does every later write to a cluster. Reads still work,
- * and whatever the reconciler returns is ignored. The object will be reconciled again.
+ * A reconcile is interrupted if `target` finds its cluster paused, or if `saveStatus` finds that
+ * the object has changed. That call throws, and so does every later write to a cluster. Reads still
+ * work, and whatever the reconciler returns is ignored. The object will be reconciled again.
  */
 export interface Context<Status = unknown> {
   /** Which object this is, and in which cluster. */
   readonly key: Key;
   /** The number of this attempt: 1, plus the failed attempts at this generation. */
   readonly attempt: number;
-  /** Aborts shortly before Lambda's deadline. Pass it to your own I/O. The reconcile is run again soon after. */
+  /**
+   * Aborts shortly before Lambda's deadline. Pass it to your own I/O. The reconcile is run again
+   * soon after.
+   */
   readonly signal: AbortSignal;
   readonly children: Children;
   /** The object's own cluster, with the reconciler's rights. Add to them with `rules`. */
   readonly kube: Kube;
   readonly log: Log;
   readonly fleet: Fleet;
-  /** The config's `health` rules. The runtime always sets this; a context that a test makes by hand need not. */
+  /**
+   * The config's `health` rules. The runtime always sets this; a context that a test makes by hand
+   * need not.
+   */
   readonly healthRules?: readonly HealthRule[];
-  /** Like `Date.now()`, but never earlier than the timer that caused this reconcile. A test can move it. */
+  /**
+   * Like `Date.now()`, but never earlier than the timer that caused this reconcile. A test can move
+   * it.
+   */
   now(): number;
   /** How long until `signal` aborts. */
   remainingMs(): number;
@@ -109,9 +121,9 @@ export interface Context<Status = unknown> {
   /** Records a Kubernetes Event on the object when the reconcile ends. Best effort. */
   event(event: KubeEvent): void;
   /**
-   * Raises the alarm for a problem that is no failure of this reconcile, such as a halted rollout. Call
-   * it in every reconcile while the problem lasts. The object is checked again within five minutes, and
-   * the alarm clears once the calls stop.
+   * Raises the alarm for a problem that is no failure of this reconcile, such as a halted rollout.
+   * Call it in every reconcile while the problem lasts. The object is checked again within five
+   * minutes, and the alarm clears once the calls stop.
    */
   alert(reason: string, message: string): void;
   /** Adds a count to a CloudWatch metric of this reconciler. Each name is a billed metric. */

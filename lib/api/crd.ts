@@ -30,8 +30,8 @@ const STANDARD_COLUMNS: Column[] = [
 ];
 
 /**
- * The CustomResourceDefinition of a resource. Throws a `ConfigError` that names the field if its schema
- * has something that a CRD cannot express, such as a date or a union of objects.
+ * The CustomResourceDefinition of a resource. Throws a `ConfigError` that names the field if its
+ * schema has something that a CRD cannot express, such as a date or a union of objects.
  * @example writeFileSync('site-crd.json', toJson(crdOf(Site), 2));
  */
 export function crdOf(resource: Resource): Draft {
@@ -52,7 +52,8 @@ export function crdOf(resource: Resource): Draft {
         ...status,
         required: undefined,
         properties: { ...status.properties, ...runtime.properties },
-        // Without any status, `helm --wait` and other kstatus readers would take a new object for ready.
+        // Without any status, `helm --wait` and other kstatus readers would take a new object for
+        // ready.
         default: { observedGeneration: -1 },
       },
     },
@@ -106,7 +107,10 @@ function toCrdSchema(schema: z.ZodType, io: 'input' | 'output', path: string): S
   return toStructural(json as Schema, path);
 }
 
-/** Makes a JSON Schema structural, as a CRD's must be: a type on every node, and no references or unions. */
+/**
+ * Makes a JSON Schema structural, as a CRD's must be: a type on every node, and no references or
+ * unions.
+ */
 function toStructural(node: Schema, path: string): Schema {
   const refuse = (what: unknown): never => {
     throw new ConfigError(

@@ -1,11 +1,12 @@
-// A user's health rule in CEL. It has the same shape in a Work, in the config and in the functions' settings.
+// A user's health rule in CEL. It has the same shape in a Work, in the config and in the functions'
+// settings.
 import * as z from 'zod';
 
 const expression = z.string().min(1).max(4096);
 
 export const healthRuleSchema = z.object({
-  // The group and the kind are checked strictly, because a rule that can match nothing would silently
-  // go unused.
+  // The group and the kind are checked strictly, because a rule that can match nothing would
+  // silently go unused.
   group: z
     .string()
     .max(253)

@@ -1,9 +1,10 @@
 // The public API, which a reconciler's author imports as `outrigger-k8s`.
 //
-// `defineResource` describes a custom resource, from which its types, its CRD and its RBAC are derived.
-// `defineReconciler` adds the function that reconciles it. That function is given the object and a
-// `Context`, reaches clusters through `Kube`, and returns an `Outcome`: `ready`, `waiting`, `failed`
-// or `failedForGood`. The rest are the types of Kubernetes objects, and helpers for plain values.
+// `defineResource` describes a custom resource, from which its types, its CRD and its RBAC are
+// derived. `defineReconciler` adds the function that reconciles it. That function is given the
+// object and a `Context`, reaches clusters through `Kube`, and returns an `Outcome`: `ready`,
+// `waiting`, `failed` or `failedForGood`. The rest are the types of Kubernetes objects, and helpers
+// for plain values.
 //
 // This folder does no I/O, and imports nothing from the other folders. Only what is exported here is
 // public.

@@ -1,8 +1,12 @@
-// How an object is named across the fleet, and how the objects that a reconciler writes name their owner.
+// How an object is named across the fleet, and how the objects that a reconciler writes name their
+// owner.
 import { createHash } from 'node:crypto';
 import { DNS_LABEL, DNS_SUBDOMAIN, type Metadata } from './object.ts';
 
-/** Names one object to reconcile, anywhere in the fleet. It is all that a message says about the object. */
+/**
+ * Names one object to reconcile, anywhere in the fleet. It is all that a message says about the
+ * object.
+ */
 export interface Key {
   reconciler: string;
   cluster: string;
@@ -21,12 +25,15 @@ export function digest(text: string): string {
 }
 
 /**
- * The ownership label, which holds the reconciler's name. It is on every object that a reconciler made,
- * so that a forwarder can watch those objects alone.
+ * The ownership label, which holds the reconciler's name. It is on every object that a reconciler
+ * made, so that a forwarder can watch those objects alone.
  */
 export const MANAGED_LABEL = 'outrigger.dev/reconciler';
 
-/** The ownership annotation, which holds the owner's key. It has no uid, so it survives a restore from backup. */
+/**
+ * The ownership annotation, which holds the owner's key. It has no uid, so it survives a restore
+ * from backup.
+ */
 export const OWNER_ANNOTATION = 'outrigger.dev/owner';
 
 /**
@@ -42,7 +49,10 @@ export function marked<M extends Metadata>(metadata: M, owner: Key): M {
   };
 }
 
-/** The owner that the ownership annotation names. Anyone can write it, so an invalid one counts as none. */
+/**
+ * The owner that the ownership annotation names. Anyone can write it, so an invalid one counts as
+ * none.
+ */
 export function ownerOf(metadata: Metadata): Key | undefined {
   return parseKey(metadata.annotations?.[OWNER_ANNOTATION] ?? '');
 }

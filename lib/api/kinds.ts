@@ -1,5 +1,6 @@
-// The common built-in kinds, to pass to `Kube` and `children`, or to list in `owns` and `watches`. Their
-// fields are typed by @kubernetes/client-node. Only its types are imported, so it is never loaded.
+// The common built-in kinds, to pass to `Kube` and `children`, or to list in `owns` and `watches`.
+// Their fields are typed by @kubernetes/client-node. Only its types are imported, so it is never
+// loaded.
 import type * as k8s from '@kubernetes/client-node';
 import type { Kind } from './object.ts';
 import type { Wire } from './wire-names.ts';

@@ -18,11 +18,15 @@ export interface Selector {
 /** The options of every call that changes an object. */
 export interface CallOptions {
   /**
-   * Ends this one call, which rejects with the signal's reason. The write may have landed all the same.
+   * Ends this one call, which rejects with the signal's reason. The write may have landed all the
+   * same.
    * @default only the reconcile's own signal ends it
    */
   signal?: AbortSignal | undefined;
-  /** Receives each of the server's warnings, such as that an API is deprecated. @default they are logged */
+  /**
+   * Receives each of the server's warnings, such as that an API is deprecated.
+   * @default they are logged
+   */
   onWarning?(text: string): void;
 }
 
@@ -32,8 +36,8 @@ export interface WriteOptions extends CallOptions {
   /** Who owns the fields that are written. @default `outrigger-` and the reconciler's name */
   fieldManager?: string | undefined;
   /**
-   * Whether a field that the kind does not have is refused, or dropped with a warning. Server-side apply
-   * refuses it either way.
+   * Whether a field that the kind does not have is refused, or dropped with a warning. Server-side
+   * apply refuses it either way.
    * @default 'Strict', but 'Warn' for a patch of `status` and for Outrigger's own kinds
    */
   fieldValidation?: 'Strict' | 'Warn' | undefined;
@@ -45,11 +49,14 @@ export interface ApplyOptions extends WriteOptions {
 }
 
 export interface DeleteOptions extends CallOptions {
-  /** Fail with a 409 if the object of that name has another uid. @default any object of that name is deleted */
+  /**
+   * Fail with a 409 if the object of that name has another uid.
+   * @default any object of that name is deleted
+   */
   uid?: string;
   /**
-   * What happens to the objects that this one owns. The default is the same for every kind, whereas the
-   * API server's own would orphan the Pods of a Job, for example.
+   * What happens to the objects that this one owns. The default is the same for every kind, whereas
+   * the API server's own would orphan the Pods of a Job, for example.
    * @default 'Background'
    */
   propagationPolicy?: 'Background' | 'Foreground' | 'Orphan';
@@ -58,10 +65,10 @@ export interface DeleteOptions extends CallOptions {
 /**
  * A client for one cluster's API, with one identity.
  *
- * A call that the server refuses throws `ApiError`, and one that gets no answer `UnreachableError`. If a
- * call takes too long while the cluster answers others, it throws an `ApiError` with the status 504 and
- * the reason `Timeout`. A result of `undefined` means that the object or kind is proved to be absent. It
- * never stands for a 403, a 5xx, a time-out or partial discovery.
+ * A call that the server refuses throws `ApiError`, and one that gets no answer `UnreachableError`.
+ * If a call takes too long while the cluster answers others, it throws an `ApiError` with the
+ * status 504 and the reason `Timeout`. A result of `undefined` means that the object or kind is
+ * proved to be absent. It never stands for a 403, a 5xx, a time-out or partial discovery.
  * @example
  * const secret = await context.kube.get(Secret, { namespace: 'shop', name: 'database' });
  * if (!secret) return waiting('The Secret "database" does not exist yet.');
@@ -73,8 +80,8 @@ export interface Kube {
   /** Fails with a 409 if the object exists. */
   create<Body>(kind: Kind<Body>, object: Draft<NoInfer<Body>>, options?: WriteOptions): Promise<Live<Body>>;
   /**
-   * Server-side apply, which takes over fields that other managers own. With `metadata.uid` set, it fails
-   * with a 409 unless that very object exists.
+   * Server-side apply, which takes over fields that other managers own. With `metadata.uid` set, it
+   * fails with a 409 unless that very object exists.
    */
   apply<Body>(kind: Kind<Body>, object: Draft<NoInfer<Body>>, options?: ApplyOptions): Promise<Live<Body>>;
   /** A JSON merge patch, or a JSON patch if given an array. */
@@ -89,12 +96,15 @@ export interface Kube {
   delete(kind: Kind<unknown>, ref: Ref, options?: DeleteOptions): Promise<void>;
   /** The kind as the cluster serves it at that version, or undefined if it does not. */
   discover(apiVersion: string, kind: string): Promise<Kind | undefined>;
-  /** The kind at any version, and at the cluster's preferred one if possible. It never comes from a cache. */
+  /**
+   * The kind at any version, and at the cluster's preferred one if possible. It never comes from a
+   * cache.
+   */
   discoverAnyVersion(group: string, kind: string): Promise<Kind | undefined>;
   /**
-   * Whether the kind's schema declares `status.conditions`. This needs no rights on CRDs. Here `undefined`
-   * means that it is not known: a cluster publishes a schema only a moment after its CRD, and may refuse
-   * to show it.
+   * Whether the kind's schema declares `status.conditions`. This needs no rights on CRDs. Here
+   * `undefined` means that it is not known: a cluster publishes a schema only a moment after its
+   * CRD, and may refuse to show it.
    */
   declaresConditions?(kind: { apiVersion: string; kind: string }): Promise<boolean | undefined>;
 }

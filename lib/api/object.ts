@@ -88,7 +88,10 @@ export function groupKindOf({ group, kind }: { group: string; kind: string }): s
   return group ? `${kind}.${group}` : kind;
 }
 
-/** The groups that the API server itself serves. Others under `k8s.io`, such as the Gateway API's, come from CRDs. */
+/**
+ * The groups that the API server itself serves. Others under `k8s.io`, such as the Gateway API's,
+ * come from CRDs.
+ */
 const BUILT_IN_GROUPS =
   /^([^.]*|(admissionregistration|apiextensions|apiregistration|certificates|coordination|discovery|flowcontrol\.apiserver|networking|node|rbac\.authorization|resource|scheduling|storage)\.k8s\.io)$/;
 
@@ -114,6 +117,9 @@ export function controllerOf(metadata: Metadata): OwnerReference | undefined {
 const LABEL = '[a-z0-9]([-a-z0-9]*[a-z0-9])?';
 /** Matches a name without dots, such as a namespace's. It does not check the limit of 63 characters. */
 export const DNS_LABEL: RegExp = new RegExp(`^${LABEL}$`);
-/** Matches a name that may have dots, as most objects' may. It does not check the limit of 253 characters. */
+/**
+ * Matches a name that may have dots, as most objects' may. It does not check the limit of 253
+ * characters.
+ */
 export const DNS_SUBDOMAIN: RegExp = new RegExp(`^${LABEL}(\\.${LABEL})*$`);
 export const API_VERSION: RegExp = new RegExp(`^(${LABEL}(\\.${LABEL})*/)?${LABEL}$`);

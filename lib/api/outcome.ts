@@ -1,5 +1,5 @@
-// What a reconciler returns. The runtime turns an outcome into conditions, and into a timer or a dead
-// letter where one is needed.
+// What a reconciler returns. The runtime turns an outcome into conditions, and into a timer or a
+// dead letter where one is needed.
 import type { ConditionUpdate } from './conditions.ts';
 import { ApiError, ConfigError, messageOf, PermanentError, UnreachableError } from './errors.ts';
 import { parseDuration } from './values/duration.ts';
@@ -8,10 +8,14 @@ import { parseDuration } from './values/duration.ts';
 export interface Details<Status> {
   /**
    * One CamelCase word for the `Ready` condition.
-   * @default 'Reconciled' for `ready`, 'Waiting' for `waiting`, and for a failure the error's own reason or 'Failed'
+   * @default 'Reconciled' for `ready`, 'Waiting' for `waiting`, and for a failure the error's own
+   * reason or 'Failed'
    */
   reason?: string;
-  /** Fields to set in status. Those left out keep their value, and `undefined` removes one. @default none */
+  /**
+   * Fields to set in status. Those left out keep their value, and `undefined` removes one.
+   * @default none
+   */
   status?: Partial<Status>;
   /** Conditions of the reconciler's own. Types that are left out stay as they are. @default [] */
   conditions?: ConditionUpdate[];
@@ -20,14 +24,14 @@ export interface Details<Status> {
 /** When to reconcile again even if nothing changes. With both, the sooner wins. */
 export interface Check {
   /**
-   * A duration such as `10m`. Each object is checked at fixed times that are this far apart, so the first
-   * check may come sooner.
+   * A duration such as `10m`. Each object is checked at fixed times that are this far apart, so the
+   * first check may come sooner.
    * @default no periodic check, or '30s' for `waiting` without `checkAt`
    */
   checkEvery?: string;
   /**
-   * A time for one check. Derive it from the object and not from the clock, so that repeated reconciles
-   * ask for the same time and their timers merge into one.
+   * A time for one check. Derive it from the object and not from the clock, so that repeated
+   * reconciles ask for the same time and their timers merge into one.
    * @default none
    */
   checkAt?: Date;
@@ -40,8 +44,8 @@ export interface WaitingOptions {
 
 export interface FailedForGoodOptions {
   /**
-   * Whether the failure is a normal result of the object, such as a test run that failed. It then raises
-   * no alarm.
+   * Whether the failure is a normal result of the object, such as a test run that failed. It then
+   * raises no alarm.
    * @default false
    */
   expected?: boolean;
@@ -60,7 +64,8 @@ export type Outcome<Status = unknown> =
   | (OutcomeBase<Status> & Check & FailedForGoodOptions & { type: 'failedForGood' });
 
 /**
- * The object is as its spec asks. `status` holds the fields to set, and `message` is empty by default.
+ * The object is as its spec asks. `status` holds the fields to set, and `message` is empty by
+ * default.
  * @example return ready({ bytes: 120 }, { checkEvery: '10m' });
  */
 export function ready<Status = never>(
@@ -72,8 +77,8 @@ export function ready<Status = never>(
 }
 
 /**
- * Something else has to happen first. Waiting spends no attempt and is never dead-lettered. By default
- * the object is checked again every 30 s.
+ * Something else has to happen first. Waiting spends no attempt and is never dead-lettered. By
+ * default the object is checked again every 30 s.
  * @example return waiting('The certificate has not been issued yet.', { checkEvery: '1m' });
  */
 export function waiting<Status = never>(
@@ -84,8 +89,8 @@ export function waiting<Status = never>(
 }
 
 /**
- * It went wrong, and may go right next time. The object is retried with backoff, and dead-lettered when
- * its attempts are spent. Throwing the error does the same, but cannot set status.
+ * It went wrong, and may go right next time. The object is retried with backoff, and dead-lettered
+ * when its attempts are spent. Throwing the error does the same, but cannot set status.
  * @example return failed(error, { reason: 'DnsUnavailable' });
  */
 export function failed<Status = never>(error: unknown, details: Details<Status> = {}): Outcome<Status> {
@@ -100,8 +105,8 @@ export function failed<Status = never>(error: unknown, details: Details<Status> 
 }
 
 /**
- * Trying again cannot help until somebody changes something. There is no retry, and no timer unless a
- * check is asked for. The object is still reconciled when it changes, and by each sweep.
+ * Trying again cannot help until somebody changes something. There is no retry, and no timer unless
+ * a check is asked for. The object is still reconciled when it changes, and by each sweep.
  * @example return failedForGood('spec.zone names a zone that we do not run.', { reason: 'UnknownZone' });
  */
 export function failedForGood<Status = never>(
@@ -117,8 +122,8 @@ export function failedForGood<Status = never>(
 }
 
 /**
- * The outcome that throwing the error would give: `failedForGood` for a `PermanentError`, and otherwise
- * `failed`. Use it to set status on the way.
+ * The outcome that throwing the error would give: `failedForGood` for a `PermanentError`, and
+ * otherwise `failed`. Use it to set status on the way.
  * @example catch (error) { return outcomeOfError(error, { status: { uploaded } }); }
  */
 export function outcomeOfError<Status = never>(error: unknown, details: Details<Status> = {}): Outcome<Status> {
@@ -131,7 +136,10 @@ export function reasonOf(error: unknown): string {
   return ((error instanceof ApiError || error instanceof PermanentError) && error.reason) || 'Failed';
 }
 
-/** An invalid time throws here, inside the reconciler, where it becomes a failure that shows in status. */
+/**
+ * An invalid time throws here, inside the reconciler, where it becomes a failure that shows in
+ * status.
+ */
 function validateCheck<C extends Check>(check: C): C {
   if (check.checkEvery !== undefined) parseDuration(check.checkEvery);
   if (check.checkAt !== undefined && !Number.isFinite(check.checkAt.getTime())) {

@@ -17,15 +17,17 @@ type Awaitable<T> = T | Promise<T>;
 
 export interface ReconcilerOptions<Spec, Status> {
   /**
-   * The name of its queues, its function and its role: at most 40 lower-case letters, digits and dashes.
+   * The name of its queues, its function and its role: at most 40 lower-case letters, digits and
+   * dashes.
    * @default the kind in kebab case, such as `resource-binding`
    */
   name?: string;
   /** The kinds that `context.children` may write. They must be namespaced. @default [] */
   owns?: readonly Kind<unknown>[];
   /**
-   * Kinds that the reconciler writes by other means than `children`. A change to an object whose metadata
-   * was made with `marked` has its owner reconciled. This grants no rights: add those with `rules`.
+   * Kinds that the reconciler writes by other means than `children`. A change to an object whose
+   * metadata was made with `marked` has its owner reconciled. This grants no rights: add those with
+   * `rules`.
    * @default []
    */
   tracks?: readonly Kind<unknown>[];
@@ -36,8 +38,8 @@ export interface ReconcilerOptions<Spec, Status> {
    */
   watches?: readonly Watch<Spec, Status>[];
   /**
-   * Whether others write the object's status too. If they do so during a reconcile, it runs again on the
-   * fresh object. Without this, its status fields are merged over theirs.
+   * Whether others write the object's status too. If they do so during a reconcile, it runs again
+   * on the fresh object. Without this, its status fields are merged over theirs.
    * @default false
    */
   sharesStatus?: boolean;
@@ -50,19 +52,21 @@ export interface ReconcilerOptions<Spec, Status> {
   /** Whether it may use `context.target`. @default false */
   impersonates?: boolean;
   /**
-   * Whether an integer beyond 2^53 is read as a `bigint`, in the object and in all else that comes from a
-   * cluster. Without this it is rounded to a `number`. Requests to a cluster take a `bigint` either way.
+   * Whether an integer beyond 2^53 is read as a `bigint`, in the object and in all else that comes
+   * from a cluster. Without this it is rounded to a `number`. Requests to a cluster take a `bigint`
+   * either way.
    * @default false
    */
   exactIntegers?: boolean;
   /**
-   * Makes the world match the object. It must be safe to repeat: it may run any number of times for one
-   * change, and may be stopped at any line.
+   * Makes the world match the object. It must be safe to repeat: it may run any number of times for
+   * one change, and may be stopped at any line.
    */
   reconcile(object: Instance<Spec, Status>, context: Context<Status>): Awaitable<Outcome<Status>>;
   /**
-   * Cleans up when the object is deleted. A finalizer is added before the first reconcile, and removed
-   * once this returns nothing or `ready()`. Any failure here is retried, even `failedForGood`.
+   * Cleans up when the object is deleted. A finalizer is added before the first reconcile, and
+   * removed once this returns nothing or `ready()`. Any failure here is retried, even
+   * `failedForGood`.
    * @default no finalizer is added
    */
   finalize?(object: Instance<Spec, Status>, context: Context<Status>): Awaitable<Outcome<Status>> | Awaitable<void>;

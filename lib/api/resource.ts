@@ -17,7 +17,10 @@ export interface Column {
 
 /** A CEL rule, which the API server checks on every write. */
 export interface Validation {
-  /** `self` is the value, and `oldSelf` what it was. A rule that uses `oldSelf` applies to updates only. */
+  /**
+   * `self` is the value, and `oldSelf` what it was. A rule that uses `oldSelf` applies to updates
+   * only.
+   */
   rule: string;
   /** What the API server answers when the rule is false. */
   message: string;
@@ -55,15 +58,16 @@ export interface ResourceOptions<Spec extends z.ZodObject, Status extends z.ZodO
   /** The schema of `spec`. It becomes the CRD's, and is checked again before each reconcile. */
   spec: Spec;
   /**
-   * The reconciler's own status fields. Each is optional, since a new object has none. The runtime adds
-   * `observedGeneration`, `conditions` and `retry`.
+   * The reconciler's own status fields. Each is optional, since a new object has none. The runtime
+   * adds `observedGeneration`, `conditions` and `retry`.
    * @default no fields
    */
   status?: Status;
   /** Columns of `kubectl get`, shown before the standard Ready, Reason, Attempts and Age. @default [] */
   columns?: Column[];
   /**
-   * CEL rules on the whole object, which see both `spec` and `status`. For one field, use `validated`.
+   * CEL rules on the whole object, which see both `spec` and `status`. For one field, use
+   * `validated`.
    * @default []
    */
   validations?: Validation[];
@@ -74,7 +78,10 @@ export interface ResourceBody<Spec, Status> {
   status?: Partial<Status> & RuntimeStatus;
 }
 
-/** A namespaced custom resource, as returned by `defineResource`. It can be passed to `Kube` as a kind. */
+/**
+ * A namespaced custom resource, as returned by `defineResource`. It can be passed to `Kube` as a
+ * kind.
+ */
 export interface Resource<Spec = unknown, Status = unknown> extends Kind<ResourceBody<Spec, Status>> {
   readonly description: string | undefined;
   readonly spec: z.ZodType<Spec>;
@@ -83,7 +90,10 @@ export interface Resource<Spec = unknown, Status = unknown> extends Kind<Resourc
   readonly validations: readonly Validation[];
 }
 
-/** An object of a resource, as its reconciler sees it: read live, with the spec checked and its defaults filled in. */
+/**
+ * An object of a resource, as its reconciler sees it: read live, with the spec checked and its
+ * defaults filled in.
+ */
 export type Instance<Spec = unknown, Status = unknown> = Live<ResourceBody<Spec, Status>> & {
   metadata: { namespace: string; generation: number };
 };

@@ -11,7 +11,10 @@ type Referent = string | Ref | undefined;
  */
 export type Watch<Spec = unknown, Status = unknown> = { kind: Kind<unknown> } & (
   | {
-      /** The key of a label on the related object. Its value names the object to reconcile, in that namespace. */
+      /**
+       * The key of a label on the related object. Its value names the object to reconcile, in that
+       * namespace.
+       */
       label: string;
     }
   | {

@@ -1,5 +1,5 @@
-// The models of @kubernetes/client-node, whose types we use, rename some fields: `from` is `_from`, for
-// example. These tables map them back to the names that the API server sends and accepts.
+// The models of @kubernetes/client-node, whose types we use, rename some fields: `from` is `_from`,
+// for example. These tables map them back to the names that the API server sends and accepts.
 
 /** From the model's name to the API server's. A test compares this with the package. */
 export const WIRE_NAMES = {
@@ -9,7 +9,10 @@ export const WIRE_NAMES = {
   _int: 'int',
 } as const;
 
-/** The same for a CRD's schema. It is a separate table because other models really have `ref` or `schema`. */
+/**
+ * The same for a CRD's schema. It is a separate table because other models really have `ref` or
+ * `schema`.
+ */
 export const SCHEMA_WIRE_NAMES = {
   _default: 'default',
   _enum: 'enum',

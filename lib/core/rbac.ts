@@ -59,8 +59,8 @@ export function rulesOf({ resource, owns, watches, rules, impersonates, finalize
       ['get', 'list'],
       watches.map(({ kind }) => kind),
     ),
-    // RBAC cannot limit a plain create by name. But a server-side apply that creates is authorized with
-    // the name, so these rules give no rights on any other Lease or ConfigMap.
+    // RBAC cannot limit a plain create by name. But a server-side apply that creates is authorized
+    // with the name, so these rules give no rights on any other Lease or ConfigMap.
     ...allow(['get', 'create', 'patch'], [Lease], HEARTBEAT_LEASE),
     ...allow(['get', 'create', 'patch'], [ConfigMap], PROBE),
     ...(impersonates ? [{ apiGroups: [''], resources: ['serviceaccounts'], verbs: ['impersonate'] }] : []),

@@ -52,15 +52,16 @@ const MAX_BACKOFF_MS = 15 * 60_000;
 const DEAD_LETTER_LIFE_MS = 13 * 24 * 3_600_000;
 
 /**
- * Guarantees that a failing object has exactly one live retry: the timer or dead letter that carries the recorded
- * `nextAt`. Assumes that the caller sends first and writes status second, and reconciles one object at a time.
+ * Guarantees that a failing object has exactly one live retry: the timer or dead letter that
+ * carries the recorded `nextAt`. Assumes that the caller sends first and writes status second, and
+ * reconciles one object at a time.
  */
 export function decideRetry(inputs: RetryInputs, policy: RetryPolicy): RetryDecision {
   const { key, outcome, retry, tokens, unwritable, now, jitter } = inputs;
   if (outcome.type !== 'failed') return decideCheck(inputs, policy);
 
-  // A failure counts as an attempt unless an earlier retry is still on its way. If `nextAt` has passed
-  // or is no valid time, that retry is taken to be lost.
+  // A failure counts as an attempt unless an earlier retry is still on its way. If `nextAt` has
+  // passed or is no valid time, that retry is taken to be lost.
   const isRetryPending = retry && !tokens.includes(retry.nextAt) && Date.parse(retry.nextAt) > now;
   if (isRetryPending) return { send: 'nothing', retry };
 
@@ -70,17 +71,19 @@ export function decideRetry(inputs: RetryInputs, policy: RetryPolicy): RetryDeci
     nextAt: new Date(now + delayMs).toISOString(),
     lastError: bounded(outcome.message, MESSAGE_LIMIT),
   });
-  // While status cannot be written, every failure looks like the first, and each would start another
-  // chain of timers or leave another dead letter. Timers for the object's next 30 s slot merge instead.
+  // While status cannot be written, every failure looks like the first, and each would start
+  // another chain of timers or leave another dead letter. Timers for the object's next 30 s slot
+  // merge instead.
   if (unwritable) return { send: 'retry', retry: after(nextSlot(key, FALLBACK_PERIOD_MS, now) - now) };
   if (attempts >= policy.maxAttempts) {
-    // A dead-lettered object counts no further failures until `nextAt`, so that each sweep does not add
-    // another dead letter. The date must still be finite: if someone discards the message, a later
-    // failure has to raise the alarm again.
+    // A dead-lettered object counts no further failures until `nextAt`, so that each sweep does not
+    // add another dead letter. The date must still be finite: if someone discards the message, a
+    // later failure has to raise the alarm again.
     const presumedLostAfterMs = Math.min(2 * (policy.redriveEveryMs ?? Infinity), DEAD_LETTER_LIFE_MS);
     return { send: 'deadLetter', retry: after(presumedLostAfterMs) };
   }
-  // Jitter only shortens the wait, because SQS delays by whole seconds and would round 1.1 s up to 2 s.
+  // Jitter only shortens the wait, because SQS delays by whole seconds and would round 1.1 s up to
+  // 2 s.
   const backoff = Math.min(FIRST_BACKOFF_MS * 2 ** (attempts - 1), MAX_BACKOFF_MS) * (1 - jitter / 4);
   const askedByServer = Math.min(outcome.retryAfterMs ?? 0, MAX_BACKOFF_MS);
   return { send: 'retry', retry: after(Math.max(backoff, askedByServer)) };

@@ -43,7 +43,10 @@ const kind = z.object({
 export const accessSchema = z.union([
   z.object({ kubeconfig: z.string(), context: z.string() }),
   z.object({
-    /** If the endpoint or its certificate authority (in base64) is left out, both are fetched from EKS. */
+    /**
+     * If the endpoint or its certificate authority (in base64) is left out, both are fetched from
+     * EKS.
+     */
     eks: z.object({
       name: z.string(),
       region: z.string(),
@@ -90,7 +93,10 @@ export const settingsSchema = z.object({
   sweepEvery: periodSchema.default('1h'),
   impersonation: z
     .object({
-      /** Where objects may act as a service account. By default, all but `kube-system` and `outrigger-system`. */
+      /**
+       * Where objects may act as a service account. By default, all but `kube-system` and
+       * `outrigger-system`.
+       */
       namespaces: z.array(z.string()).optional(),
       /** The service accounts that they may name. By default, any. */
       serviceAccounts: z.array(z.string()).optional(),

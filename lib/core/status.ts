@@ -7,7 +7,10 @@ import type { RetryDecision } from './retry.ts';
 
 const RUNTIME_CONDITIONS = ['Ready', 'Reconciling', 'Stalled', 'Paused'];
 
-/** While this is `"true"` on an object, its reconciler leaves it alone, and does not finalize it either. */
+/**
+ * While this is `"true"` on an object, its reconciler leaves it alone, and does not finalize it
+ * either.
+ */
 export const PAUSED_ANNOTATION = 'outrigger.dev/paused';
 
 /**

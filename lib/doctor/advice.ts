@@ -1,4 +1,5 @@
-// What doctor advises for a fault in a cluster. No advice replaces a CRD that is not known to be ours.
+// What doctor advises for a fault in a cluster. No advice replaces a CRD that is not known to be
+// ours.
 import { type Settings, SYSTEM_NAMESPACE } from '../core/settings.ts';
 
 export type ClusterSettings = Settings['clusters'][number] & {
@@ -9,9 +10,10 @@ export type ClusterSettings = Settings['clusters'][number] & {
 const COMPONENT = 'app.kubernetes.io/component';
 
 /**
- * Advice for a fault in the roles, the forwarder or the admission webhook. It forces the apply, which
- * would otherwise conflict with edits made by hand. It leaves out the CRDs: after a rollback those in
- * the cluster are the newer ones, and applying older ones would drop fields from their objects.
+ * Advice for a fault in the roles, the forwarder or the admission webhook. It forces the apply,
+ * which would otherwise conflict with edits made by hand. It leaves out the CRDs: after a rollback
+ * those in the cluster are the newer ones, and applying older ones would drop fields from their
+ * objects.
  */
 export function reinstallFix(cluster: ClusterSettings): string {
   return applyManifests(cluster, `--force-conflicts -l '${COMPONENT}!=crds'`);
@@ -23,8 +25,9 @@ export function updateCrdsFix(cluster: ClusterSettings): string {
 }
 
 /**
- * Advice for CRDs that seem to be missing. The functions may not read CRDs, so somebody else's CRD of
- * the same name, at another version, could be there unseen. The advice is to look for that first.
+ * Advice for CRDs that seem to be missing. The functions may not read CRDs, so somebody else's CRD
+ * of the same name, at another version, could be there unseen. The advice is to look for that
+ * first.
  */
 export function installCrdsFix(cluster: ClusterSettings, names: readonly string[]): string {
   const advice = applyManifests(cluster, `-l ${COMPONENT}=crds`);
@@ -65,8 +68,8 @@ function applyManifests(cluster: ClusterSettings, flags: string): string {
 }
 
 /**
- * Only the embedded stack gives its functions a kubeconfig file. It installs its own accounts and runs
- * no forwarder pod, so the usual advice does not apply to it.
+ * Only the embedded stack gives its functions a kubeconfig file. It installs its own accounts and
+ * runs no forwarder pod, so the usual advice does not apply to it.
  */
 function isEmbedded({ access }: ClusterSettings): boolean {
   return access !== undefined && 'kubeconfig' in access;

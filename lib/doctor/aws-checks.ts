@@ -109,8 +109,8 @@ export async function checkFunction(
 }
 
 /**
- * Judges a function that could not be asked. It is broken only if Lambda says so. An error that comes
- * from the caller's own rights or network says nothing about the function.
+ * Judges a function that could not be asked. It is broken only if Lambda says so. An error that
+ * comes from the caller's own rights or network says nothing about the function.
  */
 export function judgeInvocation(error: unknown, part: string, deployment: CheckedDeployment): CheckVerdict {
   const { name } = error as Error;
@@ -119,7 +119,10 @@ export function judgeInvocation(error: unknown, part: string, deployment: Checke
   return (fromLambda ? broken : inconclusive)(`It cannot be invoked: ${messageOf(error)}`, adviceOn(error));
 }
 
-/** Advice for a resource that was changed by hand. A deploy compares only templates, and would not restore it. */
+/**
+ * Advice for a resource that was changed by hand. A deploy compares only templates, and would not
+ * restore it.
+ */
 export function driftFix({ stack, aws }: Pick<CheckedDeployment, 'stack' | 'aws'>): string {
   if (!stack)
     return 'The embedded stack makes its queues when it starts. Starting it again also empties its own clusters.';
@@ -136,7 +139,10 @@ export function logAdvice(part: string, { functions, stack, aws }: CheckedDeploy
     : `Read ${part}.log among the stack's logs.`;
 }
 
-/** Compares what a function says about itself with the deployment's settings and this command's version. */
+/**
+ * Compares what a function says about itself with the deployment's settings and this command's
+ * version.
+ */
 export function judgeFunction(
   found: FunctionDescription,
   { settings }: Pick<CheckedDeployment, 'settings'>,

@@ -25,8 +25,8 @@ export interface CheckResult {
   /** The queue, function or cluster. */
   subject: string;
   /**
-   * `unknown` is for a check that could not be made. `skipped` is for one that does not apply, or that
-   * an earlier fault prevents.
+   * `unknown` is for a check that could not be made. `skipped` is for one that does not apply, or
+   * that an earlier fault prevents.
    */
   status: 'ok' | 'warning' | 'broken' | 'unknown' | 'skipped';
   detail: string;

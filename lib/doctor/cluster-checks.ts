@@ -24,8 +24,8 @@ export type ClusterReports = Map<string, ByCluster<Examination>[string]>;
 const SILENCE_MS = 3 * 60_000;
 
 /**
- * The CRDs that somebody else made. The functions may not read CRDs, only their published schemas. But
- * every CRD of ours declares `status.retry`, so one that lacks it is not ours.
+ * The CRDs that somebody else made. The functions may not read CRDs, only their published schemas.
+ * But every CRD of ours declares `status.retry`, so one that lacks it is not ours.
  */
 export function foreignCrdsIn({ reconcilers }: Settings, reports: ClusterReports): string[] {
   return reconcilers.flatMap((outline) => {

@@ -16,12 +16,18 @@ import { probe } from './probe.ts';
 
 export interface DiagnosisOptions {
   clusters: readonly ClusterSettings[];
-  /** How long each stage of the probe may take. With undefined there is no probe, and nothing is written. */
+  /**
+   * How long each stage of the probe may take. With undefined there is no probe, and nothing is
+   * written.
+   */
   probeMs: number | undefined;
   onStage?: (text: string) => void;
 }
 
-/** Checks a deployment. It never contacts a cluster itself: what it knows of one comes from the functions. */
+/**
+ * Checks a deployment. It never contacts a cluster itself: what it knows of one comes from the
+ * functions.
+ */
 export async function diagnose(
   deployment: CheckedDeployment,
   { clusters, probeMs, onStage }: DiagnosisOptions,
@@ -88,8 +94,8 @@ export async function diagnose(
 }
 
 /**
- * Heartbeats travel through the first reconciler's queue. If the probe found that queue broken, missing
- * heartbeats say nothing about a forwarder, so those faults become skipped checks.
+ * Heartbeats travel through the first reconciler's queue. If the probe found that queue broken,
+ * missing heartbeats say nothing about a forwarder, so those faults become skipped checks.
  */
 function withoutMisleadingHeartbeats(
   results: CheckResult[],

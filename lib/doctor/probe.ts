@@ -142,7 +142,10 @@ const ROUTE_DESCRIPTIONS: Record<ProbeRoute, string> = {
   event: 'change in the cluster → queue → function → cluster',
 };
 
-/** Launches a probe by one route in each of the clusters, and polls until it has arrived or time is up. */
+/**
+ * Launches a probe by one route in each of the clusters, and polls until it has arrived or time is
+ * up.
+ */
 async function probeRoute(
   deployment: CheckedDeployment,
   reconciler: string,
@@ -172,7 +175,8 @@ async function probeRoute(
         verdicts.set(cluster.name, broken(`${part} could not start the probe: ${answer?.error}`, fix));
       }
     }
-    // The function has started the other two routes itself. This one starts with a message from here.
+    // The function has started the other two routes itself. This one starts with a message from
+    // here.
     for (const [cluster, token] of route === 'queue' ? tokens : []) {
       const request = { ...requestFor(probeKey(reconciler, cluster), 'manual'), probe: token };
       await requireAccepted(new Outbox(sqs, settings.name).enqueue([request])).catch((error: unknown) => {

@@ -88,8 +88,9 @@ function observeOwnObject(reconciler: string, cluster: string, metadata: LiveMet
 }
 
 /**
- * Any change to a child counts. Anyone can write the owner annotation, so it is believed only if this
- * deployment could have written it: for one of its reconcilers, and an owner here or in the hub.
+ * Any change to a child counts. Anyone can write the owner annotation, so it is believed only if
+ * this deployment could have written it: for one of its reconcilers, and an owner here or in the
+ * hub.
  */
 function observeChild(reconcilers: string[], { cluster, hub }: ClusterAndHub, metadata: LiveMetadata): Observation {
   const owner = ownerOf(metadata);

@@ -1,6 +1,6 @@
-// The fleet pause, which stops reconciles in one cluster or in all. It is stored as tags on the timer
-// queue. That way it needs no database, works when no cluster answers, and can be set with the AWS
-// credentials that whoever is on call already has for the dead letters.
+// The fleet pause, which stops reconciles in one cluster or in all. It is stored as tags on the
+// timer queue. That way it needs no database, works when no cluster answers, and can be set with
+// the AWS credentials that whoever is on call already has for the dead letters.
 import { ListQueueTagsCommand, TagQueueCommand, UntagQueueCommand } from '@aws-sdk/client-sqs';
 import { timerQueues } from './names.ts';
 import type { Sqs } from './sqs.ts';
@@ -62,7 +62,10 @@ export class FleetPause {
     await this.#sqs.client.send(command, this.#sqs.limit());
   }
 
-  /** Ends exactly these pauses. `undefined` ends the pause of all clusters, but not those of single ones. */
+  /**
+   * Ends exactly these pauses. `undefined` ends the pause of all clusters, but not those of single
+   * ones.
+   */
   async resume(clusters: readonly (string | undefined)[]): Promise<void> {
     if (clusters.length === 0) return;
     const command = new UntagQueueCommand({ QueueUrl: this.#url, TagKeys: clusters.map(tagOf) });

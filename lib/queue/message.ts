@@ -37,7 +37,10 @@ const requestSchema = z.looseObject({
   seen: z.string().optional(),
   /** On a probe of `outrigger doctor`: the token that the function is to record. */
   probe: z.string().optional(),
-  /** On a dead letter: the last error, the number of attempts, and since when the object has been stalled. */
+  /**
+   * On a dead letter: the last error, the number of attempts, and since when the object has been
+   * stalled.
+   */
   failure: z.looseObject({ error: z.string(), attempts: z.int(), since: time }).optional(),
 });
 
@@ -53,7 +56,10 @@ const heartbeatSchema = z.looseObject({
 
 const messageSchema = z.discriminatedUnion('type', [requestSchema, heartbeatSchema]);
 
-/** Asks for an object to be reconciled. It holds a key and no state, so repeats and reordering are harmless. */
+/**
+ * Asks for an object to be reconciled. It holds a key and no state, so repeats and reordering are
+ * harmless.
+ */
 export type ReconcileRequest = z.output<typeof requestSchema>;
 export type Timer = ReconcileRequest & { dueAt: string };
 export type Heartbeat = z.output<typeof heartbeatSchema>;

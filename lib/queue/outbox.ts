@@ -12,7 +12,10 @@ export class SendError extends Error {
   override readonly name = 'SendError';
 }
 
-/** A message that cannot be handled. Its body is dead-lettered unchanged, so a later release can read it. */
+/**
+ * A message that cannot be handled. Its body is dead-lettered unchanged, so a later release can
+ * read it.
+ */
 export interface RejectedMessage {
   body: string;
   groupId: string | undefined;
@@ -27,7 +30,8 @@ const MAX_DELAY_SECONDS = 900;
 
 /**
  * Sends each kind of message to the right queue, with the group, deduplication id and delay that it
- * needs. No method rejects: each resolves to `Refusals`, which `requireAccepted` turns into an error.
+ * needs. No method rejects: each resolves to `Refusals`, which `requireAccepted` turns into an
+ * error.
  */
 export class Outbox {
   readonly #transport: Transport;
@@ -46,7 +50,10 @@ export class Outbox {
     return this.#toWorkQueues(requests, () => randomUUID(), signal);
   }
 
-  /** Sends timers that are due to their work queues. SQS merges those for the same object, time and retry. */
+  /**
+   * Sends timers that are due to their work queues. SQS merges those for the same object, time and
+   * retry.
+   */
   release(timers: readonly ReconcileRequest[], signal?: AbortSignal): Promise<Refusals> {
     return this.#toWorkQueues(timers, (timer) => digest(`${keyText(timer)} ${timer.dueAt} ${timer.nextAt}`), signal);
   }
@@ -60,7 +67,10 @@ export class Outbox {
     return this.#transport.send(timerQueues(this.#deployment).queue, entries, signal);
   }
 
-  /** A dead letter keeps its object's group, so that a redrive cannot run beside another reconcile of it. */
+  /**
+   * A dead letter keeps its object's group, so that a redrive cannot run beside another reconcile
+   * of it.
+   */
   deadLetter(request: ReconcileRequest, signal?: AbortSignal): Promise<Refusals> {
     const { deadLetters } = workQueues(this.#deployment, request.reconciler);
     return this.#transport.send(deadLetters, [fifoEntry(request, groupIdOf(request), randomUUID())], signal);

@@ -92,7 +92,8 @@ export class Sqs implements Transport {
     try {
       const command = new SendMessageBatchCommand({ QueueUrl: this.url(queue), Entries });
       const { Successful, Failed } = await this.client.send(command, this.limit(signal));
-      // Part of a batch can fail under HTTP 200, so an entry counts as sent only if it is listed as such.
+      // Part of a batch can fail under HTTP 200, so an entry counts as sent only if it is listed as
+      // such.
       return Entries.map(({ Id }) => {
         if (Successful?.some((entry) => entry.Id === Id)) return undefined;
         const failure = Failed?.find((entry) => entry.Id === Id);

@@ -22,7 +22,8 @@ export function rejectRecord(
   signal: AbortSignal,
 ): RecordTask {
   telemetry.log().warn('Rejected a message', { messageId: record.messageId, detail: error });
-  // A record that has been rejected before, and then redriven, keeps the time of its first rejection.
+  // A record that has been rejected before, and then redriven, keeps the time of its first
+  // rejection.
   const since = record.messageAttributes?.since?.stringValue ?? timestamp(now());
   const rejected = { body: record.body, groupId: record.attributes?.MessageGroupId, error, since };
   return { records: [record], done: requireAccepted(outbox.reject(queues, rejected, signal)) };

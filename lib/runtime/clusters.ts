@@ -1,5 +1,5 @@
-// Connects the `access` field of a cluster's settings to a source of credentials. This is above lib/kube
-// so that the Kubernetes client need not know of Secrets Manager.
+// Connects the `access` field of a cluster's settings to a source of credentials. This is above
+// lib/kube so that the Kubernetes client need not know of Secrets Manager.
 
 import type { Access, Settings } from '../core/settings.ts';
 import { type CredentialSource, fromKubeconfig, loadOnFirstUse } from '../kube/auth/credentials.ts';
@@ -10,7 +10,10 @@ export function clustersOf({ clusters }: Settings): Map<string, Cluster> {
   return new Map(clusters.map(({ name, access }) => [name, new Cluster(name, fromAccess(access), { breaker: true })]));
 }
 
-/** The credentials that a cluster's settings describe. The AWS client that they need is loaded on first use. */
+/**
+ * The credentials that a cluster's settings describe. The AWS client that they need is loaded on
+ * first use.
+ */
 export function fromAccess(access: Access | undefined): CredentialSource {
   if (!access) return () => Promise.reject(new Error('the settings do not say how to reach it.'));
   if ('kubeconfig' in access) return fromKubeconfig(access);

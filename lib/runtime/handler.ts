@@ -21,7 +21,8 @@ export function handlerOf<Event, Result>(
   handle: (event: Event, deadline: Deadline) => Promise<Result>,
 ): middy.MiddyfiedHandler<Event, Result> {
   const flush = (): void => telemetry.flush();
-  // middy's early time-out is off, since it would fail the whole batch and leave the handler running.
+  // middy's early time-out is off, since it would fail the whole batch and leave the handler
+  // running.
   return middy<Event, Result>({ timeoutEarlyInMillis: 0 })
     .use(injectLambdaContext(telemetry.logger, { resetKeys: true }))
     .use({ after: flush, onError: flush })

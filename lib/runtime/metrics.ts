@@ -47,7 +47,10 @@ export const METRICS = {
   /** Only the Work reconciler reports this. */
   DriftedObjects: { unit: 'Count', by: ['reconciler'] },
   Heartbeats: { unit: 'Count', by: ['cluster'] },
-  /** A reconcile, heartbeat or sweep got no answer from the cluster, or could not read or write its own object. */
+  /**
+   * A reconcile, heartbeat or sweep got no answer from the cluster, or could not read or write its
+   * own object.
+   */
   Unreachable: { unit: 'Count', by: ['cluster'] },
   TimersReleased: { unit: 'Count', by: [] },
   /** The outcome is `complete` or `partial`. */

@@ -77,7 +77,10 @@ it.each([
   expect(judgeInvocation(Object.assign(new Error('no'), { name }), 'sweep', {}).status).toBe(status);
 });
 
-/** The fixes, by hop, for a cluster in which a right is missing, no heartbeat has come, and the CRD is as given. */
+/**
+ * The fixes, by hop, for a cluster in which a right is missing, no heartbeat has come, and the CRD
+ * is as given.
+ */
 function fixesFor(crd) {
   const settings = settingsWith();
   const reports = new Map([['reconcile-probe', { value: { missingRights: ['get pods'], crd, heartbeat: null } }]]);

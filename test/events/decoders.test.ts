@@ -31,7 +31,10 @@ function bodiesLike(...samples) {
   return fc.oneof(fc.uint8Array(), fc.json(), cut, ...faulty.map((arbitrary) => ({ arbitrary, weight: 4 })));
 }
 
-/** Calls `ask` with generated inputs, checks what must hold for all of them, and returns the statuses seen. */
+/**
+ * Calls `ask` with generated inputs, checks what must hold for all of them, and returns the
+ * statuses seen.
+ */
 async function checkForAnyInput(inputs, ask) {
   const started = await startWebhook();
   const queued = [];

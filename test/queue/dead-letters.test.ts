@@ -43,8 +43,8 @@ describe.concurrent('reading', () => {
     );
   });
 
-  // A large queue and a slow one are separate cases, because whether 2,000 short holds are renewed in
-  // time would depend on the machine's load.
+  // A large queue and a slow one are separate cases, because whether 2,000 short holds are renewed
+  // in time would depend on the machine's load.
   it.for([
     { when: 'among 2,000', count: 2000, receiveMs: 0, holdSeconds: undefined },
     { when: 'though reading takes longer than a hold lasts', count: 240, receiveMs: 1400, holdSeconds: 6 },
@@ -156,7 +156,8 @@ describe.concurrent('taking', () => {
     await using t = await startDeadLetters(manyLetters(6));
     const steps = [];
     const batchTaken = new EventTarget();
-    // Each wait outlasts its batch, so a next batch that did not wait for it would show up out of order.
+    // Each wait outlasts its batch, so a next batch that did not wait for it would show up out of
+    // order.
     const wait = async (ms) => {
       steps.push(`wait ${ms} ms`);
       await once(batchTaken, 'taken');

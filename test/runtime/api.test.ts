@@ -144,8 +144,8 @@ it('requests a reconcile when a related object changes, by label, by annotation 
   await expectRequestFrom(t.reconcileOnce);
   await expectRequestFrom(() => kube.delete(ConfigMap, { namespace, name: 'second' }));
 
-  // The ConfigMap "first" is no longer referred to, so deleting it must cause no request. A later change
-  // on the same watch shows that the forwarder has seen the deletion.
+  // The ConfigMap "first" is no longer referred to, so deleting it must cause no request. A later
+  // change on the same watch shows that the forwarder has seen the deletion.
   await kube.create(Thing, { metadata: { namespace, name: 'marker' }, spec: { names: ['third'] } });
   await t.deliver({ ...t.wakeFor(t.thing), name: 'marker' });
   await expect.poll(() => requestCount('marker')).toBe(2);

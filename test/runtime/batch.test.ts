@@ -1,5 +1,5 @@
-// The runtime on a real API server. The batches are made by hand, because the embedded SQS never puts
-// two messages of one FIFO group in a batch.
+// The runtime on a real API server. The batches are made by hand, because the embedded SQS never
+// puts two messages of one FIFO group in a batch.
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import {
   ConfigMap,

@@ -38,7 +38,8 @@ it('does not let a silent cluster delay two others, stall the sweep or pile up m
 
   proxy.intercept = () => true;
   const first = batch();
-  // Even in the batch that first meets the silent cluster, the others' status is written without delay.
+  // Even in the batch that first meets the silent cluster, the others' status is written without
+  // delay.
   await expect.poll(async () => (await real.kube.get(Probe, object.metadata)).status.observedGeneration).toBe(1);
   expect(t.timers()).toEqual([]);
   await first;

@@ -1,5 +1,5 @@
-// JSON in which an integer keeps every digit. Kubernetes has 64-bit integers, and a JavaScript `number`
-// rounds those beyond 2^53.
+// JSON in which an integer keeps every digit. Kubernetes has 64-bit integers, and a JavaScript
+// `number` rounds those beyond 2^53.
 
 const { rawJSON } = JSON as unknown as { rawJSON(text: string): unknown };
 
@@ -12,15 +12,16 @@ export function toJson(value: unknown, indent?: number): string {
   try {
     return JSON.stringify(value, undefined, indent);
   } catch (error) {
-    // A replacer is several times slower, so it is used only after a `bigint` has made the first try throw.
+    // A replacer is several times slower, so it is used only after a `bigint` has made the first
+    // try throw.
     if (!(error instanceof TypeError)) throw error;
     return JSON.stringify(value, (_, each) => (typeof each === 'bigint' ? rawJSON(String(each)) : each), indent);
   }
 }
 
 /**
- * Like `JSON.parse`, except that a 64-bit integer beyond 2^53 is read as a `bigint`. Every other number
- * stays a `number`, even a still larger integer, since Kubernetes treats that as a float.
+ * Like `JSON.parse`, except that a 64-bit integer beyond 2^53 is read as a `bigint`. Every other
+ * number stays a `number`, even a still larger integer, since Kubernetes treats that as a float.
  */
 export function fromJson<Value = unknown>(text: string): Value {
   if (!LONG_NUMBER.test(text)) return JSON.parse(text);

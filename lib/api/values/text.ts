@@ -1,9 +1,9 @@
-// This folder has helpers for plain values that know nothing of Kubernetes objects: durations, JSON with
-// large integers and, in this file, text for messages.
+// This folder has helpers for plain values that know nothing of Kubernetes objects: durations, JSON
+// with large integers and, in this file, text for messages.
 
 /**
- * Cuts text to at most `limit` characters, and replaces those that SQS refuses or that a terminal would
- * take for commands. Line breaks and tabs stay.
+ * Cuts text to at most `limit` characters, and replaces those that SQS refuses or that a terminal
+ * would take for commands. Line breaks and tabs stay.
  */
 export function bounded(text: string, limit: number): string {
   const cut = text.length > limit ? `${text.slice(0, limit - 1)}…` : text;
@@ -34,7 +34,10 @@ export function compareText(a: string, b: string): number {
   return a < b ? -1 : a > b ? 1 : 0;
 }
 
-/** What a zod schema found wrong, as a line for each of the first few fields. `root` prefixes their paths. */
+/**
+ * What a zod schema found wrong, as a line for each of the first few fields. `root` prefixes their
+ * paths.
+ */
 export function describeIssues(issues: readonly { path: PropertyKey[]; message: string }[], root = ''): string {
   return firstOf(
     issues.map(({ path, message }) => {

@@ -17,8 +17,8 @@ export interface Examination {
   /** The CRD of the reconciler's own resource. Only a reconciler's function reports this. */
   crd?: { served: boolean; missingFields: string[] };
   /**
-   * Only the first reconciler's function reports this, since it receives the heartbeats. It is null if
-   * none has been recorded.
+   * Only the first reconciler's function reports this, since it receives the heartbeats. It is null
+   * if none has been recorded.
    */
   heartbeat?: { ageMs: number; version: string; unwatched: string[] } | { error: string } | null;
 }
@@ -47,8 +47,8 @@ export async function examineCluster(
 }
 
 /**
- * A CRD that is older than its function silently drops the newer fields. The function may not read the
- * CRD, so this compares the OpenAPI schema that the cluster publishes to everyone.
+ * A CRD that is older than its function silently drops the newer fields. The function may not read
+ * the CRD, so this compares the OpenAPI schema that the cluster publishes to everyone.
  */
 async function examineCrd(cluster: Cluster, resource: Resource, signal: AbortSignal): Promise<Examination['crd']> {
   const { apiVersion, kind } = resource;

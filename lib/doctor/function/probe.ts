@@ -24,8 +24,8 @@ export function isProbe({ namespace, name }: Key): boolean {
 
 /**
  * Writes a new token to the ConfigMap, which is the change that the `event` route follows. For the
- * `timer` route it also sends a timer. Resolves to the token, which is a time on the functions' clock:
- * if two people probe at once, the later token satisfies both.
+ * `timer` route it also sends a timer. Resolves to the token, which is a time on the functions'
+ * clock: if two people probe at once, the later token satisfies both.
  */
 export async function launchProbe(
   { outbox, now }: Environment,
@@ -46,8 +46,8 @@ export async function launchProbe(
 }
 
 /**
- * Records that a probe has arrived. The stamp is itself a change and causes another request, but that
- * one finds its token already stamped, so there is no loop. Never rejects.
+ * Records that a probe has arrived. The stamp is itself a change and causes another request, but
+ * that one finds its token already stamped, so there is no loop. Never rejects.
  */
 export async function stampProbe(
   { telemetry }: Environment,

@@ -27,7 +27,8 @@ export function requiredRights(
   for (const { apiGroups, resources, verbs, resourceNames } of rules) {
     for (const [resource = '', subresource] of resources.map((each) => each.split('/'))) {
       for (const verb of verbs) {
-        // If the settings limit which accounts may be impersonated, the role may be limited to them too.
+        // If the settings limit which accounts may be impersonated, the role may be limited to them
+        // too.
         const isImpersonation = verb === 'impersonate' && resource === 'serviceaccounts';
         const names = resourceNames ?? (isImpersonation ? impersonation.serviceAccounts : undefined) ?? [undefined];
         for (const name of names)
@@ -39,8 +40,8 @@ export function requiredRights(
 }
 
 /**
- * The rights that the function lacks, as text such as `patch works.outrigger.dev/status`. This needs no
- * rights itself, since any identity may ask the API server about its own.
+ * The rights that the function lacks, as text such as `patch works.outrigger.dev/status`. This
+ * needs no rights itself, since any identity may ask the API server about its own.
  */
 export async function findMissingRights(
   cluster: Cluster,

@@ -40,8 +40,9 @@ export interface ForwarderHealth {
 const DRAIN_MS = 10_000;
 
 /**
- * Watches one cluster and sends the keys of what changed. It keeps nothing on disk. Instead each start
- * requests a reconcile of every object, which covers whatever happened while it was not running.
+ * Watches one cluster and sends the keys of what changed. It keeps nothing on disk. Instead each
+ * start requests a reconcile of every object, which covers whatever happened while it was not
+ * running.
  */
 export class Forwarder {
   readonly #options: ForwarderOptions;
@@ -89,7 +90,10 @@ export class Forwarder {
     return { ready: this.#isWatching() && !sendError, watches, pending: this.#pacer.pending, sendError };
   }
 
-  /** Runs until `signal` aborts, then sends what is pending. Resolves to the number of keys that it could not send. */
+  /**
+   * Runs until `signal` aborts, then sends what is pending. Resolves to the number of keys that it
+   * could not send.
+   */
   async run(signal: AbortSignal): Promise<number> {
     const start = (cause: EventSource['cause']): { running: Promise<void>; tried: Promise<void> }[] =>
       this.#watches

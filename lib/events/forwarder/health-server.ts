@@ -5,8 +5,8 @@ import type { ForwarderHealth } from './forwarder.ts';
 
 /**
  * Serves the forwarder's health checks. `/healthz` answers 200 as long as the process responds: a
- * restart would fix neither a cluster nor SQS, and would drop the pending requests. `/readyz` answers
- * 200 or 503. The body of both says how each watch is doing.
+ * restart would fix neither a cluster nor SQS, and would drop the pending requests. `/readyz`
+ * answers 200 or 503. The body of both says how each watch is doing.
  */
 export async function serveHealth(health: () => ForwarderHealth, host: string, port: number): Promise<Server> {
   const server = createServer((request, response) => {

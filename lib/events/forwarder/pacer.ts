@@ -82,7 +82,10 @@ export class Pacer {
     this.#schedule(entry);
   }
 
-  /** Sends all that is pending without pacing, then stops. Resolves to how many were unsent at `limitMs`. */
+  /**
+   * Sends all that is pending without pacing, then stops. Resolves to how many were unsent at
+   * `limitMs`.
+   */
   async drain(limitMs: number): Promise<number> {
     const drained = Promise.withResolvers<void>();
     const limit = setTimeout(drained.resolve, limitMs);
@@ -107,7 +110,8 @@ export class Pacer {
     } else if (!entry.pending) {
       this.#entries.delete(keyText(entry.key));
     } else {
-      // Sending waits for a microtask, so that the keys of one list page or network read share batches.
+      // Sending waits for a microtask, so that the keys of one list page or network read share
+      // batches.
       if (this.#ready.size === 0) queueMicrotask(() => this.#sendReady());
       this.#ready.add(entry);
     }
@@ -139,7 +143,8 @@ export class Pacer {
     this.#inFlight--;
 
     this.#refusal = refusals.find(Boolean);
-    // One queue that refuses must not slow the others, so we back off only if a whole batch has failed.
+    // One queue that refuses must not slow the others, so we back off only if a whole batch has
+    // failed.
     if (!refusals.every(Boolean)) this.#failures = 0;
     else if (!this.#stopped && !this.#backoff) {
       const backoffMs = Math.min(100 * 2 ** this.#failures++, MAX_BACKOFF_MS);

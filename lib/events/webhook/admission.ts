@@ -14,7 +14,10 @@ import { type EventSource, keysToReconcile, type Observation } from '../rules.ts
 import { heartbeatFieldsSchema, heartbeatOf } from './batch.ts';
 import { decodeBody } from './http.ts';
 
-/** Annotations on the admission probe's Lease: the version and resources of the installed webhook configuration. */
+/**
+ * Annotations on the admission probe's Lease: the version and resources of the installed webhook
+ * configuration.
+ */
 export const PROBE_ANNOTATIONS = { version: 'outrigger.dev/version', watching: 'outrigger.dev/watching' } as const;
 
 /** The API server gives up on a write after 34 s, however slow other webhooks are. */
@@ -68,9 +71,10 @@ export function isAdmitted({ kind, cause, labelSelector }: EventSource): boolean
 }
 
 /**
- * Two timers for each object that must be reconciled, because the write has not been stored yet. The
- * first is due in a second or two, when it usually has been. The second is due when it certainly has
- * been, if it ever will be. Both use the object's fixed slots, so the timers of a burst of writes merge.
+ * Two timers for each object that must be reconciled, because the write has not been stored yet.
+ * The first is due in a second or two, when it usually has been. The second is due when it
+ * certainly has been, if it ever will be. Both use the object's fixed slots, so the timers of a
+ * burst of writes merge.
  */
 export function timersFor(review: Review, sources: readonly EventSource[], now: number): Timer[] {
   if (review.dryRun || changesNothing(review)) return [];
@@ -91,8 +95,8 @@ export function timersFor(review: Review, sources: readonly EventSource[], now: 
 }
 
 /**
- * The heartbeat that a review stands for, if it is about the Lease that each sweep changes. Receiving
- * that review shows that the API server still calls the webhook.
+ * The heartbeat that a review stands for, if it is about the Lease that each sweep changes.
+ * Receiving that review shows that the API server still calls the webhook.
  */
 export function heartbeatIn(review: Review, cluster: string): Heartbeat | undefined {
   const { namespace, name, annotations } = review.object?.metadata ?? {};
@@ -147,8 +151,8 @@ function changesNothing({ object, oldObject }: Review): boolean {
  * reconcile request would have it tried again at once, without any backoff.
  */
 function isOwnersWrite({ object, options, subResource }: Review, owner: Key): boolean {
-  // A child's status and finalizers are written by the child's own reconcile. If owner and child are of
-  // one kind, that has the same field manager, but is not the owner's write.
+  // A child's status and finalizers are written by the child's own reconcile. If owner and child
+  // are of one kind, that has the same field manager, but is not the owner's write.
   if (!object || subResource || object.metadata.deletionTimestamp) return false;
   return options?.fieldManager === fieldManagerOf({ name: owner.reconciler }) && isOwnedBy(object.metadata, owner);
 }

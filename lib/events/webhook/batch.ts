@@ -49,8 +49,8 @@ export function decodeBatch(body: Uint8Array, cluster: string): (ReconcileReques
 }
 
 /**
- * Whether a genuine forwarder with these sources could have requested a reconcile of this key. To find
- * out, the sources are shown an object that has the key's name, and the key as its owner.
+ * Whether a genuine forwarder with these sources could have requested a reconcile of this key. To
+ * find out, the sources are shown an object that has the key's name, and the key as its owner.
  */
 export function couldRequest(sources: readonly EventSource[], key: Key): boolean {
   const metadata = marked({ namespace: key.namespace, name: key.name, uid: '', resourceVersion: '' }, key);

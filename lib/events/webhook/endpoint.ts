@@ -2,9 +2,9 @@
 // settings, the secrets and the queues.
 //
 // This file has its three routes. `/events` takes a signed `batch` from a forwarder, whose side of
-// that is `sender`. `/admission` takes an API server's `admission` review. `/wake` takes one object's
-// name from any other system. `authenticate` checks a caller's `token` against the cluster's secrets
-// in the `keyring`, and `http` has the request and response types.
+// that is `sender`. `/admission` takes an API server's `admission` review. `/wake` takes one
+// object's name from any other system. `authenticate` checks a caller's `token` against the
+// cluster's secrets in the `keyring`, and `http` has the request and response types.
 import type { Log } from '../../api/context.ts';
 import { messageOf } from '../../api/errors.ts';
 import { type Key, keyText, parseKey } from '../../api/key.ts';
@@ -64,8 +64,8 @@ const ROUTES: Record<string, Route> = {
 const NOT_QUEUED = 'SQS did not take the message. Send it again.';
 
 /**
- * Answers one request, and never rejects. It writes one log line, with nothing from the request in it
- * but the route's name and the authenticated cluster, since a path or a body may hold a secret.
+ * Answers one request, and never rejects. It writes one log line, with nothing from the request in
+ * it but the route's name and the authenticated cluster, since a path or a body may hold a secret.
  */
 export async function handleRequest(
   webhook: Webhook,

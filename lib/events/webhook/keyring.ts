@@ -6,8 +6,9 @@ import { usableSecret } from './token.ts';
 /** How long secrets are cached, and so how long a withdrawn secret keeps working. */
 const CACHE_MS = 60_000;
 /**
- * A credential that does not match has the secrets fetched again, but at most this often. That limits
- * what wrong tokens cost in calls to Secrets Manager. A new secret may be refused for this long.
+ * A credential that does not match has the secrets fetched again, but at most this often. That
+ * limits what wrong tokens cost in calls to Secrets Manager. A new secret may be refused for this
+ * long.
  */
 const MIN_REFRESH_MS = 5000;
 
@@ -25,7 +26,10 @@ export class Keyring {
     this.#now = now;
   }
 
-  /** Whether one of the cluster's secrets matches. Throws if they cannot be read, since then we cannot tell. */
+  /**
+   * Whether one of the cluster's secrets matches. Throws if they cannot be read, since then we
+   * cannot tell.
+   */
   async accepts(cluster: string, matches: (secret: string) => boolean): Promise<boolean> {
     const cached = await this.#secrets(cluster, CACHE_MS).catch((): string[] => []);
     return cached.some(matches) || (await this.#secrets(cluster, MIN_REFRESH_MS)).some(matches);

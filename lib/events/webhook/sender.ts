@@ -15,7 +15,10 @@ export function routeOf(base: string, route: string): string {
   return `${url.origin}${url.pathname.replace(/\/+$/, '')}/${route}`;
 }
 
-/** Stands in for the `Outbox` of a forwarder with no AWS identity, by posting signed batches to the webhook. */
+/**
+ * Stands in for the `Outbox` of a forwarder with no AWS identity, by posting signed batches to the
+ * webhook.
+ */
 export class WebhookSender {
   readonly #url: string;
   readonly #token: () => string;

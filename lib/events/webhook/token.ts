@@ -1,6 +1,6 @@
-// The webhook's credentials. A cluster's secret stays in AWS. Each kind of caller holds a token that
-// is derived from it and is good for that purpose alone. So the token in an admission URL, which many
-// people can read, cannot be used to sign a forwarder's batch.
+// The webhook's credentials. A cluster's secret stays in AWS. Each kind of caller holds a token
+// that is derived from it and is good for that purpose alone. So the token in an admission URL,
+// which many people can read, cannot be used to sign a forwarder's batch.
 import { createHash, createHmac, timingSafeEqual } from 'node:crypto';
 import { ConfigError } from '../../api/errors.ts';
 

@@ -23,7 +23,10 @@ export interface DeadLetterScan {
   arn: string;
   /** Every dead letter that was read, whether or not it was taken. */
   letters: DeadLetterMessage[];
-  /** How many SQS counted but did not return: behind another of their group, or held by another reader. */
+  /**
+   * How many SQS counted but did not return: behind another of their group, or held by another
+   * reader.
+   */
   unseen: number;
   /** How many could not be released, and stay hidden until their hold runs out. */
   unreleased: number;
@@ -85,8 +88,8 @@ export async function takeDeadLetters(sqs: Sqs, queues: QueuesToScan, options: T
     while (chosen.length > 0) {
       await takeAll(chosen, hold);
       if (refusal) return;
-      // Deleting a dead letter uncovers the next one of its group. One that was sent after we started
-      // is a redriven message that has failed again, and taking it too would never end.
+      // Deleting a dead letter uncovers the next one of its group. One that was sent after we
+      // started is a redriven message that has failed again, and taking it too would never end.
       const uncovered = await read().catch((error: unknown) => {
         refusal = `Could not read the rest of the queue: ${messageOf(error)}`;
         return [];

@@ -35,12 +35,14 @@ export class Hold {
   /** Receives until SQS returns nothing new, and passes each new message to `onMessage`. */
   async receiveAll(onMessage: (message: Message) => void, signal?: AbortSignal): Promise<void> {
     const receiveUntilEmpty = async (): Promise<void> => {
-      // A receive in flight is never aborted: its messages would be hidden with nobody to release them.
+      // A receive in flight is never aborted: its messages would be hidden with nobody to release
+      // them.
       while (!signal?.aborted) {
         // This is a long poll, because a short one asks only some of SQS's servers.
         const messages = await this.#sqs.receive(this.#queue, { waitSeconds: 1, holdSeconds: this.#seconds });
         const unseen = messages.filter(({ MessageId }) => !this.#held.has(MessageId));
-        // A message that was received again is stored again, since only its newest receipt handle works.
+        // A message that was received again is stored again, since only its newest receipt handle
+        // works.
         for (const message of messages) this.#held.set(message.MessageId, message);
         for (const message of unseen) onMessage(message);
         if (unseen.length === 0) return;
@@ -52,7 +54,10 @@ export class Hold {
     await Promise.all(receivers);
   }
 
-  /** Deletes up to ten held messages. Returns, for each, why it was not deleted, or undefined if it was. */
+  /**
+   * Deletes up to ten held messages. Returns, for each, why it was not deleted, or undefined if it
+   * was.
+   */
   async delete(messages: readonly Message[]): Promise<(string | undefined)[]> {
     if (messages.length === 0) return [];
     const Entries = messages.map(({ MessageId }, index) => ({
@@ -95,8 +100,8 @@ export class Hold {
         const { Successful = [] } = await this.#sqs.client.send(command, this.#sqs.limit(givenUp.signal));
         unchanged -= Successful.length;
       } catch {
-        // One failure does not stop the other batches. But if SQS is down, we give up after the first
-        // round of calls, instead of waiting for a time-out on every batch.
+        // One failure does not stop the other batches. But if SQS is down, we give up after the
+        // first round of calls, instead of waiting for a time-out on every batch.
         if (++failures === CALLS_AT_ONCE) givenUp.abort();
       }
     };

@@ -1,4 +1,5 @@
-// SQS's own way to empty a dead-letter queue: a move task, which runs in SQS and moves every message.
+// SQS's own way to empty a dead-letter queue: a move task, which runs in SQS and moves every
+// message.
 import {
   CancelMessageMoveTaskCommand,
   ListMessageMoveTasksCommand,
@@ -36,7 +37,8 @@ export async function startRedrive(sqs: Sqs, queues: QueuePair, rate?: number): 
   try {
     const command = new StartMessageMoveTaskCommand({
       SourceArn: source.arn,
-      // We send dead letters straight to the dead-letter queue, so SQS may not know where they belong.
+      // We send dead letters straight to the dead-letter queue, so SQS may not know where they
+      // belong.
       DestinationArn: destination.arn,
       MaxNumberOfMessagesPerSecond: rate,
     });

@@ -18,7 +18,10 @@ export interface DeadLetterRow {
 }
 
 export interface DeadLetterMessage {
-  /** Identifies the object: it is the same for all of its dead letters, and is what they are sorted by. */
+  /**
+   * Identifies the object: it is the same for all of its dead letters, and is what they are sorted
+   * by.
+   */
   subject: string;
   row: DeadLetterRow;
   queue: string;
@@ -91,7 +94,10 @@ export function rowsOf(deadLetters: readonly DeadLetterMessage[]): DeadLetterRow
   return byObject(deadLetters).map(({ row }) => row);
 }
 
-/** Groups the rows that have the same error, apart from incidental details. The largest group is first. */
+/**
+ * Groups the rows that have the same error, apart from incidental details. The largest group is
+ * first.
+ */
 export function byCause(rows: readonly DeadLetterRow[]): DeadLetterRow[][] {
   return [...Map.groupBy(rows, causeOf).values()].sort((a, b) => b.length - a.length);
 }

@@ -52,8 +52,8 @@ export function childrenOf(owner: Instance, key: Key, owns: readonly Kind<unknow
       const ownerReferences = [
         { apiVersion: owner.apiVersion, kind: owner.kind, name: ownerName, uid, controller: true },
       ];
-      // The write names the uid that we read, or is create-only. So if somebody else creates the object
-      // between our read and our write, the write fails instead of adopting it.
+      // The write names the uid that we read, or is create-only. So if somebody else creates the
+      // object between our read and our write, the write fails instead of adopting it.
       const metadata = marked({ ...ref, uid: live?.metadata.uid, labels, annotations, ownerReferences }, key);
       return kube.apply(kind, { ...(body as Body), metadata }, { createOnly: !live });
     },
