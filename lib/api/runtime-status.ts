@@ -8,7 +8,7 @@ export const retrySchema = z.object({
   lastError: z.string().describe('Why the last counted attempt failed.'),
 });
 
-export type Retry = z.infer<typeof retrySchema>;
+export type RetryStatus = z.infer<typeof retrySchema>;
 
 export const runtimeStatusSchema = z.object({
   observedGeneration: z.int().describe('The generation that this status speaks of, or -1 before the first reconcile.'),
@@ -23,5 +23,5 @@ export const runtimeStatusSchema = z.object({
 export interface RuntimeStatus {
   observedGeneration?: number;
   conditions?: Condition[];
-  retry?: Retry | undefined;
+  retry?: RetryStatus | undefined;
 }

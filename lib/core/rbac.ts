@@ -4,7 +4,7 @@ import { ConfigMap, Lease } from '../api/kinds.ts';
 import { type Draft, groupOf, type Kind } from '../api/object.ts';
 import type { Reconciler, Rule } from '../api/reconciler.ts';
 import { outlineOf } from './outline.ts';
-import { ADMISSION_PROBE, HEARTBEAT_LEASE, PROBE } from './settings.ts';
+import { ADMISSION_PROBE, DOCTOR_PROBE, HEARTBEAT_LEASE } from './settings.ts';
 
 export interface PartRules {
   /** `forwarder`, `sweep`, or `reconcile-` and a reconciler's name. */
@@ -62,7 +62,7 @@ export function rulesOf({ resource, owns, watches, rules, impersonates, finalize
     // RBAC cannot limit a plain create by name. But a server-side apply that creates is authorized
     // with the name, so these rules give no rights on any other Lease or ConfigMap.
     ...allow(['get', 'create', 'patch'], [Lease], HEARTBEAT_LEASE),
-    ...allow(['get', 'create', 'patch'], [ConfigMap], PROBE),
+    ...allow(['get', 'create', 'patch'], [ConfigMap], DOCTOR_PROBE),
     ...(impersonates ? [{ apiGroups: [''], resources: ['serviceaccounts'], verbs: ['impersonate'] }] : []),
     ...rules,
   ];

@@ -10,7 +10,7 @@
 import { MESSAGE_LIMIT } from '../api/conditions.ts';
 import type { Key } from '../api/key.ts';
 import type { Outcome } from '../api/outcome.ts';
-import type { Retry } from '../api/runtime-status.ts';
+import type { RetryStatus } from '../api/runtime-status.ts';
 import { bounded } from '../api/values/text.ts';
 import { FALLBACK_PERIOD_MS, nextCheck, nextSlot } from './schedule.ts';
 
@@ -26,7 +26,7 @@ export interface RetryInputs {
   key: Key;
   outcome: Outcome;
   /** `status.retry`, if it was recorded for the generation that was just reconciled. */
-  retry: Retry | undefined;
+  retry: RetryStatus | undefined;
   /** The `nextAt` of every retry timer and dead letter among this reconcile's requests. */
   tokens: readonly string[];
   /**
@@ -41,10 +41,10 @@ export interface RetryInputs {
 
 /** What to send before status is written, and what `status.retry` becomes. */
 export type RetryDecision =
-  | { send: 'nothing'; retry: Retry | undefined }
+  | { send: 'nothing'; retry: RetryStatus | undefined }
   | { send: 'check'; retry: undefined; dueAt: number }
-  | { send: 'retry'; retry: Retry }
-  | { send: 'deadLetter'; retry: Retry };
+  | { send: 'retry'; retry: RetryStatus }
+  | { send: 'deadLetter'; retry: RetryStatus };
 
 const FIRST_BACKOFF_MS = 1000;
 const MAX_BACKOFF_MS = 15 * 60_000;
@@ -66,7 +66,7 @@ export function decideRetry(inputs: RetryInputs, policy: RetryPolicy): RetryDeci
   if (isRetryPending) return { send: 'nothing', retry };
 
   const attempts = (retry?.attempts ?? 0) + 1;
-  const after = (delayMs: number): Retry => ({
+  const after = (delayMs: number): RetryStatus => ({
     attempts,
     nextAt: new Date(now + delayMs).toISOString(),
     lastError: bounded(outcome.message, MESSAGE_LIMIT),

@@ -21,7 +21,7 @@ export const HEARTBEAT_LEASE = { namespace: SYSTEM_NAMESPACE, name: 'outrigger-h
 export const ADMISSION_PROBE = { namespace: SYSTEM_NAMESPACE, name: 'outrigger-admission-probe' } as const;
 
 /** The ConfigMap that `outrigger doctor` changes, to see whether a change reaches a function. */
-export const PROBE = { namespace: SYSTEM_NAMESPACE, name: 'outrigger-probe' } as const;
+export const DOCTOR_PROBE = { namespace: SYSTEM_NAMESPACE, name: 'outrigger-probe' } as const;
 
 const name = z.string().max(63).regex(DNS_LABEL, 'must be lower-case letters, digits and dashes');
 

@@ -2,7 +2,7 @@
 
 import { type ConditionUpdate, findCondition, mergeConditions } from '../api/conditions.ts';
 import type { Outcome } from '../api/outcome.ts';
-import { type Retry, type RuntimeStatus, runtimeStatusSchema } from '../api/runtime-status.ts';
+import { type RetryStatus, type RuntimeStatus, runtimeStatusSchema } from '../api/runtime-status.ts';
 import type { RetryDecision } from './retry.ts';
 
 const RUNTIME_CONDITIONS = ['Ready', 'Reconciling', 'Stalled', 'Paused'];
@@ -24,7 +24,7 @@ export function statusWhilePaused(earlier: RuntimeStatus | undefined, generation
 }
 
 /** `status.retry`, unless it was recorded for another generation: an edit starts with fresh attempts. */
-export function retryAt(status: RuntimeStatus | undefined, generation: number): Retry | undefined {
+export function retryAt(status: RuntimeStatus | undefined, generation: number): RetryStatus | undefined {
   return status?.observedGeneration === generation ? status.retry : undefined;
 }
 

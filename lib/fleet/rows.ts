@@ -1,7 +1,7 @@
 // Whether a binding, a Component or a Work is ready, as a whole and in each of its clusters. It is
 // pure.
 import { findCondition } from '../api/conditions.ts';
-import type { Retry } from '../api/runtime-status.ts';
+import type { RetryStatus } from '../api/runtime-status.ts';
 import {
   currentConditionOf,
   currentObjectsOf,
@@ -18,7 +18,7 @@ interface ReadyState {
   message: string;
   /** Whether it has failed for good, or is dead-lettered. */
   stalled: boolean;
-  retry?: Retry | undefined;
+  retry?: RetryStatus | undefined;
 }
 
 export interface ClusterRow extends ReadyState {

@@ -5,7 +5,7 @@ import { DeleteQueueCommand } from '@aws-sdk/client-sqs';
 import { afterAll, beforeAll, describe, expect, it, onTestFinished } from 'vitest';
 import { ClusterRole, ConfigMap, CustomResourceDefinition, crdOf, Lease } from '../../lib/api/index.ts';
 import { FALLBACK_PERIOD_MS, nextSlot } from '../../lib/core/schedule.ts';
-import { HEARTBEAT_LEASE, PROBE } from '../../lib/core/settings.ts';
+import { DOCTOR_PROBE, HEARTBEAT_LEASE } from '../../lib/core/settings.ts';
 import { SETTINGS_METADATA } from '../../lib/deploy/names.ts';
 import { probeKey, stampProbe } from '../../lib/doctor/function/probe.ts';
 import { FleetPause } from '../../lib/queue/fleet-pause.ts';
@@ -75,7 +75,7 @@ describe('the brake', () => {
     expect((await outrigger('doctor --cluster edge')).stdout).toMatch(
       /warning +brake +edge\n.*\n +Fix: outrigger resume --cluster edge/,
     );
-    expect(await edge.get(ConfigMap, PROBE)).toBeUndefined();
+    expect(await edge.get(ConfigMap, DOCTOR_PROBE)).toBeUndefined();
 
     using _ = withoutTrigger('relay');
     expect((await outrigger('resume --cluster edge')).stdout).toContain('Resumed changes to edge');
@@ -149,10 +149,10 @@ describe('doctor', () => {
     const wake = requestFor(probeKey('work', 'hub'), 'child');
     const stamp = async () => {
       await stampProbe({}, member.cluster, wake, AbortSignal.timeout(30_000));
-      return t.kube.get(ConfigMap, PROBE);
+      return t.kube.get(ConfigMap, DOCTOR_PROBE);
     };
     const launched = new Date().toISOString();
-    await t.kube.apply(ConfigMap, { metadata: PROBE, data: { launched } });
+    await t.kube.apply(ConfigMap, { metadata: DOCTOR_PROBE, data: { launched } });
     const stamped = await stamp();
     expect([stamped.data['work.event'], await stamp()]).toEqual([launched, stamped]);
   });

@@ -5,7 +5,7 @@
 import { messageOf } from '../../api/errors.ts';
 import { type Key, marked } from '../../api/key.ts';
 import { ConfigMap } from '../../api/kinds.ts';
-import { PROBE } from '../../core/settings.ts';
+import { DOCTOR_PROBE } from '../../core/settings.ts';
 import type { Cluster } from '../../kube/cluster.ts';
 import { type ReconcileRequest, timerFor } from '../../queue/message.ts';
 import { requireAccepted } from '../../queue/outbox.ts';
@@ -15,11 +15,11 @@ import type { Environment } from '../../runtime/environment.ts';
 export type ProbeRoute = 'queue' | 'timer' | 'event';
 
 export function probeKey(reconciler: string, cluster: string): Key {
-  return { reconciler, cluster, ...PROBE };
+  return { reconciler, cluster, ...DOCTOR_PROBE };
 }
 
 export function isProbe({ namespace, name }: Key): boolean {
-  return namespace === PROBE.namespace && name === PROBE.name;
+  return namespace === DOCTOR_PROBE.namespace && name === DOCTOR_PROBE.name;
 }
 
 /**
@@ -39,7 +39,7 @@ export async function launchProbe(
   // The admission webhook ignores a write by the owner's own field manager, so this uses a manager
   // that no reconciler can have.
   const kube = cluster.client({ signal, fieldManager: 'outrigger:doctor' });
-  await kube.apply(ConfigMap, { metadata: marked(PROBE, key), data: { launched: token } });
+  await kube.apply(ConfigMap, { metadata: marked(DOCTOR_PROBE, key), data: { launched: token } });
   if (route === 'timer')
     await requireAccepted(outbox.delay([{ ...timerFor(key, 'manual', now()), probe: token }], now(), signal));
   return token;
@@ -57,12 +57,13 @@ export async function stampProbe(
 ): Promise<void> {
   const kube = cluster.client({ signal });
   try {
-    const { data } = (await kube.get(ConfigMap, PROBE)) ?? {};
+    const { data } = (await kube.get(ConfigMap, DOCTOR_PROBE)) ?? {};
     // A request that a change caused has no token. It may still be a timer, if admission sent it.
     const route = !request.probe ? 'event' : request.dueAt ? 'timer' : 'queue';
     const field = `${request.reconciler}.${route}`;
     const token = request.probe ?? data?.launched;
-    if (data && token && token > (data[field] ?? '')) await kube.patch(ConfigMap, PROBE, { data: { [field]: token } });
+    if (data && token && token > (data[field] ?? ''))
+      await kube.patch(ConfigMap, DOCTOR_PROBE, { data: { [field]: token } });
   } catch (error) {
     telemetry.log({ cluster: cluster.name }).warn('A probe could not be recorded', { detail: messageOf(error) });
   }
@@ -75,5 +76,5 @@ export async function readProbe(
   route: ProbeRoute,
   signal: AbortSignal,
 ): Promise<string> {
-  return (await cluster.client({ signal }).get(ConfigMap, PROBE))?.data?.[`${reconciler}.${route}`] ?? '';
+  return (await cluster.client({ signal }).get(ConfigMap, DOCTOR_PROBE))?.data?.[`${reconciler}.${route}`] ?? '';
 }
