@@ -1,13 +1,18 @@
+// Parsers and flags that several groups of commands share. A parser throws `InvalidArgumentError`,
+// whose text commander prints after naming the flag and the value.
 import { type Command, InvalidArgumentError } from 'commander';
 import { DNS_LABEL } from '../api/object.ts';
 import { periodSchema } from '../core/settings.ts';
 
-/** The command was called wrongly. It exits with 2. */
+/** The command was called wrongly, as opposed to failing at its work. The exit code is 2. */
 export class UsageError extends Error {
   override readonly name = 'UsageError';
 }
 
-/** `npm run outrigger` moves to the package's folder first, and says in INIT_CWD where its user was. */
+/**
+ * The directory that the user ran the command from. `npm run outrigger` changes to the package's
+ * folder first, and records the original directory in `INIT_CWD`.
+ */
 export function userDirectory(): string {
   return (process.env.npm_lifecycle_event === 'outrigger' && process.env.INIT_CWD) || process.cwd();
 }
@@ -17,6 +22,7 @@ export function positiveInteger(text: string): number {
   return Number(text);
 }
 
+/** A duration such as `15m`, or `off`. */
 export function period(text: string): string {
   const { error } = periodSchema.safeParse(text);
   if (error) throw new InvalidArgumentError(`It ${error.issues[0]?.message}.`);
@@ -32,7 +38,7 @@ export function clusterNames(text: string): string[] {
   const names = text.split(',').map((name) => name.trim());
   const bad = names.find((name) => name.length > 63 || !DNS_LABEL.test(name));
   if (bad !== undefined)
-    throw new InvalidArgumentError(`"${bad}" is no cluster name: use lower-case letters, digits and dashes.`);
+    throw new InvalidArgumentError(`"${bad}" is not a valid cluster name: use lower-case letters, digits and dashes.`);
   const repeated = names.find((name, index) => names.indexOf(name) !== index);
   if (repeated) throw new InvalidArgumentError(`"${repeated}" is named twice.`);
   return names;
@@ -44,10 +50,12 @@ export function address(text: string): { host: string; port: number } {
   return { host, port: Number(port) };
 }
 
+/** Gathers the values of a flag that may be repeated. */
 export function collect(value: string, earlier: string[] = []): string[] {
   return [...earlier, value];
 }
 
+/** Adds the flags with which a user's own cluster replaces the embedded one. See `ownCluster`. */
 export function withOwnCluster(command: Command): Command {
   return command
     .option('--kubeconfig <file>', 'use a cluster of your own, such as kind, in place of the embedded one')
@@ -59,7 +67,10 @@ export interface OwnClusterOptions {
   context?: string;
 }
 
-/** We install CRDs and roles in that cluster, so "whatever is current" is not good enough. */
+/**
+ * The user's own cluster, if they named one. Both the file and the context are required: we install
+ * CRDs and roles there, so falling back to the current context could change the wrong cluster.
+ */
 export function ownCluster({ kubeconfig, context }: OwnClusterOptions): Required<OwnClusterOptions> | undefined {
   if (kubeconfig === undefined && context === undefined) return undefined;
   if (kubeconfig && context) return { kubeconfig, context };

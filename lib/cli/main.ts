@@ -1,4 +1,13 @@
-// The command line. Each command's code loads only when it runs, so that `--help` and `dlq` start quickly.
+// The `outrigger` command.
+//
+// Each folder in `commands/` holds a group of commands. Its `flags.ts` declares their flags and
+// help, and imports a command's code only when that command runs, so that `--help` and `dlq` start
+// quickly. The commands share `deployment/` (finding the deployment to act on), `input/` (reading
+// the files that a user names) and `output/` (formatting for a terminal). `demo/` is the guided
+// tour.
+//
+// A command fails by throwing. This file prints the message, and exits with 2 for a mistake in how
+// the command was called and with 1 for anything else.
 import { Command, CommanderError } from 'commander';
 import { messageOf } from '../api/errors.ts';
 import { bounded } from '../api/values/text.ts';
@@ -34,7 +43,8 @@ addForwardCommand(program, () => import('./commands/forward/forward.ts'));
 addDeadLetterCommands(program);
 addOperateCommands(program);
 
-// A reader that has seen enough, such as `head`, must not crash a command that still has to clean up.
+// A reader such as `head` closes the pipe once it has seen enough. The write error that follows
+// must not crash a command that still has to clean up.
 for (const stream of [process.stdout, process.stderr]) stream.on('error', () => {});
 
 try {

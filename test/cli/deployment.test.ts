@@ -49,7 +49,7 @@ async function startProd() {
 }
 
 describe.concurrent('finding a deployment', () => {
-  it("goes by the stack's name, with the profile's keys and region, and repeats them in what it suggests", async ({
+  it("finds the stack by name, with the profile's keys and region, and repeats them in what it suggests", async ({
     expect,
   }) => {
     await using t = await startProd();
@@ -85,44 +85,44 @@ describe.concurrent('finding a deployment', () => {
 describe.concurrent('with every function down', () => {
   it('pauses and resumes a cluster, and refuses one that is misspelt', async ({ expect }) => {
     await using t = await startProd();
-    const brake = new FleetPause(t.sqs, 'test');
+    const fleetPause = new FleetPause(t.sqs, 'test');
     expect(await t.prod('pause --cluster edge-199')).toMatchObject({ code: 2 });
     expect((await t.prod('pause --cluster edge-198')).stdout).toContain(
       'edge-198 of test (account 111111111111, eu-west-1)',
     );
-    const pauses = await brake.read();
+    const pauses = await fleetPause.read();
     expect([pauses, JSON.parse((await t.prod('pause --cluster edge-198 --json')).stdout)]).toEqual([
       [{ cluster: 'edge-198', since: expect.any(String) }],
       pauses,
     ]);
-    await brake.pause('retired', 'then');
+    await fleetPause.pause('retired', 'then');
     expect((await t.prod('resume --cluster edge-198')).stdout).toMatch(/queued within 30 s.\nStill paused: retired/);
     expect((await t.prod('resume --cluster retired --json')).stdout).toBe('[]\n');
   });
 
-  it('claims no resume, redrive or wake that a pause of all prevents, and no pause that SQS refused', async ({
+  it('says when a fleet-wide pause blocks a resume, redrive or reconcile, and when SQS refuses a pause', async ({
     expect,
   }) => {
     await using t = await startProd();
-    const brake = new FleetPause(t.sqs, 'test');
-    await brake.pause(undefined, 'then');
-    await brake.pause('hub', 'then');
+    const fleetPause = new FleetPause(t.sqs, 'test');
+    await fleetPause.pause(undefined, 'then');
+    await fleetPause.pause('hub', 'then');
     expect(await t.prod('resume --cluster hub')).toMatchObject({
       code: 1,
       stderr: expect.stringContaining('All clusters'),
     });
-    expect((await t.prod('dlq redrive')).stderr).toContain('The brake is on for all clusters, hub');
-    expect((await t.prod('wake probe/a')).stdout).toContain('the wake waits for: outrigger resume --stack prod');
+    expect((await t.prod('dlq redrive')).stderr).toContain('Changes to all clusters, hub are paused');
+    expect((await t.prod('wake probe/a')).stdout).toContain('the reconcile waits for: outrigger resume --stack prod');
     t.standIn.on.TagQueue = () => refusal('InvalidParameterValue', 'Too many tags added for queue test-timers.');
     expect(await t.prod('pause --cluster edge-1')).toEqual({
       code: 1,
       stdout: '',
       stderr: expect.stringContaining('Pause them all'),
     });
-    expect(await brake.read()).toHaveLength(2);
+    expect(await fleetPause.read()).toHaveLength(2);
   });
 
-  it("wakes an object in the cluster and namespace of kubectl's context, and says that it could not look", async ({
+  it("requests a reconcile where kubectl's context points, and says that the object was not checked", async ({
     expect,
   }) => {
     await using t = await startProd();

@@ -8,6 +8,7 @@ import { until } from '../../lib/local/until.ts';
 import { lane, letter, MAIN, manyLetters, startDeadLetters } from '../support/aws/dead-letters.ts';
 import { refusal, withSlowMoves } from '../support/aws/sqs-stand-in.ts';
 
+/** Starts a command and collects its output. With `terminal`, it runs on a pseudo-terminal. */
 function start(t, words, { terminal = false } = {}) {
   const command = [process.execPath, MAIN, ...words.split(' ')];
   const log = join(t.home, 'typescript');
@@ -33,18 +34,20 @@ const namesIn = ({ stdout }) => JSON.parse(stdout).map(({ name }) => name);
 const mixed = [letter('a'), letter('a', { cluster: 'edge' }), letter('b', { namespace: 'other' })];
 
 describe.concurrent('list and show', () => {
-  it('groups 2,000 letters by cause, so that a rare one is not buried', async ({ expect }) => {
+  it('groups 2,000 dead letters by cause, so that a rare one is not buried', async ({ expect }) => {
     const common = Array.from({ length: 1999 }, (_, n) => letter(`p${n}`, { error: `n/p${n} may not get secrets` }));
     await using t = await startDeadLetters([...common, letter('rare', { error: 'quota exceeded' })]);
     const { stdout, stderr, code } = await t.cli('dlq list');
-    expect(stdout).toMatch(/^1999 fail alike:\n(probe .*\n){10}and 1989 more.*\n.*\n {2}n\/p0 may not get secrets\n\n/);
-    expect(stdout).toMatch(/\nprobe n\/rare on hub: 3 attempts, 1 letter, since \S+\n {2}quota exceeded\n$/);
+    expect(stdout).toMatch(
+      /^1999 fail with the same error:\n(probe .*\n){10}and 1989 more.*\n.*\n {2}n\/p0 may not get secrets\n\n/,
+    );
+    expect(stdout).toMatch(/\nprobe n\/rare on hub: 3 attempts, 1 dead letter, since \S+\n {2}quota exceeded\n$/);
     expect([code, stderr]).toEqual([0, expect.not.stringContaining('incomplete')]);
     expect(new Set(namesIn(await t.cli('dlq list --json'))).size).toBe(2000);
     expect(await t.depths()).toEqual([2000, 0, 0]);
   });
 
-  it('filters, and never calls a queue empty for want of a match', async ({ expect }) => {
+  it('filters, and does not report a queue as empty when nothing matches', async ({ expect }) => {
     await using t = await startDeadLetters(mixed);
     expect(JSON.parse((await t.cli('dlq list --json --cluster hub -n n')).stdout)).toMatchObject([
       { name: 'a', cluster: 'hub' },
@@ -52,7 +55,7 @@ describe.concurrent('list and show', () => {
     expect((await t.cli('dlq list --name c')).stdout).toContain('No match among the 3 dead letters');
   });
 
-  it('says when it is incomplete, and when it could not release', async ({ expect }) => {
+  it('says when it is incomplete, and when it could not make messages visible again', async ({ expect }) => {
     await using t = await startDeadLetters([letter('held'), letter('a')]);
     await t.sqs.client.send(
       new ReceiveMessageCommand({ QueueUrl: t.sqs.url(lane.deadLetters), VisibilityTimeout: 600 }),
@@ -60,7 +63,7 @@ describe.concurrent('list and show', () => {
     t.standIn.on.ChangeMessageVisibilityBatch = () => refusal('AccessDenied', 'no');
     const result = await t.cli('dlq list --json');
     expect(namesIn(result)).toEqual(['a']);
-    expect(result.stderr).toMatch(/1 letter could not be released.*\nThis list is incomplete by 1 letter/);
+    expect(result.stderr).toMatch(/1 dead letter could not be released.*\nThis list is incomplete by 1 dead letter/);
   });
 
   it('fails, but shows the rest, when one queue cannot be read', async ({ expect }) => {
@@ -74,7 +77,7 @@ describe.concurrent('list and show', () => {
     });
   });
 
-  it('releases every letter on Ctrl-C', async ({ expect }) => {
+  it('releases every message on Ctrl-C', async ({ expect }) => {
     await using t = await startDeadLetters(manyLetters(200));
     using listing = start(t, 'dlq list');
     t.standIn.on.ReceiveMessage = () => void listing.child.kill('SIGINT');
@@ -93,7 +96,7 @@ describe.concurrent('list and show', () => {
     expect(await t.cli('dlq show probe/c')).toMatchObject({ code: 1, stderr: expect.stringContaining('No match') });
   });
 
-  it('still reads the letters of a reconciler that has been removed', async ({ expect }) => {
+  it('still reads the dead letters of a reconciler that has been removed', async ({ expect }) => {
     await using t = await startDeadLetters();
     await t.sqs.client.send(
       new CreateQueueCommand({ QueueName: 'test-old_dead.fifo', Attributes: { FifoQueue: 'true' } }),
@@ -108,14 +111,16 @@ describe.concurrent('redrive', () => {
   it('moves only what matches, and on a dry run nothing', async ({ expect }) => {
     await using t = await startDeadLetters(mixed);
     expect(await t.cli('dlq redrive --name a --dry-run')).toMatchObject({
-      stderr: 'Would redrive 2 letters. Nothing was changed.\n',
+      stderr: 'Would redrive 2 dead letters. Nothing was changed.\n',
     });
     expect(await t.depths()).toEqual([3, 0, 0]);
-    expect((await t.cli('dlq redrive probe/a --cluster edge')).stdout).toContain('Moved 1 letter');
+    expect((await t.cli('dlq redrive probe/a --cluster edge')).stdout).toContain('Moved 1 dead letter');
     expect([t.sent, await t.depths()]).toMatchObject([[{ name: 'a', cluster: 'edge' }], [2, 0, 1]]);
   });
 
-  it("takes a reconciler's own timers too, and then warns a listing of letters on their way", async ({ expect }) => {
+  it("moves a reconciler's dead-lettered timers too, and a listing then warns of the recent redrive", async ({
+    expect,
+  }) => {
     await using t = await startDeadLetters(mixed);
     await t.add([letter('mine'), letter('theirs', { reconciler: 'other' })], undefined, 'test-timers_dead');
     expect(JSON.parse((await t.cli('dlq redrive --reconciler probe --json')).stdout)).toEqual([
@@ -130,11 +135,13 @@ describe.concurrent('redrive', () => {
     await using t = await startDeadLetters(manyLetters(30));
     const tasks = withSlowMoves(t.standIn);
     using first = start(t, 'dlq redrive --rate 5');
-    await first.says('Redriving 30 letters');
+    await first.says('Redriving 30 dead letters');
     tasks[0].ApproximateNumberOfMessagesMoved = 12;
-    await first.says('Moved 12 of 30 letters');
+    await first.says('Moved 12 of 30 dead letters');
     expect((await t.cli('dlq redrive')).stdout).toMatch(/is already running.*none was started.*redrive --cancel/);
-    expect((await t.cli('dlq redrive --cancel')).stdout).toMatch(/cancelled after about 12 letters.*\n.*within 15m/);
+    expect((await t.cli('dlq redrive --cancel')).stdout).toMatch(
+      /cancelled after about 12 dead letters.*\n.*within 15m/,
+    );
     expect(tasks).toMatchObject([
       { Status: 'CANCELLED', MaxNumberOfMessagesPerSecond: 5, DestinationArn: expect.stringContaining(lane.queue) },
     ]);
@@ -164,9 +171,9 @@ describe.concurrent('discard', () => {
   it('needs --yes without a terminal, and deletes only what matches', async ({ expect }) => {
     await using t = await startDeadLetters(mixed);
     expect(await t.cli('dlq discard -n other')).toMatchObject({ code: 2, stderr: expect.stringContaining('--yes') });
-    expect((await t.cli('dlq discard -n other --dry-run --yes')).stderr).toContain('Would discard 1 letter');
+    expect((await t.cli('dlq discard -n other --dry-run --yes')).stderr).toContain('Would discard 1 dead letter');
     expect(await t.depths()).toEqual([3, 0, 0]);
-    expect((await t.cli('dlq discard -n other --yes')).stdout).toContain('Discarded 1 letter');
+    expect((await t.cli('dlq discard -n other --yes')).stdout).toContain('Discarded 1 dead letter');
     expect([namesIn(await t.cli('dlq list --json')), await t.depths()]).toEqual([
       ['a', 'a'],
       [2, 0, 0],
@@ -186,10 +193,10 @@ describe.concurrent('discard', () => {
     expect(await t.depths()).toEqual([3, 0, 0]);
   });
 
-  it('holds nothing while it asks, and spares a letter that arrives meanwhile', async ({ expect }) => {
+  it('hides no message while it asks, and keeps a dead letter that arrives meanwhile', async ({ expect }) => {
     await using t = await startDeadLetters(mixed);
     using asking = start(t, 'dlq discard', { terminal: true });
-    await asking.says('Discard 3 letters from test');
+    await asking.says('Discard 3 dead letters from test');
     expect(await t.depths()).toEqual([3, 0, 0]);
     await t.add([letter('new')]);
     asking.child.stdin.write('y\n');

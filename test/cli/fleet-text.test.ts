@@ -34,7 +34,7 @@ describe('status', () => {
   ).map(rowOf);
   const textOf = (width, shown = rows) => statusText(shown, { width, withNamespaces: false, now: Date.parse(SINCE) });
 
-  it('sets clusters against objects, and tells each cause once', () => {
+  it('has a row for each cluster and a column for each object, and gives each cause once', () => {
     expect(textOf(120)).toBe(`CLUSTER   resourcebinding/app             work/app.d
 a         Ready, 1 drifted                -
 b         Forbidden, 1 failed, retrying   -
@@ -49,14 +49,14 @@ resourcebinding/app
 
 work/app.d
   d: No.
-    Dead-lettered after 10 attempts. Once it is mended: outrigger dlq redrive`);
+    Dead-lettered after 10 attempts. Once the cause is fixed: outrigger dlq redrive`);
   });
 
-  it('goes on in a second table where the terminal is too narrow', () => {
+  it('continues in a second table where the terminal is too narrow', () => {
     expect(textOf(50).match(/^CLUSTER.*/gm)).toEqual(['CLUSTER   resourcebinding/app', 'CLUSTER   work/app.d']);
   });
 
-  it('prints what a cluster said as text', () => {
+  it('keeps control characters in a status message from the terminal', () => {
     const status = { conditions: [condition('Ready', false, 'Bad\x1b[2J', 'so \x1b]0;title\x07')] };
     const text = textOf(120, subjects([workIn('a', 'failing', { status })]).map(rowOf));
     expect([text.includes('\x1b'), text.includes('so \ufffd]0;title')]).toEqual([false, true]);

@@ -9,7 +9,7 @@ import { newFolder } from '../support/project.ts';
 const dependencyOf = (project) =>
   JSON.parse(readFileSync(join(project, 'package.json'), 'utf8')).dependencies['outrigger-k8s'];
 
-it('makes a project where its user stands, that depends on the clone it came from', async () => {
+it("makes a project in the user's directory, which depends on the clone it came from", async () => {
   const cwd = newFolder();
   const { code, stdout } = await run(
     'npm',

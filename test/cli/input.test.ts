@@ -47,7 +47,7 @@ describe('files', () => {
     return [files.map(({ name }) => relative(folder, name)), warnings];
   };
 
-  it("reads a folder's manifests by name, and leaves no subfolder out in silence", async () => {
+  it("reads a folder's manifests by name, and warns of each subfolder that it skips", async () => {
     expect(await read([folder])).toEqual([['a.JSON', 'b.yml'], [expect.stringMatching(/more is a subfolder.*-R/)]]);
     expect(await read([folder], true)).toEqual([['a.JSON', 'b.yml', 'more/c.yaml'], []]);
     expect(await read([join(folder, 'README.md')])).toEqual([['README.md'], []]);
@@ -64,7 +64,7 @@ describe('files', () => {
 });
 
 describe('a Work from files', () => {
-  it('opens every form of list, but not a custom kind whose name ends in List', () => {
+  it('flattens every form of list, but not a custom kind whose name ends in List', () => {
     const text = [
       'apiVersion: v1\nkind: List\nitems:\n- {apiVersion: v1, kind: ConfigMap, metadata: {name: a}}\n',
       '{"apiVersion": "v1", "kind": "ConfigMapList", "items": [{"metadata": {"name": "b"}}]}\n',
@@ -81,7 +81,7 @@ describe('a Work from files', () => {
     expect(wrap(text)).toMatchObject({ names: ['b'], warnings: [] });
   });
 
-  it('slims an object that was pasted from a cluster', () => {
+  it("drops the server's fields from an object that was copied from a cluster", () => {
     const pasted = {
       apiVersion: 'v1',
       kind: 'Service',
@@ -131,7 +131,7 @@ describe('a Work from files', () => {
     [many(1001) + UNREAD, /line 4001: by here the Work is too large. It has 1001 objects/],
     [many(3, `data: {a: ${'x'.repeat(800_000)}}\n`) + UNREAD, /line 6: by here .* may take 1450 kB/],
     [many(500, `data: {a: ${'x'.repeat(2500)}}\n`), /The Work is too large. With the status of its 500 objects/],
-  ])('refuses what the Work would fail on, with its place (%#)', (text, message) => {
+  ])('refuses what the Work would fail on, with its file and line (%#)', (text, message) => {
     expect(() => wrap(text, { namespace: 'shop' })).toThrow(message);
   });
 
@@ -187,7 +187,7 @@ describe.concurrent('the commands', () => {
     ]);
   });
 
-  it('health prints a table that a terminal will not obey, and can fail on it', async () => {
+  it('health prints a table free of control characters, and with --check exits 1', async () => {
     const { code, stdout } = await outrigger(['health', '-f', '-', '--check'], { input });
     expect([code, ...stdout.split('\n')]).toEqual([
       1,

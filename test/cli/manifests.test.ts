@@ -54,7 +54,7 @@ it.concurrent('warns of a mode that the config does not have, and of what admiss
   const { code, stderr } = await manifests('--cluster edge --events admission --credential omit');
   expect(code).toBe(0);
   expect(stderr).toContain("Set events: 'admission' there too");
-  expect(stderr).toMatch(/next check or sweep: .*secrets/);
+  expect(stderr).toMatch(/next periodic check or sweep: .*secrets/);
   expect(stderr).toContain('Set sweepEvery');
 });
 

@@ -31,7 +31,7 @@ it.each([
   ['dev --redrive-every 15', 'like 30s'],
   ['dev --sweep-every 0s', 'at least 1s'],
   ['dev --clusters hub,hub', 'named twice'],
-  ['dev --clusters ../x', 'no cluster name'],
+  ['dev --clusters ../x', 'not a valid cluster name'],
   ['dev --kubeconfig file', 'go together'],
   ['dev --env NAME', 'Write it like'],
   ['dev --env AWS_REGION=x', 'Choose another name'],
@@ -49,7 +49,7 @@ it.each([
   [join(home, 'missing.json'), 'that stack has stopped'],
   [save('broken.json', '{'), 'Correct its JSON'],
   [save('wrong.json', '{"version":1,"name":"A B"}'), 'name: must be lower-case'],
-])('exits 1 with the way out when the settings are unusable (%#)', async (OUTRIGGER_SETTINGS, message) => {
+])('exits 1 with advice when the settings are unusable (%#)', async (OUTRIGGER_SETTINGS, message) => {
   expect(await outrigger(['dlq', 'list'], { env: { OUTRIGGER_SETTINGS } })).toEqual({
     code: 1,
     stdout: '',
@@ -78,7 +78,7 @@ it("does not overwrite a user's own env file", async () => {
   expect(readFileSync(join(home, 'env'), 'utf8')).toBe('MINE=1');
 });
 
-it('prints errors from outside as text, reads settings with a byte order mark, and says when SQS is away', async () => {
+it('escapes control characters in errors, reads settings with a byte order mark, and says when SQS is down', async () => {
   await using queues = await startQueues([probe]);
   const env = {
     ...queues.server.env,
@@ -89,7 +89,7 @@ it('prints errors from outside as text, reads settings with a byte order mark, a
   const failure = { error: 'bad \x1b[2Jthing', attempts: 2, since: '2030-01-01T00:00:00Z' };
   await new Outbox(queues.sqs, 'test').deadLetter({ ...requestFor(key, 'redrive'), failure });
   expect((await outrigger(['dlq', 'list'], { env })).stdout).toBe(
-    'probe n/a on hub: 2 attempts, 1 letter, since 2030-01-01T00:00:00Z\n  bad \ufffd[2Jthing\n',
+    'probe n/a on hub: 2 attempts, 1 dead letter, since 2030-01-01T00:00:00Z\n  bad \ufffd[2Jthing\n',
   );
   expect(
     liveLine(JSON.stringify({ ...key, message: 'Reconciled', outcome: 'failed', detail: failure.error }), 'f'),

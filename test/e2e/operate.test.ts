@@ -110,7 +110,7 @@ it('wakes an object that nothing else would, and refuses one that is not there',
   });
   const { stdout } = await outrigger(`wake work/app -n ${namespace}`);
   await t.reaches(work, 'Ready');
-  expect((await outrigger(/until a redrive: outrigger (.*)/.exec(stdout)[1])).stdout).toContain('Moved 1 letter');
+  expect((await outrigger(/until a redrive: outrigger (.*)/.exec(stdout)[1])).stdout).toContain('Moved 1 dead letter');
 });
 
 describe('doctor', () => {

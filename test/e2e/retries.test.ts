@@ -55,7 +55,7 @@ it('backs off, leaves one dead letter for 50 quick edits, and is healed by a red
   expect(backoffs.slice(-4)).toEqual([1, 2, expect.toBeOneOf([3, 4]), expect.toBeOneOf([6, 7, 8])]);
 
   await grant(t.kube, { namespace, name: 'default' }, namespace);
-  expect((await t.command('outrigger', ['dlq', 'redrive'])).stdout).toContain('Redriving 1 letter');
+  expect((await t.command('outrigger', ['dlq', 'redrive'])).stdout).toContain('Redriving 1 dead letter');
   expect((await t.reaches(work, 'Ready')).status.retry).toBeUndefined();
   expect([(await t.kube.get(ConfigMap, { namespace, name: 'c' })).data, await t.deadLetters(work)]).toEqual([
     { n: '50' },

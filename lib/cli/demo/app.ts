@@ -1,4 +1,4 @@
-// What the demo places.
+// The sample app that the demo rolls out, and the RBAC that it needs.
 import { ResourceBinding } from '../../reconcilers/resource-binding/resource.ts';
 
 export const APP = 'web';
@@ -33,8 +33,8 @@ export function bindingOf(clusters: string[], greeting: string): object {
   };
 }
 
-/** The rights of the binding's account, which each cluster grants for itself. */
-export function rightsOf(namespace: string): object {
+/** A Role and a RoleBinding for the binding's service account. Each cluster needs its own. */
+export function deployerRbac(namespace: string): object {
   const apiGroup = 'rbac.authorization.k8s.io';
   const head = { apiVersion: `${apiGroup}/v1`, metadata: { name: 'deployer' } };
   const verbs = ['get', 'create', 'patch', 'delete'];

@@ -1,4 +1,6 @@
-// A tour that runs the commands that it shows, and checks the clusters and the queues after each.
+// `outrigger demo`: a tour that runs the commands that it shows, and checks the clusters and the
+// queues after each. This file starts the embedded stack, `tour.ts` is the script, `app.ts` is what
+// it rolls out, and `session.ts` runs and prints each command.
 import { randomBytes } from 'node:crypto';
 import { Namespace } from '../../api/kinds.ts';
 import type { Kube } from '../../api/kube.ts';
@@ -9,7 +11,7 @@ import { Work } from '../../reconcilers/work/resource.ts';
 import { type OwnClusterOptions, ownCluster } from '../arguments.ts';
 import { interruption } from '../interruption.ts';
 import { APP } from './app.ts';
-import { narrator, Stage } from './stage.ts';
+import { DemoSession, failurePrinter } from './stage.ts';
 import { tour } from './tour.ts';
 
 export async function demo(options: OwnClusterOptions): Promise<void> {
@@ -31,22 +33,25 @@ export async function demo(options: OwnClusterOptions): Promise<void> {
     events: { 'edge-2': 'webhook' },
     builtIns: ['work', 'resource-binding'],
     settings: { maxAttempts: 3, redriveEvery: 'off' },
-    onLine: narrator(),
+    onLine: failurePrinter(),
   });
-  // In the user's own cluster, a name that cannot be theirs.
+  // In the user's own cluster the name is random, so that it cannot be a namespace of theirs.
   const namespace = own ? `outrigger-demo-${randomBytes(3).toString('hex')}` : 'shop';
-  const stage = new Stage(stack, namespace, signal);
+  const session = new DemoSession(stack, namespace, signal);
   for (const { cluster } of stack.members) await cluster.client().create(Namespace, { metadata: { name: namespace } });
   try {
-    await tour(stage);
+    await tour(session);
     console.log('\nEvery step passed. To try things yourself: outrigger dev (in a clone: npm run -s outrigger -- dev)');
   } finally {
-    if (own) await clearAway(stage.kube('hub'), namespace);
+    if (own) await cleanUp(session.kube('hub'), namespace);
   }
 }
 
-/** Leaves nothing in the user's cluster that waits for a stack that is about to stop. */
-async function clearAway(kube: Kube, namespace: string): Promise<void> {
+/**
+ * Deletes the demo's objects while the stack still runs. Afterwards nothing would remove their
+ * finalizers, and they would stay in the user's cluster for good.
+ */
+async function cleanUp(kube: Kube, namespace: string): Promise<void> {
   await kube.delete(Namespace, { name: namespace });
   await kube.delete(ResourceBinding, { namespace, name: APP });
   await until("the demo's binding and its Work to go", async () => {

@@ -1,4 +1,4 @@
-// How the demo runs a command, checks a claim, and shows both.
+// How the demo runs a command, checks its effect, and shows both.
 import { execFile } from 'node:child_process';
 import { writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
@@ -12,10 +12,10 @@ import { CONFLICTING_VARIABLES } from '../../local/workspace.ts';
 import { RECONCILED } from '../../runtime/reconcile/batch.ts';
 import { liveLine } from '../output/live-line.ts';
 
-/** A cluster of the user's own may have to pull an image first. */
-const PATIENCE_MS = 180_000;
+/** This is long because the user's own cluster may have to pull an image first. */
+const CHECK_TIMEOUT_MS = 180_000;
 
-export class Stage {
+export class DemoSession {
   readonly stack: Stack;
   readonly namespace: string;
   readonly #signal: AbortSignal;
@@ -26,7 +26,7 @@ export class Stage {
     this.#signal = signal;
   }
 
-  /** As an administrator. */
+  /** A client with an administrator's rights. */
   kube(cluster: string): Kube {
     const member = this.stack.members.find(({ name }) => name === cluster);
     if (!member) throw new Error(`The demo has no cluster "${cluster}".`);
@@ -37,7 +37,7 @@ export class Stage {
     console.log(`\n${styleText('bold', title)}`);
   }
 
-  /** Into the directory in which commands run. */
+  /** Writes an object as JSON to the directory in which commands run. */
   save(file: string, object: object): void {
     writeFileSync(join(dirname(this.stack.bin), file), JSON.stringify(object));
   }
@@ -46,38 +46,47 @@ export class Stage {
     return this.run(`kubectl --context ${cluster} -n ${this.namespace} ${words}`);
   }
 
-  /** Shows a command and its output, and resolves to that. Rejects unless it exits with `expected`. */
+  /** Shows a command and its output, and returns the output. Rejects on any other exit code. */
   async run(words: string, expected = 0): Promise<string> {
     const [program = '', ...args] = words.split(' ');
-    const { bin, env: own } = this.stack;
+    const { bin, env: stackEnv } = this.stack;
     const unset = Object.fromEntries(CONFLICTING_VARIABLES.map((name) => [name, undefined]));
-    // The command writes to a pipe, and cannot know that its output ends up on a terminal.
+    // The command writes to a pipe, so it would turn colour off. If our own output has colour, we
+    // tell it to keep it.
     const colour = styleText('red', '.') === '.' ? {} : { FORCE_COLOR: '1' };
-    const options = { cwd: dirname(bin), env: { ...process.env, ...own, ...unset, ...colour }, signal: this.#signal };
-    say(styleText('bold', `$ ${[program, ...args].map(shellWord).join(' ')}`));
+    const options = {
+      cwd: dirname(bin),
+      env: { ...process.env, ...stackEnv, ...unset, ...colour },
+      signal: this.#signal,
+    };
+    printIndented(styleText('bold', `$ ${[program, ...args].map(shellWord).join(' ')}`));
     const stdout = await new Promise<string>((resolve, reject) => {
       execFile(join(bin, program), args, options, (error, stdout) => {
         if ((error ? error.code : 0) === expected) resolve(stdout.trimEnd());
         else reject(error ?? new Error(`"${words}" should have exited with ${expected}.`));
       });
     });
-    // Our own commands have made their text safe, and their colours must stay.
-    say(program === 'outrigger' ? stdout : bounded(stdout, 4000));
+    // Our own commands already make their output safe for a terminal, and `bounded` would break
+    // their colours.
+    printIndented(program === 'outrigger' ? stdout : bounded(stdout, 4000));
     return stdout;
   }
 
-  /** Waits until it holds. */
+  /** Waits until `holds` returns a truthy value, and then prints the claim with a tick. */
   async check(claim: string, holds: () => unknown): Promise<void> {
-    await until(`this to hold: ${claim}`, holds, { timeoutMs: PATIENCE_MS, signal: this.#signal });
-    say(`${styleText('green', '✓')} ${claim}`);
+    await until(`this to hold: ${claim}`, holds, { timeoutMs: CHECK_TIMEOUT_MS, signal: this.#signal });
+    printIndented(`${styleText('green', '✓')} ${claim}`);
   }
 }
 
-/** Shows the functions' failures as they happen. Routine reconciles would bury the commands. */
-export function narrator(): (line: string, functionName: string) => void {
+/**
+ * Prints the functions' failures and retries as they happen. Routine reconciles are left out,
+ * because they would bury the commands.
+ */
+export function failurePrinter(): (line: string, functionName: string) => void {
   return (line, functionName) => {
     const shown = isRoutine(line) ? undefined : liveLine(line, functionName);
-    if (shown) say(shown);
+    if (shown) printIndented(shown);
   };
 }
 
@@ -90,6 +99,6 @@ function isRoutine(line: string): boolean {
   }
 }
 
-function say(text: string): void {
+function printIndented(text: string): void {
   console.log(text.replace(/^(?=.)/gm, '  '));
 }

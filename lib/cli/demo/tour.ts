@@ -4,91 +4,95 @@ import { counted } from '../../api/values/text.ts';
 import { workQueues } from '../../queue/names.ts';
 import { ResourceBinding } from '../../reconcilers/resource-binding/resource.ts';
 import { Work } from '../../reconcilers/work/resource.ts';
-import { APP, bindingOf, REPLICAS, rightsOf } from './app.ts';
-import type { Stage } from './stage.ts';
+import { APP, bindingOf, deployerRbac, REPLICAS } from './app.ts';
+import type { DemoSession } from './stage.ts';
 
-/** With three clusters, the second breaks and the third drifts. With one, it does both. */
-export async function tour(stage: Stage): Promise<void> {
-  const { stack, namespace } = stage;
+/**
+ * With three clusters, the second is the one that fails and the third the one that drifts. With the
+ * user's own single cluster, that one does both.
+ */
+export async function tour(session: DemoSession): Promise<void> {
+  const { stack, namespace } = session;
   const clusters = stack.members.map(({ name }) => name);
   const [hub = '', broken = hub, edited = hub] = clusters;
   const app = { namespace, name: APP };
 
   const place = (greeting: string): Promise<string> => {
-    stage.save('binding.json', bindingOf(clusters, greeting));
-    return stage.kubectl(hub, 'apply -f binding.json');
+    session.save('binding.json', bindingOf(clusters, greeting));
+    return session.kubectl(hub, 'apply -f binding.json');
   };
   const status = async () => {
-    const binding = await stage.kube(hub).get(ResourceBinding, app);
+    const binding = await session.kube(hub).get(ResourceBinding, app);
     return binding?.status?.observedGeneration === binding?.metadata.generation ? binding?.status : undefined;
   };
   const isReady = async (): Promise<boolean> => findCondition((await status())?.conditions, 'Ready')?.status === 'True';
   const inEach = async (holds: (cluster: string) => Promise<unknown>): Promise<boolean> =>
     (await Promise.all(clusters.map(holds))).every(Boolean);
   const greets = async (cluster: string, greeting: string): Promise<boolean> =>
-    (await stage.kube(cluster).get(ConfigMap, app))?.data?.greeting === greeting;
+    (await session.kube(cluster).get(ConfigMap, app))?.data?.greeting === greeting;
   const runs = async (cluster: string, replicas: number): Promise<boolean> =>
-    (await stage.kube(cluster).get(Deployment, app))?.status?.availableReplicas === replicas;
-  const letters = async (): Promise<number> =>
+    (await session.kube(cluster).get(Deployment, app))?.status?.availableReplicas === replicas;
+  const countDeadLetters = async (): Promise<number> =>
     (await stack.sqs.state(workQueues(stack.settings.name, 'work').deadLetters)).visible;
-  const showStatus = (): Promise<string> => stage.run(`outrigger status -n ${namespace}`);
+  const showStatus = (): Promise<string> => session.run(`outrigger status -n ${namespace}`);
 
-  stage.step(`1. Place: one ResourceBinding rolls an app out to ${counted(clusters.length, 'cluster')}`);
-  stage.save('deployer.json', rightsOf(namespace));
-  for (const cluster of clusters) await stage.kubectl(cluster, 'apply -f deployer.json');
+  session.step(`1. Place: one ResourceBinding rolls an app out to ${counted(clusters.length, 'cluster')}`);
+  session.save('deployer.json', deployerRbac(namespace));
+  for (const cluster of clusters) await session.kubectl(cluster, 'apply -f deployer.json');
   await place('hello');
-  await stage.check(
+  await session.check(
     `the binding is ready, and the app is available on ${clusters.join(', ')}`,
     async () => (await isReady()) && inEach((cluster) => runs(cluster, REPLICAS)),
   );
 
-  stage.step(`2. Drift: edit the app by hand on ${edited}, and see it at the hub`);
-  await stage.kubectl(edited, `scale deployment ${APP} --replicas=3`);
-  await stage.check(`the binding reports /spec/replicas on ${edited}, and the edit is left alone`, async () => {
+  session.step(`2. Drift: edit the app by hand on ${edited}, and see it at the hub`);
+  await session.kubectl(edited, `scale deployment ${APP} --replicas=3`);
+  await session.check(`the binding reports /spec/replicas on ${edited}, and the edit is left alone`, async () => {
     const [drift, ...others] = (await status())?.driftedPlacements ?? [];
     const reported = drift?.cluster === edited && drift.observedDrifts[0]?.path === '/spec/replicas';
     return reported && others.length === 0 && (await runs(edited, 3)) && isReady();
   });
   await showStatus();
-  await stage.run(`outrigger diff -n ${namespace} ${APP}`, 1);
-  await stage.kubectl(edited, `scale deployment ${APP} --replicas=${REPLICAS}`);
-  await stage.check(
+  await session.run(`outrigger diff -n ${namespace} ${APP}`, 1);
+  await session.kubectl(edited, `scale deployment ${APP} --replicas=${REPLICAS}`);
+  await session.check(
     'the edit is undone, and its entry has gone',
     async () => (await status())?.totals?.drifted === 0 && isReady(),
   );
 
-  stage.step(`3. Break: take away the account's rights on ${broken}, and change the app`);
-  await stage.kubectl(broken, 'delete rolebinding deployer');
+  session.step(`3. Break: take away the account's rights on ${broken}, and change the app`);
+  await session.kubectl(broken, 'delete rolebinding deployer');
   await place('hello again');
   const later = clusters.slice(clusters.indexOf(broken));
-  await stage.check(
+  await session.check(
     `the rollout has halted at ${broken}, and nothing has changed on ${later.join(' or ')}`,
     async () =>
       findCondition((await status())?.conditions, 'Stalled') &&
       inEach((cluster) => greets(cluster, later.includes(cluster) ? 'hello' : 'hello again')),
   );
 
-  stage.step('4. Dead letter: it says why, and what to do');
-  const listed = await stage.run('outrigger dlq list');
-  await stage.check(
-    `one letter is waiting, for the Work of ${broken}`,
-    async () => listed.includes(`${APP}.${broken}`) && (await letters()) === 1,
+  session.step('4. Dead letter: it says why, and what to do');
+  const listed = await session.run('outrigger dlq list');
+  await session.check(
+    `one dead letter is waiting, for the Work of ${broken}`,
+    async () => listed.includes(`${APP}.${broken}`) && (await countDeadLetters()) === 1,
   );
 
-  stage.step('5. Redrive: give the rights back, and try the letter again');
-  await stage.kubectl(broken, 'apply -f deployer.json');
-  await stage.run('outrigger dlq redrive');
-  await stage.check(
-    'the rollout has finished, and the letter has gone',
-    async () => (await isReady()) && (await letters()) === 0 && inEach((cluster) => greets(cluster, 'hello again')),
+  session.step('5. Redrive: give the rights back, and try the dead letter again');
+  await session.kubectl(broken, 'apply -f deployer.json');
+  await session.run('outrigger dlq redrive');
+  await session.check(
+    'the rollout has finished, and the dead letter has gone',
+    async () =>
+      (await isReady()) && (await countDeadLetters()) === 0 && inEach((cluster) => greets(cluster, 'hello again')),
   );
   await showStatus();
 
-  stage.step('6. Delete: the binding takes the app with it');
-  await stage.kubectl(hub, `delete resourcebinding ${APP} --timeout=2m`);
-  await stage.check('no Work, Deployment or ConfigMap of it is left', () =>
+  session.step('6. Delete: the binding takes the app with it');
+  await session.kubectl(hub, `delete resourcebinding ${APP} --timeout=2m`);
+  await session.check('no Work, Deployment or ConfigMap of it is left', () =>
     inEach(async (cluster) => {
-      const kube = stage.kube(cluster);
+      const kube = session.kube(cluster);
       const works = await kube.list(Work, { namespace });
       return works.length === 0 && !(await kube.get(Deployment, app)) && !(await kube.get(ConfigMap, app));
     }),

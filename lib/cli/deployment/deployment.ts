@@ -1,3 +1,8 @@
+// Finds the deployment that a command acts on, and checks the names that a user types against it.
+//
+// A deployment is known by its settings. They come from its CloudFormation stack (`stack.ts`), or
+// from a file when it is the embedded stack. `functions.ts` invokes its Lambda functions. Those two
+// are apart from this file so that a command loads only the AWS clients that it uses.
 import { ConfigError } from '../../api/errors.ts';
 import { DNS_SUBDOMAIN, groupOf } from '../../api/object.ts';
 import type { ReconcilerOutline } from '../../core/outline.ts';
@@ -13,18 +18,21 @@ export interface DeploymentOptions extends AwsChoice {
 }
 
 export interface OpenDeployment {
-  /** Names it to a person, so that nobody acts on the wrong one unawares. */
+  /** Its name and location. Commands print it, so that nobody acts on the wrong one unawares. */
   title: string;
   settings: Settings;
-  /** Undefined when it was found by a settings file. */
+  /** The CloudFormation stack. Undefined if the settings came from a file. */
   stack: { name: string; status: string } | undefined;
   aws: AwsChoice;
   sqs: Sqs;
-  /** A command to suggest, with the options that choose this deployment. */
+  /** Writes out an `outrigger` command to suggest, with the flags that select this deployment. */
   command(...words: string[]): string;
 }
 
-/** By `--stack`, else by the file in `OUTRIGGER_SETTINGS`, else by `OUTRIGGER_STACK`. */
+/**
+ * Opens the stack that `--stack` names, or else the settings file in `OUTRIGGER_SETTINGS`, or else
+ * the stack in `OUTRIGGER_STACK`.
+ */
 export async function openDeployment({ stack, profile, region }: DeploymentOptions): Promise<OpenDeployment> {
   const { OUTRIGGER_SETTINGS: file, OUTRIGGER_STACK } = process.env;
   const stackName = stack ?? (file ? undefined : OUTRIGGER_STACK);
@@ -36,7 +44,7 @@ export async function openDeployment({ stack, profile, region }: DeploymentOptio
     const { findStack } = await import('./stack.ts');
     const found = await findStack(stackName, aws);
     return {
-      title: `${found.settings.name} (${found.place})`,
+      title: `${found.settings.name} (${found.location})`,
       settings: found.settings,
       stack: { name: stackName, status: found.status },
       aws,
@@ -50,7 +58,8 @@ export async function openDeployment({ stack, profile, region }: DeploymentOptio
         'or start one with `outrigger dev` and source the env file that it prints.',
     );
   }
-  // Otherwise `pause --profile prod`, in a shell that points at the embedded stack, would report success.
+  // Without this check, `pause --profile prod` in a shell that points at the embedded stack would
+  // pause that stack and report success.
   if (profile ?? region) {
     throw new UsageError(
       `--profile and --region go with --stack. Without it the deployment is the one in OUTRIGGER_SETTINGS, ${file}.`,
@@ -61,7 +70,7 @@ export async function openDeployment({ stack, profile, region }: DeploymentOptio
   return { title, settings, stack: undefined, aws, sqs: new Sqs(settings.queueBaseUrl), command };
 }
 
-/** Reads `KIND/NAME`. KIND is spelt as for `kubectl`, or is a reconciler's name. */
+/** Parses `KIND/NAME`. KIND is spelled as for `kubectl`, or is a reconciler's name. */
 export function objectNamed({ reconcilers }: Settings, text: string): { outline: ReconcilerOutline; name: string } {
   const [kind = '', name = '', ...rest] = text.split('/');
   if (rest.length > 0 || name.length > 253 || !DNS_SUBDOMAIN.test(name))
@@ -78,6 +87,7 @@ export function objectNamed({ reconcilers }: Settings, text: string): { outline:
   throw new UsageError(`${problem}. Choose one of: ${choices.join(', ')}.`);
 }
 
+/** Throws a `UsageError` that lists the deployment's clusters if it has none of that name. */
 export function clusterNamed({ clusters }: Settings, name: string): Settings['clusters'][number] {
   const cluster = clusters.find((each) => each.name === name);
   if (cluster) return cluster;

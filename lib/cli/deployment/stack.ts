@@ -1,4 +1,5 @@
-// A deployment's settings are in its stack's template, so they can be read while every function is down.
+// Reads a deployment's settings from the metadata of its CloudFormation template. That works even
+// while every function is down.
 import { CloudFormationClient, DescribeStacksCommand, GetTemplateSummaryCommand } from '@aws-sdk/client-cloudformation';
 import { ConfigError, messageOf } from '../../api/errors.ts';
 import { describeIssues } from '../../api/values/text.ts';
@@ -19,7 +20,7 @@ export interface FoundStack {
   /** Such as `UPDATE_COMPLETE`. */
   status: string;
   /** Its account and region. */
-  place: string;
+  location: string;
 }
 
 export async function findStack(StackName: string, aws: AwsChoice): Promise<FoundStack> {
@@ -44,7 +45,7 @@ export async function findStack(StackName: string, aws: AwsChoice): Promise<Foun
   const stored: unknown = JSON.parse(Metadata ?? '{}')[SETTINGS_METADATA];
   if (stored === undefined) {
     throw new ConfigError(
-      `The stack "${StackName}" holds no Outrigger deployment. Name the stack with the queues, not a member's.`,
+      `The stack "${StackName}" holds no Outrigger deployment. Name the stack that has the queues, and not a cluster's member stack.`,
     );
   }
   const parsed = settingsSchema.safeParse(JSON.parse(String(stored)));
@@ -56,8 +57,9 @@ export async function findStack(StackName: string, aws: AwsChoice): Promise<Foun
   }
   const [, , , region, account] = stack?.StackId?.split(':') ?? [];
   const settings = parsed.data;
-  // It is not known until the deploy, and so cannot be in the template.
+  // The webhook's URL is not known until the stack is deployed, so it is an output and not part of
+  // the metadata.
   const url = stack?.Outputs?.find(({ OutputKey }) => OutputKey === OUTPUTS.webhookUrl)?.OutputValue;
   if (settings.webhook) settings.webhook.url ??= url;
-  return { settings, status: stack?.StackStatus ?? '', place: `account ${account}, ${region}` };
+  return { settings, status: stack?.StackStatus ?? '', location: `account ${account}, ${region}` };
 }

@@ -3,9 +3,12 @@ import { readFileSync } from 'node:fs';
 import { ConfigError, messageOf } from '../../api/errors.ts';
 import { decodeText } from '../../files/decode.ts';
 
-const BLOCK = /-----BEGIN CERTIFICATE-----(.*?)(?:-----END CERTIFICATE-----|$)/gs;
+const PEM_CERTIFICATE = /-----BEGIN CERTIFICATE-----(.*?)(?:-----END CERTIFICATE-----|$)/gs;
 
-/** The certificates in a PEM or DER file, as clean PEM. A private key beside them stays behind. */
+/**
+ * Returns the certificates in a PEM or DER file as normalised PEM. Anything else in the file, such
+ * as a private key, is left out.
+ */
 export function readCertificates(file: string): string {
   const refuse = (problem: string): never => {
     throw new ConfigError(
@@ -18,7 +21,7 @@ export function readCertificates(file: string): string {
   } catch (error) {
     refuse(`Cannot read ${file}: ${messageOf(error)}.`);
   }
-  const blocks = [...decodeText(bytes).matchAll(BLOCK)].map(([, text = '']) => Buffer.from(text, 'base64'));
+  const blocks = [...decodeText(bytes).matchAll(PEM_CERTIFICATE)].map(([, text = '']) => Buffer.from(text, 'base64'));
   return (blocks.length > 0 ? blocks : [bytes])
     .map((der, index) => {
       try {

@@ -1,3 +1,6 @@
+// `input/` reads the files that a user gives to a command. This file turns what `-f` names into
+// Kubernetes objects, each with its file and line for error messages, and `files.ts` finds and
+// reads the bytes. The other files read health rules, certificates and settings.
 import { basename, dirname } from 'node:path';
 import { ConfigError } from '../../api/errors.ts';
 import { API_VERSION } from '../../api/object.ts';
@@ -23,21 +26,27 @@ export function warn(message: string): void {
   console.error(`outrigger: warning: ${oneLine(message)}`);
 }
 
-/** The objects that `-f` names. They are parsed as they are taken. */
+/**
+ * The objects that `-f` names. They are parsed lazily, so a caller can stop early. This also
+ * changes the working directory to the user's, so that relative paths mean what they typed.
+ */
 export async function readInput({ filename, recursive }: InputOptions): Promise<Iterable<Located<FileObject>>> {
   if (filename.filter((path) => path === '-').length > 1) throw new UsageError('Standard input can be read only once.');
   process.chdir(userDirectory());
   return objectsIn(await readFiles(filename, { recursive, warn }), warn);
 }
 
-/** Lists are opened. No object at all is an error: it is what a failed command before a pipe leaves behind. */
+/**
+ * Yields each object, with lists replaced by their items. Input with no object is an error, because
+ * that is what a pipe delivers when the command before it failed.
+ */
 export function* objectsIn(files: readonly InputFile[], warn: Warn): Generator<Located<FileObject>> {
   refuseUnrendered(files);
   let count = 0;
   for (const { name, content } of files) {
     for (const document of readDocuments(name, content, warn)) {
       if (isPullNotice(document.value)) continue;
-      for (const object of opened(document)) {
+      for (const object of flattenLists(document)) {
         count++;
         yield object;
       }
@@ -49,6 +58,7 @@ export function* objectsIn(files: readonly InputFile[], warn: Warn): Generator<L
   }
 }
 
+/** Kustomize and Helm sources are not manifests, so the error says how to render them. */
 function refuseUnrendered(files: readonly InputFile[]): void {
   for (const { name } of files) {
     const folder = shellWord(dirname(name));
@@ -61,10 +71,10 @@ function refuseUnrendered(files: readonly InputFile[]): void {
   }
 }
 
-function* opened({ value, where }: Located): Generator<Located<FileObject>> {
+function* flattenLists({ value, where }: Located): Generator<Located<FileObject>> {
   if (Array.isArray(value)) {
     for (const [index, item] of value.entries()) {
-      if (item !== null) yield* opened({ value: item, where: `${where}, item ${index + 1}` });
+      if (item !== null) yield* flattenLists({ value: item, where: `${where}, item ${index + 1}` });
     }
     return;
   }
@@ -73,12 +83,12 @@ function* opened({ value, where }: Located): Generator<Located<FileObject>> {
   }
   const missing = ['apiVersion', 'kind'].filter((field) => typeof value[field] !== 'string' || !value[field]);
   if (missing.length > 0) {
-    const advice = 'Add what is missing, or leave it out if it is no Kubernetes object.';
+    const advice = 'Add what is missing, or leave it out if it is not a Kubernetes object.';
     throw new ConfigError(`${where}: this has no ${missing.join(' and no ')}. ${advice}`);
   }
 
   const object = value as FileObject;
-  // Taken for a kind that we have no rule for, a misspelt one would be found healthy.
+  // A malformed kind would match no health rule, and its object would then count as healthy.
   if (!KIND.test(object.kind) || !API_VERSION.test(object.apiVersion)) {
     throw new ConfigError(`${where}: its apiVersion must be like apps/v1, and its kind one word like Deployment.`);
   }
@@ -86,7 +96,7 @@ function* opened({ value, where }: Located): Generator<Located<FileObject>> {
     throw new ConfigError(`${where}: items must be a list. Begin each with a dash.`);
   }
   const items = itemsOfList(object);
-  if (items) yield* opened({ value: items, where });
+  if (items) yield* flattenLists({ value: items, where });
   else yield { value: object, where };
 }
 

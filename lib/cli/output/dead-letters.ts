@@ -1,11 +1,12 @@
-// Dead letters as a person reads them. Not a table: the error is what people came for, and it may be several lines with
-// a command to copy.
+// Formats dead letters for a person. They are not shown as a table, because the error matters most,
+// and it can run to several lines and include a command to copy.
 import { bounded, counted, oneLine } from '../../api/values/text.ts';
 import { byCause, type DeadLetterMessage, type DeadLetterRow } from '../../queue/dead-letters/summary.ts';
 
-/** Any more, and one common cause would push the rare ones off the screen. */
+/** Only this many objects are named, so that a common cause cannot push rare ones off the screen. */
 const OBJECTS_PER_CAUSE = 10;
 
+/** Groups objects by the cause of their failure, and prints each cause's error once. */
 export function describeCauses(rows: readonly DeadLetterRow[]): string {
   return byCause(rows).map(describeCause).join('\n\n');
 }
@@ -16,9 +17,9 @@ function describeCause(rows: DeadLetterRow[]): string {
   if (rows.length === 1) return `${shown[0]}\n${error}`;
   const rest = rows.length - shown.length;
   return [
-    `${rows.length} fail alike:`,
+    `${rows.length} fail with the same error:`,
     ...shown,
-    ...(rest > 0 ? [`and ${rest} more, which \`dlq show\` and --json name.`] : []),
+    ...(rest > 0 ? [`and ${rest} more, which \`dlq show\` and --json list.`] : []),
     'The error of the first:',
     error,
   ].join('\n');
@@ -26,14 +27,15 @@ function describeCause(rows: DeadLetterRow[]): string {
 
 export function describeObject({ row, letters }: { row: DeadLetterRow; letters: DeadLetterMessage[] }): string {
   const messages = letters
-    .map(messageIn)
+    .map(messageFieldsOf)
     .map(
-      ({ id, queue, sentAt, body }) => `Letter ${id} in ${queue}, sent ${sentAt}\n${indented(oneLine(body, 10_000))}`,
+      ({ id, queue, sentAt, body }) => `Message ${id} in ${queue}, sent ${sentAt}\n${indented(oneLine(body, 10_000))}`,
     );
   return [headingOf(row), indented(bounded(row.error, 10_000)), ...messages].join('\n');
 }
 
-export function messageIn({
+/** The SQS message behind a dead letter, with the fields that `dlq show --json` prints. */
+export function messageFieldsOf({
   message,
   queue,
   sentAt,
@@ -45,7 +47,7 @@ function headingOf({ reconciler, cluster, namespace, name, letters, attempts, si
   const subject = name
     ? `${reconciler} ${namespace}/${name} on ${cluster}`
     : `a ${cluster ? `heartbeat of ${cluster}` : 'message'} for ${reconciler ?? 'the relay'}`;
-  return oneLine(`${subject}: ${counted(attempts, 'attempt')}, ${counted(letters, 'letter')}, since ${since}`);
+  return oneLine(`${subject}: ${counted(attempts, 'attempt')}, ${counted(letters, 'dead letter')}, since ${since}`);
 }
 
 function indented(text: string): string {

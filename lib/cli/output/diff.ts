@@ -5,7 +5,9 @@ import { bounded, counted, oneLine } from '../../api/values/text.ts';
 import type { Difference } from '../../apply/index.ts';
 import type { ClusterDiff, DifferingObject } from '../../fleet/differences.ts';
 
-/** In the manner of a unified diff: `-` is what the hub asks for, and `+` what the cluster holds. */
+/**
+ * Formats as a unified diff, in which `-` is what the hub asks for and `+` what the cluster holds.
+ */
 export function diffText(diffs: readonly ClusterDiff[]): string {
   return diffs
     .flatMap(({ cluster, objects, unlisted }) => [

@@ -15,7 +15,7 @@ type LogLine = Partial<Key & ReconcileReport> & {
   error?: { name?: string; message?: string; stack?: string };
 };
 
-const LOOKS: Record<ReconcileReport['outcome'], [word: string, colour: Parameters<typeof styleText>[0]]> = {
+const OUTCOME_LABELS: Record<ReconcileReport['outcome'], [word: string, colour: Parameters<typeof styleText>[0]]> = {
   ready: ['ready', 'green'],
   waiting: ['waiting', 'cyan'],
   failed: ['failed', 'yellow'],
@@ -24,12 +24,15 @@ const LOOKS: Record<ReconcileReport['outcome'], [word: string, colour: Parameter
   unrecorded: ['not recorded', 'red'],
   finalized: ['finalized', 'green'],
   paused: ['paused', 'gray'],
-  braked: ['held by the brake', 'gray'],
+  braked: ['held by the fleet pause', 'gray'],
   gone: ['gone', 'gray'],
   superseded: ['superseded', 'gray'],
 };
 
-/** A function's line of output as a person would read it, or undefined for one that would tell them nothing. */
+/**
+ * Turns a line of a function's log into one for a person who watches `dev` or the demo. Returns
+ * undefined for a line that would tell them nothing, such as a metric.
+ */
 export function liveLine(line: string, functionName: string, now: Date = new Date()): string | undefined {
   let entry: LogLine;
   try {
@@ -41,17 +44,20 @@ export function liveLine(line: string, functionName: string, now: Date = new Dat
   const time = styleText('gray', now.toTimeString().slice(0, 8));
   const subject = entry.name ? `${entry.cluster} ${entry.reconciler} ${entry.namespace}/${entry.name}` : functionName;
   if (entry.message === THREW) {
-    // The reconcile's own line follows, with the message. This one only adds where to look.
+    // The "Reconciled" line that follows has the error's message. This one only adds the place in
+    // the user's code that threw it.
     const place = thrownAt(String(entry.error?.stack));
     return place && `${time} ${oneLine(`${subject}: ${entry.error?.name} at ${place}`)}`;
   }
   const detail = oneLine(String(entry.detail ?? entry.error?.message ?? '').split('\n')[0] ?? '', 160);
-  const look = entry.message === RECONCILED && entry.outcome && LOOKS[entry.outcome];
-  if (!look) return `${time} ${oneLine(`${subject}: ${entry.message}`)} ${detail}`.trimEnd();
+  const label = entry.message === RECONCILED && entry.outcome && OUTCOME_LABELS[entry.outcome];
+  if (!label) return `${time} ${oneLine(`${subject}: ${entry.message}`)} ${detail}`.trimEnd();
 
   const notes = [entry.causes?.join('+'), `${entry.ms} ms`];
   if (entry.attempts) notes.push(`attempt ${entry.attempts}`);
   if (entry.outcome === 'failed' && entry.nextAt)
     notes.push(`next in ${Math.max(Math.round((Date.parse(entry.nextAt) - now.getTime()) / 1000), 0)} s`);
-  return `${time} ${subject} ${styleText(look[1], look[0])} ${styleText('gray', `(${oneLine(notes.join(', '))})`)} ${detail}`.trimEnd();
+  const [word, colour] = label;
+  const aside = styleText('gray', `(${oneLine(notes.join(', '))})`);
+  return `${time} ${subject} ${styleText(colour, word)} ${aside} ${detail}`.trimEnd();
 }

@@ -1,3 +1,6 @@
+// `output/` formats what commands print for a person: this file tables, and the others diffs, dead
+// letters, progress, and the functions' logs. Text that comes from a cluster or a queue goes
+// through `oneLine` or `bounded` first, so that a terminal cannot take it for control sequences.
 import { styleText } from 'node:util';
 
 export interface Cell {

@@ -1,3 +1,6 @@
+// The commands that prepare a cluster for a deployment: `manifests` prints what to install in it,
+// `image` writes the forwarder's image context, `kubeconfig` prints the functions' credentials for
+// it, and `token` prints its credential for the webhook.
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { EVENT_MODES } from '../../../core/settings.ts';
 import { withDeployment } from '../../deployment/flags.ts';
@@ -44,7 +47,9 @@ export function addClusterCommands(program: Command): void {
     .action(async (options) => (await import('./kubeconfig.ts')).kubeconfig(options));
 
   withDeployment(program.command('token'))
-    .description("Print a token for the webhook. It speaks for one cluster, and comes from that cluster's secret.")
+    .description(
+      "Print a token for the webhook. It is valid for one cluster, and is derived from that cluster's secret.",
+    )
     .requiredOption('--cluster <name>', "the cluster's name in the deployment")
     .addOption(new Option('--for <use>', 'what it may do').choices(['wake', 'forwarder', 'admission']).default('wake'))
     .option('--json', "print the webhook's URL too")

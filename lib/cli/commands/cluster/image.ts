@@ -5,11 +5,12 @@ import { shellWord } from '../../../core/shell.ts';
 import { writeImageContext } from '../../../deploy/manifests/forwarder-bundle.ts';
 
 export async function image(directory: string): Promise<void> {
-  // Whoever has a Dockerfile there has changed its base image, or meant another directory.
-  const keep = existsSync(join(directory, 'Dockerfile'));
+  // An existing Dockerfile is never overwritten: the user has either changed its base image, or
+  // named the wrong directory.
+  const hadDockerfile = existsSync(join(directory, 'Dockerfile'));
   await writeImageContext(directory).catch((error: unknown) => {
     throw new ConfigError(`Cannot write to ${directory}: ${messageOf(error)}. Name another directory.`);
   });
-  if (keep) console.log('The Dockerfile that was there is kept.');
+  if (hadDockerfile) console.log('The Dockerfile that was there is kept.');
   console.log(`Build it with: docker build -t IMAGE ${shellWord(directory)}`);
 }

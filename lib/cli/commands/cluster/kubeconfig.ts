@@ -11,31 +11,37 @@ interface KubeconfigOptions extends KubeconfigChoice {
   server?: string;
 }
 
-/** The cluster fills in a new Secret's token a moment after it is applied. */
+/** Kubernetes fills in the token of a service account's Secret a moment after it is created. */
 const TOKEN_WAIT_MS = 10_000;
 
-/** Prints the functions' own identity. Of the caller's kubeconfig, only the address and its authority are copied. */
+/**
+ * Prints a kubeconfig for the functions' service account. Only the server's address and certificate
+ * authority are copied from the caller's kubeconfig, and never the caller's credentials.
+ */
 export async function kubeconfig(options: KubeconfigOptions): Promise<void> {
-  const chosen = selectContext(options);
-  const [{ name, cluster: theirs }] = chosen.clusters;
+  const context = selectContext(options);
+  const [{ name, cluster: callersCluster }] = context.clusters;
   const cluster = new Cluster(name, fromKubeconfig(options));
-  const data = await tokenData(cluster).finally(() => cluster.connection.close());
-  const file = theirs['certificate-authority'];
-  const authority = theirs['certificate-authority-data'] ?? (file && readFileSync(String(file), 'base64'));
+  const data = await waitForTokenSecret(cluster).finally(() => cluster.connection.close());
+  const authorityFile = callersCluster['certificate-authority'];
+  const authority =
+    callersCluster['certificate-authority-data'] ?? (authorityFile && readFileSync(String(authorityFile), 'base64'));
   const access = {
-    server: options.server ?? theirs.server,
-    'tls-server-name': options.server ? undefined : theirs['tls-server-name'],
-    // A caller who skips the check has no authority to copy. The functions check all the same.
-    'certificate-authority-data': authority ?? (theirs['insecure-skip-tls-verify'] ? data['ca.crt'] : undefined),
+    server: options.server ?? callersCluster.server,
+    'tls-server-name': options.server ? undefined : callersCluster['tls-server-name'],
+    // A caller who skips TLS verification has no certificate authority to copy. The functions must
+    // still verify the server, so they get the authority from the service account's Secret.
+    'certificate-authority-data':
+      authority ?? (callersCluster['insecure-skip-tls-verify'] ? data['ca.crt'] : undefined),
   };
   if (/^(localhost|127\.|\[::1\])/.test(new URL(String(access.server)).hostname))
-    console.error(`outrigger: Lambda cannot reach ${access.server}. Give the address that it can with --server.`);
+    console.error(`outrigger: Lambda cannot reach ${access.server}. Pass an address that it can reach with --server.`);
   const token = Buffer.from(data.token ?? '', 'base64').toString();
-  const own = { clusters: [{ name, cluster: access }], users: [{ name, user: { token } }] };
-  console.log(JSON.stringify({ apiVersion: 'v1', kind: 'Config', ...chosen, ...own }, null, 2));
+  const replaced = { clusters: [{ name, cluster: access }], users: [{ name, user: { token } }] };
+  console.log(JSON.stringify({ apiVersion: 'v1', kind: 'Config', ...context, ...replaced }, null, 2));
 }
 
-async function tokenData(cluster: Cluster): Promise<Record<string, string>> {
+async function waitForTokenSecret(cluster: Cluster): Promise<Record<string, string>> {
   const title = `Secret ${FUNCTIONS_ACCOUNT.namespace}/${FUNCTIONS_ACCOUNT.name}`;
   for (const giveUpAt = Date.now() + TOKEN_WAIT_MS; Date.now() < giveUpAt; ) {
     const secret = await cluster.client().get(Secret, FUNCTIONS_ACCOUNT);

@@ -12,7 +12,7 @@ import { UsageError } from '../../arguments.ts';
 import { findStack } from '../../deployment/stack.ts';
 import { readCertificates } from '../../input/certificate-file.ts';
 import { readSettingsFile } from '../../input/settings-file.ts';
-import { currentToken, webhookOf } from './token.ts';
+import { fetchToken, requireWebhook } from './token.ts';
 
 interface ManifestsOptions {
   cluster: string;
@@ -30,10 +30,10 @@ interface ManifestsOptions {
 }
 
 export async function manifests(options: ManifestsOptions): Promise<void> {
-  const { deployment, cluster: configured } = choose(await loadConfig(options.config), options);
+  const { deployment, cluster: configured } = chooseCluster(await loadConfig(options.config), options);
   const cluster = { ...configured, events: options.events ?? configured.events };
-  refuseIdleOptions(options, cluster.events);
-  const objects = await objectsFor(deployment, cluster, options);
+  refuseInapplicableOptions(options, cluster.events);
+  const objects = await buildObjects(deployment, cluster, options);
 
   for (const caveat of caveatsOf(deployment, configured, cluster.events)) note(caveat);
   const list = { apiVersion: 'v1', kind: 'List', items: objects };
@@ -41,6 +41,7 @@ export async function manifests(options: ManifestsOptions): Promise<void> {
   process.stdout.write(options.json ? `${JSON.stringify(list, null, 2)}\n` : `${head}${yamlOf(objects)}`);
 }
 
+/** What the user should know about the event mode that the manifests are for. */
 function* caveatsOf({ settings }: Deployment, configured: DeployedCluster, events: EventMode): Generator<string> {
   const { name: cluster } = configured;
   if (events !== configured.events) {
@@ -49,17 +50,21 @@ function* caveatsOf({ settings }: Deployment, configured: DeployedCluster, event
   }
   if (events === 'admission' || events === 'none') {
     const unseen = events === 'admission' ? unseenByAdmission(settings) : [];
-    if (unseen.length > 0) yield `Admission leaves changes to these to the next check or sweep: ${unseen.join(', ')}.`;
+    if (unseen.length > 0) {
+      yield 'The admission webhook does not report every change to these resources, so some wait for ' +
+        `the next periodic check or sweep: ${unseen.join(', ')}.`;
+    }
     if (settings.sweepEvery === 'off')
       yield `With the events "${events}" only the sweep finds a missed change, and it is off. Set sweepEvery.`;
     return;
   }
   const sources = eventSourcesOf(settings.reconcilers, { cluster, hub: settings.hub });
   if (sources.some(({ kind }) => resourceName(kind) === resourceName(Secret)))
-    yield "A reconciler follows Secrets, so the forwarder's account may read every Secret in the cluster.";
+    yield "A reconciler watches Secrets, so the forwarder's account may read every Secret in the cluster.";
 }
 
-async function objectsFor(
+/** Calls AWS only if the output needs the webhook's token, or its URL is not otherwise known. */
+async function buildObjects(
   deployment: Deployment,
   cluster: DeployedCluster,
   options: ManifestsOptions,
@@ -69,36 +74,37 @@ async function objectsFor(
   if (events === 'forwarder' || events === 'none' || (events === 'admission' && credential === 'omit'))
     return manifestsOf(deployment, cluster, { image, nodeImage });
 
-  // In a shell that points at the embedded stack, kubectl and every AWS call go there, so its webhook is meant.
-  const embedded = process.env.OUTRIGGER_SETTINGS && !options.stack;
-  const settings = embedded ? readSettingsFile() : deployment.settings;
-  const authority = options.webhookCa ?? (embedded ? process.env.OUTRIGGER_WEBHOOK_CA : undefined);
+  // In a shell that has sourced the embedded stack's env file, kubectl and every AWS call go to
+  // that stack. The manifests must then point at its webhook, and not at the one in the config.
+  const isEmbedded = process.env.OUTRIGGER_SETTINGS && !options.stack;
+  const settings = isEmbedded ? readSettingsFile() : deployment.settings;
+  const authority = options.webhookCa ?? (isEmbedded ? process.env.OUTRIGGER_WEBHOOK_CA : undefined);
   const certificate = authority === undefined ? undefined : readCertificates(authority);
-  const aws = { profile: options.profile, region: embedded ? undefined : deployment.region };
-  const offline = (error: unknown): never => {
+  const aws = { profile: options.profile, region: isEmbedded ? undefined : deployment.region };
+  const suggestOffline = (error: unknown): never => {
     const flags = events === 'webhook' ? '--credential omit --webhook-url URL' : '--credential omit';
     throw new ConfigError(`${messageOf(error)}\nWith ${flags}, all but the token is printed without calling AWS.`);
   };
   const url =
     options.webhookUrl ??
-    webhookOf(settings).url ??
-    webhookOf((await findStack(options.stack ?? deployment.name, aws).catch(offline)).settings).url ??
+    requireWebhook(settings).url ??
+    requireWebhook((await findStack(options.stack ?? deployment.name, aws).catch(suggestOffline)).settings).url ??
     '';
-  const base = routeOf(url, '');
-  const rest =
+  const baseUrl = routeOf(url, '');
+  const withoutToken =
     credential === 'only'
       ? []
-      : await manifestsOf(deployment, cluster, { image, nodeImage, webhookUrl: base, certificate });
-  if (credential === 'omit') return rest;
+      : await manifestsOf(deployment, cluster, { image, nodeImage, webhookUrl: baseUrl, certificate });
+  if (credential === 'omit') return withoutToken;
 
-  const use = events === 'webhook' ? 'forwarder' : 'admission';
-  const token = await currentToken(settings, aws, cluster.name, use).catch(offline);
-  note(`This output holds a token for ${base}. Keep it out of Git: see --credential.`);
-  return [...rest, ...credentialOf(deployment, events, { url, token, certificate })];
+  const purpose = events === 'webhook' ? 'forwarder' : 'admission';
+  const token = await fetchToken(settings, aws, cluster.name, purpose).catch(suggestOffline);
+  note(`This output holds a token for ${baseUrl}. Keep it out of Git: see --credential.`);
+  return [...withoutToken, ...credentialOf(deployment, events, { url, token, certificate })];
 }
 
-/** The stage need not be named if only one has the cluster. */
-function choose(
+/** Finds the cluster in the config. `--stage` is needed only if several stages have that name. */
+function chooseCluster(
   deployments: readonly Deployment[],
   { cluster: name, stage, config = CONFIG_FILE }: ManifestsOptions,
 ): { deployment: Deployment; cluster: DeployedCluster } {
@@ -117,7 +123,8 @@ function choose(
   throw new UsageError(`${config} has no cluster "${name}"${stage ? ` in ${stage}` : ''}. Choose one of: ${known}.`);
 }
 
-function refuseIdleOptions(options: ManifestsOptions, events: EventMode): void {
+/** A flag that has no effect in the cluster's event mode is refused, and not silently ignored. */
+function refuseInapplicableOptions(options: ManifestsOptions, events: EventMode): void {
   const { image, nodeImage, webhookUrl, webhookCa, credential } = options;
   const refuse = (option: string, modes: EventMode[]): void => {
     if (modes.includes(events)) return;

@@ -15,22 +15,23 @@ interface TokenOptions extends DeploymentOptions {
 export async function token(options: TokenOptions): Promise<void> {
   const { settings, aws } = await openDeployment(options);
   const { name: cluster } = clusterNamed(settings, options.cluster);
-  const token = await currentToken(settings, aws, cluster, options.for);
+  const token = await fetchToken(settings, aws, cluster, options.for);
   console.log(options.json ? JSON.stringify({ url: settings.webhook?.url, token }, null, 2) : token);
 }
 
-export function webhookOf({ name, webhook }: Settings): NonNullable<Settings['webhook']> {
+export function requireWebhook({ name, webhook }: Settings): NonNullable<Settings['webhook']> {
   if (webhook) return webhook;
   throw new ConfigError(`${name} has no webhook function. Add webhook: {} to its stage in the config, and deploy.`);
 }
 
-export async function currentToken(
+/** Derives a token from the current version of the cluster's secret in Secrets Manager. */
+export async function fetchToken(
   settings: Settings,
   aws: AwsChoice,
   cluster: string,
-  use: TokenPurpose,
+  purpose: TokenPurpose,
 ): Promise<string> {
-  const id = `${webhookOf(settings).secretPrefix}${cluster}`;
+  const id = `${requireWebhook(settings).secretPrefix}${cluster}`;
   const secret = await new Secrets(aws).read(id, 'AWSCURRENT').catch((error: unknown) => {
     throw awsError(error, `read the secret ${id}`);
   });
@@ -40,5 +41,5 @@ export async function currentToken(
         'cluster whose events are webhook or admission. For another cluster, create it with 32 or more random characters.',
     );
   }
-  return tokenOf(usableSecret(id, secret), cluster, use);
+  return tokenOf(usableSecret(id, secret), cluster, purpose);
 }

@@ -1,9 +1,14 @@
+// The `dlq` commands, which work on the dead-letter queues with SQS alone.
+//
+// `dlq.ts` has `list` and `show`, and the choosing and reading of queues that all four commands
+// share. `take.ts` has `discard`, and the removal of single messages that a filtered redrive uses
+// too. `redrive.ts` has `redrive`.
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { DNS_SUBDOMAIN } from '../../../api/object.ts';
 import { positiveInteger } from '../../arguments.ts';
 import { plainName, withDeployment } from '../../deployment/flags.ts';
 
-/** The most letters a second that SQS's move task may be asked for. */
+/** The highest rate, in messages a second, that an SQS message move task accepts. */
 const MAX_RATE = 500;
 
 export function addDeadLetterCommands(program: Command): void {
@@ -24,15 +29,15 @@ export function addDeadLetterCommands(program: Command): void {
     .action(async (options) => (await import('./dlq.ts')).list(options));
 
   forObject('show')
-    .description('Show whole errors, and the letters themselves.')
+    .description('Show whole errors, and the dead-lettered messages themselves.')
     .option('--json', 'print an array, with one entry per object')
     .action(async (object, options) => (await import('./dlq.ts')).show(object, options));
 
   forObject('redrive')
     .description('Give dead letters one more attempt, now. With no filter, all of them.')
     .option('--dry-run', 'list what would be redriven')
-    .option('--rate <count>', `letters a second from each queue, at most ${MAX_RATE}`, rate)
-    .option('--no-wait', "return as soon as SQS has taken on a whole queue's redrive")
+    .option('--rate <count>', `messages a second from each queue, at most ${MAX_RATE}`, rate)
+    .option('--no-wait', 'return as soon as SQS has started to redrive a whole queue')
     .addOption(new Option('--cancel', 'stop a redrive that SQS is running').conflicts(['dryRun', 'rate']))
     .option('--json', 'print an array, with one entry per queue')
     .action(async (object, options) => (await import('./redrive.ts')).redrive(object, options));

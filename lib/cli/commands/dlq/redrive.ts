@@ -1,4 +1,5 @@
-// `dlq redrive`: SQS's move task for a whole queue, and letter by letter for a part of one.
+// `dlq redrive`. A whole queue is redriven by an SQS message move task, which goes on without us. A
+// move task cannot filter, so with a filter we move the matching messages ourselves.
 import { ConfigError } from '../../../api/errors.ts';
 import { counted, oneLine } from '../../../api/values/text.ts';
 import { sleepUnlessAborted } from '../../../kube/sleep.ts';
@@ -7,9 +8,9 @@ import { type DeadLetterFilter, matchesFilter } from '../../../queue/dead-letter
 import { FleetPause } from '../../../queue/fleet-pause.ts';
 import { UsageError } from '../../arguments.ts';
 import type { OpenDeployment } from '../../deployment/deployment.ts';
-import { Progress } from '../../output/progress.ts';
-import { type DlqOptions, eachLane, type Lane, type Selection, select } from './dlq.ts';
-import { dryRun, finish, type QueueResult, type Taken, take } from './take.ts';
+import { ProgressLine } from '../../output/progress.ts';
+import { type DlqOptions, forEachPair, type SelectedPair, type Selection, selectQueues } from './dlq.ts';
+import { dryRun, printResults, type QueueResult, type TakeSummary, takeMatching } from './take.ts';
 
 export interface RedriveOptions extends DlqOptions {
   dryRun?: boolean;
@@ -19,75 +20,91 @@ export interface RedriveOptions extends DlqOptions {
 }
 
 const POLL_MS = 1000;
-/** How many times in a row SQS may list no task of ours before we stop watching for it. */
+/** We stop following a move task after this many polls in a row in which SQS did not list it. */
 const UNLISTED_POLLS = 15;
 
 export async function redrive(object: string | undefined, options: RedriveOptions): Promise<void> {
-  if (options.cancel && (object !== undefined || choosesLetters(options)))
+  if (options.cancel && (object !== undefined || filtersWithinQueue(options)))
     throw new UsageError("--cancel stops a whole queue's redrive, so its only filter is --reconciler.");
-  const selection = await select(object, options);
+  const selection = await selectQueues(object, options);
   if (options.cancel) return cancel(selection, options);
   const { deployment, filter } = selection;
   const { reconciler } = filter;
   if (reconciler && !deployment.settings.reconcilers.some(({ name }) => name === reconciler)) {
     throw new ConfigError(
-      `The reconciler "${reconciler}" has been removed, so its letters have no queue to return to. ` +
+      `The reconciler "${reconciler}" has been removed, so its dead letters have no queue to return to. ` +
         `Deploy it again, or run: ${deployment.command('dlq', 'discard', '--reconciler', reconciler)}`,
     );
   }
   if (options.dryRun) return dryRun(selection, options, 'redrive');
 
-  // The timers' queue holds letters of every reconciler.
-  const isWhole = (lane: Lane): boolean => !choosesLetters(filter) && (!reconciler || lane.reconciler === reconciler);
-  const whole = { ...selection, lanes: selection.lanes.filter(isWhole) };
-  const part = { ...selection, lanes: selection.lanes.filter((lane) => !isWhole(lane)) };
-  const nothing = 'No dead letters to redrive.';
-  const taken: Taken =
-    part.lanes.length > 0
-      ? await take(part, { wanted: (letter) => matchesFilter(letter, filter), redrive: true, rate: options.rate })
-      : { results: [], nothing };
-  const moves = whole.lanes.length > 0 && !selection.signal.aborted ? await moveAll(whole, options) : [];
+  // The timers' dead-letter queue holds messages of every reconciler, so `--reconciler` selects
+  // only a part of it.
+  const isWhole = (pair: SelectedPair): boolean =>
+    !filtersWithinQueue(filter) && (!reconciler || pair.reconciler === reconciler);
+  const whole = { ...selection, pairs: selection.pairs.filter(isWhole) };
+  const filtered = { ...selection, pairs: selection.pairs.filter((pair) => !isWhole(pair)) };
+  const emptyMessage = 'No dead letters to redrive.';
+  const taken: TakeSummary =
+    filtered.pairs.length > 0
+      ? await takeMatching(filtered, {
+          wanted: (deadLetter) => matchesFilter(deadLetter, filter),
+          redrive: true,
+          rate: options.rate,
+        })
+      : { results: [], emptyMessage };
+  const moves = whole.pairs.length > 0 && !selection.signal.aborted ? await moveWholeQueues(whole, options) : [];
 
   const results = [...moves, ...taken.results];
-  const lines = results.flatMap((result) => describe(result, deployment));
+  const lines = results.flatMap((result) => describeResult(result, deployment));
   if (results.some(({ state }) => state === 'moved' || state === 'started')) {
     lines.push(`Each gets one more attempt, and any that fail will return to: ${deployment.command('dlq', 'list')}`);
     const pauses = await new FleetPause(deployment.sqs, deployment.settings.name).read().catch(() => []);
     if (pauses.length > 0) {
       const paused = pauses.map(({ cluster = 'all clusters' }) => oneLine(cluster)).join(', ');
       console.error(
-        `The brake is on for ${paused}. Letters that it holds back return untried: redrive after resuming.`,
+        `Changes to ${paused} are paused. Dead letters that the fleet pause holds back ` +
+          'return untried, so redrive again after resuming.',
       );
     }
   }
-  finish(selection, results, options.json ? undefined : lines, moves.length > 0 ? nothing : taken.nothing);
+  printResults(
+    selection,
+    results,
+    options.json ? undefined : lines,
+    moves.length > 0 ? emptyMessage : taken.emptyMessage,
+  );
 }
 
-function choosesLetters({ cluster, namespace, name, unreadable }: DeadLetterFilter): boolean {
+function filtersWithinQueue({ cluster, namespace, name, unreadable }: DeadLetterFilter): boolean {
   return Boolean(cluster ?? namespace ?? name ?? unreadable);
 }
 
-async function moveAll(selection: Selection, { rate, wait, json }: RedriveOptions): Promise<QueueResult[]> {
+/** Starts a move task for each queue that has none running, and with `wait` follows it to its end. */
+async function moveWholeQueues(selection: Selection, { rate, wait, json }: RedriveOptions): Promise<QueueResult[]> {
   const { deployment, signal } = selection;
   const { sqs } = deployment;
-  const progress = new Progress();
-  const moved = new Map<Lane, [done: number, all: number]>();
-  const sum = (index: 0 | 1): number => moved.values().reduce((total, counts) => total + counts[index], 0);
+  const progress = new ProgressLine();
+  const moved = new Map<SelectedPair, { done: number; all: number }>();
+  const sum = (field: 'done' | 'all'): number => moved.values().reduce((total, counts) => total + counts[field], 0);
 
-  return eachLane(selection, async (lane): Promise<QueueResult> => {
-    const { arn, visible, inFlight } = await sqs.state(lane.deadLetters);
+  return forEachPair(selection, async (pair): Promise<QueueResult> => {
+    const { arn, visible, inFlight } = await sqs.state(pair.deadLetters);
     const earlier = await readLatestMove(sqs, arn);
-    if (earlier?.active) return { queue: lane.deadLetters, state: 'alreadyRunning', letters: visible };
-    const started = await startRedrive(sqs, lane, rate);
+    if (earlier?.active) return { queue: pair.deadLetters, state: 'alreadyRunning', letters: visible };
+    const started = await startRedrive(sqs, pair, rate);
     const { queue, letters } = started;
     progress.end();
     if (inFlight > 0)
-      console.error(`Another reader holds ${counted(inFlight, 'letter')} of ${queue}. Run this again in a minute.`);
+      console.error(
+        `Another reader holds ${counted(inFlight, 'dead letter')} of ${queue}. Run this again in a minute.`,
+      );
     if (started.state !== 'started' || !wait) return started;
-    if (!json) console.log(`Redriving ${counted(letters, 'letter')} from ${queue}.`);
+    if (!json) console.log(`Redriving ${counted(letters, 'dead letter')} from ${queue}.`);
 
     for (let unlisted = 0; unlisted < UNLISTED_POLLS && !signal.aborted; await sleepUnlessAborted(POLL_MS, signal)) {
       const task = await readLatestMove(sqs, arn).catch(() => undefined);
+      // Until SQS lists the new task, the latest one is still the earlier task.
       if (!task || task.startedAt === earlier?.startedAt) {
         unlisted++;
         continue;
@@ -98,8 +115,8 @@ async function moveAll(selection: Selection, { rate, wait, json }: RedriveOption
       if (task.status === 'CANCELLED')
         return { ...result, state: 'cancelled', error: 'somebody cancelled the redrive' };
       if (!task.active) return { ...result, state: 'failed', error: `SQS's move task failed: ${task.failure}` };
-      moved.set(lane, [task.moved, task.toMove ?? letters]);
-      progress.show(`Moved ${sum(0)} of ${counted(sum(1), 'letter')}`);
+      moved.set(pair, { done: task.moved, all: task.toMove ?? letters });
+      progress.show(`Moved ${sum('done')} of ${counted(sum('all'), 'dead letter')}`);
     }
     return started;
   }).finally(() => progress.end());
@@ -107,20 +124,20 @@ async function moveAll(selection: Selection, { rate, wait, json }: RedriveOption
 
 async function cancel(selection: Selection, { json }: RedriveOptions): Promise<void> {
   const { deployment, filter } = selection;
-  const lanes = selection.lanes.filter((lane) => !filter.reconciler || lane.reconciler === filter.reconciler);
-  const results = await eachLane({ ...selection, lanes }, async (lane): Promise<QueueResult> => {
-    const moved = await cancelMove(deployment.sqs, lane);
-    return { queue: lane.deadLetters, state: moved === undefined ? 'notRunning' : 'cancelled', letters: moved ?? 0 };
+  const pairs = selection.pairs.filter((pair) => !filter.reconciler || pair.reconciler === filter.reconciler);
+  const results = await forEachPair({ ...selection, pairs }, async (pair): Promise<QueueResult> => {
+    const moved = await cancelMove(deployment.sqs, pair);
+    return { queue: pair.deadLetters, state: moved === undefined ? 'notRunning' : 'cancelled', letters: moved ?? 0 };
   });
-  const lines = results.flatMap((result) => describe(result, deployment));
+  const lines = results.flatMap((result) => describeResult(result, deployment));
   const { redriveEvery } = deployment.settings;
   if (lines.length > 0 && redriveEvery !== 'off')
-    lines.push(`The scheduled redrive will take the rest within ${redriveEvery}.`);
-  finish(selection, results, json ? undefined : lines, 'No redrive is running.');
+    lines.push(`The scheduled redrive will move the rest within ${redriveEvery}.`);
+  printResults(selection, results, json ? undefined : lines, 'No redrive is running.');
 }
 
-function describe({ queue, state, letters }: QueueResult, deployment: OpenDeployment): string[] {
-  const count = counted(letters, 'letter');
+function describeResult({ queue, state, letters }: QueueResult, deployment: OpenDeployment): string[] {
+  const count = counted(letters, 'dead letter');
   const toStop = `To stop it: ${deployment.command('dlq', 'redrive', '--cancel')}`;
   if (state === 'started') return [`SQS goes on moving about ${count} from ${queue} by itself. ${toStop}`];
   if (state === 'alreadyRunning')

@@ -1,24 +1,25 @@
-// `dlq discard`, and the taking of chosen letters that it shares with a filtered redrive.
+// `dlq discard`, and what it shares with a filtered redrive: outcome the chosen messages out of a
+// dead-letter queue one by one, and reporting the result.
 import { createInterface } from 'node:readline/promises';
 import { counted } from '../../../api/values/text.ts';
 import { type TakeOptions, type TakeResult, takeDeadLetters } from '../../../queue/dead-letters/dead-letters.ts';
 import { type DeadLetterMessage, matchesFilter, rowsOf } from '../../../queue/dead-letters/summary.ts';
 import { UsageError } from '../../arguments.ts';
 import { describeCauses } from '../../output/dead-letters.ts';
-import { Progress } from '../../output/progress.ts';
+import { ProgressLine } from '../../output/progress.ts';
 import {
   type DlqOptions,
-  eachLane,
-  type Lane,
-  noneIn,
+  explainNoMatch,
+  forEachPair,
   printRows,
-  read,
+  readListing,
   reportHidden,
+  type SelectedPair,
   type Selection,
-  select,
+  selectQueues,
 } from './dlq.ts';
 
-/** What a command did to one queue. `--json` prints these. */
+/** What a command did to one queue. `--json` prints these, so the field names are public. */
 export interface QueueResult {
   queue: string;
   state: 'empty' | 'moved' | 'discarded' | 'started' | 'alreadyRunning' | 'cancelled' | 'notRunning' | 'failed';
@@ -26,10 +27,10 @@ export interface QueueResult {
   error?: string;
 }
 
-export interface Taken {
+export interface TakeSummary {
   results: QueueResult[];
-  /** For when nothing was taken. */
-  nothing: string;
+  /** What to print if no message was taken. */
+  emptyMessage: string;
 }
 
 export async function discard(
@@ -37,90 +38,111 @@ export async function discard(
   options: DlqOptions & { dryRun?: boolean; yes?: boolean },
 ): Promise<void> {
   if (!options.yes && !options.dryRun && !process.stdin.isTTY)
-    throw new UsageError('There is no terminal to ask on. See what would go with --dry-run, then add --yes.');
-  const selection = await select(object, options);
+    throw new UsageError('There is no terminal to ask on. See what would be discarded with --dry-run, then add --yes.');
+  const selection = await selectQueues(object, options);
   if (options.dryRun) return dryRun(selection, options, 'discard');
 
-  let wanted = (letter: DeadLetterMessage): boolean => matchesFilter(letter, selection.filter);
+  let wanted = (deadLetter: DeadLetterMessage): boolean => matchesFilter(deadLetter, selection.filter);
   if (!options.yes) {
-    // Nothing is held while the person thinks. Afterwards only what they were shown may go.
-    const reading = await read(selection);
-    if (reading.letters.length === 0) return printRows(reading, options);
+    // The messages are released before we ask, so that none stays hidden while the user decides.
+    // After a yes, we discard the messages that were shown, and any of the same objects that were
+    // already in the queue but hidden. A dead letter that arrives after the question is kept.
+    const listing = await readListing(selection);
+    if (listing.matching.length === 0) return printRows(listing, options);
     const askedAt = Date.now();
-    await confirm(selection, reading.letters);
-    const shown = new Set(reading.letters.map(({ subject }) => subject));
-    const ids = new Set(reading.letters.map(({ message }) => message.MessageId));
+    await confirm(selection, listing.matching);
+    const shown = new Set(listing.matching.map(({ subject }) => subject));
+    const ids = new Set(listing.matching.map(({ message }) => message.MessageId));
     wanted = ({ subject, sentAt, message }) => ids.has(message.MessageId) || (shown.has(subject) && sentAt <= askedAt);
   }
 
-  const { results, nothing } = await take(selection, { wanted, redrive: false });
+  const { results, emptyMessage } = await takeMatching(selection, { wanted, redrive: false });
   const lines = results.flatMap(({ queue, letters }) =>
-    letters > 0 ? `Discarded ${counted(letters, 'letter')} from ${queue}.` : [],
+    letters > 0 ? `Discarded ${counted(letters, 'dead letter')} from ${queue}.` : [],
   );
   if (lines.length > 0) {
     const wake = selection.deployment.command('wake', 'KIND/NAME');
-    lines.push(`No object was changed, and one that still fails will get a new letter in time. To try it now: ${wake}`);
+    lines.push(
+      `No object was changed, and one that still fails will be dead-lettered again in time. ` +
+        `To try it now: ${wake}`,
+    );
   }
-  finish(selection, results, options.json ? undefined : lines, nothing);
+  printResults(selection, results, options.json ? undefined : lines, emptyMessage);
 }
 
 export async function dryRun(selection: Selection, options: DlqOptions, verb: string): Promise<void> {
-  const reading = await read(selection);
-  printRows(reading, options);
-  console.error(`Would ${verb} ${counted(reading.letters.length, 'letter')}. Nothing was changed.`);
+  const listing = await readListing(selection);
+  printRows(listing, options);
+  console.error(`Would ${verb} ${counted(listing.matching.length, 'dead letter')}. Nothing was changed.`);
 }
 
-async function confirm({ deployment, signal }: Selection, letters: DeadLetterMessage[]): Promise<void> {
-  console.error(`${describeCauses(rowsOf(letters))}\n`);
-  // In its terminal mode, readline would take Ctrl-C for itself.
+async function confirm({ deployment, signal }: Selection, deadLetters: DeadLetterMessage[]): Promise<void> {
+  console.error(`${describeCauses(rowsOf(deadLetters))}\n`);
+  // In terminal mode, readline would handle Ctrl-C itself, and the process would get no SIGINT.
   using input = createInterface({ input: process.stdin, output: process.stderr, terminal: false });
-  const question = `Discard ${counted(letters.length, 'letter')} from ${deployment.title}, and any hidden ones of the same objects? [y/N] `;
+  const question =
+    `Discard ${counted(deadLetters.length, 'dead letter')} from ${deployment.title}, ` +
+    'and any hidden ones of the same objects? [y/N] ';
   const closed = new Promise<string>((resolve) => input.once('close', () => resolve('')));
   const answer = await Promise.race([input.question(question, { signal }).catch(() => ''), closed]);
   if (!/^y(es)?$/i.test(answer.trim())) throw new Error('Nothing was discarded.');
 }
 
-export async function take(
+/** Removes the wanted messages from the selected queues. With `redrive`, they are sent back first. */
+export async function takeMatching(
   selection: Selection,
   options: Pick<TakeOptions, 'wanted' | 'redrive' | 'rate'>,
-): Promise<Taken> {
-  const { deployment, lanes, signal } = selection;
-  const progress = new Progress();
+): Promise<TakeSummary> {
+  const { deployment, pairs, signal } = selection;
+  const progress = new ProgressLine();
   const counts = { read: 0, taken: 0 };
   const count = (field: keyof typeof counts, more: number): void => {
     counts[field] += more;
-    progress.show(`Read ${counted(counts.read, 'letter')}, ${options.redrive ? 'moved' : 'discarded'} ${counts.taken}`);
+    progress.show(
+      `Read ${counted(counts.read, 'dead letter')}, ${options.redrive ? 'moved' : 'discarded'} ${counts.taken}`,
+    );
   };
-  const watching = { signal, onRead: () => count('read', 1), onTaken: (more: number) => count('taken', more) };
-  const takings = await eachLane(selection, async (lane) => ({
-    lane,
-    ...(await takeDeadLetters(deployment.sqs, lane, { ...options, ...watching })),
+  const observers = { signal, onRead: () => count('read', 1), onTaken: (more: number) => count('taken', more) };
+  const outcomes = await forEachPair(selection, async (pair) => ({
+    pair,
+    ...(await takeDeadLetters(deployment.sqs, pair, { ...options, ...observers })),
   })).finally(() => progress.end());
 
-  const unseen = reportHidden(takings, signal, 'Not looked at, and left in place:');
-  const results = takings.map((taking) => resultOf(taking, options.redrive ? 'moved' : 'discarded'));
-  return { results, nothing: noneIn({ others: counts.read, partial: unseen > 0 || takings.length < lanes.length }) };
+  const unseen = reportHidden(outcomes, signal, 'Not read, and left in place:');
+  const results = outcomes.map((outcome) => queueResultOf(outcome, options.redrive ? 'moved' : 'discarded'));
+  return {
+    results,
+    emptyMessage: explainNoMatch({ others: counts.read, partial: unseen > 0 || outcomes.length < pairs.length }),
+  };
 }
 
-function resultOf({ lane, taken, refusal }: TakeResult & { lane: Lane }, state: 'moved' | 'discarded'): QueueResult {
-  const result = { queue: lane.deadLetters, letters: taken.length };
+function queueResultOf(
+  { pair, taken, refusal }: TakeResult & { pair: SelectedPair },
+  state: 'moved' | 'discarded',
+): QueueResult {
+  const result = { queue: pair.deadLetters, letters: taken.length };
   return refusal
     ? { ...result, state: 'failed', error: refusal }
     : { ...result, state: taken.length ? state : 'empty' };
 }
 
-/** Prints `lines`, or without them the results as JSON, and then throws if the work was not finished. */
-export function finish(
+/**
+ * Prints `lines`, or the results as JSON if `lines` is undefined. Then throws if a queue failed or
+ * the command was interrupted.
+ */
+export function printResults(
   { signal }: Selection,
   results: QueueResult[],
   lines: string[] | undefined,
-  nothing: string,
+  emptyMessage: string,
 ): void {
   const failures = results.flatMap(({ queue, error }) => (error ? `${queue}: ${error.replace(/\.$/, '')}.` : []));
   if (!lines) console.log(JSON.stringify(results, null, 2));
   else if (lines.length > 0) console.log(lines.join('\n'));
-  else if (failures.length === 0 && !signal.aborted) console.log(nothing);
+  else if (failures.length === 0 && !signal.aborted) console.log(emptyMessage);
   if (failures.length > 0)
-    throw new Error(`${failures.join('\n')}\nThe remaining letters are still in their queue. Run this again for them.`);
-  if (signal.aborted) throw new Error('Interrupted. No letter is lost.');
+    throw new Error(
+      `${failures.join('\n')}\nThe remaining dead letters are still in their queue. Run this again for them.`,
+    );
+  if (signal.aborted) throw new Error('Interrupted. No dead letter is lost.');
 }

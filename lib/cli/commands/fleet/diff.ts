@@ -9,10 +9,11 @@ import { diffText } from '../../output/diff.ts';
 
 export async function diff(target: string, options: HubOptions): Promise<void> {
   const hub = await readHub(options).catch((error: unknown) => {
-    // 1 means that there are differences, so every error has to be a 2.
+    // Exit code 1 means that there are differences, so every error has to exit with 2, as a
+    // `UsageError` does.
     throw new UsageError(messageOf(error));
   });
-  const subject = find(target, hub);
+  const subject = findTarget(target, hub);
   const diffs = diffsOf(subject);
   const code = exitCodeOf(diffs);
   if (options.json) console.log(JSON.stringify(diffs, null, 2));
@@ -25,8 +26,10 @@ export async function diff(target: string, options: HubOptions): Promise<void> {
   process.exitCode = code;
 }
 
-/** `NAME`, or `KIND/NAME` with the kind spelled as for `kubectl`. */
-function find(target: string, { namespace, objects }: Hub): HubObject {
+/**
+ * Finds the one object that `NAME` or `KIND/NAME` refers to. The kind is spelled as for `kubectl`.
+ */
+function findTarget(target: string, { namespace, objects }: Hub): HubObject {
   const slash = target.indexOf('/');
   const [word, name] = [target.slice(0, Math.max(slash, 0)).toLowerCase(), target.slice(slash + 1)];
   const kinds = KINDS.filter((each) => {

@@ -1,3 +1,6 @@
+// `status` and `diff`, which show how the fleet is doing. They need only the hub's API server,
+// where Works record what they found in each cluster. `lib/fleet` reads that, and these commands
+// print it.
 import type { Command } from 'commander';
 import { dnsLabel } from '../../arguments.ts';
 

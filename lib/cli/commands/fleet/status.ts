@@ -7,16 +7,19 @@ import { rowOf } from '../../../fleet/rows.ts';
 import { WHERE_TO_SET } from '../../../reconcilers/resource-binding/summary.ts';
 import { type Cell, tableText } from '../../output/table.ts';
 
-export interface Layout {
-  /** The terminal's. Columns beyond it go to a further table. */
+export interface StatusLayout {
+  /** The terminal's width. Columns that do not fit continue in a further table. */
   width: number;
   withNamespaces: boolean;
   now: number;
 }
 
-/** Reasons for which a plain "Ready" would mislead. */
-const IDLE = ['Suspended', 'Unmanaged', 'Removed'];
-const CLUSTERS_NAMED = 5;
+/**
+ * With these reasons an object counts as ready although its manifests are not being applied, so the
+ * cell shows the reason and not "Ready".
+ */
+const INACTIVE_REASONS = ['Suspended', 'Unmanaged', 'Removed'];
+const MAX_CLUSTERS_NAMED = 5;
 
 export async function status(options: HubOptions): Promise<void> {
   const { namespace, objects } = await readHub(options);
@@ -32,8 +35,8 @@ export async function status(options: HubOptions): Promise<void> {
   }
 }
 
-/** A table of clusters against objects, and below it whatever needs attention. */
-export function statusText(rows: readonly StatusRow[], layout: Layout): string {
+/** A table with a row for each cluster and a column for each object, then notes on what is wrong. */
+export function statusText(rows: readonly StatusRow[], layout: StatusLayout): string {
   const titleOf = ({ kind, namespace, name }: StatusRow): string =>
     `${layout.withNamespaces ? `${namespace}/` : ''}${kind.toLowerCase()}/${name}`;
   const clusters = [...new Set(rows.flatMap((row) => row.clusters.map(({ name }) => name)))].sort(compareText);
@@ -50,24 +53,26 @@ function cellOf(state: ClusterRow | undefined): Cell {
   if (!state) return { text: '-', style: 'gray' };
   const { ready, reason, stalled, retry, failed, drifted, diffed } = state;
   const counts = Object.entries({ failed, drifted, diffed }).filter(([, count]) => count > 0);
-  const word = ready && !IDLE.includes(reason) ? 'Ready' : reason;
+  const word = ready && !INACTIVE_REASONS.includes(reason) ? 'Ready' : reason;
   const parts = [word, ...counts.map(([what, count]) => `${count} ${what}`)];
   if (retry) parts.push(stalled ? 'dead letter' : 'retrying');
-  const calm = ready ? 'green' : 'cyan';
-  const style = stalled || failed > 0 ? 'red' : retry || counts.length > 0 ? 'yellow' : calm;
+  const healthyStyle = ready ? 'green' : 'cyan';
+  const style = stalled || failed > 0 ? 'red' : retry || counts.length > 0 ? 'yellow' : healthyStyle;
   return { text: oneLine(parts.join(', ')), style };
 }
 
+/** What needs attention in one object: its errors, its retries and its differences. May be empty. */
 function notesOf(row: StatusRow, title: string, now: number): string {
   const troubled = row.clusters.filter(({ ready, message }) => !ready && message);
-  // A fleet that fails for one cause is told of it once.
-  const causes = Map.groupBy(troubled, (state) => [state.message, retryOf(state, now)].filter(Boolean).join('\n'));
+  // Clusters that fail for the same cause share one note.
+  const causes = Map.groupBy(troubled, (state) => [state.message, retryNoteOf(state, now)].filter(Boolean).join('\n'));
   const lines = [...causes].map(([cause, states]) => `${namesOf(states)}: ${cause}`);
   if (!row.ready) {
-    // A binding's message goes on with its clusters' errors, which are told in full below.
-    const own = troubled.length > 0 ? (row.message.split('\n')[0] ?? '') : row.message;
-    const told = troubled.some(({ message }) => message.includes(own) || own.startsWith(message));
-    if (!told) lines.unshift([own || row.reason, retryOf(row, now)].filter(Boolean).join('\n'));
+    // After its first line, a binding's message repeats its clusters' errors, which the notes below
+    // give in full.
+    const summary = troubled.length > 0 ? (row.message.split('\n')[0] ?? '') : row.message;
+    const isRepeatedBelow = troubled.some(({ message }) => message.includes(summary) || summary.startsWith(message));
+    if (!isRepeatedBelow) lines.unshift([summary || row.reason, retryNoteOf(row, now)].filter(Boolean).join('\n'));
     if (troubled.length > 0 && row.message.endsWith(WHERE_TO_SET)) lines.push(WHERE_TO_SET);
   }
   const differing = row.clusters.filter(({ drifted, diffed }) => drifted + diffed > 0);
@@ -80,15 +85,15 @@ function notesOf(row: StatusRow, title: string, now: number): string {
   return [styleText('bold', title), ...indented].join('\n');
 }
 
-function retryOf({ retry, stalled }: Pick<ClusterRow, 'retry' | 'stalled'>, now: number): string {
+function retryNoteOf({ retry, stalled }: Pick<ClusterRow, 'retry' | 'stalled'>, now: number): string {
   if (!retry) return '';
   const attempts = counted(retry.attempts, 'attempt');
-  if (stalled) return `Dead-lettered after ${attempts}. Once it is mended: outrigger dlq redrive`;
+  if (stalled) return `Dead-lettered after ${attempts}. Once the cause is fixed: outrigger dlq redrive`;
   const seconds = Math.ceil((Date.parse(retry.nextAt) - now) / 1000);
   return `${attempts} so far. The next is due ${seconds > 0 ? `in ${seconds} s` : 'now'}.`;
 }
 
 function namesOf(states: readonly ClusterRow[]): string {
-  const names = states.slice(0, CLUSTERS_NAMED).map(({ name }) => name);
+  const names = states.slice(0, MAX_CLUSTERS_NAMED).map(({ name }) => name);
   return `${names.join(', ')}${states.length > names.length ? ` and ${states.length - names.length} more` : ''}`;
 }

@@ -1,3 +1,5 @@
+// `outrigger forward`, which runs the forwarder of `lib/events/forwarder`. It has two entry points:
+// the command line, and `main.ts` here, which is bundled on its own to run in a cluster's pod.
 import { type Command, Option } from 'commander';
 import { address } from '../../arguments.ts';
 import type * as code from './forward.ts';

@@ -27,7 +27,8 @@ interface ForwardOptions extends KubeconfigChoice {
 export async function forward(options: ForwardOptions): Promise<void> {
   if ((options.webhookUrl === undefined) !== (options.tokenFile === undefined))
     throw new UsageError('--webhook-url and --token-file go together. With neither, keys are sent to SQS.');
-  // Left to itself, V8 lets the garbage of a large list grow to three times what is kept.
+  // By default V8 lets the heap grow to three times the live data while a large list is read. These
+  // flags make it collect garbage sooner, which keeps the pod small.
   for (const flag of ['--optimize-for-size', '--semi-space-growth-factor=1']) setFlagsFromString(flag);
   const signal = interruption();
   const settings = readSettingsFile();
@@ -36,9 +37,10 @@ export async function forward(options: ForwardOptions): Promise<void> {
     const known = clusters.map((cluster) => cluster.name).join(', ');
     throw new ConfigError(`The deployment has no cluster "${options.cluster}". Choose one of: ${known}.`);
   }
-  const outbox = outboxOf(settings, options);
+  const outbox = createOutbox(settings, options);
   const credentials = fromKubeconfig(options);
-  // A cluster that is down is waited for. A kubeconfig that is wrong is not.
+  // Loading the credentials now makes a wrong kubeconfig fail at once. A cluster that is merely
+  // down is not an error: the forwarder waits for it.
   await credentials();
 
   const cluster = new Cluster(options.cluster, credentials);
@@ -49,14 +51,21 @@ export async function forward(options: ForwardOptions): Promise<void> {
   server.close().closeAllConnections();
   cluster.connection.close();
   if (unsent > 0)
-    throw new Error(`Stopped with ${counted(unsent, 'key')} not sent. The next start wakes every object.`);
+    throw new Error(
+      `Stopped with ${counted(unsent, 'key')} not sent. The next start requests a reconcile of every object.`,
+    );
   log.info('Stopped');
 }
 
-function outboxOf(settings: Settings, { cluster, webhookUrl, tokenFile }: ForwardOptions): ForwarderOptions['outbox'] {
+function createOutbox(
+  settings: Settings,
+  { cluster, webhookUrl, tokenFile }: ForwardOptions,
+): ForwarderOptions['outbox'] {
   if (webhookUrl === undefined || tokenFile === undefined)
     return new Outbox(new Sqs(settings.queueBaseUrl), settings.name);
   const token = (): string => readToken(tokenFile, cluster);
+  // The file is read again for each batch, so that a rotated token is picked up. This first read
+  // makes a bad file fail at start-up.
   token();
   return new WebhookSender(webhookUrl, token);
 }

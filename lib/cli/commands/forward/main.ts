@@ -1,4 +1,5 @@
-// The entry of the bundle that runs in a pod: `outrigger forward`, without the other commands.
+// The entry point of the bundle that runs in a pod. It is `outrigger forward` without the other
+// commands.
 import { Command } from 'commander';
 import { messageOf } from '../../../api/errors.ts';
 import { oneLine } from '../../../api/values/text.ts';

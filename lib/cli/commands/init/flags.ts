@@ -1,3 +1,5 @@
+// `outrigger init`, which makes a new project. `project.ts` has the project's files, `origin.ts`
+// works out how it should depend on this package, and `init.ts` writes and installs it.
 import type { Command } from 'commander';
 
 export function addInitCommand(program: Command): void {

@@ -5,14 +5,14 @@ import { oneLine } from '../../../api/values/text.ts';
 import { shellWord } from '../../../core/shell.ts';
 import { UsageError, userDirectory } from '../../arguments.ts';
 import { runOnOurNode } from '../stack/exec.ts';
-import { absolute, originOf, packageRoot } from './origin.ts';
+import { absoluteSpec, originOf, packageRoot } from './origin.ts';
 import { projectFiles, projectName } from './project.ts';
 
 export async function init(folder: string, { from, install }: { from?: string; install: boolean }): Promise<void> {
   if (!folder) throw new UsageError('Name the folder to make, or . for this one.');
   const here = userDirectory();
   const directory = resolve(here, folder);
-  const origin = from ? absolute(from, here) : originOf(packageRoot);
+  const origin = from ? absoluteSpec(from, here) : originOf(packageRoot);
   const kept = writeProject(directory, projectFiles(projectName(basename(directory)), origin));
   console.log(oneLine(`Made ${directory}, with Outrigger from ${origin}.`));
   if (kept.length > 0)
@@ -32,16 +32,19 @@ export async function init(folder: string, { from, install }: { from?: string; i
   console.log(`\nThe reconciler is reconcilers/site.ts. Next:\n\n${steps.map((step) => `  ${step}\n`).join('')}`);
 }
 
-/** A repository that was just made often has these, and the project works without ours. */
-const DISPENSABLE = ['README.md', '.gitignore'];
+/** A newly created repository often has these files already, and the project works without ours. */
+const OPTIONAL_FILES = ['README.md', '.gitignore'];
 
-/** Overwrites nothing, and writes nothing unless all that matters can be written. Returns the files it left alone. */
+/**
+ * Never overwrites a file, and writes nothing at all if a required one exists already. Returns the
+ * optional files that existed and were left alone.
+ */
 function writeProject(directory: string, files: Record<string, string>): string[] {
   try {
     if (statSync(directory, { throwIfNoEntry: false })?.isDirectory() === false)
       throw new ConfigError(`${directory} is a file. Name a new or empty folder.`);
     const existing = Object.keys(files).filter((path) => lstatSync(join(directory, path), { throwIfNoEntry: false }));
-    const clashes = existing.filter((path) => !DISPENSABLE.includes(path));
+    const clashes = existing.filter((path) => !OPTIONAL_FILES.includes(path));
     if (clashes.length > 0)
       throw new ConfigError(`${directory} already has ${clashes.join(', ')}. Name a new or empty folder.`);
     const wanted = Object.entries(files).filter(([path]) => !existing.includes(path));

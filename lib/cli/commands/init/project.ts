@@ -1,15 +1,16 @@
-// The files of a new project. Its reconciler, sample and test are the example's own, so they are tested with it.
+// The files of a new project. Its reconciler, sample object and test are copied from
+// `examples/site`, so the tests of that example cover them.
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { PACKAGE, packageRoot } from './origin.ts';
 
-const own = (path: string): string => readFileSync(join(packageRoot, path), 'utf8');
+const readPackageFile = (path: string): string => readFileSync(join(packageRoot, path), 'utf8');
 const json = (value: object): string => `${JSON.stringify(value, null, 2)}\n`;
 
-/** Leaves room for a stage within the 28 characters of a deployment's name. */
+/** A deployment's name is the project's and the stage's, and may have 28 characters in all. */
 const NAME_LIMIT = 16;
 
-/** A folder's name, made fit for npm, CloudFormation and SQS. */
+/** Turns a folder's name into one that npm, CloudFormation and SQS all accept. */
 export function projectName(folder: string): string {
   const words = folder
     .normalize('NFKD')
@@ -24,27 +25,31 @@ export function projectName(folder: string): string {
   );
 }
 
-/** By path within the project. */
+/** The contents of each file, by its path within the project. */
 export function projectFiles(name: string, origin: string): Record<string, string> {
   return {
-    'reconcilers/site.ts': own('examples/site/reconciler.ts'),
-    'reconcilers/site.test.ts': own('examples/site/reconciler.test.ts').replace('./reconciler.ts', './site.ts'),
-    'samples/site.yaml': own('examples/site/site.yaml'),
+    'reconcilers/site.ts': readPackageFile('examples/site/reconciler.ts'),
+    'reconcilers/site.test.ts': readPackageFile('examples/site/reconciler.test.ts').replace(
+      './reconciler.ts',
+      './site.ts',
+    ),
+    'samples/site.yaml': readPackageFile('examples/site/site.yaml'),
     'outrigger.config.ts': configOf(name),
     'app.ts': APP,
     'cdk.json': json({ app: 'npx --no -- outrigger exec -- node app.ts' }),
-    'package.json': json(manifestOf(name, origin)),
+    'package.json': json(packageJsonOf(name, origin)),
     'tsconfig.json': json(TSCONFIG),
     '.gitignore': 'node_modules/\n.outrigger/\ncdk.out/\n',
-    // Linked, a clone would bring its own zod and CDK, whose types do not mix with the project's.
+    // npm would otherwise install a clone as a symbolic link. The clone would then use its own
+    // copies of zod and CDK, whose types are incompatible with the project's copies.
     ...(origin.startsWith('file:') && { '.npmrc': 'install-links=true\n' }),
     'README.md': readmeOf(name),
   };
 }
 
-/** The versions are those that we are tested with. */
-function manifestOf(name: string, origin: string): object {
-  const { dependencies, devDependencies } = JSON.parse(own('package.json'));
+/** The project gets the versions of its dependencies that this package is tested with. */
+function packageJsonOf(name: string, origin: string): object {
+  const { dependencies, devDependencies } = JSON.parse(readPackageFile('package.json'));
   const versions = (...names: string[]): object =>
     Object.fromEntries(names.map((each) => [each, dependencies[each] ?? devDependencies[each]]));
   return {

@@ -1,3 +1,6 @@
+// The commands for whoever is on call, apart from `dlq`: `wake` requests one reconcile, `pause` and
+// `resume` control the fleet pause, and `doctor` checks a deployment. They reach the deployment
+// through AWS, and need no access to a cluster.
 import { type Command, InvalidArgumentError } from 'commander';
 import { period } from '../../arguments.ts';
 import { nonEmpty, plainName, withDeployment } from '../../deployment/flags.ts';
@@ -13,19 +16,19 @@ export function addOperateCommands(program: Command): void {
     .action(async (object, options) => (await import('./wake.ts')).wake(object, options));
 
   withDeployment(program.command('pause'))
-    .description('The brake: stop all changes to one cluster, or to all. No wake is lost.')
+    .description('Pause all changes to one cluster, or to the whole fleet. No reconcile request is lost.')
     .option('--cluster <name>', 'default: all', plainName)
     .option('--json', 'print an array of the pauses now in force')
     .action(async (options) => (await import('./pause.ts')).pause(options));
 
   withDeployment(program.command('resume'))
-    .description('Release the brake.')
+    .description('End a pause, and queue the reconciles that it held back.')
     .option('--cluster <name>', 'default: end every pause', plainName)
     .option('--json', 'print an array of the pauses still in force')
     .action(async (options) => (await import('./pause.ts')).resume(options));
 
   withDeployment(program.command('doctor'))
-    .description('Check a deployment hop by hop, and name the broken one and its fix.')
+    .description('Check each part of a deployment in turn, and say which is broken and how to fix it.')
     .option('--cluster <name>', 'check only this cluster', plainName)
     .option('--timeout <duration>', 'how long each stage of the probe may take', duration, '30s')
     .option('--no-probe', 'only read: send no message, and write no ConfigMap')

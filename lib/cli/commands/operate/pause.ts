@@ -1,4 +1,5 @@
-// `pause` and `resume`. They need SQS alone, so they work while clusters and functions do not.
+// `pause` and `resume`. They need only SQS, so they work even while clusters and functions are
+// down.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { timestamp } from '../../../api/conditions.ts';
 import { ConfigError, messageOf } from '../../../api/errors.ts';
@@ -13,43 +14,46 @@ import {
   openDeployment,
 } from '../../deployment/deployment.ts';
 
-export interface BrakeOptions extends DeploymentOptions {
+export interface PauseOptions extends DeploymentOptions {
   cluster?: string;
   json?: boolean;
 }
 
-const ROUSE_MS = 5000;
+const REQUEUE_TIMEOUT_MS = 5000;
 
-export async function pause(options: BrakeOptions): Promise<void> {
+export async function pause(options: PauseOptions): Promise<void> {
   const { cluster } = options;
-  const { deployment, brake, pauses } = await openBrake(options);
+  const { deployment, fleetPause, pauses } = await readPauses(options);
   if (cluster !== undefined) clusterNamed(deployment.settings, cluster);
   const earlier = pauses.find((each) => each.cluster === cluster);
-  const own = earlier ?? { cluster, since: timestamp(Date.now()) };
+  const current = earlier ?? { cluster, since: timestamp(Date.now()) };
   if (!earlier) {
-    await brake.pause(cluster, own.since).catch((error: unknown) => {
+    await fleetPause.pause(cluster, current.since).catch((error: unknown) => {
       if (!cluster || !/too many tags/i.test(messageOf(error))) throw awsError(error, 'pause, and nothing was paused');
       throw new ConfigError(
-        `${cluster} was not paused: SQS has no room for another. Pause them all: ${deployment.command('pause')}`,
+        `${cluster} was not paused: pauses are kept as tags on a queue, and SQS allows no more tags. ` +
+          `Pause them all: ${deployment.command('pause')}`,
       );
     });
-    // So that what is printed is already true.
+    // Functions cache the pause for a moment. We wait that out, so that the pause is in force by
+    // the time we report it.
     await sleep(PAUSE_DELAY_MS);
   }
-  print(options, earlier ? pauses : [...pauses, own], [
+  print(options, earlier ? pauses : [...pauses, current], [
     earlier
-      ? `Changes to ${subjectOf(own)} of ${deployment.title} have been paused since ${oneLine(own.since)}.`
-      : `Paused changes to ${subjectOf(own)} of ${deployment.title}. A reconcile that has already begun runs to its end.`,
-    `Wakes are kept until: ${deployment.command('resume', ...(cluster ? ['--cluster', cluster] : []))}`,
+      ? `Changes to ${scopeOf(current)} of ${deployment.title} have been paused since ${oneLine(current.since)}.`
+      : `Paused changes to ${scopeOf(current)} of ${deployment.title}. A reconcile that has already begun runs to its end.`,
+    `Reconcile requests are kept until: ${deployment.command('resume', ...(cluster ? ['--cluster', cluster] : []))}`,
   ]);
 }
 
-export async function resume(options: BrakeOptions): Promise<void> {
+export async function resume(options: PauseOptions): Promise<void> {
   const { cluster } = options;
-  const { deployment, brake, pauses } = await openBrake(options);
+  const { deployment, fleetPause, pauses } = await readPauses(options);
   const { settings, title, command } = deployment;
   const ending = pauses.filter((each) => cluster === undefined || each.cluster === cluster);
-  // A cluster that was retired while paused can still be resumed.
+  // The name is checked only if it has no pause, so that a cluster that was removed from the config
+  // while paused can still be resumed.
   if (cluster !== undefined && ending.length === 0) clusterNamed(settings, cluster);
   const left = pauses.filter((each) => !ending.includes(each));
   if (cluster !== undefined && isPaused(left, cluster)) {
@@ -57,53 +61,57 @@ export async function resume(options: BrakeOptions): Promise<void> {
       `All clusters are paused, so ${cluster} cannot be resumed alone, and nothing was changed. To resume all: ${command('resume')}`,
     );
   }
-  const stillPaused = left.length > 0 ? [`Still paused: ${left.map(subjectOf).join(', ')}.`] : [];
+  const stillPaused = left.length > 0 ? [`Still paused: ${left.map(scopeOf).join(', ')}.`] : [];
   if (ending.length === 0)
     return print(options, left, [
       `${cluster ? `${cluster} is not` : 'Nothing is'} paused in ${title}.`,
       ...stillPaused,
     ]);
 
-  await brake.resume(ending.map((each) => each.cluster)).catch((error: unknown) => {
-    throw awsError(error, 'resume, and the brake is still on');
+  await fleetPause.resume(ending.map((each) => each.cluster)).catch((error: unknown) => {
+    throw awsError(error, 'resume, and changes are still paused');
   });
   await sleep(PAUSE_DELAY_MS);
-  // The hub's objects act on other clusters, and were held back with them.
+  // The hub is included because its objects can act on other clusters, and were held back by those
+  // clusters' pauses.
   const affected = settings.clusters
     .map(({ name }) => name)
     .filter((name) => (name === settings.hub || isPaused(ending, name)) && !isPaused(left, name));
-  const when = (await rouse(deployment, affected)) ? 'now' : `within ${FALLBACK_PERIOD_MS / 1000} s`;
+  const when = (await requeueObjects(deployment, affected)) ? 'now' : `within ${FALLBACK_PERIOD_MS / 1000} s`;
   print(options, left, [
-    `Resumed changes to ${ending.map(subjectOf).join(', ')} of ${title}. What was held back is queued ${when}.`,
+    `Resumed changes to ${ending.map(scopeOf).join(', ')} of ${title}. What was held back is queued ${when}.`,
     ...stillPaused,
   ]);
 }
 
-async function openBrake(
-  options: BrakeOptions,
-): Promise<{ deployment: OpenDeployment; brake: FleetPause; pauses: Pause[] }> {
+async function readPauses(
+  options: PauseOptions,
+): Promise<{ deployment: OpenDeployment; fleetPause: FleetPause; pauses: Pause[] }> {
   const deployment = await openDeployment(options);
-  const brake = new FleetPause(deployment.sqs, deployment.settings.name);
-  const pauses = await brake.read().catch((error: unknown) => {
-    throw awsError(error, 'read the brake, and nothing was changed');
+  const fleetPause = new FleetPause(deployment.sqs, deployment.settings.name);
+  const pauses = await fleetPause.read().catch((error: unknown) => {
+    throw awsError(error, 'read the fleet pause, and nothing was changed');
   });
-  return { deployment, brake, pauses };
+  return { deployment, fleetPause, pauses };
 }
 
-/** Whether every object was woken. If not, nothing is lost: each one that was held back has a timer. */
-async function rouse(deployment: OpenDeployment, clusters: string[]): Promise<boolean> {
-  const { functionsOf } = await import('../../deployment/functions.ts');
-  return functionsOf(deployment, ROUSE_MS)
+/**
+ * Asks the sweep function to request a reconcile of every object in these clusters now, and returns
+ * whether it did. A failure loses nothing, since each object that was held back also has a timer.
+ */
+async function requeueObjects(deployment: OpenDeployment, clusters: string[]): Promise<boolean> {
+  const { createFunctionClient } = await import('../../deployment/functions.ts');
+  return createFunctionClient(deployment, REQUEUE_TIMEOUT_MS)
     .ask<'rouse'>('sweep', { outrigger: 'rouse', clusters })
     .then((answers) => Object.values(answers).every((answer) => 'value' in answer && answer.value))
     .catch(() => false);
 }
 
-function subjectOf({ cluster }: Pause): string {
+function scopeOf({ cluster }: Pause): string {
   return cluster === undefined ? 'all clusters' : oneLine(cluster);
 }
 
-function print({ json }: BrakeOptions, pauses: readonly Pause[], lines: string[]): void {
+function print({ json }: PauseOptions, pauses: readonly Pause[], lines: string[]): void {
   const entries = pauses
     .toSorted((a, b) => compareText(a.cluster ?? '', b.cluster ?? ''))
     .map(({ cluster = null, since }) => ({ cluster, since }));

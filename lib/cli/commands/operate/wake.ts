@@ -12,7 +12,7 @@ import { requestFor } from '../../../queue/message.ts';
 import { Outbox, requireAccepted } from '../../../queue/outbox.ts';
 import { UsageError } from '../../arguments.ts';
 import { clusterNamed, type DeploymentOptions, objectNamed, openDeployment } from '../../deployment/deployment.ts';
-import { functionsOf } from '../../deployment/functions.ts';
+import { createFunctionClient } from '../../deployment/functions.ts';
 
 export interface WakeOptions extends DeploymentOptions {
   namespace?: string;
@@ -21,20 +21,27 @@ export interface WakeOptions extends DeploymentOptions {
   json?: boolean;
 }
 
-/** Looking for the object is a courtesy, and must not hold up the wake for long. */
-const FIND_MS = 15_000;
+/**
+ * Checking that the object exists only improves the output, so it must not delay the request long.
+ */
+const LOOKUP_TIMEOUT_MS = 15_000;
 
+/**
+ * Queues a reconcile request for one object, and explains anything that will keep it from running.
+ * It asks the reconciler's function whether the object exists, and sends the request even if there
+ * is no answer.
+ */
 export async function wake(object: string, options: WakeOptions): Promise<void> {
   const deployment = await openDeployment(options);
   const { settings, sqs, command } = deployment;
   const { outline, name } = objectNamed(settings, object);
-  const { cluster, namespace } = placeOf(settings, options);
+  const { cluster, namespace } = chooseClusterAndNamespace(settings, options);
   const key = { reconciler: outline.name, cluster, namespace, name };
   const title = `${titleOf(outline.resource.kind, key)} on ${cluster}`;
 
   const question = { outrigger: 'find' as const, clusters: [cluster], object: { namespace, name } };
   const [answer, pauses] = await Promise.all([
-    functionsOf(deployment, FIND_MS)
+    createFunctionClient(deployment, LOOKUP_TIMEOUT_MS)
       .ask<'find'>(reconcilePart(outline), question)
       .then(
         (answers) => answers[cluster] ?? { error: 'no answer' },
@@ -51,14 +58,15 @@ export async function wake(object: string, options: WakeOptions): Promise<void> 
   const notes: string[] = [];
   if ('error' in answer)
     notes.push(`Whether it exists is not known (${oneLine(answer.error)}). See: ${command('doctor')}`);
-  if (found?.paused) notes.push(`It will be passed over until you remove its annotation ${PAUSED_ANNOTATION}.`);
-  // Without a cluster, `resume` would end the other clusters' pauses too.
-  const own = pauses.some((pause) => pause.cluster === undefined) ? [] : ['--cluster', cluster];
+  if (found?.paused) notes.push(`It will be skipped until you remove its annotation ${PAUSED_ANNOTATION}.`);
+  // We suggest resuming only this cluster, so that the other clusters' pauses stay. That is not
+  // possible while the whole fleet is paused.
+  const resumeFlags = pauses.some((pause) => pause.cluster === undefined) ? [] : ['--cluster', cluster];
   if (isPaused(pauses, cluster))
-    notes.push(`Changes to ${cluster} are paused, so the wake waits for: ${command('resume', ...own)}`);
+    notes.push(`Changes to ${cluster} are paused, so the reconcile waits for: ${command('resume', ...resumeFlags)}`);
   if (found?.deadLettered) {
     const redrive = command('dlq', 'redrive', object, '-n', namespace, '--cluster', cluster);
-    notes.push(`Its dead letter stays, even if it heals, until a redrive: ${redrive}`);
+    notes.push(`Its dead letter stays, even if the object recovers, until a redrive: ${redrive}`);
   }
   const kubectl = ['kubectl', 'describe', `${resourceName(outline.resource)}/${name}`, '-n', namespace].map(shellWord);
   const outcome = `For its outcome, with kubectl pointing at ${cluster}: ${kubectl.join(' ')}`;
@@ -66,36 +74,42 @@ export async function wake(object: string, options: WakeOptions): Promise<void> 
   else console.log([`Queued a reconcile of ${title}. ${outcome}`, ...notes].join('\n'));
 }
 
-/** As `kubectl` would choose them, where the kubeconfig's context is a cluster of the deployment. */
-function placeOf(settings: Settings, options: WakeOptions): { cluster: string; namespace: string } {
+/**
+ * Flags win. Otherwise the kubeconfig's context chooses, as it would for `kubectl`, provided that
+ * it is one of the deployment's clusters. The last resort is the hub and the namespace `default`.
+ */
+function chooseClusterAndNamespace(settings: Settings, options: WakeOptions): { cluster: string; namespace: string } {
   const named = options.cluster === undefined ? undefined : clusterNamed(settings, options.cluster).name;
-  const context = kubectlContext(options.context);
-  const itsCluster = context && settings.clusters.find((cluster) => isContextOf(cluster, context))?.name;
-  if (options.context && !itsCluster && !named)
+  const context = readKubectlContext(options.context);
+  const contextCluster = context && settings.clusters.find((cluster) => isContextOf(cluster, context))?.name;
+  if (options.context && !contextCluster && !named)
     throw new UsageError(
-      `Which cluster the context "${options.context}" leads to is not known. Name it with --cluster.`,
+      `The context "${options.context}" matches no cluster of the deployment. Name it with --cluster.`,
     );
-  const cluster = named ?? itsCluster ?? settings.hub;
-  const applies = options.context !== undefined || itsCluster === cluster;
-  return { cluster, namespace: options.namespace ?? (applies ? context?.namespace : undefined) ?? 'default' };
+  const cluster = named ?? contextCluster ?? settings.hub;
+  const usesContextNamespace = options.context !== undefined || contextCluster === cluster;
+  return {
+    cluster,
+    namespace: options.namespace ?? (usesContextNamespace ? context?.namespace : undefined) ?? 'default',
+  };
 }
 
 function isContextOf({ name, access }: Settings['clusters'][number], context: { name: string }): boolean {
   if (context.name === name) return true;
   if (access && 'eks' in access) {
-    // As `aws eks update-kubeconfig` names it.
+    // `aws eks update-kubeconfig` names a context after the cluster's ARN.
     const [, region, eksName] = /^arn:[^:]+:eks:([^:]+):\d+:cluster\/(.+)$/.exec(context.name) ?? [];
     return region === access.eks.region && eksName === access.eks.name;
   }
   return false;
 }
 
-function kubectlContext(context: string | undefined): { name: string; namespace?: string | undefined } | undefined {
+function readKubectlContext(context: string | undefined): { name: string; namespace?: string | undefined } | undefined {
   try {
     const [{ name, context: fields }] = selectContext({ context }).contexts;
     return { name, namespace: fields.namespace };
   } catch (error) {
-    // Whoever is on call may have no kubeconfig, and needs none.
+    // The command needs no kubeconfig, so a missing one is an error only if a context was named.
     if (context) throw error;
     return undefined;
   }

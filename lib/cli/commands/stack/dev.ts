@@ -36,10 +36,10 @@ export async function dev(options: DevOptions): Promise<void> {
 
   console.log(`Starting ${own ? `against context ${oneLine(own.context)}` : clusters.join(', ')}…`);
   const sources = new SourceWatch(project.config ? [project.config] : []);
-  const program = await loadReconcilerSet(project);
-  await sources.follow(program.reconcilers ?? []);
+  const reconcilerSet = await loadReconcilerSet(project);
+  await sources.follow(reconcilerSet.reconcilers ?? []);
   await using stack = await startStack({
-    ...program,
+    ...reconcilerSet,
     directory: dir,
     clusters,
     own,
@@ -58,13 +58,13 @@ export async function dev(options: DevOptions): Promise<void> {
   });
   if (!stack) return;
 
-  const pods = kubelet
+  const kubeletNote = kubelet
     ? 'A stand-in kubelet marks pods ready. No container runs.'
     : 'There is no kubelet: pods stay pending.';
   console.log(
     [
-      `Ready, with the reconcilers: ${namesIn(stack)}.${program.reconcilers?.length ? ' Yours reload when you save.' : ''}`,
-      own ? 'The CRDs stay in your cluster afterwards; our accounts and roles are removed.' : pods,
+      `Ready, with the reconcilers: ${reconcilerNames(stack)}.${reconcilerSet.reconcilers?.length ? ' Yours reload when you save.' : ''}`,
+      own ? 'The CRDs stay in your cluster afterwards; our accounts and roles are removed.' : kubeletNote,
       `Logs are in ${stack.logs}. Ctrl-C stops everything. In another terminal:`,
       '',
       `  source ${shellWord(stack.envFile)}`,
@@ -85,20 +85,23 @@ function projectOf(options: DevOptions): ProjectChoice {
   return { config, stage, reconcilers: reconciler, env, settings: { maxAttempts, redriveEvery, sweepEvery } };
 }
 
+/**
+ * Loads the config and the reconcilers again. If that fails, the running version is left in place.
+ */
 async function reload(stack: Stack, project: ProjectChoice, sources: SourceWatch, ended: AbortSignal): Promise<void> {
   const startedAt = performance.now();
   try {
     await sources.follow();
-    const program = await loadReconcilerSet(project);
-    await sources.follow(program.reconcilers ?? []);
-    await stack.reload(program);
-    console.log(`Reloaded in ${((performance.now() - startedAt) / 1000).toFixed(1)} s: ${namesIn(stack)}.`);
+    const reconcilerSet = await loadReconcilerSet(project);
+    await sources.follow(reconcilerSet.reconcilers ?? []);
+    await stack.reload(reconcilerSet);
+    console.log(`Reloaded in ${((performance.now() - startedAt) / 1000).toFixed(1)} s: ${reconcilerNames(stack)}.`);
   } catch (error) {
     if (ended.aborted) return;
     console.error(`${bounded(messageOf(error), 4000)}\nNot reloaded. The last good version runs until you save again.`);
   }
 }
 
-function namesIn({ settings }: Stack): string {
+function reconcilerNames({ settings }: Stack): string {
   return settings.reconcilers.map(({ name }) => name).join(', ');
 }

@@ -6,16 +6,19 @@ import { messageOf } from '../../../api/errors.ts';
 import { oneLine } from '../../../api/values/text.ts';
 import { interruption } from '../../interruption.ts';
 
-interface Surroundings {
+interface RunOptions {
   env?: Record<string, string>;
   cwd?: string;
   signal?: AbortSignal;
 }
 
-/** Runs a command in our terminal, with `node` meaning the Node that we run on. Resolves to its exit code. */
+/**
+ * Runs a command in our terminal, with the Node that we run on first on its `PATH`. Resolves to its
+ * exit code, which as in a shell is 128 plus the signal's number if it was killed.
+ */
 export async function runOnOurNode(
   [program = '', ...args]: string[],
-  { env, cwd, signal = interruption() }: Surroundings = {},
+  { env, cwd, signal = interruption() }: RunOptions = {},
 ): Promise<number> {
   const PATH = [dirname(process.execPath), process.env.PATH].join(delimiter);
   const child = spawn(program, args, { cwd, stdio: 'inherit', env: { ...process.env, ...env, PATH } });

@@ -1,3 +1,6 @@
+// The commands for developing a reconciler on one's own machine: `dev` runs the embedded stack of
+// `lib/local`, `test` runs a test runner against one control plane, and `exec` runs any command on
+// the Node that we run on.
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { EVENT_MODES } from '../../../core/settings.ts';
 import { clusterNames, collect, period, positiveInteger, withOwnCluster } from '../../arguments.ts';
@@ -17,9 +20,9 @@ export function addDevCommand(program: Command): void {
     .option('--env <NAME=VALUE>', "a variable for the reconcilers' functions; may be repeated", variable)
     .option('--max-attempts <count>', 'failed attempts before a dead letter (default: 10)', positiveInteger)
     .option('--redrive-every <duration>', 'how often dead letters are tried again, or "off" (default: 15m)', period)
-    .option('--sweep-every <duration>', 'how often every object is woken, or "off" (default: 1h)', period)
+    .option('--sweep-every <duration>', 'how often every object is reconciled, or "off" (default: 1h)', period)
     .addOption(new Option('--events <mode>', 'how changes reach the queue').choices(EVENT_MODES).default('forwarder'))
-    .option('--no-kubelet', 'run no stand-in, and so leave pods, claims and load balancers pending')
+    .option('--no-kubelet', 'run no stand-in kubelet, and so leave pods, volume claims and load balancers pending')
     .action(async (options) => (await import('./dev.ts')).dev(options));
 }
 
@@ -42,6 +45,8 @@ function variable(text: string, earlier: Record<string, string> = {}): Record<st
   const [, name, value = ''] = /^([A-Za-z_]\w*)=(.*)$/s.exec(text) ?? [];
   if (!name) throw new InvalidArgumentError('Write it like DIRECTORY_URL=http://127.0.0.1:8099.');
   if (/^(AWS_|OUTRIGGER_|KUBECONFIG$)/.test(name))
-    throw new InvalidArgumentError(`${name} is among those that point a function at the stack. Choose another name.`);
+    throw new InvalidArgumentError(
+      `${name} is reserved, because such variables point a function at the stack. Choose another name.`,
+    );
   return { ...earlier, [name]: value };
 }

@@ -3,7 +3,10 @@ import { type OwnClusterOptions, ownCluster } from '../../arguments.ts';
 import { interruption } from '../../interruption.ts';
 import { runOnOurNode } from './exec.ts';
 
-/** The control plane is started here, and not by the runner, so that every runner's processes can share it. */
+/**
+ * The control plane is started here, and not by the test runner, so that all the runner's processes
+ * share one, whichever runner it is.
+ */
 export async function test(command: string[], options: OwnClusterOptions): Promise<void> {
   const own = ownCluster(options);
   const signal = interruption();

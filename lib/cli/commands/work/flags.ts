@@ -1,3 +1,5 @@
+// The commands that work on manifest files and need no cluster: `work` wraps them in a Work, and
+// `health` judges saved objects by the rules that a Work uses.
 import { type Command, InvalidArgumentError } from 'commander';
 import { DNS_SUBDOMAIN } from '../../../api/object.ts';
 import { collect, dnsLabel } from '../../arguments.ts';

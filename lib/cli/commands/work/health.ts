@@ -7,7 +7,7 @@ import { type RuleSources, readRules } from '../../input/health-rules.ts';
 import { type InputOptions, readInput } from '../../input/objects.ts';
 import { type Cell, type Column, tableText } from '../../output/table.ts';
 
-interface Verdict extends Pick<Health, 'health' | 'message'> {
+interface ObjectHealth extends Pick<Health, 'health' | 'message'> {
   kind: string;
   namespace?: string;
   name: string;
@@ -31,26 +31,26 @@ export async function health(options: HealthOptions): Promise<void> {
     throw new UsageError('Standard input can be read only once.');
   const objects = await readInput(options);
   const ruleFor = userRules(await readRules(options));
-  const verdicts: Verdict[] = [];
+  const results: ObjectHealth[] = [];
   for (const { value: object } of objects) {
     const metadata = fieldsOf(object.metadata);
     const [namespace, name] = [textOf(metadata.namespace), textOf(metadata.name)];
     const { health, message } = healthOf(object, Date.now(), await ruleFor(object));
-    verdicts.push({ kind: object.kind, ...(namespace && { namespace }), name, health, message });
+    results.push({ kind: object.kind, ...(namespace && { namespace }), name, health, message });
   }
-  console.log(options.json ? JSON.stringify(verdicts, null, 2) : tableOf(verdicts));
-  if (options.check && verdicts.some(({ health }) => health !== 'Ready')) process.exitCode = 1;
+  console.log(options.json ? JSON.stringify(results, null, 2) : tableOf(results));
+  if (options.check && results.some(({ health }) => health !== 'Ready')) process.exitCode = 1;
 }
 
-function tableOf(verdicts: readonly Verdict[]): string {
-  const column = (heading: string, cellOf: (verdict: Verdict) => Cell): Column => [
+function tableOf(results: readonly ObjectHealth[]): string {
+  const column = (heading: string, cellOf: (result: ObjectHealth) => Cell): Column => [
     { text: heading },
-    ...verdicts.map(cellOf),
+    ...results.map(cellOf),
   ];
-  const fullName = ({ namespace, name }: Verdict): string => [namespace, name || '-'].filter(Boolean).join('/');
+  const fullName = ({ namespace, name }: ObjectHealth): string => [namespace, name || '-'].filter(Boolean).join('/');
   return tableText([
     column('KIND', ({ kind }) => ({ text: oneLine(kind, 63) })),
-    column('NAME', (verdict) => ({ text: oneLine(fullName(verdict), 320) })),
+    column('NAME', (result) => ({ text: oneLine(fullName(result), 320) })),
     column('HEALTH', ({ health }) => ({ text: health, style: COLOURS[health] })),
     column('MESSAGE', ({ message }) => ({ text: message })),
   ]);

@@ -1,3 +1,4 @@
+// `outrigger work`: from the objects in some files to a Work that holds them.
 import { ConfigError, messageOf } from '../../../api/errors.ts';
 import { isJsonObject, toJson } from '../../../api/values/json.ts';
 import { firstOf, oneLine } from '../../../api/values/text.ts';
@@ -12,47 +13,54 @@ import type { FileObject } from '../../input/objects.ts';
 import { type InputOptions, readInput, warn } from '../../input/objects.ts';
 
 const MAX_SECRETS = 100;
-/** For the Work's metadata, and the defaults that the server adds to its spec. */
+/** Room for the Work's metadata, and for the defaults that the API server adds to its spec. */
 const OVERHEAD_BYTES = 4000;
-/** Plain `kubectl apply` copies the object into an annotation, and those hold no more than this. */
+/** Plain `kubectl apply` copies the object into an annotation, and annotations hold this much. */
 const CLIENT_SIDE_BYTES = 256 * 1024;
-/** `kubectl apply --server-side` sends these as they are, and the server's YAML reader refuses or alters them. */
-const UNFIT_FOR_APPLY = /[\x7f-\x9f\uFFFE\uFFFF]/;
+/**
+ * `kubectl apply --server-side` sends these characters unescaped, and the API server's YAML parser
+ * refuses or alters them.
+ */
+const UNSAFE_FOR_SERVER_SIDE_APPLY = /[\x7f-\x9f\uFFFE\uFFFF]/;
+/** That parser also limits a key to 1,024 characters, including its quotes. */
 const MAX_APPLIED_KEY = 1022;
 
-interface Wrapping {
+interface WorkChoices {
   name: string;
   namespace?: string | undefined;
   cluster?: string | undefined;
   serviceAccount?: string | undefined;
-  /** The names of Secrets to ship by `secretsFrom`. */
+  /** The Secrets that the Work should copy with `secretsFrom`, and not hold as manifests. */
   secretFrom?: readonly string[] | undefined;
 }
 
-type Sound = Extract<Manifest, { draft: object }>;
+type ValidManifest = Extract<Manifest, { draft: object }>;
 type SecretSource = WorkSpec['secretsFrom'][number];
 
 export async function work(
   name: string,
-  options: InputOptions & Omit<Wrapping, 'name'> & { json?: boolean },
+  options: InputOptions & Omit<WorkChoices, 'name'> & { json?: boolean },
 ): Promise<void> {
   const wrapped = wrapAsWork(await readInput(options), { ...options, name }, warn);
   process.stdout.write(options.json ? `${toJson(wrapped, 2)}\n` : writeDocument(wrapped));
 }
 
-/** Refuses what the Work would fail on, so that the fault is found with its file and line. */
-export function wrapAsWork(objects: Iterable<Located<FileObject>>, wrapping: Wrapping, warn: Warn): object {
-  const { name, namespace, cluster, serviceAccount, secretFrom = [] } = wrapping;
+/**
+ * Builds the Work. Manifests that it would fail on in the cluster are refused here, where the error
+ * can name their file and line.
+ */
+export function wrapAsWork(objects: Iterable<Located<FileObject>>, choices: WorkChoices, warn: Warn): object {
+  const { name, namespace, cluster, serviceAccount, secretFrom = [] } = choices;
   const manifests: object[] = [];
   const replaced: Identifier[] = [];
-  for (const { value, where } of accepted(objects, namespace ?? '')) {
+  for (const { value, where } of validManifests(objects, namespace ?? '')) {
     const { identifier, draft } = value;
     if (isSecret(identifier) && secretFrom.includes(identifier.name)) {
       replaced.push(identifier);
       continue;
     }
-    if (isSecret(identifier) && hasValues(draft)) warn(`${where}: ${exposureOf(identifier)}`);
-    if (isUnfitForApply(draft)) {
+    if (isSecret(identifier) && hasValues(draft)) warn(`${where}: ${exposureWarning(identifier)}`);
+    if (breaksServerSideApply(draft)) {
       warn(
         `${where}: ${describeIdentifier(identifier)} holds a control character or a very long key, which kubectl apply ` +
           '--server-side refuses or alters. Send this Work with plain kubectl apply, or kubectl create or replace.',
@@ -60,7 +68,7 @@ export function wrapAsWork(objects: Iterable<Located<FileObject>>, wrapping: Wra
     }
     manifests.push(draft);
   }
-  const secretsFrom = secretSources(replaced, wrapping);
+  const secretsFrom = secretSources(replaced, choices);
   const work = {
     apiVersion: Work.apiVersion,
     kind: Work.kind,
@@ -73,43 +81,46 @@ export function wrapAsWork(objects: Iterable<Located<FileObject>>, wrapping: Wra
   return work;
 }
 
-/** Reports several faults at once, but stops reading as soon as the Work is sure to be too large. */
-function accepted(objects: Iterable<Located<FileObject>>, home: string): Located<Sound>[] {
-  const sound: Located<Sound>[] = [];
+/**
+ * Checks the manifests, and throws one error that lists several faults. It stops reading as soon as
+ * the Work is sure to be too large.
+ */
+function validManifests(objects: Iterable<Located<FileObject>>, defaultNamespace: string): Located<ValidManifest>[] {
+  const valid: Located<ValidManifest>[] = [];
   const faults: string[] = [];
-  const places = new Map<string, string>();
+  const firstSeenAt = new Map<string, string>();
   const identifiers: Identifier[] = [];
-  let used = OVERHEAD_BYTES;
-  for (const { value, where } of manifestsAmong(objects)) {
+  let usedBytes = OVERHEAD_BYTES;
+  for (const { value, where } of parseManifests(objects)) {
     const title = oneLine(describeIdentifier(value.identifier));
-    const identifier = { ...value.identifier, namespace: value.identifier.namespace || home };
-    const earlier = places.get(identityOf(identifier));
+    const identifier = { ...value.identifier, namespace: value.identifier.namespace || defaultNamespace };
+    const earlier = firstSeenAt.get(identityOf(identifier));
     if (value.error) faults.push(`${where}: ${title}: ${oneLine(value.error.message.replaceAll('\n', '; '))}`);
     else if (earlier) faults.push(`${where}: ${title} is already at ${earlier}. Remove one of them.`);
     else {
-      places.set(identityOf(identifier), where);
-      sound.push({ value, where });
-      used += sizeOf(value.draft) + 1;
+      firstSeenAt.set(identityOf(identifier), where);
+      valid.push({ value, where });
+      usedBytes += sizeOf(value.draft) + 1;
     }
-    if (identifiers.push(identifier) > OBJECT_LIMIT || used > BYTE_LIMIT) {
-      refuseIfTooLarge(used, identifiers, `${where}: by here the Work is too large.`);
+    if (identifiers.push(identifier) > OBJECT_LIMIT || usedBytes > BYTE_LIMIT) {
+      refuseIfTooLarge(usedBytes, identifiers, `${where}: by here the Work is too large.`);
     }
   }
   if (faults.length > 0) throw new ConfigError(firstOf(faults, 10));
-  refuseIfTooLarge(used, identifiers, 'The Work is too large.');
-  return sound;
+  refuseIfTooLarge(usedBytes, identifiers, 'The Work is too large.');
+  return valid;
 }
 
-function refuseIfTooLarge(used: number, identifiers: readonly Identifier[], opening: string): void {
+function refuseIfTooLarge(usedBytes: number, identifiers: readonly Identifier[], opening: string): void {
   try {
-    checkRoom(used, identifiers);
+    checkRoom(usedBytes, identifiers);
   } catch (error) {
     throw new ConfigError(`${opening} ${messageOf(error)}`);
   }
 }
 
-/** A copy goes where the manifest that it replaces would have gone. */
-function secretSources(replaced: Identifier[], { secretFrom, namespace, cluster }: Wrapping): SecretSource[] {
+/** The entries of `secretsFrom`. Each copy goes to the namespace of the manifest that it replaces. */
+function secretSources(replaced: Identifier[], { secretFrom, namespace, cluster }: WorkChoices): SecretSource[] {
   const sources = [...new Set(secretFrom)].flatMap((name): SecretSource[] => {
     const targets = replaced.filter((each) => each.name === name).map((each) => each.namespace);
     return (targets.length > 0 ? targets : ['']).map((target) => ({
@@ -117,28 +128,31 @@ function secretSources(replaced: Identifier[], { secretFrom, namespace, cluster 
       ...(target && { targetNamespace: target }),
     }));
   });
-  const own = sources.find(({ targetNamespace = namespace }) => targetNamespace === namespace);
-  if (own && !cluster) {
+  const ontoItself = sources.find(({ targetNamespace = namespace }) => targetNamespace === namespace);
+  if (ontoItself && !cluster) {
     throw new ConfigError(
-      `The Secret ${own.name} would be copied onto itself. Add --cluster, or leave it out of both the files and --secret-from.`,
+      `The Secret ${ontoItself.name} would be copied onto itself. Add --cluster, or leave it out of both the files and --secret-from.`,
     );
   }
   if (sources.length > MAX_SECRETS) throw new ConfigError('A Work copies at most 100 Secrets. Split it into several.');
   return sources;
 }
 
-/** Checked and slimmed by the Work's own code, which also moves a Secret's `stringData` into `data`. */
-function* manifestsAmong(objects: Iterable<Located<FileObject>>): Generator<Located<Manifest>> {
+/**
+ * Uses the Work reconciler's own code, which validates each object, drops the fields that a server
+ * sets, and moves a Secret's `stringData` into `data`.
+ */
+function* parseManifests(objects: Iterable<Located<FileObject>>): Generator<Located<Manifest>> {
   for (const { value, where } of objects) {
     for (const manifest of readManifests([value], () => '')) yield { value: manifest, where };
   }
 }
 
-function isUnfitForApply(value: unknown): boolean {
-  if (typeof value === 'string') return UNFIT_FOR_APPLY.test(value);
+function breaksServerSideApply(value: unknown): boolean {
+  if (typeof value === 'string') return UNSAFE_FOR_SERVER_SIDE_APPLY.test(value);
   if (typeof value !== 'object' || value === null) return false;
   return Object.entries(value).some(
-    ([key, each]) => key.length > MAX_APPLIED_KEY || isUnfitForApply(key) || isUnfitForApply(each),
+    ([key, each]) => key.length > MAX_APPLIED_KEY || breaksServerSideApply(key) || breaksServerSideApply(each),
   );
 }
 
@@ -146,9 +160,9 @@ function hasValues({ data }: Record<string, unknown>): boolean {
   return isJsonObject(data) && Object.values(data).some(Boolean);
 }
 
-function exposureOf(secret: Identifier): string {
+function exposureWarning(secret: Identifier): string {
   return (
-    `whoever may read the Work can read the values of ${describeIdentifier(secret)}. To ship it by secretsFrom instead, ` +
+    `whoever may read the Work can read the values of ${describeIdentifier(secret)}. To copy it with secretsFrom instead, ` +
     `create it in the Work's namespace, and add --secret-from ${shellWord(secret.name)}.`
   );
 }

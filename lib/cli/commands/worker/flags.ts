@@ -1,3 +1,5 @@
+// `outrigger worker`, which runs the worker of `lib/worker` with a command as the handler of each
+// step.
 import { type Command, InvalidArgumentError } from 'commander';
 import { STEP_KIND } from '../../../reconcilers/operation/resource.ts';
 import { collect } from '../../arguments.ts';

@@ -8,7 +8,8 @@ import { interruption } from '../../interruption.ts';
 
 export async function worker(command: string[], options: WorkerOptions): Promise<void> {
   const [program = ''] = command;
-  // Found out later, a mistyped name would fail every Operation that is waiting.
+  // The program is checked before any step is claimed, or a mistyped name would fail every
+  // Operation that is waiting.
   if (!canRun(program)) throw new UsageError(`Cannot run "${program}": no such program, or it is not executable.`);
   const onMessage = (message: string): void => console.error(oneLine(message));
   await runWorker({ ...options, signal: interruption(), onMessage }, (step) => runCommand(command, step));
@@ -16,7 +17,8 @@ export async function worker(command: string[], options: WorkerOptions): Promise
 
 function canRun(program: string): boolean {
   const directories = (process.env.PATH ?? '').split(delimiter);
-  return (program.includes('/') ? [program] : directories.map((directory) => join(directory, program))).some((path) => {
+  const candidates = program.includes('/') ? [program] : directories.map((directory) => join(directory, program));
+  return candidates.some((path) => {
     try {
       accessSync(path, constants.X_OK);
       return statSync(path).isFile();
