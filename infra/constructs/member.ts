@@ -6,7 +6,7 @@ import { SYSTEM_NAMESPACE } from '../../lib/core/settings.ts';
 import type { DeployedCluster, Deployment } from '../../lib/deploy/deployment.ts';
 import { arnOf, FORWARDER_ACCOUNT, forwarderRoleName, partName } from '../../lib/deploy/names.ts';
 import { clusterParts, forwarderRights } from '../rights.ts';
-import { requirePlace } from './placement.ts';
+import { requirePlace } from './stack-env.ts';
 
 export interface OutriggerMemberProps {
   /** From `loadConfig` or `loadDeployment`. */

@@ -13,9 +13,9 @@ import { addAlarm, addAlarmTopic } from './alarm.ts';
 import { buildAssets } from './assets.ts';
 import { Clusters } from './clusters.ts';
 import { addDashboard } from './dashboard.ts';
-import { addTrigger, explainWildcards, Part, sweepAfterDeploys } from './part.ts';
-import { requirePlace } from './placement.ts';
+import { addTrigger, explainWildcards, Part, sweepAfterDeploys } from './function.ts';
 import { Queues } from './queues.ts';
+import { requirePlace } from './stack-env.ts';
 
 export interface OutriggerProps {
   /** From `loadConfig` or `loadDeployment`. */

@@ -4,7 +4,7 @@ import { parseDuration } from '../api/values/duration.ts';
 import { outlineOf } from '../core/outline.ts';
 import { type Settings, settingsSchema } from '../core/settings.ts';
 import type { ReconcilerModule } from './bundle/bundle.ts';
-import { eventsOf, healthRulesOf, stageOf } from './config/rules.ts';
+import { eventsOf, healthRulesOf, stageOf } from './config/checks.ts';
 import type { ClusterConfig, Deployer, Override, ParsedConfig, StageConfig } from './config/schema.ts';
 import { arnOf, deploymentName, forwarderRoleName, partitionOf, webhookSecretPrefix } from './names.ts';
 import { type FunctionSpec, functionsOf, type Sizing } from './topology.ts';

@@ -11,7 +11,7 @@ import { Work } from '../../reconcilers/work/resource.ts';
 import { type OwnClusterOptions, ownCluster } from '../arguments.ts';
 import { interruption } from '../interruption.ts';
 import { APP } from './app.ts';
-import { DemoSession, failurePrinter } from './stage.ts';
+import { DemoSession, failurePrinter } from './session.ts';
 import { tour } from './tour.ts';
 
 export async function demo(options: OwnClusterOptions): Promise<void> {

@@ -5,7 +5,7 @@ import { workQueues } from '../../queue/names.ts';
 import { ResourceBinding } from '../../reconcilers/resource-binding/resource.ts';
 import { Work } from '../../reconcilers/work/resource.ts';
 import { APP, bindingOf, deployerRbac, REPLICAS } from './app.ts';
-import type { DemoSession } from './stage.ts';
+import type { DemoSession } from './session.ts';
 
 /**
  * With three clusters, the second is the one that fails and the third the one that drifts. With the

@@ -7,7 +7,7 @@ import type { HealthRule } from '../../api/health-rule.ts';
 import { describeIssues, firstOf, oneLine } from '../../api/values/text.ts';
 import { BUILT_IN_RECONCILERS, importFile, loadReconcilers } from '../bundle/bundle.ts';
 import { type Deployment, deploymentOf } from '../deployment.ts';
-import { healthRulesOf, type Mistake, mistakesIn, mistakesInHealth, mistakesInReconcilers } from './rules.ts';
+import { healthRulesOf, type Mistake, mistakesIn, mistakesInHealth, mistakesInReconcilers } from './checks.ts';
 import { configSchema, healthConfigSchema } from './schema.ts';
 
 export const CONFIG_FILE = 'outrigger.config.ts';
