@@ -1,5 +1,5 @@
 // How a watch by reference works. The reference is in an object's spec, but forwarders see only
-// metadata. So the runtime copies each object's references to an annotation, where they can.
+// metadata. So the runtime copies each object's references to an annotation.
 import { type Kind, type Ref, resourceName } from '../api/object.ts';
 import type { Instance } from '../api/resource.ts';
 import type { Watch } from '../api/watch.ts';

@@ -46,7 +46,7 @@ export function checkQueues(deployment: CheckedDeployment): Promise<CheckResult[
   const { settings, sqs, command } = deployment;
   const check = async (queue: string, isDeadLetters: boolean): Promise<CheckVerdict> => {
     try {
-      const { visible, inFlight } = await sqs.state(queue);
+      const { visible, inFlight } = await sqs.readState(queue);
       if (isDeadLetters && visible + inFlight > 0)
         return warning(`It holds ${counted(visible + inFlight, 'dead letter')}.`, command('dlq', 'list'));
       if (visible < BACKLOG_THRESHOLD) return ok('there, with no backlog');

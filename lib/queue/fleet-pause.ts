@@ -38,14 +38,14 @@ export class FleetPause {
 
   async read(signal?: AbortSignal): Promise<Pause[]> {
     const command = new ListQueueTagsCommand({ QueueUrl: this.#url });
-    const { Tags = {} } = await this.#sqs.client.send(command, this.#sqs.limit(signal));
+    const { Tags = {} } = await this.#sqs.client.send(command, this.#sqs.callOptions(signal));
     return Object.entries(Tags)
       .filter(([tag]) => tag === TAG || tag.startsWith(`${TAG}:`))
       .map(([tag, since]) => ({ cluster: tag.slice(TAG.length + 1) || undefined, since }));
   }
 
   /** Like `read`, but cached. Throws if SQS fails and the cache is empty or too old to rely on. */
-  async recent(signal: AbortSignal): Promise<Pause[]> {
+  async readCached(signal: AbortSignal): Promise<Pause[]> {
     const at = Date.now();
     if (this.#cached && at - this.#cached.at < PAUSE_DELAY_MS) return this.#cached.pauses;
     try {
@@ -59,7 +59,7 @@ export class FleetPause {
   /** A queue has at most 50 tags, which limits how many clusters can be paused individually. */
   async pause(cluster: string | undefined, since: string): Promise<void> {
     const command = new TagQueueCommand({ QueueUrl: this.#url, Tags: { [tagOf(cluster)]: since } });
-    await this.#sqs.client.send(command, this.#sqs.limit());
+    await this.#sqs.client.send(command, this.#sqs.callOptions());
   }
 
   /**
@@ -69,7 +69,7 @@ export class FleetPause {
   async resume(clusters: readonly (string | undefined)[]): Promise<void> {
     if (clusters.length === 0) return;
     const command = new UntagQueueCommand({ QueueUrl: this.#url, TagKeys: clusters.map(tagOf) });
-    await this.#sqs.client.send(command, this.#sqs.limit());
+    await this.#sqs.client.send(command, this.#sqs.callOptions());
   }
 }
 

@@ -52,7 +52,7 @@ export class Sqs implements Transport {
   }
 
   /** The options that give one call a time-out, since the SDK has none of its own. */
-  limit(signal?: AbortSignal, extraMs = 0): { abortSignal: AbortSignal } {
+  callOptions(signal?: AbortSignal, extraMs = 0): { abortSignal: AbortSignal } {
     const timeout = AbortSignal.timeout(CALL_TIMEOUT_MS + extraMs);
     return { abortSignal: signal ? AbortSignal.any([signal, timeout]) : timeout };
   }
@@ -73,12 +73,12 @@ export class Sqs implements Transport {
       MessageAttributeNames: ['All'],
       MessageSystemAttributeNames: ['All'],
     });
-    return (await this.client.send(command, this.limit(signal, waitSeconds * 1000))).Messages ?? [];
+    return (await this.client.send(command, this.callOptions(signal, waitSeconds * 1000))).Messages ?? [];
   }
 
-  async state(queue: string): Promise<QueueState> {
+  async readState(queue: string): Promise<QueueState> {
     const command = new GetQueueAttributesCommand({ QueueUrl: this.url(queue), AttributeNames: ['All'] });
-    const { Attributes = {} } = await this.client.send(command, this.limit());
+    const { Attributes = {} } = await this.client.send(command, this.callOptions());
     return {
       arn: Attributes.QueueArn ?? '',
       visible: Number(Attributes.ApproximateNumberOfMessages),
@@ -91,7 +91,7 @@ export class Sqs implements Transport {
     const Entries = batch.map((entry, index) => ({ ...entry, Id: String(index) }));
     try {
       const command = new SendMessageBatchCommand({ QueueUrl: this.url(queue), Entries });
-      const { Successful, Failed } = await this.client.send(command, this.limit(signal));
+      const { Successful, Failed } = await this.client.send(command, this.callOptions(signal));
       // Part of a batch can fail under HTTP 200, so an entry counts as sent only if it is listed as
       // such.
       return Entries.map(({ Id }) => {

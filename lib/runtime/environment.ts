@@ -14,7 +14,7 @@ export interface Environment {
   settings: Settings;
   clusters: ReadonlyMap<string, Cluster>;
   outbox: Outbox;
-  fleetPause: Pick<FleetPause, 'recent'>;
+  fleetPause: Pick<FleetPause, 'readCached'>;
   telemetry: Telemetry;
   now(): number;
 }

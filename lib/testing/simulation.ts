@@ -152,7 +152,7 @@ export class Simulation {
     return {
       settings,
       clusters,
-      fleetPause: { recent: async () => [] },
+      fleetPause: { readCached: async () => [] },
       outbox: this.#outbox,
       telemetry: this.recording,
       now: () => this.#now,

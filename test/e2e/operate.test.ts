@@ -208,7 +208,7 @@ describe('doctor', () => {
 
   it('names a forwarder that has stopped, and one that is out of date', async () => {
     await t.stack.forwarders.get('hub').stop();
-    await expect.poll(() => t.stack.sqs.state('outrigger-work.fifo')).toMatchObject({ visible: 0, inFlight: 0 });
+    await expect.poll(() => t.stack.sqs.readState('outrigger-work.fifo')).toMatchObject({ visible: 0, inFlight: 0 });
     await t.kube.patch(Lease, HEARTBEAT_LEASE, { spec: { renewTime: '2020-01-01T00:00:00.000000Z' } });
     await finds(
       '--cluster hub --timeout 2s',

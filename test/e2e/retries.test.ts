@@ -113,7 +113,7 @@ it('dead-letters a malformed message and an unknown version with their causes, a
   for (const message of ['<html>', { ...wake, v: 99 }, wake]) await send('outrigger-probe.fifo', message, 'one-group');
   await send('outrigger-timers', '<html>');
   await expect.poll(() => t.reconcilesOf(object).at(-1).causes).toEqual(['manual']);
-  await expect.poll(async () => (await t.stack.sqs.state('outrigger-timers_dead')).visible).toBe(1);
+  await expect.poll(async () => (await t.stack.sqs.readState('outrigger-timers_dead')).visible).toBe(1);
   const causes = t.sent.flatMap(({ MessageAttributes }) => MessageAttributes?.error.StringValue ?? []);
   expect(causes.sort()).toEqual(['not JSON', 'not JSON', 'version 99'].map((text) => expect.stringContaining(text)));
   const { stdout } = await t.command('outrigger', ['dlq', 'list']);

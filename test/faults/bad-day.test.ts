@@ -93,7 +93,7 @@ async function expectConverged(day, roles, value) {
 async function messagesIn({ sqs, settings }, which) {
   const lanes = settings.reconcilers.map(({ name }) => workQueues(settings.name, name));
   if (which === 'deadLetters') lanes.push(timerQueues(settings.name));
-  const states = await Promise.all(lanes.map((lane) => sqs.state(lane[which])));
+  const states = await Promise.all(lanes.map((lane) => sqs.readState(lane[which])));
   return states.reduce((count, { visible, inFlight }) => count + visible + inFlight, 0);
 }
 

@@ -150,7 +150,7 @@ async function playScenario({ kube, sqs, functions, far }) {
     { MessageBody: 'unreadable', MessageGroupId: 'a', MessageDeduplicationId: 'a' },
   ]);
   for (const queue of ['timers_dead', 'work_dead.fifo', 'trouble_dead.fifo']) {
-    await until(`a letter in ${queue}`, async () => (await sqs.state(`outrigger-test-${queue}`)).visible > 0);
+    await until(`a letter in ${queue}`, async () => (await sqs.readState(`outrigger-test-${queue}`)).visible > 0);
   }
   aws.refuseOnce('StartMessageMoveTask');
   await functions.redrive.invoke({}).catch(() => {});

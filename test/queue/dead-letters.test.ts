@@ -4,7 +4,7 @@ import { describe, it } from 'vitest';
 import { groupIdOf } from '../../lib/core/key.ts';
 import { listDeadLetters, takeDeadLetters } from '../../lib/queue/dead-letters/dead-letters.ts';
 import { startRedrive } from '../../lib/queue/dead-letters/redrive.ts';
-import { byCause, parseDeadLetter, rowsOf } from '../../lib/queue/dead-letters/summary.ts';
+import { groupByCause, parseDeadLetter, rowsOf } from '../../lib/queue/dead-letters/summary.ts';
 import { lane, letter, manyLetters, startDeadLetters } from '../support/aws/dead-letters.ts';
 import { refusal, withSlowMoves, withWholeGroups } from '../support/aws/sqs-stand-in.ts';
 
@@ -38,9 +38,9 @@ describe.concurrent('reading', () => {
     ['the server answered 403', 'the server answered 503', 2],
     ['may not get secrets', 'may not get configmaps', 2],
   ])('groups "%s" and "%s" into %i causes', ([one, two, causes], { expect }) => {
-    expect(byCause(rowsOf([read(letter('one', { error: one })), read(letter('two', { error: two }))]))).toHaveLength(
-      causes,
-    );
+    expect(
+      groupByCause(rowsOf([read(letter('one', { error: one })), read(letter('two', { error: two }))])),
+    ).toHaveLength(causes);
   });
 
   // A large queue and a slow one are separate cases, because whether 2,000 short holds are renewed
@@ -57,8 +57,8 @@ describe.concurrent('reading', () => {
       received += answer.Messages?.length ?? 0;
       return answer;
     };
-    const { letters, unseen, unreleased } = await listDeadLetters(t.standIn.sqs, lane, { holdSeconds });
-    expect([rowsOf(letters).length, received, unseen, unreleased]).toEqual([count, count, 0, 0]);
+    const { deadLetters, unseen, unreleased } = await listDeadLetters(t.standIn.sqs, lane, { holdSeconds });
+    expect([rowsOf(deadLetters).length, received, unseen, unreleased]).toEqual([count, count, 0, 0]);
     expect(await t.depths()).toEqual([count, 0, 0]);
   });
 
@@ -67,7 +67,7 @@ describe.concurrent('reading', () => {
     t.standIn.on.GetQueueAttributes = () => ({
       Attributes: { ApproximateNumberOfMessages: '0', ApproximateNumberOfMessagesNotVisible: '0' },
     });
-    expect((await listDeadLetters(t.standIn.sqs, lane)).letters).toHaveLength(3);
+    expect((await listDeadLetters(t.standIn.sqs, lane)).deadLetters).toHaveLength(3);
   });
 
   it.for([
@@ -112,13 +112,13 @@ describe.concurrent('taking', () => {
       ...entries('long', Array(23).fill(letter('a'))),
     ]);
     const listed = await listDeadLetters(t.standIn.sqs, lane);
-    expect([listed.letters.length + listed.unseen, listed.unseen > 0]).toEqual([26, true]);
+    expect([listed.deadLetters.length + listed.unseen, listed.unseen > 0]).toEqual([26, true]);
     expect((await takeDeadLetters(t.standIn.sqs, lane, named('a'))).taken).toHaveLength(24);
     expect(left).toMatchObject([
       { Body: '"junk"', hidden: false },
       { Body: JSON.stringify(letter('b')), hidden: false },
     ]);
-    expect((await t.sqs.state(lane.queue)).visible).toBe(24);
+    expect((await t.sqs.readState(lane.queue)).visible).toBe(24);
   });
 
   it('keeps a dead letter whose copy SQS refused', async ({ expect }) => {

@@ -13,7 +13,7 @@ it('queues a second change to the same object, even one with the longest name', 
   const outbox = new Outbox(queues.sqs, 'test');
   const longest = request('x'.repeat(253));
   expect([...(await outbox.enqueue([longest])), ...(await outbox.enqueue([longest]))]).toEqual([undefined, undefined]);
-  expect((await queues.sqs.state(queueNames.queue)).visible).toBe(2);
+  expect((await queues.sqs.readState(queueNames.queue)).visible).toBe(2);
 });
 
 it('reports the part of a batch that SQS refused under HTTP 200', async () => {

@@ -23,7 +23,7 @@ async function setUp(options) {
   onTestFinished(() => proxy[Symbol.dispose]());
   const reconciler = defineReconciler(Probe, { impersonates: true, owns: [ConfigMap], ...options });
   const t = await startRuntime(reconciler, [proxy.cluster, new Cluster('edge', real.credentials)]);
-  t.environment.fleetPause = { recent: async () => [{ cluster: 'edge', since: '2030-01-01T00:00:00Z' }] };
+  t.environment.fleetPause = { readCached: async () => [{ cluster: 'edge', since: '2030-01-01T00:00:00Z' }] };
   const outcomes = [];
   t.environment.telemetry.measure = (name, _, by) => name === 'Reconciles' && outcomes.push(by.outcome);
   const namespace = await newNamespace(kube);

@@ -14,7 +14,7 @@ async function setUp() {
     t.invoke((deadline) =>
       relayBatch(t.environment, { Records: messages.map((message) => recordOf(message, null)) }, deadline),
     );
-  return { ...t, relay, released: async () => (await t.sqs.state('test-probe.fifo')).visible };
+  return { ...t, relay, released: async () => (await t.sqs.readState('test-probe.fifo')).visible };
 }
 
 it('releases no timer early, and delays each again by at most 15 minutes', async () => {
@@ -43,7 +43,7 @@ it('dead-letters what is not a timer for one of its reconcilers, and releases th
   const t = await setUp();
   const timer = timerFor(key, 'check', now);
   const answer = await t.relay('{', { ...timer, dueAt: undefined }, { ...timer, reconciler: 'removed' }, timer);
-  expect([answer.batchItemFailures, await t.released(), (await t.sqs.state('test-timers_dead')).visible]).toEqual([
+  expect([answer.batchItemFailures, await t.released(), (await t.sqs.readState('test-timers_dead')).visible]).toEqual([
     [],
     1,
     3,

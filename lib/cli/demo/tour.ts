@@ -33,7 +33,7 @@ export async function tour(session: DemoSession): Promise<void> {
   const runs = async (cluster: string, replicas: number): Promise<boolean> =>
     (await session.kube(cluster).get(Deployment, app))?.status?.availableReplicas === replicas;
   const countDeadLetters = async (): Promise<number> =>
-    (await stack.sqs.state(workQueues(stack.settings.name, 'work').deadLetters)).visible;
+    (await stack.sqs.readState(workQueues(stack.settings.name, 'work').deadLetters)).visible;
   const showStatus = (): Promise<string> => session.run(`outrigger status -n ${namespace}`);
 
   session.step(`1. Place: one ResourceBinding rolls an app out to ${counted(clusters.length, 'cluster')}`);

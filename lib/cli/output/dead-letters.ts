@@ -1,14 +1,14 @@
 // Formats dead letters for a person. They are not shown as a table, because the error matters most,
 // and it can run to several lines and include a command to copy.
 import { bounded, counted, oneLine } from '../../api/values/text.ts';
-import { byCause, type DeadLetterMessage, type DeadLetterRow } from '../../queue/dead-letters/summary.ts';
+import { type DeadLetterMessage, type DeadLetterRow, groupByCause } from '../../queue/dead-letters/summary.ts';
 
 /** Only this many objects are named, so that a common cause cannot push rare ones off the screen. */
 const OBJECTS_PER_CAUSE = 10;
 
 /** Groups objects by the cause of their failure, and prints each cause's error once. */
 export function describeCauses(rows: readonly DeadLetterRow[]): string {
-  return byCause(rows).map(describeCause).join('\n\n');
+  return groupByCause(rows).map(describeCause).join('\n\n');
 }
 
 function describeCause(rows: DeadLetterRow[]): string {
@@ -25,8 +25,8 @@ function describeCause(rows: DeadLetterRow[]): string {
   ].join('\n');
 }
 
-export function describeObject({ row, letters }: { row: DeadLetterRow; letters: DeadLetterMessage[] }): string {
-  const messages = letters
+export function describeObject({ row, deadLetters }: { row: DeadLetterRow; deadLetters: DeadLetterMessage[] }): string {
+  const messages = deadLetters
     .map(messageFieldsOf)
     .map(
       ({ id, queue, sentAt, body }) => `Message ${id} in ${queue}, sent ${sentAt}\n${indented(oneLine(body, 10_000))}`,

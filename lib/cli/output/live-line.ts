@@ -2,7 +2,7 @@ import { styleText } from 'node:util';
 import type { Key } from '../../api/key.ts';
 import { oneLine } from '../../api/values/text.ts';
 import { thrownAt } from '../../local/thrown-at.ts';
-import { THREW } from '../../runtime/reconcile/attempt.ts';
+import { RECONCILER_THREW } from '../../runtime/reconcile/attempt.ts';
 import { RECONCILED } from '../../runtime/reconcile/batch.ts';
 import type { ReconcileReport } from '../../runtime/reconcile/reconcile-key.ts';
 
@@ -43,7 +43,7 @@ export function liveLine(line: string, functionName: string, now: Date = new Dat
   if (entry._aws) return undefined;
   const time = styleText('gray', now.toTimeString().slice(0, 8));
   const subject = entry.name ? `${entry.cluster} ${entry.reconciler} ${entry.namespace}/${entry.name}` : functionName;
-  if (entry.message === THREW) {
+  if (entry.message === RECONCILER_THREW) {
     // The "Reconciled" line that follows has the error's message. This one only adds the place in
     // the user's code that threw it.
     const place = thrownAt(String(entry.error?.stack));

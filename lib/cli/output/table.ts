@@ -10,7 +10,7 @@ export interface Cell {
 }
 
 /** A column's cells from top to bottom, its heading first. */
-export type Column = readonly Cell[];
+export type TableColumn = readonly Cell[];
 
 const GAP = '   ';
 
@@ -18,7 +18,10 @@ const GAP = '   ';
  * Lays out columns of equal length as aligned text. Columns that do not fit in `maxWidth` continue
  * in a further table below, which repeats the first column so that its rows can still be told apart.
  */
-export function tableText([first = [], ...others]: readonly Column[], maxWidth = Number.POSITIVE_INFINITY): string {
+export function tableText(
+  [first = [], ...others]: readonly TableColumn[],
+  maxWidth = Number.POSITIVE_INFINITY,
+): string {
   let table = [first];
   const tables = [table];
   for (const column of others) {
@@ -32,7 +35,7 @@ export function tableText([first = [], ...others]: readonly Column[], maxWidth =
   return tables.map(alignedText).join('\n\n');
 }
 
-function alignedText(columns: readonly Column[]): string {
+function alignedText(columns: readonly TableColumn[]): string {
   const padded = columns.map((column) => {
     const width = columnWidth(column);
     // The padding is worked out from the plain text, because colour codes take up no room.
@@ -43,10 +46,10 @@ function alignedText(columns: readonly Column[]): string {
   return rows.map((cells) => cells.join(GAP).trimEnd()).join('\n');
 }
 
-function columnWidth(column: Column): number {
+function columnWidth(column: TableColumn): number {
   return column.reduce((widest, { text }) => Math.max(widest, text.length), 0);
 }
 
-function tableWidth(columns: readonly Column[]): number {
+function tableWidth(columns: readonly TableColumn[]): number {
   return columns.reduce((sum, column) => sum + columnWidth(column), GAP.length * (columns.length - 1));
 }

@@ -31,14 +31,14 @@ const ANSWERS: { [T in Topic]: (question: Question<T>, context: AnswerContext) =
       version: VERSION,
       clusters: settings.clusters.map(({ name }) => name),
       reconcilers: settings.reconcilers.map(({ name }) => name),
-      brakeError: reconciler && (await fleetPause.recent(signal).then(() => undefined, messageOf)),
+      brakeError: reconciler && (await fleetPause.readCached(signal).then(() => undefined, messageOf)),
     };
   },
 
   async examine({ clusters }, context) {
     const { environment, reconciler, signal } = context;
-    // New connections, because the environment's remember credentials, discovery and outages, and
-    // doctor has to report how things are now.
+    // The environment's connections remember credentials, discovery and outages. Doctor has to report
+    // how things are now, so it makes new ones.
     const fresh = clustersOf(environment.settings);
     try {
       return await inEachCluster(clusters, fresh, (cluster) =>

@@ -80,9 +80,9 @@ export async function createQueues(sqs: Sqs, functions: readonly FunctionSpec[])
   for (const { name, attributes, redrive } of queuesOf(functions)) {
     const Attributes = Object.fromEntries(Object.entries(attributes).map(([key, value]) => [key, String(value)]));
     if (redrive) {
-      const { arn } = await sqs.state(redrive.queue);
+      const { arn } = await sqs.readState(redrive.queue);
       Attributes.RedrivePolicy = JSON.stringify({ deadLetterTargetArn: arn, maxReceiveCount: redrive.maxReceiveCount });
     }
-    await sqs.client.send(new CreateQueueCommand({ QueueName: name, Attributes }), sqs.limit());
+    await sqs.client.send(new CreateQueueCommand({ QueueName: name, Attributes }), sqs.callOptions());
   }
 }

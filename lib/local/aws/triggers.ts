@@ -70,7 +70,7 @@ async function deliver(
   if (handled.length === 0) return;
   const Entries = handled.map(({ ReceiptHandle }, index) => ({ Id: String(index), ReceiptHandle }));
   const command = new DeleteMessageBatchCommand({ QueueUrl: sqs.url(queue), Entries });
-  await until('SQS to delete handled messages', () => sqs.client.send(command, sqs.limit(signal)), { signal });
+  await until('SQS to delete handled messages', () => sqs.client.send(command, sqs.callOptions(signal)), { signal });
 }
 
 /** Converts a message from SQS's API to the form in which Lambda passes it to a function. */

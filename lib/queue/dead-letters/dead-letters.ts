@@ -22,7 +22,7 @@ export interface DeadLetterScan {
   /** The ARN of the dead-letter queue. */
   arn: string;
   /** Every dead letter that was read, whether or not it was taken. */
-  letters: DeadLetterMessage[];
+  deadLetters: DeadLetterMessage[];
   /**
    * How many SQS counted but did not return: behind another of their group, or held by another
    * reader.
@@ -111,16 +111,16 @@ async function scan(
   act: (read: () => Promise<DeadLetterMessage[]>, hold: Hold) => Promise<unknown>,
 ): Promise<DeadLetterScan> {
   // The count is approximate, so it never decides when to stop reading.
-  const { arn, visible, inFlight } = await sqs.state(queues.deadLetters);
-  const letters: DeadLetterMessage[] = [];
+  const { arn, visible, inFlight } = await sqs.readState(queues.deadLetters);
+  const deadLetters: DeadLetterMessage[] = [];
   const hold = new Hold(sqs, queues.deadLetters, holdSeconds);
   const read = async (): Promise<DeadLetterMessage[]> => {
-    const before = letters.length;
+    const before = deadLetters.length;
     await hold.receiveAll((message) => {
-      letters.push(parseDeadLetter(message, queues));
+      deadLetters.push(parseDeadLetter(message, queues));
       onRead?.();
     }, signal);
-    return letters.slice(before);
+    return deadLetters.slice(before);
   };
   let unreleased: number;
   try {
@@ -128,7 +128,7 @@ async function scan(
   } finally {
     unreleased = await hold.release();
   }
-  return { arn, letters, unseen: Math.max(visible + inFlight - letters.length, 0), unreleased };
+  return { arn, deadLetters, unseen: Math.max(visible + inFlight - deadLetters.length, 0), unreleased };
 }
 
 function waitUnlessAborted(ms: number, signal: AbortSignal | undefined): Promise<void> {

@@ -66,7 +66,7 @@ export class Hold {
     }));
     try {
       const command = new DeleteMessageBatchCommand({ QueueUrl: this.#sqs.url(this.#queue), Entries });
-      const { Successful, Failed } = await this.#sqs.client.send(command, this.#sqs.limit());
+      const { Successful, Failed } = await this.#sqs.client.send(command, this.#sqs.callOptions());
       return messages.map(({ MessageId }, index) => {
         const isThisEntry = ({ Id }: { Id: string | undefined }): boolean => Id === String(index);
         if (!Successful?.some(isThisEntry))
@@ -97,7 +97,7 @@ export class Hold {
       const Entries = batch.map(({ ReceiptHandle }, Id) => ({ Id: String(Id), ReceiptHandle, VisibilityTimeout }));
       const command = new ChangeMessageVisibilityBatchCommand({ QueueUrl: this.#sqs.url(this.#queue), Entries });
       try {
-        const { Successful = [] } = await this.#sqs.client.send(command, this.#sqs.limit(givenUp.signal));
+        const { Successful = [] } = await this.#sqs.client.send(command, this.#sqs.callOptions(givenUp.signal));
         unchanged -= Successful.length;
       } catch {
         // One failure does not stop the other batches. But if SQS is down, we give up after the

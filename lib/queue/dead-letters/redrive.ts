@@ -31,7 +31,7 @@ export interface MoveTask {
 
 /** Has SQS move a queue's dead letters back to it, where each gets one more attempt. */
 export async function startRedrive(sqs: Sqs, queues: QueuePair, rate?: number): Promise<Redrive> {
-  const [source, destination] = await Promise.all([sqs.state(queues.deadLetters), sqs.state(queues.queue)]);
+  const [source, destination] = await Promise.all([sqs.readState(queues.deadLetters), sqs.readState(queues.queue)]);
   const found = { queue: queues.deadLetters, letters: source.visible };
   if (source.visible === 0) return { ...found, state: 'empty' };
   try {
@@ -42,7 +42,7 @@ export async function startRedrive(sqs: Sqs, queues: QueuePair, rate?: number): 
       DestinationArn: destination.arn,
       MaxNumberOfMessagesPerSecond: rate,
     });
-    await sqs.client.send(command, sqs.limit());
+    await sqs.client.send(command, sqs.callOptions());
     return { ...found, state: 'started' };
   } catch (error) {
     // A queue has one move task at a time. SQS refuses a second without a specific error code, so we
@@ -54,7 +54,10 @@ export async function startRedrive(sqs: Sqs, queues: QueuePair, rate?: number): 
 }
 
 export async function readLatestMove(sqs: Sqs, SourceArn: string): Promise<MoveTask | undefined> {
-  const { Results: [task] = [] } = await sqs.client.send(new ListMessageMoveTasksCommand({ SourceArn }), sqs.limit());
+  const { Results: [task] = [] } = await sqs.client.send(
+    new ListMessageMoveTasksCommand({ SourceArn }),
+    sqs.callOptions(),
+  );
   if (!task) return undefined;
   const { Status: status = '' } = task;
   return {
@@ -70,11 +73,11 @@ export async function readLatestMove(sqs: Sqs, SourceArn: string): Promise<MoveT
 
 /** Resolves to about how many dead letters had been moved, or to undefined if no task was running. */
 export async function cancelMove(sqs: Sqs, queues: QueuePair): Promise<number | undefined> {
-  const { arn } = await sqs.state(queues.deadLetters);
+  const { arn } = await sqs.readState(queues.deadLetters);
   const TaskHandle = (await readLatestMove(sqs, arn))?.handle;
   if (!TaskHandle) return undefined;
   try {
-    const answer = await sqs.client.send(new CancelMessageMoveTaskCommand({ TaskHandle }), sqs.limit());
+    const answer = await sqs.client.send(new CancelMessageMoveTaskCommand({ TaskHandle }), sqs.callOptions());
     return answer.ApproximateNumberOfMessagesMoved ?? 0;
   } catch (error) {
     // It may have finished in the meantime.

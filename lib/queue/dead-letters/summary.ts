@@ -75,13 +75,13 @@ export function matchesFilter({ row }: DeadLetterMessage, filter: DeadLetterFilt
 }
 
 /** Each object's row and its dead letters, oldest first. The result is sorted by object. */
-export function byObject(
+export function groupByObject(
   deadLetters: readonly DeadLetterMessage[],
-): { row: DeadLetterRow; letters: DeadLetterMessage[] }[] {
+): { row: DeadLetterRow; deadLetters: DeadLetterMessage[] }[] {
   const sorted = deadLetters.toSorted((a, b) => compareText(a.subject, b.subject) || a.sentAt - b.sentAt);
   return [...Map.groupBy(sorted, ({ subject }) => subject).values()].map((own) => ({
     row: own.map(({ row }) => row).reduce(mergeRows),
-    letters: own,
+    deadLetters: own,
   }));
 }
 
@@ -91,14 +91,14 @@ function mergeRows(earlier: DeadLetterRow, later: DeadLetterRow): DeadLetterRow 
 }
 
 export function rowsOf(deadLetters: readonly DeadLetterMessage[]): DeadLetterRow[] {
-  return byObject(deadLetters).map(({ row }) => row);
+  return groupByObject(deadLetters).map(({ row }) => row);
 }
 
 /**
  * Groups the rows that have the same error, apart from incidental details. The largest group is
  * first.
  */
-export function byCause(rows: readonly DeadLetterRow[]): DeadLetterRow[][] {
+export function groupByCause(rows: readonly DeadLetterRow[]): DeadLetterRow[][] {
   return [...Map.groupBy(rows, causeOf).values()].sort((a, b) => b.length - a.length);
 }
 

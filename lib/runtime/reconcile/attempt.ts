@@ -18,7 +18,7 @@ import type { ObjectWriter } from './object-writer.ts';
 import type { ReconcileRun } from './run.ts';
 
 /** The message of the log line that holds the stack trace of an unexpected error. */
-export const THREW = 'The reconciler threw';
+export const RECONCILER_THREW = 'The reconciler threw';
 
 const RESUMING = 'Resuming';
 const OUT_OF_TIME = 'OutOfTime';
@@ -54,7 +54,7 @@ export async function attempt(run: ReconcileRun, writer: ObjectWriter, gate: Wri
   if (settled.status === 'fulfilled') result = settled.value;
   else if (signal.aborted) result = completed(outcomeAtDeadline(writer.object, savedProgress));
   else {
-    if (!isExpected(settled.reason)) run.log.error(THREW, { error: settled.reason });
+    if (!isExpected(settled.reason)) run.log.error(RECONCILER_THREW, { error: settled.reason });
     result = completed(outcomeOfError(settled.reason));
   }
 

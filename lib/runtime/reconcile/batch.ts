@@ -120,7 +120,7 @@ async function readFleetPause(
   deadline: Deadline,
 ): Promise<ReconcileRun['isPaused']> {
   try {
-    const pauses = await fleetPause.recent(deadline.work);
+    const pauses = await fleetPause.readCached(deadline.work);
     return (cluster) => isPaused(pauses, cluster);
   } catch (error) {
     telemetry.log().error('Nothing is reconciled, since the brake cannot be read', { detail: messageOf(error) });

@@ -36,7 +36,7 @@ export class Invocation {
       settings: world.settings,
       clusters: new Map([['hub', cluster]]),
       outbox: new Outbox({ send: (name, entries) => this.#send(name, entries) }, world.settings.name),
-      fleetPause: { recent: async () => (world.outage === 'brake' ? [{}] : []) },
+      fleetPause: { readCached: async () => (world.outage === 'brake' ? [{}] : []) },
       telemetry,
       now: this.now,
     };

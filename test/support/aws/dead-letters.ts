@@ -50,7 +50,7 @@ export async function startDeadLetters(letters = [], settings = {}) {
     cli: (words, more = {}) => run(process.execPath, [MAIN, ...words.split(' ')], { env: { ...env, ...more } }),
     /** Visible dead letters, hidden ones, and messages in the work queue. */
     async depths() {
-      const [dead, work] = [await queues.sqs.state(lane.deadLetters), await queues.sqs.state(lane.queue)];
+      const [dead, work] = [await queues.sqs.readState(lane.deadLetters), await queues.sqs.readState(lane.queue)];
       return [dead.visible, dead.inFlight, work.visible];
     },
     async [Symbol.asyncDispose]() {

@@ -6,9 +6,9 @@ import { type DeadLetterScan, listDeadLetters } from '../../../queue/dead-letter
 import { HOLD_SECONDS } from '../../../queue/dead-letters/hold.ts';
 import { readLatestMove } from '../../../queue/dead-letters/redrive.ts';
 import {
-  byObject,
   type DeadLetterFilter,
   type DeadLetterMessage,
+  groupByObject,
   matchesFilter,
   rowsOf,
 } from '../../../queue/dead-letters/summary.ts';
@@ -67,9 +67,9 @@ export async function list(options: DlqOptions): Promise<void> {
 
 export async function show(object: string | undefined, options: DlqOptions): Promise<void> {
   const listing = await readListing(await selectQueues(object, options));
-  const objects = byObject(listing.matching);
+  const objects = groupByObject(listing.matching);
   if (options.json) {
-    const entries = objects.map(({ row, letters }) => ({ ...row, messages: letters.map(messageFieldsOf) }));
+    const entries = objects.map(({ row, deadLetters }) => ({ ...row, messages: deadLetters.map(messageFieldsOf) }));
     console.log(JSON.stringify(entries, null, 2));
   } else if (objects.length > 0) console.log(objects.map(describeObject).join('\n\n'));
   if (objects.length === 0) throw new Error(explainNoMatch(listing));
@@ -92,7 +92,7 @@ export async function selectQueues(object: string | undefined, options: DlqOptio
     // The deployment has no such reconciler. It may have been removed, in which case its
     // dead-letter queue is retained and can still be read.
     const retained = { ...workQueues(settings.name, reconciler), reconciler };
-    await sqs.state(retained.deadLetters).catch((error: unknown) => {
+    await sqs.readState(retained.deadLetters).catch((error: unknown) => {
       if (!isMissingQueue(error)) throw awsError(error, `use ${sqs.url(retained.deadLetters)}`);
       const known = settings.reconcilers.map((outline) => outline.name).join(', ');
       throw new UsageError(`The deployment has no reconciler "${reconciler}". Choose one of: ${known}.`);
@@ -147,7 +147,7 @@ export async function readListing(selection: Selection): Promise<Listing> {
         'The dead letters that it moved are not listed unless they have failed again. List them again in a minute.',
     );
   }
-  const all = scans.flatMap((scan) => scan.letters);
+  const all = scans.flatMap((scan) => scan.deadLetters);
   const matching = all.filter((deadLetter) => matchesFilter(deadLetter, filter));
   return { matching, others: all.length - matching.length, partial: unseen > 0 || scans.length < pairs.length };
 }

@@ -89,7 +89,7 @@ async function moveWholeQueues(selection: Selection, { rate, wait, json }: Redri
   const sum = (field: 'done' | 'all'): number => moved.values().reduce((total, counts) => total + counts[field], 0);
 
   return forEachPair(selection, async (pair): Promise<QueueResult> => {
-    const { arn, visible, inFlight } = await sqs.state(pair.deadLetters);
+    const { arn, visible, inFlight } = await sqs.readState(pair.deadLetters);
     const earlier = await readLatestMove(sqs, arn);
     if (earlier?.active) return { queue: pair.deadLetters, state: 'alreadyRunning', letters: visible };
     const started = await startRedrive(sqs, pair, rate);

@@ -5,7 +5,7 @@ import { fieldsOf, textOf } from '../../../health/rule.ts';
 import { UsageError } from '../../arguments.ts';
 import { type RuleSources, readRules } from '../../input/health-rules.ts';
 import { type InputOptions, readInput } from '../../input/objects.ts';
-import { type Cell, type Column, tableText } from '../../output/table.ts';
+import { type Cell, type TableColumn, tableText } from '../../output/table.ts';
 
 interface ObjectHealth extends Pick<Health, 'health' | 'message'> {
   kind: string;
@@ -43,7 +43,7 @@ export async function health(options: HealthOptions): Promise<void> {
 }
 
 function tableOf(results: readonly ObjectHealth[]): string {
-  const column = (heading: string, cellOf: (result: ObjectHealth) => Cell): Column => [
+  const column = (heading: string, cellOf: (result: ObjectHealth) => Cell): TableColumn => [
     { text: heading },
     ...results.map(cellOf),
   ];
