@@ -1,3 +1,5 @@
+// Keeps the source easy to find one's way in: which folder may import which, no cycles, folders of a
+// size that can be taken in at a glance, and one meaning for each exported type's name.
 import { globSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { expect, it } from 'vitest';
@@ -32,6 +34,14 @@ const MAY_IMPORT = {
   launcher: [],
 };
 
+const MAX_FILES_IN_A_FOLDER = 20;
+
+/** Both meanings of these names are released, so neither can be renamed. */
+const RELEASED_TWICE = ['Deployment'];
+
+/** These modules replace others in a bundle, and so must export the same names. */
+const SUBSTITUTES = 'lib/deploy/bundle/substitutes/';
+
 const layerOf = (file) => file.replace(/^lib\//, '').split('/')[0];
 const imports = globSync('{lib,functions,infra}/**/*.{ts,mjs}', { cwd: root }).flatMap((file) =>
   [
@@ -51,6 +61,53 @@ it('has imports that point one way', () => {
   });
   expect(relative.length).toBeGreaterThan(200);
   expect(wrong).toEqual([]);
+});
+
+it('has no import cycles, even of types', () => {
+  const importsByFile = Map.groupBy(
+    imports.filter(({ target }) => target.startsWith('.')),
+    ({ file }) => file,
+  );
+  const finished = new Set();
+  const cycles = [];
+  const visit = (file, path) => {
+    if (path.includes(file)) cycles.push([...path.slice(path.indexOf(file)), file].join(' → '));
+    else if (!finished.has(file)) {
+      for (const { target } of importsByFile.get(file) ?? []) visit(join(dirname(file), target), [...path, file]);
+      finished.add(file);
+    }
+  };
+  for (const file of importsByFile.keys()) visit(file, []);
+  expect(cycles).toEqual([]);
+});
+
+it(`has no folder with more than ${MAX_FILES_IN_A_FOLDER} files`, () => {
+  const files = globSync('{lib,infra,test}/**/*', { cwd: root, withFileTypes: true }).filter((entry) => entry.isFile());
+  const crowded = [...Map.groupBy(files, ({ parentPath }) => parentPath)]
+    .filter(([, members]) => members.length > MAX_FILES_IN_A_FOLDER)
+    .map(([folder, members]) => `${folder} has ${members.length} files`);
+  expect(files.length).toBeGreaterThan(200);
+  expect(crowded).toEqual([]);
+});
+
+it('exports the name of each type from one file only', () => {
+  const declaration = /^export (?:async |abstract )?(class|interface|type|const|function)\*? (\w+)/gm;
+  const declarations = globSync('{lib,infra}/**/*.ts', { cwd: root })
+    .filter((file) => !file.startsWith(SUBSTITUTES))
+    .flatMap((file) =>
+      [...readFileSync(join(root, file), 'utf8').matchAll(declaration)].map(([, keyword, name]) => ({
+        file,
+        keyword,
+        name,
+      })),
+    );
+  const doubled = [...Map.groupBy(declarations, ({ name }) => name)]
+    .filter(([name]) => !RELEASED_TWICE.includes(name))
+    .filter(([, same]) => same.some(({ keyword }) => ['class', 'interface', 'type'].includes(keyword)))
+    .map(([name, same]) => ({ name, files: [...new Set(same.map(({ file }) => file))] }))
+    .filter(({ files }) => files.length > 1);
+  expect(declarations.length).toBeGreaterThan(200);
+  expect(doubled).toEqual([]);
 });
 
 it('keeps I/O out of the API and the core', () => {
