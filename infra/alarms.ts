@@ -1,4 +1,4 @@
-// What a deployment pages for, as plain data. docs/operations/on-call/runbook.md has a section for each kind.
+// A deployment's alarms, as plain data. The runbook has a section for each kind.
 import { periodMs } from '../lib/core/settings.ts';
 import type { DeployedCluster, Deployment } from '../lib/deploy/deployment.ts';
 import { partName } from '../lib/deploy/names.ts';
@@ -12,30 +12,44 @@ export interface AlarmSpec {
   subject: string;
   /** What is wrong, and what to do first. */
   advice: string;
-  /** Several are added up. */
+  /** If there are several, the alarm is on their sum. */
   series: Series[];
-  /** It goes off when `times` periods within `minutes` reach `threshold`; or, on `silence`, when all lack a value. */
+  /**
+   * The alarm fires when `times` periods within the last `minutes` reach `threshold`. With
+   * `silence`, it fires when nothing at all was counted in that time.
+   */
   when: { minutes: number; times: number; threshold: number } | { minutes: number; silence: true };
 }
 
 export const PERIOD_MINUTES = 5;
 
-/** For metrics to arrive, and for a period's edges. */
-const SLACK = 10;
-/** The longest that a sweep delays a wake, and that a failing object backs off: one hop of the timer queue. */
-const HOP = 15;
+/** Added to a window, because metrics arrive late and an event can fall at the edge of a period. */
+const SLACK_MINUTES = 10;
+/**
+ * The longest delay that SQS allows on a message. It is also the longest that a sweep delays a
+ * reconcile request, and the longest backoff of a failing object.
+ */
+const MAX_DELAY_MINUTES = 15;
 
-/** Goes off at once, and stays for `minutes`, which must outlast the gap between two sightings. */
-const seenWithin = (minutes: number): AlarmSpec['when'] => ({ minutes: minutes + SLACK, times: 1, threshold: 1 });
-/** Lets a single blip pass. */
+/**
+ * Fires at the first occurrence, and stays on for `minutes`. That must be longer than the gap
+ * between two occurrences of a lasting problem, or the alarm would flap.
+ */
+const seenWithin = (minutes: number): AlarmSpec['when'] => ({
+  minutes: minutes + SLACK_MINUTES,
+  times: 1,
+  threshold: 1,
+});
+/** Fires at the second bad period in a quarter of an hour, so that a single glitch pages nobody. */
 const REPEATED: AlarmSpec['when'] = { minutes: 15, times: 2, threshold: 1 };
+/** Fires only if every period in `minutes` reaches the threshold. */
 const lasting = (minutes: number, threshold: number): AlarmSpec['when'] => ({
   minutes,
   times: minutes / PERIOD_MINUTES,
   threshold,
 });
 
-/** All but those of single clusters. */
+/** The alarms of the deployment as a whole. Those of each cluster are in `clusterAlarms`. */
 export function sharedAlarms(deployment: Deployment): AlarmSpec[] {
   return [
     ...deployment.functions.flatMap((spec) => [
@@ -62,8 +76,14 @@ export function clusterAlarms({ name, settings }: Deployment, { name: cluster, e
     when: REPEATED,
   };
   const sweep = minutesIn(periodMs(settings.sweepEvery));
-  // A forwarder beats every minute. With admission alone, each sweep causes one beat.
-  const minutes = { forwarder: SLACK, webhook: SLACK, admission: sweep && 2 * sweep + SLACK, none: undefined }[events];
+  // A forwarder sends a heartbeat every minute. With admission, each sweep causes one heartbeat, so
+  // the window allows for one missed sweep, and without a sweep there is no alarm.
+  const minutes = {
+    forwarder: SLACK_MINUTES,
+    webhook: SLACK_MINUTES,
+    admission: sweep && 2 * sweep + SLACK_MINUTES,
+    none: undefined,
+  }[events];
   if (!minutes) return [unreachable];
   const sender = events === 'admission' ? 'admission webhook' : 'forwarder';
   const silent: AlarmSpec = {
@@ -82,16 +102,18 @@ function queueAlarms({ name, alarms, modules }: Deployment, spec: FunctionSpec):
   const { queue, deadLetters } = trigger.lane;
   const subject = reconciler ?? 'timers';
   const visibility = visibilitySeconds(spec);
-  const maxAge = Math.max(HOP * 60, 2 * visibility) + (reconciler ? 0 : HOP * 60);
+  // A timer is already as old as its delay when it becomes visible, so that queue is allowed more.
+  const maxAge = Math.max(MAX_DELAY_MINUTES * 60, 2 * visibility) + (reconciler ? 0 : MAX_DELAY_MINUTES * 60);
   const perPeriod = alarms.reconcilesPerMinute * PERIOD_MINUTES;
   return [
     {
       kind: 'dead-letters',
       subject,
-      advice: `Letters wait in ${deadLetters}. Read why, mend it, and redrive. Run: outrigger dlq list --stack ${name}`,
-      // A listing holds letters invisible.
+      advice: `There are dead letters in ${deadLetters}. Read their errors, fix the cause, and redrive them. Run: outrigger dlq list --stack ${name}`,
+      // Messages are invisible while `dlq list` reads them, and must still be counted.
       series: ['Visible', 'NotVisible'].map((state) => queueSeries(deadLetters, `ApproximateNumberOfMessages${state}`)),
-      // A redrive empties the queue until its letters fail again. One that crashes its function is away the longest.
+      // A redrive empties the queue until its messages fail again, and the alarm must stay on
+      // meanwhile. A message that crashes its function takes the longest to come back.
       when: seenWithin((MAX_RECEIVE_COUNT * visibility) / 60),
     },
     {
@@ -102,29 +124,36 @@ function queueAlarms({ name, alarms, modules }: Deployment, spec: FunctionSpec):
       when: lasting(10, maxAge),
     },
     {
-      // This stands in for Lambda's loop detection. It outlasts a sweep, which is a burst of one hop.
+      // This replaces Lambda's recursive loop detection, which is off for these functions. The
+      // window is twice as long as the burst of reconciles that a sweep causes.
       kind: 'runaway',
       subject,
-      advice: `${queue} has been busier than alarms.reconcilesPerMinute for half an hour, as in a loop. Find the busiest object in the logs. To stop all changes, run: outrigger pause --stack ${name}`,
+      advice: `${queue} has been busier than alarms.reconcilesPerMinute for half an hour, which suggests a reconcile loop. Find the busiest object in the logs. To stop all changes, run: outrigger pause --stack ${name}`,
       series: [
         reconciler
           ? ownSeries(name, 'ReconcileDuration', { reconciler }, 'SampleCount')
           : queueSeries(queue, 'NumberOfMessagesReceived', 'Sum'),
       ],
-      when: lasting(2 * HOP, reconciler ? perPeriod : perPeriod * modules.length),
+      when: lasting(2 * MAX_DELAY_MINUTES, reconciler ? perPeriod : perPeriod * modules.length),
     },
   ];
 }
 
-/** A state is counted only when its object is reconciled, so each alarm is held until the next reconcile is due. */
+/**
+ * Alarms on the state of objects. A state is counted only when its object is reconciled, so each
+ * alarm stays on until the next reconcile of such an object is due.
+ */
 function objectAlarms({ name, settings }: Deployment, reconciler: string): AlarmSpec[] {
   const sweep = minutesIn(periodMs(settings.sweepEvery));
-  const untilSwept = sweep ? sweep + HOP : 60;
-  const untilRetried = Math.max(HOP, Math.min(minutesIn(periodMs(settings.redriveEvery)) ?? Infinity, untilSwept));
-  const alarm = (kind: string, series: Series, minutes: number, trouble: string): AlarmSpec => ({
+  const untilSwept = sweep ? sweep + MAX_DELAY_MINUTES : 60;
+  const untilRetried = Math.max(
+    MAX_DELAY_MINUTES,
+    Math.min(minutesIn(periodMs(settings.redriveEvery)) ?? Infinity, untilSwept),
+  );
+  const alarm = (kind: string, series: Series, minutes: number, problem: string): AlarmSpec => ({
     kind,
     subject: reconciler,
-    advice: `An object of the reconciler ${reconciler} ${trouble} The log of ${partName(name, `reconcile-${reconciler}`)} names it, and kubectl describe says why.`,
+    advice: `An object of the reconciler ${reconciler} ${problem} The log of ${partName(name, `reconcile-${reconciler}`)} names it, and kubectl describe says why.`,
     series: [series],
     when: seenWithin(minutes),
   });
@@ -140,19 +169,24 @@ function objectAlarms({ name, settings }: Deployment, reconciler: string): Alarm
       'overdue',
       ownSeries(name, 'Overdue', by),
       PERIOD_MINUTES,
-      'is not ready past its time-out. Mend what it waits for, or roll it back.',
+      'is still not ready after its time-out. Fix what it is waiting for, or roll it back.',
     ),
     alarm(
       'stuck-deletion',
       ownSeries(name, 'StuckDeletions', by),
       untilRetried,
-      'cannot finish being deleted. Mend what stops its clean-up.',
+      'cannot finish being deleted. Fix what blocks its clean-up.',
     ),
-    alarm('alert', ownSeries(name, 'Alerts', by), untilRetried, 'asks for a person. Act on its warning.'),
+    alarm(
+      'alert',
+      ownSeries(name, 'Alerts', by),
+      untilRetried,
+      'has raised an alert that needs a person. Act on its warning.',
+    ),
     {
       kind: 'paused',
       subject: reconciler,
-      advice: `The brake has held back ${reconciler} for an hour. If nobody needs it on, run: outrigger resume --stack ${name}`,
+      advice: `A fleet pause has held back the reconciler ${reconciler} for an hour. If it is no longer needed, run: outrigger resume --stack ${name}`,
       series: [ownSeries(name, 'Reconciles', { ...by, outcome: 'braked' })],
       when: lasting(60, 1),
     },
@@ -165,7 +199,7 @@ function functionAlarms({ name }: Deployment, part: string, whenErrors: AlarmSpe
     {
       kind: 'errors',
       subject: part,
-      advice: `${functionName} crashes or times out. Read the log group /aws/lambda/${functionName}, and roll back if a deploy began it.`,
+      advice: `${functionName} crashes or times out. Read the log group /aws/lambda/${functionName}, and roll back if this began with a deploy.`,
       series: [functionSeries(functionName, 'Errors')],
       when: whenErrors,
     },
@@ -174,7 +208,7 @@ function functionAlarms({ name }: Deployment, part: string, whenErrors: AlarmSpe
       subject: part,
       advice:
         part === WEBHOOK.name
-          ? `${functionName} is at its cap. Raise webhook.concurrency, unless the callers are not yours.`
+          ? `${functionName} is at its concurrency limit. Raise webhook.concurrency, unless the callers are not yours.`
           : `Lambda refuses to start ${functionName}. Raise the account's concurrency quota, or find what uses it up.`,
       series: [functionSeries(functionName, 'Throttles')],
       when: REPEATED,
@@ -193,15 +227,15 @@ function sweepAlarms({ name, settings }: Deployment): AlarmSpec[] {
       subject: 'sweep',
       advice: `The sweep has not run, so nothing finds lost events. Check that its schedule is enabled, and read ${log}.`,
       series: [sweeps('complete'), sweeps('partial')],
-      // A sweep reports when it ends, which may be a function's longest time after it began.
-      when: { minutes: every + HOP + SLACK, silence: true },
+      // A sweep is counted when it ends, which can be up to Lambda's 15 minutes after it began.
+      when: { minutes: every + MAX_DELAY_MINUTES + SLACK_MINUTES, silence: true },
     },
     {
       kind: 'incomplete',
       subject: 'sweep',
-      advice: `Two sweeps have left objects out. Read which in ${log}. Run: outrigger doctor --stack ${name}`,
+      advice: `Two sweeps have skipped some objects. To see which, read ${log}. Run: outrigger doctor --stack ${name}`,
       series: [sweeps('partial')],
-      when: { minutes: 2 * every + SLACK, times: 2, threshold: 1 },
+      when: { minutes: 2 * every + SLACK_MINUTES, times: 2, threshold: 1 },
     },
   ];
 }

@@ -1,4 +1,5 @@
-// The app that `cdk` runs in a clone. `-c config=FILE` names another config, and `-c stage=NAME` builds one stage alone.
+// The app that `cdk` runs in a clone. `-c config=FILE` names another config, and `-c stage=NAME`
+// builds only that stage.
 import { App, Validations } from 'aws-cdk-lib';
 import { AwsSolutionsChecks } from 'cdk-nag';
 import { ConfigError } from '../lib/api/errors.ts';

@@ -1,4 +1,4 @@
-// Every AWS right that a deployment gives, as plain data.
+// Every IAM permission that a deployment grants, as plain data.
 import { ConfigError } from '../lib/api/errors.ts';
 import { partsOf } from '../lib/core/rbac.ts';
 import type { Deployment } from '../lib/deploy/deployment.ts';
@@ -6,7 +6,8 @@ import { arnOf, partName, webhookSecretPrefix } from '../lib/deploy/names.ts';
 import { type FunctionSpec, WEBHOOK } from '../lib/deploy/topology.ts';
 import { queuePairsOf, timerQueues } from '../lib/queue/names.ts';
 
-export interface Right {
+/** One statement that allows these actions on these resources. */
+export interface AwsRight {
   actions: string[];
   resources: string[];
 }
@@ -14,14 +15,14 @@ export interface Right {
 const SEND = ['sqs:SendMessage'];
 const STATE = ['sqs:GetQueueAttributes'];
 const CONSUME = ['sqs:ReceiveMessage', 'sqs:DeleteMessage', ...STATE];
-/** SQS moves the letters with the caller's rights. */
+/** A message move task runs with the caller's permissions, so they must include receiving. */
 const MOVE = ['sqs:StartMessageMoveTask', 'sqs:ListMessageMoveTasks', ...CONSUME];
-/** The brake is kept in the timer queue's tags. */
-const READ_BRAKE = ['sqs:ListQueueTags'];
+/** The fleet pause is stored in the tags of the timer queue. */
+const READ_FLEET_PAUSE = ['sqs:ListQueueTags'];
 
-/** A managed policy holds 6,144 characters. The rest is for what surrounds the ARNs. */
+/** A managed policy may have 6,144 characters. This leaves room for the JSON around the ARNs. */
 const ARNS_PER_POLICY_CHARACTERS = 5700;
-/** A role takes 10 by default. One is left for the user. */
+/** By default a role may have 10 managed policies. One is left for the user. */
 const POLICY_LIMIT = 9;
 
 /** The parts that have a function and call API servers. */
@@ -30,14 +31,15 @@ export function clusterParts({ modules, functions }: Deployment): string[] {
   return parts.filter((part) => functions.some(({ name }) => name === part));
 }
 
-export function functionRights(deployment: Deployment, { name, reconciler, trigger }: FunctionSpec): Right[] {
+export function functionRights(deployment: Deployment, { name, reconciler, trigger }: FunctionSpec): AwsRight[] {
   const on = onQueues(deployment);
-  const lanes = queuePairsOf(deployment.settings);
-  const queues = lanes.map(({ queue }) => queue);
+  const pairs = queuePairsOf(deployment.settings);
+  const queues = pairs.map(({ queue }) => queue);
   const timers = timerQueues(deployment.name).queue;
   if (trigger.type === 'schedule') {
-    const deadLetters = lanes.map((lane) => lane.deadLetters);
-    // The sweep sets timers, but after `resume` it wakes objects at once.
+    const deadLetters = pairs.map((pair) => pair.deadLetters);
+    // The sweep normally sends only timers. It may send to the work queues too, because after
+    // `resume` it requests reconciles at once.
     return name === 'redrive' ? [on(MOVE, deadLetters), on([...SEND, ...STATE], queues)] : [on(SEND, queues)];
   }
   const { queue, deadLetters } = trigger.lane;
@@ -45,35 +47,38 @@ export function functionRights(deployment: Deployment, { name, reconciler, trigg
   return [
     on(CONSUME, [queue]),
     on(SEND, [timers, deadLetters]),
-    on(READ_BRAKE, [timers]),
+    on(READ_FLEET_PAUSE, [timers]),
     ...(deployment.overrides[reconciler]?.iam ?? []),
   ];
 }
 
-export function webhookRights(deployment: Deployment): Right[] {
+export function webhookRights(deployment: Deployment): AwsRight[] {
   const queues = queuePairsOf(deployment.settings).map(({ queue }) => queue);
   const secrets = arnOf('secretsmanager', deployment, `secret:${webhookSecretPrefix(deployment.name)}*`);
   return [onQueues(deployment)(SEND, queues), { actions: ['secretsmanager:GetSecretValue'], resources: [secrets] }];
 }
 
-export function forwarderRights(deployment: Deployment): Right[] {
+export function forwarderRights(deployment: Deployment): AwsRight[] {
   const queues = queuePairsOf(deployment.settings).flatMap(({ queue, reconciler }) => (reconciler ? [queue] : []));
   return [onQueues(deployment)(SEND, queues)];
 }
 
-/** For whoever is on call: all that `dlq`, `wake`, `pause`, `resume` and `doctor` need, but the stack itself. */
-export function operatorRights(deployment: Deployment): Right[] {
+/**
+ * For whoever is on call: what `dlq`, `wake`, `pause`, `resume` and `doctor` need. The permission
+ * to read the stack is added by the construct, which knows the stack's id.
+ */
+export function operatorRights(deployment: Deployment): AwsRight[] {
   const on = onQueues(deployment);
   const { name, functions, webhook } = deployment;
   const parts = [...functions, ...(webhook ? [WEBHOOK] : [])].map((spec) => partName(name, spec.name));
   return [
-    // By pattern, since a removed reconciler's dead-letter queue is kept.
+    // These are matched by a pattern, because a removed reconciler's dead-letter queue is retained.
     on([...MOVE, 'sqs:CancelMessageMoveTask', 'sqs:ChangeMessageVisibility'], [`${name}-*_dead*`]),
     on(
       [...SEND, ...STATE],
       queuePairsOf(deployment.settings).map(({ queue }) => queue),
     ),
-    on([...READ_BRAKE, 'sqs:TagQueue', 'sqs:UntagQueue'], [timerQueues(name).queue]),
+    on([...READ_FLEET_PAUSE, 'sqs:TagQueue', 'sqs:UntagQueue'], [timerQueues(name).queue]),
     {
       actions: ['lambda:InvokeFunction'],
       resources: parts.map((part) => arnOf('lambda', deployment, `function:${part}`)),
@@ -81,12 +86,15 @@ export function operatorRights(deployment: Deployment): Right[] {
   ];
 }
 
-/** What it takes to reach the clusters, cut into policies: a large fleet's ARNs do not fit in one. */
-export function clusterPolicies(deployment: Deployment): Right[][] {
+/**
+ * The permissions that the functions need to get each cluster's address and credentials. They are
+ * split into several policies, because a large fleet's ARNs do not fit in one.
+ */
+export function clusterPolicies(deployment: Deployment): AwsRight[][] {
   const grants = deployment.clusters.flatMap(({ eks, secret }): [action: string, resource: string][] => {
     if (eks) return eks.endpoint ? [] : [['eks:DescribeCluster', arnOf('eks', eks, `cluster/${eks.name}`)]];
     if (!secret) return [];
-    // Secrets Manager ends an ARN with six characters of its own.
+    // Secrets Manager adds six random characters to the end of a secret's ARN.
     const arn = secret.id.startsWith('arn:')
       ? secret.id
       : arnOf('secretsmanager', deployment, `secret:${secret.id}-??????`);
@@ -96,14 +104,17 @@ export function clusterPolicies(deployment: Deployment): Right[][] {
     ];
   });
   let characters = 0;
-  const policies = Map.groupBy(new Map(grants.map(([action, resource]) => [resource, action])), ([resource]) => {
+  // Clusters can share a secret or a key, which is then listed only once.
+  const actionByResource = new Map(grants.map(([action, resource]) => [resource, action]));
+  const policies = Map.groupBy(actionByResource, ([resource]) => {
+    // In the policy, each ARN also takes two quotes and a comma.
     characters += resource.length + 3;
     return Math.floor(characters / ARNS_PER_POLICY_CHARACTERS);
   });
   if (policies.size > POLICY_LIMIT) {
     throw new ConfigError(
       `Stage ${deployment.stage}: its clusters' ARNs do not fit in ${POLICY_LIMIT} IAM policies. ` +
-        'Give EKS clusters their endpoint and certificateAuthority, which takes no right, or split the stage.',
+        'Give EKS clusters their endpoint and certificateAuthority, which need no IAM permission, or split the stage.',
     );
   }
   return [...policies.values()].map((members) =>
@@ -114,6 +125,6 @@ export function clusterPolicies(deployment: Deployment): Right[][] {
   );
 }
 
-function onQueues(deployment: Deployment): (actions: string[], queues: string[]) => Right {
+function onQueues(deployment: Deployment): (actions: string[], queues: string[]) => AwsRight {
   return (actions, queues) => ({ actions, resources: queues.map((queue) => arnOf('sqs', deployment, queue)) });
 }

@@ -8,7 +8,10 @@ export interface Series {
   statistic: string;
 }
 
-/** CloudWatch finds a metric only by all of its dimensions, so the type asks for exactly those that it is emitted with. */
+/**
+ * One of our own metrics. CloudWatch finds a metric only if all of its dimensions are given, so the
+ * type requires exactly those that it is emitted with.
+ */
 export function ownSeries<Name extends MetricName>(
   deployment: string,
   metricName: Name,

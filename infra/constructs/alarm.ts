@@ -9,10 +9,13 @@ import type { Deployment } from '../../lib/deploy/deployment.ts';
 import { alarmName, alarmTopicName, arnOf } from '../../lib/deploy/names.ts';
 import { type AlarmSpec, PERIOD_MINUTES } from '../alarms.ts';
 
-/** CloudWatch looks back further than a day only in periods of an hour. */
+/** An alarm can look back more than a day only if its periods are at least an hour long. */
 const FINE_WINDOW_MINUTES = 24 * 60;
 
-/** It names the topic by its ARN, so that a nested stack needs no parameter. */
+/**
+ * Adds one alarm. It refers to the topic by an ARN that is worked out from the config, so that an
+ * alarm in a nested stack needs no stack parameter.
+ */
 export function addAlarm(scope: Construct, deployment: Deployment, spec: AlarmSpec): Alarm {
   const { kind, subject, advice, series, when } = spec;
   const minutes = when.minutes > FINE_WINDOW_MINUTES ? 60 : PERIOD_MINUTES;
@@ -49,15 +52,16 @@ export function addAlarm(scope: Construct, deployment: Deployment, spec: AlarmSp
   for (const alarmActionArn of [arnOf('sns', deployment, alarmTopicName(deployment.name)), ...topicArns]) {
     const action = { bind: () => ({ alarmActionArn }) };
     alarm.addAlarmAction(action);
-    // A pager closes its incident by this.
+    // A paging service closes its incident when it gets this notification.
     alarm.addOkAction(action);
   }
   return alarm;
 }
 
+/** The encrypted topic that every alarm notifies, with the config's emails and URLs subscribed. */
 export function addAlarmTopic(scope: Construct, deployment: Deployment): Topic {
   const { name, account, alarms } = deployment;
-  // CloudWatch cannot publish to a topic under the key that AWS manages.
+  // The topic needs a key of our own, because CloudWatch cannot use the one that AWS manages.
   const masterKey = new Key(scope, 'AlarmKey', {
     description: `Encrypts the alarms of ${name}`,
     enableKeyRotation: true,
@@ -79,7 +83,9 @@ export function addAlarmTopic(scope: Construct, deployment: Deployment): Topic {
 
   for (const endpoint of new Set([...alarms.emails, ...alarms.urls])) {
     const protocol = alarms.emails.includes(endpoint) ? SubscriptionProtocol.EMAIL : SubscriptionProtocol.HTTPS;
-    // By its address and not its place in the list, or removing one would make the others confirm again.
+    // The id comes from the address and not from its index in the list. Otherwise removing one
+    // address would replace the later subscriptions, and each recipient would have to confirm
+    // again.
     new Subscription(topic, digest(endpoint).slice(0, 12), { topic, protocol, endpoint });
   }
   return topic;

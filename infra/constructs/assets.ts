@@ -6,10 +6,13 @@ import { ConfigError } from '../../lib/api/errors.ts';
 import type { Deployment } from '../../lib/deploy/deployment.ts';
 import { ownModule } from '../../lib/deploy/own-module.ts';
 
-/** Beside the code, so that a function's code and its settings change in one step. */
+/** The settings ship in the same asset as the code, so that a deploy changes both in one step. */
 export const SETTINGS_FILE = 'settings.json';
 
-/** A temporary folder that holds what each function runs, under its name. */
+/**
+ * Bundles each function, with its settings, into a subfolder of a temporary folder. Disposing of
+ * the result deletes the folder.
+ */
 export function buildAssets({ modules, settings }: Deployment): Disposable & { path: string } {
   using cleanup = new DisposableStack();
   const { path } = cleanup.use(mkdtempDisposableSync(join(tmpdir(), 'outrigger-assets-')));
@@ -19,7 +22,8 @@ export function buildAssets({ modules, settings }: Deployment): Disposable & { p
     modules: modules.map(({ file, reconciler: { name } }) => ({ file, reconciler: { name } })),
   });
   try {
-    // A construct cannot wait for a promise, but it can for a process.
+    // Bundling is asynchronous and a construct's constructor is not, so it runs in a child process
+    // that we can wait for.
     execFileSync(process.execPath, [ownModule('infra/constructs/bundler')], { input, stdio: 'pipe' });
   } catch (error) {
     throw new ConfigError(`Cannot bundle the functions. ${(error as { stderr?: Buffer }).stderr ?? error}`);

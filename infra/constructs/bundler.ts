@@ -1,13 +1,14 @@
-// The process that `buildAssets` waits for. It is told what to bundle on standard input.
+// The child process in which `buildAssets` bundles the functions. It reads what to bundle as JSON
+// from standard input.
 import { json } from 'node:stream/consumers';
 import { messageOf } from '../../lib/api/errors.ts';
-import { type Bundled, bundleFunctions, bundleShared } from '../../lib/deploy/bundle/bundle.ts';
+import { type BundleInput, bundleFunctions, bundleShared } from '../../lib/deploy/bundle/bundle.ts';
 import { WEBHOOK } from '../../lib/deploy/topology.ts';
 
 const { path, webhook, modules } = (await json(process.stdin)) as {
   path: string;
   webhook: boolean;
-  modules: Bundled[];
+  modules: BundleInput[];
 };
 try {
   await Promise.all([bundleFunctions(modules, path), webhook && bundleShared(WEBHOOK.name, path)]);

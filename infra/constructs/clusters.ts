@@ -7,12 +7,16 @@ import { webhookSecretPrefix } from '../../lib/deploy/names.ts';
 import { clusterAlarms } from '../alarms.ts';
 import { addAlarm } from './alarm.ts';
 
-/** Never change this: a secret that moved to another stack would be made anew, and lock its cluster out. */
+/**
+ * The number of nested stacks. Never change it: a secret that moved to another stack would be
+ * created again with a new value, and its cluster's token would stop working.
+ */
 const SHARDS = 4;
 
 /**
- * Each cluster's alarms and webhook secret. A stack holds 500 resources, so they go in nested stacks, chosen by the
- * cluster's name alone: adding or retiring one cluster moves no other.
+ * Each cluster's alarms and webhook secret. A stack may have only 500 resources, so they are spread
+ * over nested stacks. A hash of the cluster's name picks the stack, so adding or removing one
+ * cluster moves no other.
  */
 export class Clusters extends Construct {
   constructor(scope: Construct, id: string, deployment: Deployment) {
@@ -30,7 +34,7 @@ export class Clusters extends Construct {
   }
 }
 
-/** The hub's secret is for plain wakes from CI. */
+/** The hub always gets a secret, so that a CI job can request reconciles through the webhook. */
 function callsWebhook({ webhook, settings }: Deployment, { name, events }: DeployedCluster): boolean {
   return webhook !== undefined && (events === 'webhook' || events === 'admission' || name === settings.hub);
 }

@@ -22,13 +22,14 @@ const ALARMS_PER_WIDGET = 100;
 export function addDashboard(scope: Construct, deployment: Deployment, alarms: readonly AlarmSpec[]): Dashboard {
   const { name, settings, functions, webhook } = deployment;
   const period = Duration.minutes(PERIOD_MINUTES);
-  const lanes = queuePairsOf(settings);
+  const pairs = queuePairsOf(settings);
   const functionNames = [...functions, ...(webhook ? [WEBHOOK] : [])].map((spec) => partName(name, spec.name));
 
   const graph = (title: string, left: IMetric[]): GraphWidget =>
     new GraphWidget({ title, left, width: 8, leftYAxis: { min: 0 } });
-  // A search finds every cluster and outcome, so the dashboard does not grow with the fleet.
-  const ours = (title: string, metricNames: MetricName[], statistic = 'Sum'): GraphWidget =>
+  // A search expression finds the metric for every cluster and outcome, so the dashboard's
+  // definition does not grow with the fleet.
+  const ownMetrics = (title: string, metricNames: MetricName[], statistic = 'Sum'): GraphWidget =>
     graph(
       title,
       metricNames.map((metricName) => {
@@ -37,18 +38,18 @@ export function addDashboard(scope: Construct, deployment: Deployment, alarms: r
         return new MathExpression({ expression: `SEARCH('{${schema}} ${terms}', '${statistic}')`, label: '', period });
       }),
     );
-  const theirs = (title: string, series: Series[]): GraphWidget =>
+  const awsMetrics = (title: string, series: Series[]): GraphWidget =>
     graph(
       title,
       series.map((one) => new Metric({ ...one, period })),
     );
   const ofQueues = (title: string, side: 'queue' | 'deadLetters', metricName: string): GraphWidget =>
-    theirs(
+    awsMetrics(
       title,
-      lanes.map((lane) => queueSeries(lane[side], metricName)),
+      pairs.map((pair) => queueSeries(pair[side], metricName)),
     );
   const ofFunctions = (title: string, metricName: string, statistic?: string): GraphWidget =>
-    theirs(
+    awsMetrics(
       title,
       functionNames.map((functionName) => functionSeries(functionName, metricName, statistic)),
     );
@@ -63,34 +64,34 @@ export function addDashboard(scope: Construct, deployment: Deployment, alarms: r
     widgets: [
       [new AlarmStatusWidget({ title: 'Alarms', alarms: shown, width: 24, height: 6 })],
       [
-        ours('Reconciles by outcome', ['Reconciles']),
-        ours('From change to status, p99', ['ChangeDelay'], 'p99'),
-        ours('Reconcile duration, p99', ['ReconcileDuration'], 'p99'),
+        ownMetrics('Reconciles by outcome', ['Reconciles']),
+        ownMetrics('From change to status, p99', ['ChangeDelay'], 'p99'),
+        ownMetrics('Reconcile duration, p99', ['ReconcileDuration'], 'p99'),
       ],
       [
         ofQueues('Dead letters waiting', 'deadLetters', 'ApproximateNumberOfMessagesVisible'),
-        ours('Letters sent and redriven', ['DeadLetters', 'RedrivenLetters']),
-        ours('Checks that found trouble', ['FailedForGood', 'Overdue', 'StuckDeletions', 'Alerts']),
+        ownMetrics('Dead letters sent and redriven', ['DeadLetters', 'RedrivenLetters']),
+        ownMetrics('Reconciles that found a problem', ['FailedForGood', 'Overdue', 'StuckDeletions', 'Alerts']),
       ],
       [
-        ours('Heartbeats', ['Heartbeats']),
-        ours('Calls that found a cluster unreachable', ['Unreachable']),
-        ours('Drifted objects, summed over checks', ['DriftedObjects']),
+        ownMetrics('Heartbeats', ['Heartbeats']),
+        ownMetrics('Calls that found a cluster unreachable', ['Unreachable']),
+        ownMetrics('Drifted objects, summed over reconciles', ['DriftedObjects']),
       ],
       [
         ofQueues('Messages waiting', 'queue', 'ApproximateNumberOfMessagesVisible'),
         ofQueues('Age of the oldest message', 'queue', 'ApproximateAgeOfOldestMessage'),
-        ours('Requests to API servers', ['ApiRequests']),
+        ownMetrics('Requests to API servers', ['ApiRequests']),
       ],
       [
         ofFunctions('Errors', 'Errors'),
         ofFunctions('Throttles', 'Throttles'),
-        ofFunctions('Invocations at once', 'ConcurrentExecutions', 'Maximum'),
+        ofFunctions('Concurrent invocations', 'ConcurrentExecutions', 'Maximum'),
       ],
       [
-        ours('Sweeps', ['Sweeps']),
-        ours('Objects swept', ['SweptObjects']),
-        ours('Timers released', ['TimersReleased']),
+        ownMetrics('Sweeps', ['Sweeps']),
+        ownMetrics('Objects swept', ['SweptObjects']),
+        ownMetrics('Timers released', ['TimersReleased']),
       ],
     ],
   });

@@ -18,19 +18,19 @@ import { arnOf, partName } from '../../lib/deploy/names.ts';
 import type { Trigger } from '../../lib/deploy/topology.ts';
 import { type FunctionSpec, MEMORY_MB } from '../../lib/deploy/topology.ts';
 import { BATCH_LIMIT } from '../../lib/queue/sqs.ts';
-import type { Right } from '../rights.ts';
+import type { AwsRight } from '../rights.ts';
 import { SETTINGS_FILE } from './assets.ts';
 import type { Queues } from './queues.ts';
 
-export interface PartProps
+export interface DeployedFunctionProps
   extends Pick<FunctionOptions, 'recursiveLoop' | 'reservedConcurrentExecutions' | 'environment'> {
   deployment: Deployment;
   spec: Omit<FunctionSpec, 'trigger'>;
   /** The folder that `buildAssets` filled. */
   assets: string;
-  rights: Right[];
-  /** For a function that calls API servers. */
-  reach?: { policies: IManagedPolicy[]; vpc: Deployment['vpc'] } | undefined;
+  rights: AwsRight[];
+  /** Set for a function that calls API servers: the policies and the network that it needs to. */
+  clusterAccess?: { policies: IManagedPolicy[]; vpc: Deployment['vpc'] } | undefined;
 }
 
 const NETWORK_ACTIONS = [
@@ -43,10 +43,13 @@ const NETWORK_ACTIONS = [
 ];
 
 /** One function, with a role and a log group of its own. */
-export class Part extends Construct {
+export class DeployedFunction extends Construct {
   readonly function: LambdaFunction;
 
-  constructor(scope: Construct, { deployment, spec, assets, rights, reach, environment, ...options }: PartProps) {
+  constructor(
+    scope: Construct,
+    { deployment, spec, assets, rights, clusterAccess, environment, ...options }: DeployedFunctionProps,
+  ) {
     super(scope, spec.name);
     const name = partName(deployment.name, spec.name);
     const logGroup = new LogGroup(this, 'Logs', {
@@ -54,11 +57,11 @@ export class Part extends Construct {
       retention: deployment.logRetentionDays as RetentionDays,
       removalPolicy: RemovalPolicy.DESTROY,
     });
-    // Its name is fixed, so that a member stack in another account can admit it.
+    // The role's name is fixed, so that a member stack in another account can give it access.
     const role = new Role(this, 'Role', {
       roleName: name,
       assumedBy: new ServicePrincipal('lambda.amazonaws.com'),
-      managedPolicies: reach?.policies,
+      managedPolicies: clusterAccess?.policies,
     });
     logGroup.grantWrite(role);
     for (const right of rights) role.addToPolicy(new PolicyStatement(right));
@@ -81,9 +84,9 @@ export class Part extends Construct {
       reason: 'The bundles are built for Node 24, and tested on it.',
     });
 
-    if (!reach?.vpc) return;
-    // By ids, since looking a VPC up takes credentials at synthesis.
-    (this.function.node.defaultChild as CfnFunction).vpcConfig = reach.vpc;
+    if (!clusterAccess?.vpc) return;
+    // The VPC is set by its ids, because CDK's own VPC lookup needs AWS credentials at synthesis.
+    (this.function.node.defaultChild as CfnFunction).vpcConfig = clusterAccess.vpc;
     const network = { actions: NETWORK_ACTIONS, resources: ['*'] };
     const ownCode = { ArnEquals: { 'lambda:SourceFunctionArn': arnOf('lambda', deployment, `function:${name}`) } };
     role.addToPolicy(new PolicyStatement(network));
@@ -96,8 +99,8 @@ export class Part extends Construct {
   }
 }
 
-/** Tells cdk-nag why these rights have wildcards. It goes on reporting any other. */
-export function explainWildcards(scope: Construct, rights: readonly Right[], reason: string): void {
+/** Tells cdk-nag why these permissions have wildcards. It still reports any other wildcard. */
+export function explainWildcards(scope: Construct, rights: readonly AwsRight[], reason: string): void {
   const findings = rights.flatMap(({ actions, resources }) => [
     ...actions.map((action) => `Action::${action}`),
     ...resources.map((resource) => `Resource::${resource}`),
@@ -107,7 +110,7 @@ export function explainWildcards(scope: Construct, rights: readonly Right[], rea
   }
 }
 
-export function addTrigger(part: Part, trigger: Trigger, queues: Queues): void {
+export function addTrigger(part: DeployedFunction, trigger: Trigger, queues: Queues): void {
   if (trigger.type === 'queue') {
     const mapping = part.function.addEventSourceMapping('Queue', {
       eventSourceArn: queues.named(trigger.lane.queue).queueArn,
@@ -115,7 +118,8 @@ export function addTrigger(part: Part, trigger: Trigger, queues: Queues): void {
       reportBatchItemFailures: true,
       maxConcurrency: trigger.maxConcurrency,
     });
-    // The function names the queues that it sends to by URL, which CloudFormation does not see.
+    // The function knows the queues that it sends to only by URL, so CloudFormation cannot see that
+    // they must all exist before it gets its first message.
     mapping.node.addDependency(queues);
   } else if (trigger.everyMs !== undefined) {
     const schedule = Schedule.rate(Duration.minutes(trigger.everyMs / 60_000));
@@ -124,10 +128,11 @@ export function addTrigger(part: Part, trigger: Trigger, queues: Queues): void {
 }
 
 /**
- * Wakes every object once the stack has settled, so that a changed list of clusters takes effect at once. Unlike a
- * custom resource, this comes after every function is updated, follows a rollback too, and cannot fail a deploy.
+ * Runs a sweep when a deploy ends, so that a changed list of clusters takes effect at once. Unlike
+ * a custom resource, this rule fires after every function is updated, fires after a rollback too,
+ * and cannot make a deploy fail.
  */
-export function sweepAfterDeploys(sweep: Part): void {
+export function sweepAfterDeploys(sweep: DeployedFunction): void {
   new Rule(sweep, 'AfterDeploy', {
     eventPattern: {
       source: ['aws.cloudformation'],

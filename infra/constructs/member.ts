@@ -6,7 +6,7 @@ import { SYSTEM_NAMESPACE } from '../../lib/core/settings.ts';
 import type { DeployedCluster, Deployment } from '../../lib/deploy/deployment.ts';
 import { arnOf, FORWARDER_ACCOUNT, forwarderRoleName, partName } from '../../lib/deploy/names.ts';
 import { clusterParts, forwarderRights } from '../rights.ts';
-import { requirePlace } from './stack-env.ts';
+import { requireStackEnv } from './stack-env.ts';
 
 export interface OutriggerMemberProps {
   /** From `loadConfig` or `loadDeployment`. */
@@ -15,7 +15,7 @@ export interface OutriggerMemberProps {
   cluster: string;
 }
 
-type Eks = NonNullable<DeployedCluster['eks']>;
+type EksCluster = NonNullable<DeployedCluster['eks']>;
 
 /**
  * Admits a deployment's functions to one EKS cluster, and gives its forwarder a role. It belongs in the cluster's own
@@ -35,11 +35,12 @@ export class OutriggerMember extends Construct {
         `The stage ${deployment.stage} has no EKS cluster "${cluster}". Add it to the config, with eks: {}.`,
       );
     }
-    requirePlace(this, `the cluster ${cluster}`, eks);
+    requireStackEnv(this, `the cluster ${cluster}`, eks);
 
     for (const part of clusterParts(deployment)) {
       const name = partName(deployment.name, part);
-      // No access policy: the group has only what `outrigger manifests` binds to it.
+      // The entry has no access policy, so the group has only the roles that `outrigger manifests`
+      // binds to it.
       new CfnAccessEntry(this, part, {
         clusterName: eks.name,
         principalArn: arnOf('iam', deployment, `role/${name}`),
@@ -52,7 +53,7 @@ export class OutriggerMember extends Construct {
     const roleName = forwarderRoleName(deployment.name, cluster);
     this.forwarderRole = new Role(this, 'Forwarder', {
       roleName,
-      assumedBy: eks.identity === 'irsa' ? byIrsa(eks) : byPodIdentity(eks),
+      assumedBy: eks.identity === 'irsa' ? irsaPrincipal(eks) : podIdentityPrincipal(eks),
     });
     for (const right of forwarderRights(deployment)) this.forwarderRole.addToPolicy(new PolicyStatement(right));
     if (eks.identity === 'irsa') return;
@@ -65,7 +66,7 @@ export class OutriggerMember extends Construct {
   }
 }
 
-function byPodIdentity(eks: Eks): IPrincipal {
+function podIdentityPrincipal(eks: EksCluster): IPrincipal {
   const StringEquals = {
     'aws:RequestTag/eks-cluster-arn': arnOf('eks', eks, `cluster/${eks.name}`),
     'aws:RequestTag/kubernetes-namespace': SYSTEM_NAMESPACE,
@@ -74,7 +75,7 @@ function byPodIdentity(eks: Eks): IPrincipal {
   return new ServicePrincipal('pods.eks.amazonaws.com', { conditions: { StringEquals } }).withSessionTags();
 }
 
-function byIrsa(eks: Eks): IPrincipal {
+function irsaPrincipal(eks: EksCluster): IPrincipal {
   const issuer = (eks.oidcIssuer ?? '').replace(/^https:\/\/|\/$/g, '');
   return new WebIdentityPrincipal(arnOf('iam', eks, `oidc-provider/${issuer}`), {
     StringEquals: {

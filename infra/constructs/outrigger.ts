@@ -1,3 +1,9 @@
+// The constructs. `Outrigger`, in this file, is a stage's main stack, and puts together the queues,
+// functions, alarms, dashboard and per-cluster resources of the files beside it. `OutriggerMember`
+// (`member.ts`) goes in the account of each EKS cluster, and `addStacks` (`stacks.ts`) makes both.
+//
+// A construct's id is part of its resources' logical ids. Changing one replaces the resource in
+// every existing deployment.
 import { CfnOutput, Stack } from 'aws-cdk-lib';
 import { ManagedPolicy, PolicyStatement } from 'aws-cdk-lib/aws-iam';
 import { FunctionUrlAuthType, type Function as LambdaFunction, RecursiveLoop } from 'aws-cdk-lib/aws-lambda';
@@ -8,14 +14,21 @@ import type { Deployment } from '../../lib/deploy/deployment.ts';
 import { OUTPUTS, partName, SETTINGS_METADATA } from '../../lib/deploy/names.ts';
 import { WEBHOOK } from '../../lib/deploy/topology.ts';
 import { sharedAlarms } from '../alarms.ts';
-import { clusterParts, clusterPolicies, functionRights, operatorRights, type Right, webhookRights } from '../rights.ts';
+import {
+  type AwsRight,
+  clusterParts,
+  clusterPolicies,
+  functionRights,
+  operatorRights,
+  webhookRights,
+} from '../rights.ts';
 import { addAlarm, addAlarmTopic } from './alarm.ts';
 import { buildAssets } from './assets.ts';
 import { Clusters } from './clusters.ts';
 import { addDashboard } from './dashboard.ts';
-import { addTrigger, explainWildcards, Part, sweepAfterDeploys } from './function.ts';
+import { addTrigger, DeployedFunction, explainWildcards, sweepAfterDeploys } from './function.ts';
 import { Queues } from './queues.ts';
-import { requirePlace } from './stack-env.ts';
+import { requireStackEnv } from './stack-env.ts';
 
 export interface OutriggerProps {
   /** From `loadConfig` or `loadDeployment`. */
@@ -43,7 +56,7 @@ export class Outrigger extends Construct {
 
   constructor(scope: Construct, id: string, { deployment, vpc = deployment.vpc }: OutriggerProps) {
     super(scope, id);
-    requirePlace(this, `the stage ${deployment.stage}`, deployment);
+    requireStackEnv(this, `the stage ${deployment.stage}`, deployment);
     if (Stack.of(this).templateOptions.metadata?.[SETTINGS_METADATA]) {
       throw new ConfigError(`The stack ${Stack.of(this).node.path} has an Outrigger already. Give each its own stack.`);
     }
@@ -53,15 +66,16 @@ export class Outrigger extends Construct {
 
     this.alarmTopic = addAlarmTopic(this, deployment);
     const alarms = sharedAlarms(deployment);
-    const watching = new Construct(this, 'Alarms');
-    for (const spec of alarms) addAlarm(watching, deployment, spec);
-    addDashboard(watching, deployment, alarms);
-    for (const sender of [watching, new Clusters(this, 'Clusters', deployment)]) {
-      for (const child of sender.node.children) child.node.addDependency(this.alarmTopic);
+    const monitoring = new Construct(this, 'Alarms');
+    for (const spec of alarms) addAlarm(monitoring, deployment, spec);
+    addDashboard(monitoring, deployment, alarms);
+    // The alarms name the topic by a plain ARN, so CloudFormation has to be told to create it first.
+    for (const parent of [monitoring, new Clusters(this, 'Clusters', deployment)]) {
+      for (const child of parent.node.children) child.node.addDependency(this.alarmTopic);
     }
 
     this.operatorPolicy = this.#addOperatorPolicy(deployment);
-    this.#describe(deployment);
+    this.#addMetadataAndOutputs(deployment);
   }
 
   /** A reconciler's function, to grant it rights or give it variables. */
@@ -78,17 +92,18 @@ export class Outrigger extends Construct {
     const policies = clusterPolicies(deployment).map((rights, index) =>
       this.#addPolicy(`ClusterAccess${index}`, rights),
     );
-    const reaching = clusterParts(deployment);
+    const callingClusters = clusterParts(deployment);
     for (const spec of deployment.functions) {
       const { environment, iam = [] } = (spec.reconciler && deployment.overrides[spec.reconciler]) || {};
-      const part = new Part(this, {
+      const part = new DeployedFunction(this, {
         deployment,
         spec,
         assets,
         environment,
         rights: functionRights(deployment, spec),
-        reach: reaching.includes(spec.name) ? { policies, vpc: deployment.vpc } : undefined,
-        // A retry is a chain of invocations, which Lambda would cut at about the 16th. The runaway alarm watches instead.
+        clusterAccess: callingClusters.includes(spec.name) ? { policies, vpc: deployment.vpc } : undefined,
+        // Retries form a chain of invocations through SQS, which Lambda's loop detection would stop
+        // at about the 16th. The `runaway` alarm watches for real loops instead.
         recursiveLoop: spec.trigger.type === 'queue' ? RecursiveLoop.ALLOW : undefined,
       });
       explainWildcards(part, iam, `The config asks for it, in overrides.${spec.reconciler}.iam.`);
@@ -102,13 +117,20 @@ export class Outrigger extends Construct {
     if (!deployment.webhook) return undefined;
     const rights = webhookRights(deployment);
     const reservedConcurrentExecutions = deployment.webhook.concurrency;
-    const part = new Part(this, { deployment, spec: WEBHOOK, assets, rights, reservedConcurrentExecutions });
+    const part = new DeployedFunction(this, {
+      deployment,
+      spec: WEBHOOK,
+      assets,
+      rights,
+      reservedConcurrentExecutions,
+    });
     explainWildcards(
       part,
       rights,
       "Only the webhook's own secrets have this prefix, and a fleet's do not fit in a list.",
     );
-    // API servers and Git hosts cannot sign for IAM. The function checks each cluster's own credential.
+    // API servers and Git hosts cannot sign requests for IAM, so the URL is open, and the function
+    // checks each cluster's token itself.
     return part.function.addFunctionUrl({ authType: FunctionUrlAuthType.NONE }).url;
   }
 
@@ -123,17 +145,20 @@ export class Outrigger extends Construct {
     return policy;
   }
 
-  #addPolicy(id: string, rights: Right[], managedPolicyName?: string): ManagedPolicy {
+  #addPolicy(id: string, rights: AwsRight[], managedPolicyName?: string): ManagedPolicy {
     return new ManagedPolicy(this, id, {
       managedPolicyName,
       statements: rights.map((right) => new PolicyStatement(right)),
     });
   }
 
-  /** Lets the commands work from the stack's name alone, even with every function down. */
-  #describe({ name, settings }: Deployment): void {
+  /**
+   * Records the settings in the template, so that the commands need only the stack's name, and work
+   * even while every function is down.
+   */
+  #addMetadataAndOutputs({ name, settings }: Deployment): void {
     const stack = Stack.of(this);
-    // Variables and certificates are left out, since a template holds 1 MB.
+    // Variables and certificates are left out, because a template may have only 1 MB.
     const clusters = settings.clusters.map(({ access, ...cluster }) => ({
       ...cluster,
       variables: {},

@@ -7,6 +7,7 @@ import { arnOf, forwarderRoleName } from '../../lib/deploy/names.ts';
 import { queuesOf } from '../../lib/deploy/topology.ts';
 import { workQueues } from '../../lib/queue/names.ts';
 
+/** Every queue of a deployment, and the policies that let forwarders in other accounts send. */
 export class Queues extends Construct {
   constructor(scope: Construct, id: string, deployment: Deployment) {
     super(scope, id);
@@ -19,11 +20,14 @@ export class Queues extends Construct {
         deduplicationScope: attributes.DeduplicationScope as DeduplicationScope | undefined,
         fifoThroughputLimit: attributes.FifoThroughputLimit as FifoThroughputLimit | undefined,
         deadLetterQueue: redrive && { ...redrive, queue: this.named(redrive.queue) },
-        // Unlike the key that AWS manages in KMS, this lets other accounts send.
+        // Other accounts can send to a queue with this encryption, but not with the AWS-managed KMS
+        // key.
         encryption: QueueEncryption.SQS_MANAGED,
         enforceSSL: true,
       });
-      // Letters outlive their reconciler. After a first deploy that fails, nothing is left to block the second.
+      // A dead-letter queue is retained, so that its messages survive the removal of their
+      // reconciler. It is still deleted if its creation is rolled back, or its name would block the
+      // next deploy.
       if (!redrive) RemovalPolicies.of(queue).retainOnUpdateOrDelete();
     }
     this.#admitForwarders(deployment);
@@ -33,7 +37,10 @@ export class Queues extends Construct {
     return this.node.findChild(name) as Queue;
   }
 
-  /** By conditions: a queue's policy takes only 50 principals, and only ones that already exist. */
+  /**
+   * Lets forwarders in other accounts send to the work queues. They are matched by conditions,
+   * because a queue's policy may list only 50 principals, and only roles that already exist.
+   */
   #admitForwarders({ name, account, region, clusters, settings }: Deployment): void {
     const accounts = new Set(
       clusters.flatMap(({ eks, forwarderRoleArn }) => (eks && forwarderRoleArn ? [eks.account] : [])),

@@ -1,4 +1,10 @@
-// One stage of a config, with every default filled in. The constructs and `outrigger manifests` are both made from it.
+// `lib/deploy` describes a deployment and builds what it runs, without CDK, so that the CDK app,
+// the commands and the embedded stack can all share it.
+//
+// `config/` loads and checks `outrigger.config.ts`. This file turns one stage of it into a
+// `Deployment`, with every default filled in. `topology.ts` lists its queues and functions, and
+// `names.ts` names them. `bundle/` builds the functions' code, and `manifests/` the Kubernetes
+// objects that each cluster needs.
 
 import { parseDuration } from '../api/values/duration.ts';
 import { outlineOf } from '../core/outline.ts';
@@ -16,22 +22,23 @@ export interface DeployedCluster {
   secret: ClusterConfig['secret'];
   /** Set when `events` is `forwarder`. */
   forwarderRoleArn: string | undefined;
-  /** The stage's, and its own. */
+  /** The stage's deployers, followed by the cluster's own. */
   deployers: Deployer[];
 }
 
+/** One stage of a config, with every default filled in and its reconcilers loaded. */
 export interface Deployment extends Pick<StageConfig, 'account' | 'region' | 'alarms' | 'vpc' | 'webhook'> {
   /** Such as `outrigger-prod`. */
   name: string;
   stage: string;
   clusters: DeployedCluster[];
-  /** With `tracks` replaced where the config says so. */
+  /** The reconcilers, with `tracks` replaced where the config overrides it. */
   modules: ReconcilerModule[];
-  /** By the reconciler's name. */
+  /** The config's overrides by reconciler name, with the stage's laid over those for all stages. */
   overrides: Record<string, Override>;
   functions: FunctionSpec[];
   logRetentionDays: number;
-  /** What its functions are told. */
+  /** What the functions read at run time, from a file beside their code. */
   settings: Settings;
 }
 

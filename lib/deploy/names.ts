@@ -1,18 +1,22 @@
-// The names by which a deployment, its member stacks, its clusters and the commands find one another. None is a
-// reference between stacks, so each can be worked out from the config alone, in any account.
+// The names by which a deployment, its member stacks, its clusters and the commands find one
+// another. Each can be worked out from the config alone, in any account, so no stack has to refer
+// to another.
 import { digest } from '../api/key.ts';
 
 /** The forwarder's service account, in `outrigger-system`. */
 export const FORWARDER_ACCOUNT = 'outrigger-forwarder';
 
-/** The key, in the template's `Metadata`, of the settings as JSON, without clusters' variables and certificates. */
+/**
+ * The key in the template's `Metadata` that holds the settings as JSON. Clusters' variables and
+ * certificates are left out.
+ */
 export const SETTINGS_METADATA = 'Outrigger::Settings';
 
 /** The stack's outputs. */
 export const OUTPUTS = {
   name: 'OutriggerName',
   queueBaseUrl: 'OutriggerQueueBaseUrl',
-  /** Their names, joined by commas. */
+  /** The reconcilers' names, joined by commas. */
   reconcilers: 'OutriggerReconcilers',
   alarmTopic: 'OutriggerAlarmTopic',
   operatorPolicy: 'OutriggerOperatorPolicy',
@@ -20,26 +24,30 @@ export const OUTPUTS = {
   webhookUrl: 'OutriggerWebhookUrl',
 } as const;
 
-/** The least of the limits on a function, a role and a Kubernetes group. */
+/** The strictest of the limits on the name of a function, an IAM role and a Kubernetes group. */
 const PART_NAME_LIMIT = 63;
 
-/** Also the name of its stack, in the app that `addStacks` fills. */
+/** The name of a stage's deployment. `addStacks` gives its main stack the same name. */
 export function deploymentName(name: string, stage: string): string {
   return `${name}-${stage}`;
 }
 
-/** The name of a part's function, of its IAM role, and of the Kubernetes group that EKS puts that role in. */
+/**
+ * The name of a part's function, of its IAM role, and of the Kubernetes group that EKS puts that
+ * role in. A part is one piece of a deployment, such as `relay` or `reconcile-work`. A name that is
+ * too long is cut and ends in a hash, so that it stays unique.
+ */
 export function partName(deployment: string, part: string): string {
   const name = `${deployment}-${part}`;
   return name.length <= PART_NAME_LIMIT ? name : `${name.slice(0, PART_NAME_LIMIT - 9)}-${digest(name).slice(0, 8)}`;
 }
 
-/** The IAM role of one cluster's forwarder. With `*`, a pattern for them all. */
+/** The IAM role of one cluster's forwarder. With `*` as the cluster, a pattern that matches all. */
 export function forwarderRoleName(deployment: string, cluster: string): string {
   return partName(deployment, `forwarder-${cluster}`);
 }
 
-/** A cluster's secret is named this and then the cluster's name. */
+/** A cluster's webhook secret is named by this prefix followed by the cluster's name. */
 export function webhookSecretPrefix(deployment: string): string {
   return `${deployment}/webhook/`;
 }
@@ -62,7 +70,7 @@ export function alarmTopicName(deployment: string): string {
   return `${deployment}-alarms`;
 }
 
-/** With slashes, which no subject has, so that two alarms cannot share a name. */
+/** The separator is a slash, which no subject contains, so two alarms cannot get the same name. */
 export function alarmName(deployment: string, { kind, subject }: { kind: string; subject: string }): string {
   return `${deployment}/${subject}/${kind}`;
 }

@@ -1,16 +1,17 @@
-// What a deployment consists of: its queues, its functions, and what triggers each. Whatever builds a deployment,
-// in AWS or on a laptop, takes it from here.
+// What a deployment consists of: its queues, its functions, and what triggers each function. The
+// CDK constructs and the embedded stack are both built from this, so they cannot differ.
 import { reconcilePart } from '../core/rbac.ts';
 import { periodMs, type Settings } from '../core/settings.ts';
 import { isFifo, type QueuePair, timerQueues, workQueues } from '../queue/names.ts';
 
+/** What invokes a function. A schedule without `everyMs` is switched off. */
 export type Trigger =
   { type: 'queue'; lane: QueuePair; maxConcurrency: number } | { type: 'schedule'; everyMs: number | undefined };
 
 export interface FunctionSpec {
   /** Also the name of its bundle, and of its role in clusters if it has one. */
   name: string;
-  /** The one that it runs, if any. */
+  /** The name of the reconciler that it runs, if any. */
   reconciler?: string;
   timeoutSeconds: number;
   /** @default MEMORY_MB */
@@ -19,17 +20,17 @@ export interface FunctionSpec {
 }
 
 export interface Sizing {
-  /** Of the functions that queues trigger. @default 60 */
+  /** The time-out of each function that a queue triggers. @default 60 */
   timeoutSeconds?: number | undefined;
-  /** Invocations at once per queue. This is what protects the API servers. @default 4 */
+  /** Concurrent invocations per queue. This limits the load on the API servers. @default 4 */
   maxConcurrency?: number | undefined;
-  /** Of the reconcilers' functions. @default MEMORY_MB */
+  /** The memory of each reconciler's function. @default MEMORY_MB */
   memoryMb?: number | undefined;
 }
 
 export interface QueueSpec {
   name: string;
-  /** By SQS's names for them, which are CloudFormation's too. */
+  /** Named as in the SQS API, whose names CloudFormation uses too. */
   attributes: {
     MessageRetentionPeriod: number;
     VisibilityTimeout?: number;
@@ -43,44 +44,60 @@ export interface QueueSpec {
 
 export const MEMORY_MB = 512;
 
-/** Apart from the others, since it is optional and requests trigger it. */
+/**
+ * The webhook function. `functionsOf` leaves it out, because it is optional and is triggered by
+ * HTTP requests.
+ */
 export const WEBHOOK = { name: 'webhook', timeoutSeconds: 10, maxConcurrency: 10 } as const;
 
 /** The most that SQS allows. */
 const RETENTION_SECONDS = 14 * 24 * 3600;
 
-/** Throttled batches use up receives, so Lambda asks for at least 5. Only crashes and failed sends get this far. */
+/**
+ * How often SQS delivers a message before it moves it to the dead-letter queue. A throttled batch
+ * counts as a delivery, so Lambda's documentation advises at least 5. A failed reconcile is retried
+ * by a new message, so only crashes and failed sends use up this count.
+ */
 export const MAX_RECEIVE_COUNT = 5;
 
-/** Lambda's advice, which leaves room for its own retries of a throttled batch. */
+/**
+ * Six times the function's time-out, as Lambda's documentation advises. That leaves room for Lambda
+ * to retry a throttled batch.
+ */
 export function visibilitySeconds({ timeoutSeconds }: Pick<FunctionSpec, 'timeoutSeconds'>): number {
   return 6 * timeoutSeconds;
 }
 
-/** `sizingOf` gives what one reconciler has instead of `sizing`. */
+/**
+ * Every function of a deployment but the webhook. `sizing` applies to all, and `sizingOf` returns
+ * the values that one reconciler has instead.
+ */
 export function functionsOf(
   { name, reconcilers, sweepEvery, redriveEvery }: Settings,
   sizing: Sizing = {},
   sizingOf: (reconciler: string) => Sizing = () => ({}),
 ): FunctionSpec[] {
-  const fed = (functionName: string, lane: QueuePair, own: Sizing = {}): FunctionSpec => ({
+  const queueFunction = (functionName: string, lane: QueuePair, override: Sizing = {}): FunctionSpec => ({
     name: functionName,
-    timeoutSeconds: own.timeoutSeconds ?? sizing.timeoutSeconds ?? 60,
-    trigger: { type: 'queue', lane, maxConcurrency: own.maxConcurrency ?? sizing.maxConcurrency ?? 4 },
+    timeoutSeconds: override.timeoutSeconds ?? sizing.timeoutSeconds ?? 60,
+    trigger: { type: 'queue', lane, maxConcurrency: override.maxConcurrency ?? sizing.maxConcurrency ?? 4 },
   });
   return [
     ...reconcilers.map((reconciler) => {
-      const own = sizingOf(reconciler.name);
-      const spec = fed(reconcilePart(reconciler), workQueues(name, reconciler.name), own);
-      return { ...spec, reconciler: reconciler.name, memoryMb: own.memoryMb ?? sizing.memoryMb };
+      const override = sizingOf(reconciler.name);
+      const spec = queueFunction(reconcilePart(reconciler), workQueues(name, reconciler.name), override);
+      return { ...spec, reconciler: reconciler.name, memoryMb: override.memoryMb ?? sizing.memoryMb };
     }),
-    fed('relay', timerQueues(name)),
+    queueFunction('relay', timerQueues(name)),
     { name: 'sweep', timeoutSeconds: 900, trigger: { type: 'schedule', everyMs: periodMs(sweepEvery) } },
     { name: 'redrive', timeoutSeconds: 60, trigger: { type: 'schedule', everyMs: periodMs(redriveEvery) } },
   ];
 }
 
-/** Each dead-letter queue comes before the queue that names it. */
+/**
+ * The queues of these functions. A dead-letter queue comes before the queue that refers to it, so
+ * they can be created in this order.
+ */
 export function queuesOf(functions: readonly FunctionSpec[]): QueueSpec[] {
   return functions.flatMap((spec) => {
     if (spec.trigger.type !== 'queue') return [];

@@ -85,10 +85,10 @@ async function startAws() {
   const { queueBaseUrl: _, ...settings } = deployment.settings;
   const served = await serveWebhook([], settings);
   const env = { ...served.server.env, AWS_ENDPOINT_URL_SECRETS_MANAGER: served.secrets.endpoint };
-  const wakes = async (cluster) => {
+  const expectRequestFrom = async (cluster) => {
     const namespace = await newNamespace(real.kube);
     await real.kube.create(Work, { metadata: { namespace, name: 'app' }, spec: { manifests: [configMap('a')] } });
-    const wake = { reconciler: 'work', cluster, namespace, name: 'app' };
+    const request = { reconciler: 'work', cluster, namespace, name: 'app' };
     const queued = [];
     const receive = async () => {
       const messages = await served.sqs.receive('outrigger-prod-work.fifo', { waitSeconds: 0 });
@@ -96,11 +96,13 @@ async function startAws() {
       return queued;
     };
     // Admission goes by way of a timer, and no relay runs here.
-    await expect.poll(cluster === 'other' ? () => served.sent : receive).toContainEqual(expect.objectContaining(wake));
+    await expect
+      .poll(cluster === 'other' ? () => served.sent : receive)
+      .toContainEqual(expect.objectContaining(request));
   };
   const authority = join(real.directory, 'webhook.crt');
   writeFileSync(authority, served.url.certificate);
-  return { ...served, env, wakes, flags: ['--webhook-url', served.url.url, '--webhook-ca', authority] };
+  return { ...served, env, expectRequestFrom, flags: ['--webhook-url', served.url.url, '--webhook-ca', authority] };
 }
 
 beforeAll(async () => {
@@ -117,14 +119,14 @@ describe('an EKS cluster with a forwarder', () => {
   it.for(['IRSA', 'Pod Identity'])(
     "runs the ConfigMap's bundle with its account's token, sends to SQS by %s, and stops on SIGTERM",
     async (way) => {
-      const { env, wakes, sent } = await startAws();
+      const { env, expectRequestFrom, sent } = await startAws();
       const identities = await startIdentities(real.directory, deployment.clusters[0].forwarderRoleArn);
       const forwarder = await runPod(real, await podOf(hubYaml), {
         env: { AWS_ENDPOINT_URL: env.AWS_ENDPOINT_URL, ...identities[way] },
       });
       await expect.poll(() => forwarder.probe('readinessProbe')).toBe('ok');
       expect(await forwarder.probe('livenessProbe')).toBe('ok');
-      await wakes('hub');
+      await expectRequestFrom('hub');
       const watching = expect.arrayContaining(['works.outrigger.dev', 'deployments.apps']);
       await expect.poll(() => sent).toContainEqual(expect.objectContaining({ type: 'heartbeat', watching }));
       forwarder.child.kill('SIGTERM');
@@ -132,7 +134,7 @@ describe('an EKS cluster with a forwarder', () => {
     },
   );
 
-  it('has a bundle that leaves a quarter of a ConfigMap free, and settings that tell of no other cluster', async () => {
+  it('has a bundle that leaves a quarter of a ConfigMap free, and settings that name no other cluster', async () => {
     const dataOf = async (name) => (await real.kube.get(ConfigMap, { namespace: SYSTEM, name })).data;
     expect(Buffer.byteLength((await dataOf('outrigger-forwarder-code'))['forwarder.mjs'])).toBeLessThan(768 * 1024);
     expect((await dataOf('outrigger-forwarder'))['settings.json']).not.toMatch(/edge|other/);
@@ -225,7 +227,7 @@ describe('an EKS cluster with a forwarder', () => {
 
 describe('a cluster outside EKS', () => {
   it("runs the Dockerfile's bundle, signs with the Secret's token, and takes a rotated one with no restart", async () => {
-    const { env, flags, wakes, secrets, clock, logged } = await startAws();
+    const { env, flags, expectRequestFrom, secrets, clock, logged } = await startAws();
     const directory = join(real.directory, 'image');
     expect((await outrigger(['image', directory])).code).toBe(0);
     const dockerfile = readFileSync(join(directory, 'Dockerfile'), 'utf8');
@@ -238,16 +240,16 @@ describe('a cluster outside EKS', () => {
     const pod = await podOf(yaml);
     expect(pod.spec.containers[0].image).toBe('team/forwarder:1');
     const forwarder = await runPod(real, pod, { image });
-    await wakes('edge');
+    await expectRequestFrom('edge');
 
     for (const _ of ['current', 'previous']) secrets.put('outrigger-prod/webhook/edge');
     clock.aheadMs = 60_000;
-    const woken = wakes('edge');
+    const requested = expectRequestFrom('edge');
     await expect.poll(() => forwarder.probe('readinessProbe')).toContain('The signature is wrong');
     const only = await apply(await manifests('edge', [...flags, '--credential', 'only'], env));
     expect(objectsIn(only).map(({ kind }) => kind)).toEqual(['Secret']);
     await forwarder.mount();
-    await woken;
+    await requested;
     expect(logged.at(-1)).toMatchObject({ route: 'events', cluster: 'edge', status: 200 });
   });
 
@@ -273,9 +275,9 @@ describe('a cluster outside EKS', () => {
   });
 });
 
-describe('a cluster heard through admission', () => {
+describe('a cluster whose events come through admission', () => {
   it('has no pod, and a webhook that fails open, is never sent a Secret, and that the API server calls', async () => {
-    const { env, flags, wakes, sent } = await startAws();
+    const { env, flags, expectRequestFrom, sent } = await startAws();
     const objects = objectsIn(await apply(await manifests('other', flags, env)));
     expect([...new Set(objects.map(({ kind }) => kind))].sort().join(' ')).toBe(
       'ClusterRole ClusterRoleBinding CustomResourceDefinition Lease Namespace ValidatingWebhookConfiguration',
@@ -293,7 +295,7 @@ describe('a cluster heard through admission', () => {
     // The API server takes up a new configuration a moment after it has stored it.
     const touch = () => real.kube.patch(Lease, ADMISSION_PROBE, { spec: { leaseTransitions: Date.now() % 1e9 } });
     await until('its first call', async () => (await touch()) && sent.some(({ type }) => type === 'heartbeat'));
-    await wakes('other');
+    await expectRequestFrom('other');
 
     const [, removal] = /(kubectl delete -A validating.*?)\n```/s.exec(
       readFileSync('docs/operations/deploying/clusters.md', 'utf8'),

@@ -48,7 +48,7 @@ it.each([
   ['work/dead-letters', 'each redrive empties the queue for a minute', true, (minute) => (minute % 15 ? 1 : 0)],
   [
     'work/dead-letters',
-    'a redriven letter crashes its function for half an hour',
+    'a redriven message crashes its function for half an hour',
     true,
     (minute) => (minute % 32 ? 0 : 1),
   ],
@@ -58,8 +58,8 @@ it.each([
   ['work/overdue', 'the object is checked every five minutes', true, every(5)],
   ['work/stuck-deletion', 'the object is tried at each redrive', true, every(15)],
   ['work/alert', 'the object is tried at each redrive', true, every(15)],
-  ['work/paused', 'the brake is on for ten minutes', false, (minute) => (minute % 600 < 10 ? 2 : undefined)],
-  ['work/paused', 'the brake stays on', true, () => 2],
+  ['work/paused', 'the fleet is paused for ten minutes', false, (minute) => (minute % 600 < 10 ? 2 : undefined)],
+  ['work/paused', 'the fleet stays paused', true, () => 2],
   ['work/runaway', 'each sweep is a burst', false, (minute) => (minute % 60 < 15 ? 50_000 : 10)],
   ['work/runaway', 'reconciles never slow down', true, () => 1000],
   ['work/backlog', 'a message waits out one crash', false, () => 370],
@@ -93,7 +93,7 @@ it('stretches its windows for a daily sweep with no redrive, within what CloudWa
   }
 });
 
-it('counts the letters that a listing holds, and expects no heartbeat where none is sent', () => {
+it('counts dead letters that a listing has hidden, and expects no heartbeat where none is sent', () => {
   expect(metricsOf(out.alarm('work/dead-letters')).map(({ MetricName }) => MetricName)).toEqual([
     'ApproximateNumberOfMessagesVisible',
     'ApproximateNumberOfMessagesNotVisible',
@@ -102,13 +102,13 @@ it('counts the letters that a listing holds, and expects no heartbeat where none
   expect(out.alarm('none/silent')).toBeUndefined();
 });
 
-it('tells every topic of each alarm and of its end', () => {
+it('notifies every topic when an alarm fires and when it clears', () => {
   const topics = [`arn:aws:sns:${REGION}:${ACCOUNT}:${out.all('SNS::Topic')[0].TopicName}`, PAGER];
   for (const alarm of out.all('CloudWatch::Alarm'))
     expect(alarm).toMatchObject({ AlarmActions: topics, OKActions: topics });
 });
 
-it('points each alarm at its section of the runbook, which says how fresh it is, and leaves no section unused', () => {
+it('points each alarm at its section of the runbook, which gives its timing, and leaves no section unused', () => {
   const anchors = out
     .all('CloudWatch::Alarm')
     .map(

@@ -50,7 +50,7 @@ it('ends with the mistake and no stack trace when the config is wrong', async ()
   });
 });
 
-it('leaves cdk-nag awake to a wildcard that we did not explain', async () => {
+it('lets cdk-nag report a wildcard that we did not explain', async () => {
   const build = (app, deployment) =>
     addStacks(app, deployment)
       .functionOf('work')
@@ -98,7 +98,7 @@ it.each([
     expect(Object.keys(Resources).length, stack).toBeLessThan(500);
     expect(Object.keys({ ...Parameters, ...Outputs }).length, stack).toBeLessThan(200);
   }
-  // One operation on a stack and all that it nests.
+  // This is CloudFormation's limit for one operation on a stack and its nested stacks.
   expect(out.resources.length).toBeLessThan(2500);
   for (const { Environment } of out.all('Lambda::Function')) expect(sizeOf(Environment)).toBeLessThan(4096);
   for (const { ManagedPolicyArns = [] } of out.all('IAM::Role')) expect(ManagedPolicyArns.length).toBeLessThan(10);

@@ -1,4 +1,5 @@
-// Runs what `cdk synth` made, where it made it: each asset with its own settings, fed as Lambda would feed it.
+// Runs the function bundles that `cdk synth` made, from its output folder, each with its own
+// settings file and invoked as Lambda would invoke it.
 import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
 import { createServer } from 'node:https';
@@ -113,7 +114,7 @@ async function playScenario({ kube, sqs, functions, far }) {
   const names = ['fine', 'failing', 'hopeless', 'overdue', 'alerting', 'lingering'];
   for (const name of names) await kube.create(Trouble, { metadata: { namespace, name }, spec: {} });
   await outbox.enqueue(names.slice(1).map((name) => requestFor(key(name), 'change')));
-  const woken = await request(`/wake/trouble/${namespace}/fine`, tokenOf(SECRET, 'hub', 'wake'));
+  const wakeResponse = await request(`/wake/trouble/${namespace}/fine`, tokenOf(SECRET, 'hub', 'wake'));
   const object = { apiVersion: Trouble.apiVersion, kind: 'Trouble', metadata: { namespace, name: 'fine' } };
   const resource = { group: 'test.outrigger.dev', version: 'v1', resource: 'troubles' };
   const review = {
@@ -150,7 +151,7 @@ async function playScenario({ kube, sqs, functions, far }) {
     { MessageBody: 'unreadable', MessageGroupId: 'a', MessageDeduplicationId: 'a' },
   ]);
   for (const queue of ['timers_dead', 'work_dead.fifo', 'trouble_dead.fifo']) {
-    await until(`a letter in ${queue}`, async () => (await sqs.readState(`outrigger-test-${queue}`)).visible > 0);
+    await until(`a dead letter in ${queue}`, async () => (await sqs.readState(`outrigger-test-${queue}`)).visible > 0);
   }
   aws.refuseOnce('StartMessageMoveTask');
   await functions.redrive.invoke({}).catch(() => {});
@@ -170,11 +171,11 @@ async function playScenario({ kube, sqs, functions, far }) {
 
   const fine = await kube.get(Trouble, { namespace, name: 'fine' });
   await new FleetPause(sqs, 'outrigger-test').pause(undefined, new Date().toISOString());
-  await until('the brake', async () => {
+  await until('the fleet pause', async () => {
     await outbox.enqueue([requestFor(key('fine'), 'change')]);
     return lines.some(({ Reconciles, outcome }) => Reconciles && outcome === 'braked');
   });
-  return { woken, sweeps, fine };
+  return { wakeResponse, sweeps, fine };
 }
 
 beforeAll(async () => {
@@ -205,7 +206,7 @@ afterAll(() => cleanup.disposeAsync());
 
 it('handles events outside the checkout, from the webhook to status', () => {
   expect(out.directory).not.toContain(root);
-  expect(outcome.woken.statusCode).toBe(200);
+  expect(outcome.wakeResponse.statusCode).toBe(200);
   expect(conditionOf(outcome.fine, 'Ready').status).toBe('True');
   expect(outcome.sweeps).toMatchObject([
     { objects: 7, failures: [] },
@@ -228,7 +229,10 @@ it.each(PARTS)('gives %s a role that allows each call that it makes, and no othe
   );
 });
 
-/** Every reconciler runs one runtime and every cluster is treated alike, so any of ours stands for the others. */
+/**
+ * All reconcilers share one runtime and all clusters are treated alike, so a metric for any of the
+ * test's reconcilers or clusters counts for the others too.
+ */
 const anyOfOurs = { reconciler: ['work', 'trouble'], cluster: ['hub', 'far'] };
 const idOf = (namespace, name, dimensions) =>
   [

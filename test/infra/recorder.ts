@@ -7,8 +7,9 @@ import { ACCOUNT, REGION } from './synthesis.ts';
 const arnOf = (service, resource) => `arn:aws:${service}:${REGION}:${ACCOUNT}:${resource}`;
 
 /**
- * All of AWS, for a caller whose access key is its own name. It notes the right that each call needs, passes SQS on to
- * the embedded one, and answers for EKS and Secrets Manager. A call that it does not know is noted as it came.
+ * Stands in for AWS, and records the IAM permission that each call needs. A caller is identified by
+ * its access key. SQS calls are passed on to the embedded SQS, and EKS and Secrets Manager calls
+ * are answered here. Any other call is recorded and refused.
  */
 export async function startRecorder({ sqs, secrets, eksCluster }) {
   const calls = new Map();

@@ -56,7 +56,7 @@ beforeAll(async () => {
 afterAll(() => out?.[Symbol.dispose]());
 
 describe('queues', () => {
-  it('gives each reconciler a high-throughput FIFO queue that outwaits its function, and a dead-letter queue', () => {
+  it("gives each reconciler a high-throughput FIFO queue with a visibility time-out beyond its function's, and a dead-letter queue", () => {
     const fifo = { FifoQueue: true, DeduplicationScope: 'messageGroup', FifoThroughputLimit: 'perMessageGroupId' };
     const kept = { MessageRetentionPeriod: 1_209_600, SqsManagedSseEnabled: true };
     const pair = (name, end, VisibilityTimeout, kind) => [
@@ -225,7 +225,7 @@ describe('functions', () => {
     }
   });
 
-  it('serves the webhook at a URL with a cap, and makes a secret for the hub and for each cluster that calls it', () => {
+  it('serves the webhook at a URL with a concurrency limit, and makes a secret for the hub and for each cluster that calls it', () => {
     expect(out.all('Lambda::Url')).toEqual([{ AuthType: 'NONE', TargetFunctionArn: 'outrigger-test-webhook' }]);
     expect(having('ReservedConcurrentExecutions')).toEqual(['webhook']);
     expect(out.function('webhook').ReservedConcurrentExecutions).toBe(7);
@@ -262,7 +262,7 @@ describe('rights', () => {
     expect(may(part, action, resource)).toBe(expected);
   });
 
-  it('gives each role on the queues just what every end-to-end test holds its calls against', () => {
+  it('gives each role on the queues exactly the permissions that the end-to-end tests check calls against', () => {
     const onQueues = (statements) =>
       new Set(
         statements.flatMap(({ Action, Resource }) =>
@@ -283,7 +283,7 @@ describe('rights', () => {
     }
   });
 
-  it("lets an operator work a removed reconciler's letters, but not take from a live queue or read a secret", () => {
+  it("lets an operator handle a removed reconciler's dead letters, but not take from a live queue or read a secret", () => {
     const policy = out
       .all('IAM::ManagedPolicy')
       .find(({ ManagedPolicyName }) => ManagedPolicyName === 'outrigger-test-operator');

@@ -1,4 +1,8 @@
-// Builds what Lambda runs: for each function, a folder with an `index.mjs` that exports `handler` and needs no package.
+// Loads users' files and builds what Lambda runs, both with esbuild. Each function gets a folder
+// with an `index.mjs` that exports `handler` and needs no installed package.
+//
+// `plugins.ts` has the esbuild plugins, and `substitutes/` the small modules that take the place of
+// large ones which a bundle would never use.
 import { existsSync, readdirSync } from 'node:fs';
 import { mkdtemp, rm } from 'node:fs/promises';
 import { createRequire } from 'node:module';
@@ -20,7 +24,7 @@ export interface ReconcilerModule {
   reconciler: Reconciler;
 }
 
-/** Each is in a folder of its reconciler's name. */
+/** The files of the built-in reconcilers. Each is in a folder named after its reconciler. */
 export const BUILT_IN_RECONCILERS: string[] = readdirSync(join(import.meta.dirname, '../../reconcilers'))
   .sort()
   .map((name) => ownModule(`lib/reconcilers/${name}/reconciler`))
@@ -37,10 +41,11 @@ const OPTIONS: BuildOptions = {
   banner: {
     js: "import { createRequire as __createRequire } from 'node:module'; const require = __createRequire(import.meta.url);",
   },
-  // A second copy of the library would have error classes that the runtime does not recognise.
-  // A config takes `defineConfig` from `/cdk`, and must not load CDK for that.
+  // Users' imports of this package resolve to the running copy, because a second copy would have
+  // error classes that the runtime does not recognise. `/cdk` resolves to `defineConfig` alone, so
+  // that reading a config does not load CDK.
   alias: { 'outrigger-k8s': ownModule('lib/api/index'), 'outrigger-k8s/cdk': ownModule('lib/deploy/config/define') },
-  // Lets a lone reconciler file, outside any project, import zod.
+  // This lets a reconciler file that is outside any project import our copy of zod.
   nodePaths: [join(createRequire(import.meta.url).resolve('zod/package.json'), '../..')],
   logLevel: 'silent',
 };
@@ -65,7 +70,7 @@ export async function importFile(path: string): Promise<{ default: unknown }> {
   }
 }
 
-/** The reconciler that a file exports. */
+/** Loads the reconciler that is a file's default export. */
 export async function loadReconciler(path: string): Promise<ReconcilerModule> {
   const file = resolve(path);
   if (!existsSync(file)) throw new ConfigError(`There is no file ${path}. Name the file that exports a reconciler.`);
@@ -78,11 +83,15 @@ export async function loadReconciler(path: string): Promise<ReconcilerModule> {
   return { file, reconciler };
 }
 
-/** Refuses, before anything starts, what could not be installed. */
+/**
+ * Loads reconcilers, and fails early if they could not be installed together: if a resource makes
+ * no valid CRD, or if two have the same name or resource.
+ */
 export async function loadReconcilers(files: readonly string[]): Promise<ReconcilerModule[]> {
   const modules = await Promise.all(files.map(loadReconciler));
   const claimed = new Map<string, string>();
   for (const { file, reconciler } of modules) {
+    // This is called only for the error that it throws on an invalid resource.
     crdOf(reconciler.resource);
     for (const claim of [`are named "${reconciler.name}"`, `reconcile ${resourceName(reconciler.resource)}`]) {
       if (claimed.has(claim)) {
@@ -97,7 +106,7 @@ export async function loadReconcilers(files: readonly string[]): Promise<Reconci
 }
 
 /** All that bundling needs to know of a reconciler. */
-export interface Bundled {
+export interface BundleInput {
   file: string;
   reconciler: { name: string };
   /** Also write source maps. The code is the same, and does not load them. @default false */
@@ -105,27 +114,34 @@ export interface Bundled {
 }
 
 /** Writes the bundle of each reconciler, and of the relay, the sweep and the redrive, to a folder of its name. */
-export async function bundleFunctions(modules: readonly Bundled[], directory: string): Promise<void> {
+export async function bundleFunctions(modules: readonly BundleInput[], directory: string): Promise<void> {
   await Promise.all([
     ...['relay', 'sweep', 'redrive'].map((name) => bundleShared(name, directory)),
     ...modules.map((module) => bundleReconciler(module, directory)),
   ]);
 }
 
-/** One of the functions in `functions/`. */
+/** Bundles one of the functions in `functions/` that run no reconciler, such as the relay. */
 export function bundleShared(name: string, directory: string): Promise<void> {
-  return bundleSource(`export { handler } ${from(ownModule(`functions/${name}`))}`, join(directory, name), FOR_LAMBDA);
+  return bundleSource(
+    `export { handler } ${fromClause(ownModule(`functions/${name}`))}`,
+    join(directory, name),
+    FOR_LAMBDA,
+  );
 }
 
-export function bundleReconciler({ file, reconciler, mapped }: Bundled, directory: string): Promise<void> {
+export function bundleReconciler({ file, reconciler, mapped }: BundleInput, directory: string): Promise<void> {
   const source =
-    `import { handlerFor } ${from(ownModule('functions/reconcile'))} import reconciler ${from(file)}` +
+    `import { handlerFor } ${fromClause(ownModule('functions/reconcile'))} import reconciler ${fromClause(file)}` +
     'export const handler = handlerFor(reconciler);';
   const maps: BuildOptions = mapped ? { sourcemap: 'external', sourcesContent: false } : {};
   return bundleSource(source, join(directory, reconcilePart(reconciler)), { ...FOR_LAMBDA, ...maps });
 }
 
-/** Writes `index.mjs`. What is imported lazily goes to files beside it, and stays out of the cold start. */
+/**
+ * Bundles a module's source to `index.mjs`. Whatever is imported dynamically goes to separate files
+ * beside it, which a cold start does not load.
+ */
 export function bundleSource(
   contents: string,
   outdir: string,
@@ -137,21 +153,21 @@ export function bundleSource(
     outdir,
     splitting: true,
     minify: true,
-    // For stack traces.
+    // Stack traces should still name functions after minifying.
     keepNames: true,
     ...options,
     plugins: [userSources(false), LAZY_BUILT_INS, WITHOUT_KUBE_PLUGINS, WITHOUT_BROWSER_DETECTION],
   });
 }
 
-function from(path: string): string {
+function fromClause(path: string): string {
   return `from ${JSON.stringify(path)};`;
 }
 
-let compiling = 0;
+let runningBuilds = 0;
 
 async function compile(options: BuildOptions): Promise<void> {
-  compiling++;
+  runningBuilds++;
   try {
     await build({ ...OPTIONS, ...options });
   } catch (error) {
@@ -162,7 +178,8 @@ async function compile(options: BuildOptions): Promise<void> {
     if (errors.some(({ location }) => location?.lineText.includes('\0'))) lines.push('Save the file as UTF-8.');
     throw new ConfigError(lines.join('\n'));
   } finally {
-    // esbuild's own process would otherwise idle for as long as ours runs, and outlive it by a moment.
-    if (--compiling === 0) await stop();
+    // esbuild runs in a child process, which would otherwise stay idle for as long as ours runs,
+    // and outlive it by a moment.
+    if (--runningBuilds === 0) await stop();
   }
 }

@@ -1,4 +1,5 @@
-// What esbuild is told beyond its options: how to read users' files, and what to leave out of a bundle.
+// The esbuild plugins: one that reads users' files, and three that keep a bundle small and quick to
+// load.
 import { readFile } from 'node:fs/promises';
 import { isBuiltin } from 'node:module';
 import { dirname, join, resolve, sep } from 'node:path';
@@ -7,7 +8,11 @@ import type { Plugin } from 'esbuild';
 import { decodeText } from '../../files/decode.ts';
 import { ownModule } from '../own-module.ts';
 
-/** Reads a user's source files whatever their encoding. With `inPlace`, `import.meta` speaks of each file itself. */
+/**
+ * Reads a user's source files, which may be UTF-16 where esbuild expects UTF-8. With `inPlace`,
+ * `import.meta` in each file refers to that file and not to the temporary bundle, so that a config
+ * can find the files beside it.
+ */
 export function userSources(inPlace: boolean): Plugin {
   const ours = ['lib', 'infra', 'functions'].map((folder) => join(import.meta.dirname, '../../..', folder, sep));
   return {
@@ -16,11 +21,11 @@ export function userSources(inPlace: boolean): Plugin {
       builder.onLoad({ filter: /\.([cm]?[jt]s|json)$/i }, async ({ path }) => {
         if (path.includes(`${sep}node_modules${sep}`) || ours.some((folder) => path.startsWith(folder))) return null;
         const loader = /json$/i.test(path) ? 'json' : /ts$/i.test(path) ? 'ts' : 'js';
-        const own = { dirname: dirname(path), filename: path, url: pathToFileURL(path).href };
+        const meta = { dirname: dirname(path), filename: path, url: pathToFileURL(path).href };
         const text = decodeText(await readFile(path));
         if (!inPlace || loader === 'json') return { loader, contents: text };
-        const contents = text.replace(/\bimport\.meta\.(dirname|filename|url)\b/g, (_, name: keyof typeof own) =>
-          JSON.stringify(own[name]),
+        const contents = text.replace(/\bimport\.meta\.(dirname|filename|url)\b/g, (_, name: keyof typeof meta) =>
+          JSON.stringify(meta[name]),
         );
         return { loader, contents };
       });
@@ -29,8 +34,9 @@ export function userSources(inPlace: boolean): Plugin {
 }
 
 /**
- * An ES import of one of Node's modules runs all its getters, so that `node:http` alone loads undici. Fetched like this,
- * a module is loaded only if it is used, and a getter only when it is read.
+ * Loads Node's built-in modules through `process.getBuiltinModule`, to shorten the cold start. An
+ * ES import of a built-in module runs all its getters, so that importing `node:http` loads undici.
+ * This way a module is loaded only if it is used, and a getter runs only when it is read.
  */
 export const LAZY_BUILT_INS: Plugin = {
   name: 'lazy-built-ins',
@@ -44,7 +50,7 @@ export const LAZY_BUILT_INS: Plugin = {
   },
 };
 
-/** Resolves imports of our `kube/auth/plugins.ts` to its substitute, which explains why. */
+/** Resolves imports of our `kube/auth/plugins.ts` to `substitutes/kube-plugins.ts`. */
 export const WITHOUT_KUBE_PLUGINS: Plugin = {
   name: 'without-kube-plugins',
   setup(builder): void {

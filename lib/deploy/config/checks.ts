@@ -1,4 +1,4 @@
-// The mistakes in a config that no single field shows.
+// The checks of a config that depend on more than one field, and so are not in the schema.
 import type { HealthRule } from '../../api/health-rule.ts';
 import { mistakesInRules } from '../../health/cel/rules.ts';
 import { deploymentName } from '../names.ts';
@@ -9,11 +9,14 @@ export interface Mistake {
   message: string;
 }
 
-/** A queue's name has 80 characters, and a reconciler's name up to 40 of them. */
+/**
+ * SQS allows 80 characters in a queue's name. That has to hold the deployment's name, a
+ * reconciler's name of up to 40, and a suffix.
+ */
 const NAME_LIMIT = 28;
-/** They are listed in each queue's policy, which holds 8,192 bytes. */
+/** Member accounts are listed in each work queue's policy, which SQS limits to 8,192 bytes. */
 const ACCOUNT_LIMIT = 400;
-const MAKE_WORKS = ['resource-binding', 'component'];
+const CREATORS_OF_WORKS = ['resource-binding', 'component'];
 
 export function mistakesIn(config: ParsedConfig): Mistake[] {
   return Object.keys(config.stages).flatMap((key) =>
@@ -24,19 +27,24 @@ export function mistakesIn(config: ParsedConfig): Mistake[] {
 /** What can be checked only once the reconcilers are loaded, and their names known. */
 export function mistakesInReconcilers(config: ParsedConfig, names: readonly string[]): Mistake[] {
   if (names.length === 0) return [at('reconcilers', 'needs a file, since builtIns is empty')];
-  const unknown = ({ overrides = {} }: Pick<StageConfig, 'overrides'>): Mistake[] =>
+  const unknownOverrides = ({ overrides = {} }: Pick<StageConfig, 'overrides'>): Mistake[] =>
     Object.keys(overrides)
       .filter((name) => !names.includes(name))
       .map((name) => at(`overrides.${name}`, `names no reconciler. There are: ${names.join(', ')}`));
-  const makers = names.includes('work') ? [] : (config.builtIns ?? []).filter((name) => MAKE_WORKS.includes(name));
+  const needingWork = names.includes('work')
+    ? []
+    : (config.builtIns ?? []).filter((name) => CREATORS_OF_WORKS.includes(name));
   return [
-    ...makers.map((name) => at('builtIns', `needs "work" too, since ${name} makes Works`)),
-    ...unknown(config),
-    ...Object.entries(config.stages).flatMap(([key, stage]) => within(['stages', key], unknown(stage))),
+    ...needingWork.map((name) => at('builtIns', `needs "work" too, since ${name} makes Works`)),
+    ...unknownOverrides(config),
+    ...Object.entries(config.stages).flatMap(([key, stage]) => within(['stages', key], unknownOverrides(stage))),
   ];
 }
 
-/** Expressions that could work on no object, and rules for Secrets. */
+/**
+ * Finds health rules whose CEL could not work on any object, and rules for Secrets, which are not
+ * allowed.
+ */
 export async function mistakesInHealth(config: HealthConfig): Promise<Mistake[]> {
   const mistakes = within(['health'], await mistakesInRules(config.health ?? []));
   for (const [key, stage] of Object.entries(config.stages)) {
@@ -45,7 +53,10 @@ export async function mistakesInHealth(config: HealthConfig): Promise<Mistake[]>
   return mistakes;
 }
 
-/** A stage's rules, then those for all stages. The first for a kind wins, so a stage replaces only what it names. */
+/**
+ * A stage's rules, followed by those for all stages. The first rule for a kind wins, so a stage
+ * replaces only the rules for the kinds that it names.
+ */
 export function healthRulesOf(config: HealthConfig, stage: string | undefined): HealthRule[] {
   const own = stage === undefined ? undefined : config.stages[stage]?.health;
   return [...(own ?? []), ...(config.health ?? [])];
@@ -57,6 +68,7 @@ export function stageOf(config: ParsedConfig, stage: string): StageConfig {
   return { ...config, ...(Object.fromEntries(own) as StageConfig) };
 }
 
+/** A cluster's event mode. Only EKS clusters get an AWS role, so the others default to `webhook`. */
 export function eventsOf({ events, eks }: ClusterConfig): NonNullable<ClusterConfig['events']> {
   return events ?? (eks ? 'forwarder' : 'webhook');
 }
@@ -88,9 +100,11 @@ function* mistakesInStage(deployment: string, stage: StageConfig): Generator<Mis
   for (const [index, { name, eks }] of clusters.entries()) {
     const first = clusters.findIndex((other) => other.name === name);
     if (first < index) yield { path: ['clusters', index, 'name'], message: `"${name}" is clusters[${first}] already` };
-    const twin = clusters.findIndex((other) => placeOf(other, stage) === placeOf({ name, eks }, stage));
-    if (eks && twin < index && first === index) {
-      yield { path: ['clusters', index, 'eks'], message: `is the same EKS cluster as clusters[${twin}]` };
+    const firstSameEks = clusters.findIndex(
+      (other) => eksIdentityOf(other, stage) === eksIdentityOf({ name, eks }, stage),
+    );
+    if (eks && firstSameEks < index && first === index) {
+      yield { path: ['clusters', index, 'eks'], message: `is the same EKS cluster as clusters[${firstSameEks}]` };
     }
   }
   for (const [index, cluster] of clusters.entries())
@@ -111,10 +125,13 @@ function* mistakesInCluster(cluster: ClusterConfig, stage: StageConfig): Generat
     yield at('events', `"${events}" needs the webhook function. Add webhook: {} to the stage, or set events: 'none'.`);
   }
   if (!eks) return;
-  const elsewhere = (eks.account ?? stage.account) !== stage.account;
+  const inOtherAccount = (eks.account ?? stage.account) !== stage.account;
   for (const field of ['endpoint', 'certificateAuthority'] as const) {
-    if (eks[field] || !(elsewhere || eks.endpoint || eks.certificateAuthority)) continue;
-    const why = elsewhere ? 'for a cluster in another account' : 'as endpoint and certificateAuthority go together';
+    const needsBoth = inOtherAccount || eks.endpoint || eks.certificateAuthority;
+    if (eks[field] || !needsBoth) continue;
+    const why = inOtherAccount
+      ? 'for a cluster in another account'
+      : 'as endpoint and certificateAuthority go together';
     yield at(`eks.${field}`, `is needed ${why}. \`aws eks describe-cluster\` prints it.`);
   }
   if (events === 'forwarder' && eks.identity === 'irsa' && !eks.oidcIssuer) {
@@ -122,7 +139,7 @@ function* mistakesInCluster(cluster: ClusterConfig, stage: StageConfig): Generat
   }
 }
 
-function placeOf({ name, eks }: Pick<ClusterConfig, 'name' | 'eks'>, stage: StageConfig): string | undefined {
+function eksIdentityOf({ name, eks }: Pick<ClusterConfig, 'name' | 'eks'>, stage: StageConfig): string | undefined {
   return eks && `${eks.account ?? stage.account}/${eks.region ?? stage.region}/${eks.name ?? name}`;
 }
 

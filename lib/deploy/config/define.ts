@@ -1,4 +1,5 @@
-// While a config file is loaded, `outrigger-k8s/cdk` means this module, so that reading a config does not load CDK.
+// While a config file is loaded, `outrigger-k8s/cdk` resolves to this module, so that reading a
+// config does not load CDK.
 import type { Config } from './schema.ts';
 
 export type { Config };

@@ -1,4 +1,6 @@
-// From `outrigger.config.ts` to its deployments. Nothing here loads CDK.
+// Loads `outrigger.config.ts` and turns it into deployments, without loading CDK. `schema.ts`
+// checks each field, and `checks.ts` what depends on several. Every mistake is reported with the
+// path of its field.
 import { statSync } from 'node:fs';
 import { basename, dirname, resolve } from 'node:path';
 import type * as z from 'zod';
@@ -17,10 +19,13 @@ export async function loadConfig(path: string = CONFIG_FILE): Promise<Deployment
   return deploymentsOf(await importConfig(path), path);
 }
 
-/** The health rules of that stage or the only one, or else those that all stages share. Nothing else is checked. */
+/**
+ * The health rules of the named stage, or of the only stage. With several stages and none named, it
+ * returns the rules that all share. The rest of the config is not checked.
+ */
 export async function healthRulesIn(input: unknown, path: string, stage: string | undefined): Promise<HealthRule[]> {
   const config = parse(healthConfigSchema, input, path);
-  refuse(path, await mistakesInHealth(config));
+  throwIfAny(path, await mistakesInHealth(config));
   const stages = Object.keys(config.stages);
   if (stage !== undefined && !stages.includes(stage)) {
     throw new ConfigError(`${path} has no stage "${oneLine(stage)}". Name one of: ${stages.join(', ')}.`);
@@ -28,7 +33,7 @@ export async function healthRulesIn(input: unknown, path: string, stage: string 
   return healthRulesOf(config, stage ?? (stages.length === 1 ? stages[0] : undefined));
 }
 
-/** The stage of that name, or the only one. */
+/** Loads the deployment of the named stage, or of the only stage if none is named. */
 export async function loadDeployment({
   file,
   stage,
@@ -39,32 +44,35 @@ export async function loadDeployment({
   const deployments = await loadConfig(file);
   const [found, another] = deployments.filter((deployment) => stage === undefined || deployment.stage === stage);
   if (found && !another) return found;
-  const trouble = found ? 'has several stages' : `has no stage "${oneLine(stage ?? '')}"`;
+  const problem = found ? 'has several stages' : `has no stage "${oneLine(stage ?? '')}"`;
   const stages = deployments.map((deployment) => deployment.stage).join(', ');
-  throw new ConfigError(`${file ?? CONFIG_FILE} ${trouble}. Name one of: ${stages}.`);
+  throw new ConfigError(`${file ?? CONFIG_FILE} ${problem}. Name one of: ${stages}.`);
 }
 
-/** `path` is where the config came from: its reconcilers' files are relative to it. */
+/**
+ * Checks a config that is already imported, and loads its reconcilers. `path` is the file that it
+ * came from, to which the reconcilers' files are relative.
+ */
 export async function deploymentsOf(input: unknown, path: string = CONFIG_FILE): Promise<Deployment[]> {
   const config = parse(configSchema, input, path);
-  refuse(path, [...mistakesIn(config), ...(await mistakesInHealth(config))]);
+  throwIfAny(path, [...mistakesIn(config), ...(await mistakesInHealth(config))]);
 
   const builtIns = new Map(BUILT_IN_RECONCILERS.map((file) => [basename(dirname(file)), file]));
   const chosen = config.builtIns ?? [...builtIns.keys()];
-  const own = config.reconcilers.map((file) => resolve(dirname(path), file));
-  refuse(path, [
+  const userFiles = config.reconcilers.map((file) => resolve(dirname(path), file));
+  throwIfAny(path, [
     ...chosen.flatMap((name, index) =>
       builtIns.has(name)
         ? []
         : { path: ['builtIns', index], message: `must be one of: ${[...builtIns.keys()].join(', ')}` },
     ),
-    ...own.flatMap((file, index) =>
+    ...userFiles.flatMap((file, index) =>
       isFile(file) ? [] : { path: ['reconcilers', index], message: `there is no file ${file}` },
     ),
   ]);
-  const files = [...[...builtIns].filter(([name]) => chosen.includes(name)).map(([, file]) => file), ...own];
-  const modules = await loadReconcilers(files);
-  refuse(
+  const builtInFiles = [...builtIns].filter(([name]) => chosen.includes(name)).map(([, file]) => file);
+  const modules = await loadReconcilers([...builtInFiles, ...userFiles]);
+  throwIfAny(
     path,
     mistakesInReconcilers(
       config,
@@ -88,17 +96,20 @@ export async function importConfig(path: string): Promise<object> {
 
 function parse<Schema extends z.ZodType>(schema: Schema, input: unknown, path: string): z.output<Schema> {
   const parsed = schema.safeParse(input, { reportInput: true });
-  refuse(path, parsed.error?.issues.flatMap(mistakesOf) ?? []);
+  throwIfAny(path, parsed.error?.issues.flatMap(mistakesOf) ?? []);
   return parsed.data as z.output<Schema>;
 }
 
-function refuse(path: string, mistakes: readonly Mistake[]): void {
+function throwIfAny(path: string, mistakes: readonly Mistake[]): void {
   if (mistakes.length === 0) return;
   const lines = mistakes.map((mistake) => `  ${oneLine(describeIssues([mistake]))}`);
   throw new ConfigError(`${path} is wrong at\n${firstOf(lines, 10)}`);
 }
 
-/** zod reports an unknown field on its parent, and hides why a key is wrong. */
+/**
+ * Rewrites zod's issues so that each points at the field to fix. zod reports an unknown field on
+ * its parent object, and nests the reason why a record's key is invalid.
+ */
 function mistakesOf(issue: z.core.$ZodIssue): Mistake[] {
   const { path } = issue;
   if (issue.code === 'unrecognized_keys') {

@@ -1,4 +1,5 @@
-// The shape of `outrigger.config.ts`, field by field. What spans several fields is checked in `config-rules.ts`.
+// The shape of `outrigger.config.ts`, field by field. `checks.ts` has the checks that span several
+// fields.
 import * as z from 'zod';
 import { healthRuleSchema } from '../../api/health-rule.ts';
 import { API_VERSION, DNS_LABEL, DNS_SUBDOMAIN } from '../../api/object.ts';
@@ -43,9 +44,11 @@ const timeout = z.string().refine((duration) => {
 const kind = z.object({ apiVersion: z.string().regex(API_VERSION), kind: text, plural: name, namespaced: z.boolean() });
 
 const sizing = {
-  /** Invocations at once, for each reconciler. This is what protects the API servers. @default 4 */
+  /**
+   * Concurrent invocations for each reconciler. This limits the load on the API servers. @default 4
+   */
   concurrency: z.int().min(2).max(1000).optional(),
-  /** Of one invocation, which reconciles up to 10 objects. @default '60s' */
+  /** The time-out of one invocation, which reconciles up to 10 objects. @default '60s' */
   timeout: timeout.optional(),
   /** @default 512 */
   memoryMb: z.int().min(128).max(10_240).optional(),
@@ -53,9 +56,9 @@ const sizing = {
 
 const override = z.strictObject({
   ...sizing,
-  /** Replaces the kinds whose drift is seen by event. */
+  /** The kinds that are watched for drift, in place of the reconciler's own list. */
   tracks: z.array(kind).optional(),
-  /** More AWS rights for the reconciler's function. */
+  /** Further IAM permissions for the reconciler's function. */
   iam: z
     .array(
       z.strictObject({
@@ -64,7 +67,10 @@ const override = z.strictObject({
       }),
     )
     .optional(),
-  /** Variables for the reconciler's function. They show in the template, so never a secret. */
+  /**
+   * Environment variables for the reconciler's function. They are visible in the CloudFormation
+   * template, so never put a secret here.
+   */
   environment: z
     .record(
       z
@@ -81,12 +87,12 @@ const override = z.strictObject({
 
 const deployer = z
   .strictObject({
-    /** Where the objects live that act as this account. */
+    /** The namespace of the service account, and so of the objects that can act as it. */
     namespace: name,
     serviceAccount: accountName,
     /** A ClusterRole that exists in the cluster, such as `admin`. */
     clusterRole: text.optional(),
-    /** Or the rules of one that `outrigger manifests` makes. */
+    /** In place of `clusterRole`: the rules of a ClusterRole that `outrigger manifests` creates. */
     rules: z
       .array(
         z.strictObject({
@@ -111,7 +117,10 @@ const eks = z.strictObject({
   account: account.optional(),
   /** @default the stage's */
   region: region.optional(),
-  /** With `certificateAuthority`, for a cluster in another account, which the functions cannot describe. */
+  /**
+   * The API server's URL. A cluster in another account needs this and `certificateAuthority`,
+   * because the functions cannot call DescribeCluster there.
+   */
   endpoint: https.optional(),
   /** In base64, as `aws eks describe-cluster` prints it. */
   certificateAuthority: z.base64('must be base64, as `aws eks describe-cluster` prints it').min(1).optional(),
@@ -139,21 +148,21 @@ const cluster = z.strictObject({
   name,
   /** For a ResourceBinding's `clusterSelector`. */
   labels: labels.default({}),
-  /** For `${cluster.vars.X}` in a ResourceBinding. Never a secret. */
+  /** Values for `${cluster.vars.X}` in a ResourceBinding. Never put a secret here. */
   variables: z.record(text, z.string()).default({}),
-  /** Reached by a signed token. */
+  /** For an EKS cluster, which the functions reach with a token signed by their IAM role. */
   eks: eks.optional(),
-  /** Reached by a kubeconfig in Secrets Manager. */
+  /** For any other cluster, which the functions reach with a kubeconfig in Secrets Manager. */
   secret: secret.optional(),
   /** How its changes reach the queues. @default 'forwarder' on EKS, and otherwise 'webhook' */
   events: z.enum(EVENT_MODES).optional(),
-  /** Beside the stage's. */
+  /** Deployers for this cluster, in addition to the stage's. */
   deployers: z.array(deployer).default([]),
 });
 
 const LOG_RETENTIONS = [1, 3, 5, 7, 14, 30, 60, 90, 120, 150, 180, 365, 400, 545, 731, 1096, 1827, 2192, 3653] as const;
 
-/** They are copied into the stack's template, which holds 1 MB in all. */
+/** Health rules are copied into the stack's template, which CloudFormation limits to 1 MB. */
 const HEALTH_RULES_BYTES = 64 * 1024;
 
 const health = z
@@ -161,7 +170,7 @@ const health = z
   .max(100)
   .refine((rules) => Buffer.byteLength(JSON.stringify(rules)) <= HEALTH_RULES_BYTES, 'may hold 64 KiB of rules');
 
-/** Set for every stage, or in one stage, which wins. */
+/** Fields that can be set at the top of the config, for every stage, or in one stage, which wins. */
 const shared = {
   ...sizing,
   /** Failures before an object is dead-lettered. @default 10 */
@@ -180,7 +189,7 @@ const shared = {
   deployers: z.array(deployer).optional(),
   /** Rules in CEL by kind, for every Work. A Work's own come first, then the stage's, then those for all stages. */
   health: health.optional(),
-  /** By the reconciler's name, as in `work` or `resource-binding`. */
+  /** Settings for single reconcilers, by name, such as `work` or `resource-binding`. */
   overrides: z.record(name, override).optional(),
 };
 
@@ -200,7 +209,7 @@ const stage = z.strictObject({
       topicArns: z.array(arnOf('sns')).max(4).default([]),
       /** Where your team reads the runbook. @default the page in the package */
       runbookUrl: https.max(200).optional(),
-      /** Of one reconciler, beyond which it is taken to be in a loop. @default 1000 */
+      /** A reconciler that stays above this rate is assumed to be in a loop. @default 1000 */
       reconcilesPerMinute: z.int().min(1).default(1000),
     })
     .prefault({}),
@@ -224,7 +233,9 @@ const stage = z.strictObject({
 
 export const configSchema = z.strictObject({
   ...shared,
-  /** With a stage's name, names its stack, queues and functions. @default 'outrigger' */
+  /**
+   * Together with a stage's name, this names its stack, queues and functions. @default 'outrigger'
+   */
   name: name.regex(/^[a-z]/, 'must begin with a letter').default('outrigger'),
   /** The built-in reconcilers to deploy, as in `['work']`. @default all */
   builtIns: z.array(name).optional(),

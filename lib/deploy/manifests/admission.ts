@@ -1,4 +1,4 @@
-// What makes an API server call the webhook.
+// The objects that make an API server report changes to the webhook function, as admission reviews.
 import { Lease } from '../../api/kinds.ts';
 import { type Draft, type Kind, resourceName, splitApiVersion } from '../../api/object.ts';
 import { ADMISSION_PROBE, type Settings, SYSTEM_NAMESPACE } from '../../core/settings.ts';
@@ -18,18 +18,21 @@ export const ValidatingWebhookConfiguration: Kind<{ webhooks: object[] }> = {
 export interface AdmissionTarget {
   url: string;
   token: string;
-  /** PEM, where no public authority signed the URL's certificate. */
+  /** The certificate authority to trust for the URL, as PEM. Not needed for a public one. */
   certificate?: string | undefined;
 }
 
 const PROBE_LABEL = 'outrigger.dev/probe';
-/** The most that a write is held up. The function runs on after it, so a cold start still queues its wake. */
+/**
+ * The longest that we delay a write to the cluster. The function keeps running after the API server
+ * has given up, so even a cold start still queues its reconcile request.
+ */
 const TIMEOUT_SECONDS = 2;
 
-type Watched = Pick<Settings, 'reconcilers' | 'hub'>;
+type WatchSettings = Pick<Settings, 'reconcilers' | 'hub'>;
 
-function sourcesIn({ reconcilers, hub }: Watched): EventSource[] {
-  // Which kinds are followed does not depend on the cluster.
+function sourcesIn({ reconcilers, hub }: WatchSettings): EventSource[] {
+  // The same kinds are watched in every cluster, so the hub stands for all.
   return eventSourcesOf(reconcilers, { cluster: hub, hub });
 }
 
@@ -37,12 +40,16 @@ function namesOf(sources: readonly EventSource[]): string[] {
   return [...new Set(sources.map(({ kind }) => resourceName(kind)))];
 }
 
-/** The resources of which a forwarder would see more than admission does. */
-export function unseenByAdmission(settings: Watched): string[] {
+/** The resources for which admission reports fewer changes than a forwarder would. */
+export function unseenByAdmission(settings: WatchSettings): string[] {
   return namesOf(sourcesIn(settings).filter((source) => !isAdmitted(source)));
 }
 
-export function webhookConfiguration(name: string, settings: Watched, target: AdmissionTarget): Draft {
+/**
+ * Has one webhook for each label by which watched objects are selected, and one for the probe
+ * Lease. They all fail open, so an outage of ours never blocks a write.
+ */
+export function webhookConfiguration(name: string, settings: WatchSettings, target: AdmissionTarget): Draft {
   const webhook = (title: string, rules: object[], label: string | undefined): object => ({
     name: `${title}.outrigger.dev`,
     admissionReviewVersions: ['v1'],
@@ -59,7 +66,8 @@ export function webhookConfiguration(name: string, settings: Watched, target: Ad
   });
   const byLabel = Map.groupBy(sourcesIn(settings).filter(isAdmitted), ({ labelSelector }) => labelSelector);
   const webhooks = [...byLabel].map(([label, sources], index) => {
-    // An object's own status wakes nobody, so the API server need not wait for us. A child's status wakes its owner.
+    // A change to an object's own status needs no reconcile, so the API server need not call us for
+    // it. A change to a child's status does need a reconcile of its owner.
     const rules = sources.map(({ kind, cause }) => ruleFor(kind, cause === 'child'));
     return webhook(label ? `labelled-${index}` : 'objects', rules, label);
   });
@@ -70,8 +78,11 @@ export function webhookConfiguration(name: string, settings: Watched, target: Ad
   return manifest(ValidatingWebhookConfiguration, { name }, { webhooks: [...webhooks, probe] });
 }
 
-/** The Lease that each sweep touches. Its review becomes the cluster's heartbeat. */
-export function probeLease(settings: Watched): Draft {
+/**
+ * The Lease that each sweep updates. The admission review of that update shows that the webhook is
+ * being called, and serves as the cluster's heartbeat.
+ */
+export function probeLease(settings: WatchSettings): Draft {
   const annotations = {
     [PROBE_ANNOTATIONS.version]: VERSION,
     [PROBE_ANNOTATIONS.watching]: namesOf(sourcesIn(settings).filter(isAdmitted)).join(' '),

@@ -5,7 +5,7 @@ import { extname, join } from 'node:path';
 import { bundleSource } from '../bundle/bundle.ts';
 import { ownModule } from '../own-module.ts';
 
-/** Its name in the ConfigMap and in the image. */
+/** The bundle's file name, in the ConfigMap and in the image. */
 export const BUNDLE_FILE = 'forwarder.mjs';
 
 /** `outrigger forward` as one file that needs no package. It is the same for every deployment. */
@@ -24,13 +24,13 @@ export async function bundleForwarder(): Promise<string> {
   }
 }
 
-/** Writes all that `docker build` needs. A Dockerfile that is there already is kept. */
+/** Writes everything that `docker build` needs. An existing Dockerfile is kept. */
 export async function writeImageContext(directory: string): Promise<void> {
   // In the installed package this module is under `dist`, and the Dockerfile is not.
-  const home = extname(import.meta.filename) === '.ts' ? '.' : '../../../../lib/deploy/manifests';
+  const dockerfileFolder = extname(import.meta.filename) === '.ts' ? '.' : '../../../../lib/deploy/manifests';
   const bundle = await bundleForwarder();
   await mkdir(directory, { recursive: true });
   const dockerfile = join(directory, 'Dockerfile');
-  if (!existsSync(dockerfile)) await copyFile(join(import.meta.dirname, home, 'Dockerfile'), dockerfile);
+  if (!existsSync(dockerfile)) await copyFile(join(import.meta.dirname, dockerfileFolder, 'Dockerfile'), dockerfile);
   await writeFile(join(directory, BUNDLE_FILE), bundle);
 }

@@ -1,4 +1,5 @@
-// The one pod of ours in a cluster, with its account, its role and its settings.
+// The forwarder, which is the only pod that we run in a cluster, with its account, role and
+// settings.
 import { digest } from '../../api/key.ts';
 import { ConfigMap, Deployment as KubeDeployment, Secret, ServiceAccount } from '../../api/kinds.ts';
 import type { Draft } from '../../api/object.ts';
@@ -7,23 +8,23 @@ import { SYSTEM_NAMESPACE } from '../../core/settings.ts';
 import type { DeployedCluster, Deployment } from '../deployment.ts';
 import { FORWARDER_ACCOUNT } from '../names.ts';
 import { BUNDLE_FILE, bundleForwarder } from './forwarder-bundle.ts';
-import { manifest, VERBATIM } from './objects.ts';
+import { manifest, NO_FLUX_SUBSTITUTION } from './objects.ts';
 
 export interface ForwarderChoice {
   /** An image that holds the bundle. Without it, the bundle is in a ConfigMap. */
   image?: string | undefined;
-  /** What runs the ConfigMap's bundle. @default NODE_IMAGE */
+  /** The image that runs the bundle in the ConfigMap. @default NODE_IMAGE */
   nodeImage?: string | undefined;
   /** Where it posts its batches. Without it, it sends to SQS. */
   webhookUrl?: string | undefined;
-  /** PEM, where no public authority signed that URL's certificate. */
+  /** The certificate authority to trust for that URL, as PEM. Not needed for a public one. */
   certificate?: string | undefined;
 }
 
 const NODE_IMAGE = 'node:24-alpine';
 const NAME = FORWARDER_ACCOUNT;
-const CODE = `${NAME}-code`;
-const TOKEN = `${NAME}-token`;
+const CODE_CONFIG_MAP = `${NAME}-code`;
+const TOKEN_SECRET = `${NAME}-token`;
 const HEALTH_PORT = 8081;
 
 export async function forwarderObjects(
@@ -32,7 +33,8 @@ export async function forwarderObjects(
   choice: ForwarderChoice,
 ): Promise<Draft[]> {
   const { name, hub, queueBaseUrl, reconcilers, version } = deployment.settings;
-  // Nothing of other clusters: their variables are not this one's business, and adding one must restart no pod here.
+  // The settings leave out the other clusters. Their variables should not be readable here, and
+  // adding a cluster must not restart the forwarders of all the others.
   const settings = JSON.stringify({
     version,
     name,
@@ -46,7 +48,8 @@ export async function forwarderObjects(
   const roleArn = !choice.webhookUrl && cluster.eks?.identity === 'irsa' && cluster.forwarderRoleArn;
   const bundle = choice.image ? undefined : await bundleForwarder();
   const files = { 'settings.json': settings, ...(choice.certificate && { 'ca.crt': choice.certificate }) };
-  const annotations = { ...VERBATIM, 'argocd.argoproj.io/sync-options': 'ServerSideApply=true' };
+  // The bundle is too large for the annotation in which a client-side apply keeps a copy.
+  const annotations = { ...NO_FLUX_SUBSTITUTION, 'argocd.argoproj.io/sync-options': 'ServerSideApply=true' };
   return [
     manifest(ServiceAccount, {
       name: NAME,
@@ -54,28 +57,37 @@ export async function forwarderObjects(
     }),
     ...rbacOf(NAME, rules, { kind: 'ServiceAccount', namespace: SYSTEM_NAMESPACE, name: NAME }),
     manifest(ConfigMap, { name: NAME }, { data: files }),
-    ...(bundle ? [manifest(ConfigMap, { name: CODE, annotations }, { data: { [BUNDLE_FILE]: bundle } })] : []),
-    workload(deployment.region, cluster.name, choice, digest(JSON.stringify([files, bundle, roleArn]))),
+    ...(bundle
+      ? [manifest(ConfigMap, { name: CODE_CONFIG_MAP, annotations }, { data: { [BUNDLE_FILE]: bundle } })]
+      : []),
+    forwarderDeployment(deployment.region, cluster.name, choice, digest(JSON.stringify([files, bundle, roleArn]))),
   ];
 }
 
-/** The kubelet updates the mounted file and the forwarder reads it for each batch, so a rotation needs no restart. */
+/**
+ * The Secret with the forwarder's token. The kubelet updates the mounted file and the forwarder
+ * reads it for each batch, so a rotation needs no restart.
+ */
 export function forwarderSecret(token: string): Draft {
-  return manifest(Secret, { name: TOKEN }, { data: { token: Buffer.from(token).toString('base64') } });
+  return manifest(Secret, { name: TOKEN_SECRET }, { data: { token: Buffer.from(token).toString('base64') } });
 }
 
-function workload(region: string, cluster: string, choice: ForwarderChoice, checksum: string): Draft {
+/** `checksum` goes into the pod template, so that a change of code or settings restarts the pod. */
+function forwarderDeployment(region: string, cluster: string, choice: ForwarderChoice, checksum: string): Draft {
   const { image, nodeImage = NODE_IMAGE, webhookUrl, certificate } = choice;
   const labels = { 'app.kubernetes.io/name': NAME };
   const mounts = [
     { name: 'settings', path: '/etc/outrigger', from: { configMap: { name: NAME } } },
-    ...(image ? [] : [{ name: 'code', path: '/app', from: { configMap: { name: CODE } } }]),
-    ...(webhookUrl ? [{ name: 'token', path: '/var/run/outrigger', from: { secret: { secretName: TOKEN } } }] : []),
+    ...(image ? [] : [{ name: 'code', path: '/app', from: { configMap: { name: CODE_CONFIG_MAP } } }]),
+    ...(webhookUrl
+      ? [{ name: 'token', path: '/var/run/outrigger', from: { secret: { secretName: TOKEN_SECRET } } }]
+      : []),
   ];
   const env = {
     OUTRIGGER_SETTINGS: '/etc/outrigger/settings.json',
     ...(certificate && { NODE_EXTRA_CA_CERTS: '/etc/outrigger/ca.crt' }),
-    // The queues' region. Without a role of its own it must fail, and not borrow the node's.
+    // The region is that of the queues. Instance metadata is off so that a pod without a role of
+    // its own fails, and does not use the node's role.
     ...(!webhookUrl && { AWS_REGION: region, AWS_EC2_METADATA_DISABLED: 'true' }),
   };
   const probe = (path: string): object => ({ httpGet: { path, port: 'health' }, periodSeconds: 10, timeoutSeconds: 5 });
@@ -84,7 +96,7 @@ function workload(region: string, cluster: string, choice: ForwarderChoice, chec
     ...(image ? { image } : { image: nodeImage, command: ['node', `/app/${BUNDLE_FILE}`] }),
     args: [
       `--cluster=${cluster}`,
-      // The pod's own address, whichever family it is of.
+      // The brackets are for an IPv6 address, and the flag accepts them around an IPv4 one too.
       `--health-address=[$(POD_IP)]:${HEALTH_PORT}`,
       ...(webhookUrl ? [`--webhook-url=${webhookUrl}`, '--token-file=/var/run/outrigger/token'] : []),
     ],
@@ -114,7 +126,8 @@ function workload(region: string, cluster: string, choice: ForwarderChoice, chec
     volumes: mounts.map(({ name, from }) => ({ name, ...from })),
   };
   const spec = {
-    // The old pod goes only once the new one is watching. Two at once send duplicates, which are harmless.
+    // The old pod is stopped only once the new one is watching, so no change is missed. While both
+    // run they send duplicates, which are harmless.
     strategy: { type: 'RollingUpdate', rollingUpdate: { maxUnavailable: 0, maxSurge: 1 } },
     selector: { matchLabels: labels },
     template: { metadata: { labels, annotations: { 'outrigger.dev/checksum': checksum } }, spec: pod },

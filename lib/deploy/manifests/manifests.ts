@@ -1,4 +1,9 @@
-// All that one cluster needs of a deployment, in an order in which it can be applied.
+// The Kubernetes objects that one cluster needs for a deployment, in an order in which they can be
+// applied. `outrigger manifests` prints them.
+//
+// Every cluster gets the CRDs and the RBAC of `roles.ts`. Depending on its event mode, it also gets
+// the forwarder's pod (`forwarder.ts`, with its code from `forwarder-bundle.ts`) or an admission
+// webhook (`admission.ts`). `objects.ts` has the helpers that they share.
 
 import { crdOf } from '../../api/crd.ts';
 import { Namespace } from '../../api/kinds.ts';
@@ -11,7 +16,7 @@ import { type ForwarderChoice, forwarderObjects, forwarderSecret } from './forwa
 import { asComponent, manifest, neverPruned } from './objects.ts';
 import { deployerRoles, functionRoles, tenantRoles } from './roles.ts';
 
-/** Everything that holds no credential. */
+/** All of a cluster's objects except the one with its token, so the result is safe to keep in Git. */
 export async function manifestsOf(
   deployment: Deployment,
   cluster: DeployedCluster,

@@ -1,7 +1,10 @@
 import type { Draft, Kind, Metadata } from '../../api/object.ts';
 import { SYSTEM_NAMESPACE } from '../../core/settings.ts';
 
-/** An object of a built-in kind, its body checked against that kind's type. A namespaced one is in our namespace. */
+/**
+ * Builds an object of a built-in kind, with its body checked against that kind's type. A namespaced
+ * object is put in `outrigger-system`.
+ */
 export function manifest<Body>(kind: Kind<Body>, metadata: Metadata, body?: NoInfer<Body>): Draft {
   return {
     apiVersion: kind.apiVersion,
@@ -11,21 +14,27 @@ export function manifest<Body>(kind: Kind<Body>, metadata: Metadata, body?: NoIn
   };
 }
 
-/** Flux would take each `${…}` in the object for a variable of its own. */
-export const VERBATIM = { 'kustomize.toolkit.fluxcd.io/substitute': 'disabled' } as const;
+/** Without this annotation, Flux would replace each `${…}` in the object as one of its variables. */
+export const NO_FLUX_SUBSTITUTION = { 'kustomize.toolkit.fluxcd.io/substitute': 'disabled' } as const;
 
-/** Argo CD and Flux delete what leaves Git. With a CRD would go all its objects. */
+/**
+ * Tells Argo CD and Flux not to delete the object when it is removed from Git. Deleting a CRD would
+ * delete all its objects too.
+ */
 export function neverPruned(object: Draft): Draft {
   const annotations = {
     ...object.metadata.annotations,
-    ...VERBATIM,
+    ...NO_FLUX_SUBSTITUTION,
     'argocd.argoproj.io/sync-options': 'Prune=false,Delete=false',
     'kustomize.toolkit.fluxcd.io/prune': 'disabled',
   };
   return { ...object, metadata: { ...object.metadata, annotations } };
 }
 
-/** Labels the objects, so that one selector finds what a change of mode or a removal has to delete. */
+/**
+ * Labels the objects, so that a selector can find the ones to delete when a cluster changes its
+ * event mode or Outrigger is removed.
+ */
 export function asComponent(component: string, objects: readonly Draft[]): Draft[] {
   const ours = { 'app.kubernetes.io/part-of': 'outrigger', 'app.kubernetes.io/component': component };
   return objects.map((object) => ({

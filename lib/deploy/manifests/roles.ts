@@ -1,4 +1,5 @@
-// Who may do what in a cluster: the functions, the config's deployers, and the roles that people bind themselves.
+// The RBAC of a cluster: for the functions, for the config's deployers, and the roles that
+// administrators bind to their own users.
 import { ClusterRole, Secret, ServiceAccount } from '../../api/kinds.ts';
 import { type Draft, groupOf, resourceName } from '../../api/object.ts';
 import type { Reconciler, Rule } from '../../api/reconciler.ts';
@@ -12,13 +13,16 @@ import { manifest } from './objects.ts';
 /** The functions' service account outside EKS, and the Secret that holds its token. */
 export const FUNCTIONS_ACCOUNT = { namespace: SYSTEM_NAMESPACE, name: 'outrigger-functions' } as const;
 
-/** On EKS each function is in a group of its own. Elsewhere they share the one identity that a kubeconfig holds. */
+/**
+ * Each function's role and binding. On EKS each function is in a group of its own. Elsewhere they
+ * all share one service account, because the cluster's kubeconfig holds one identity.
+ */
 export function functionRoles(reconcilers: readonly Reconciler[], settings: Settings, isEks: boolean): Draft[] {
   const subjectOf = (part: string): RoleSubject =>
     isEks ? { kind: 'Group', name: partName(settings.name, part) } : { kind: 'ServiceAccount', ...FUNCTIONS_ACCOUNT };
   const roles = partsOf(reconcilers)
     .filter(({ name }) => name !== 'forwarder')
-    .flatMap(({ name, rules }) => rbacOf(`outrigger-${name}`, narrowed(rules, settings), subjectOf(name)));
+    .flatMap(({ name, rules }) => rbacOf(`outrigger-${name}`, limitImpersonation(rules, settings), subjectOf(name)));
   if (isEks) return roles;
   const annotations = { 'kubernetes.io/service-account.name': FUNCTIONS_ACCOUNT.name };
   return [
@@ -28,8 +32,12 @@ export function functionRoles(reconcilers: readonly Reconciler[], settings: Sett
   ];
 }
 
-/** Has the API server enforce the config's list of accounts too. To RBAC, an empty list of names means any name. */
-function narrowed(rules: Rule[], { impersonation: { serviceAccounts } }: Settings): Rule[] {
+/**
+ * Limits impersonation to the service accounts that the config lists, so that the API server
+ * enforces the list too. If the list is empty the rule is dropped, because RBAC takes empty
+ * `resourceNames` to mean any name.
+ */
+function limitImpersonation(rules: Rule[], { impersonation: { serviceAccounts } }: Settings): Rule[] {
   return rules.flatMap((rule) => {
     if (!serviceAccounts || !rule.verbs.includes('impersonate') || !rule.resources.includes('serviceaccounts'))
       return rule;
@@ -37,14 +45,17 @@ function narrowed(rules: Rule[], { impersonation: { serviceAccounts } }: Setting
   });
 }
 
-/** Cluster-wide, since a binding in a namespace would go with it, and leave a Work unable to clean up. */
+/**
+ * Binds each deployer's service account to its roles. The bindings are cluster-wide, because a
+ * RoleBinding would be deleted with its namespace, and leave a Work unable to clean up.
+ */
 export function deployerRoles(deployers: readonly Deployer[]): Draft[] {
   const accounts = Map.groupBy(deployers, ({ namespace, serviceAccount }) => `${namespace}:${serviceAccount}`);
   return [...accounts].flatMap(([account, entries]) => {
     const [namespace = '', name = ''] = account.split(':');
     const subject: RoleSubject = { kind: 'ServiceAccount', namespace, name };
     const rules = entries.flatMap((entry) => entry.rules ?? []);
-    // A binding's role cannot be changed, so the role is part of its name.
+    // A binding's `roleRef` is immutable, so the role is part of the binding's name.
     const bindings = [...new Set(entries.flatMap(({ clusterRole }) => clusterRole ?? []))].map((role) => {
       const [, binding] = rbacOf(role, [], subject);
       return { ...binding, metadata: { name: `outrigger-deployer:${account}:${role}` } };
@@ -54,8 +65,9 @@ export function deployerRoles(deployers: readonly Deployer[]): Draft[] {
 }
 
 /**
- * Bound to nobody, and not aggregated into `edit` or `view`: a Work in the hub reaches every cluster, and its manifests
- * may hold secrets. Tenants get no `/status`, which holds the inventory and the verdicts.
+ * Roles for administrators to bind to their users. They are not aggregated into `edit` or `view`,
+ * because a Work in the hub reaches every cluster, and its manifests may hold secrets. The view and
+ * edit roles leave out `/status`, since we rely on the inventories and verdicts that it holds.
  */
 export function tenantRoles(reconcilers: readonly Reconciler[]): Draft[] {
   const role = (name: string, verbs: string[]): Draft => {

@@ -4,7 +4,7 @@
 import type * as real from '../../../kube/auth/plugins.ts';
 import { NO_PLUGINS } from '../../../kube/auth/static-credentials.ts';
 
-/** The type `Pick` keeps the public members only, so the compiler checks that all are here. */
+/** `implements` has the compiler check that every public member of the real class is here. */
 export class PluginCredentials implements Pick<real.PluginCredentials, keyof real.PluginCredentials> {
   of(): never {
     throw new Error(`Its kubeconfig ${NO_PLUGINS}`);
