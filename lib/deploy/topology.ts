@@ -4,7 +4,10 @@ import { reconcilePart } from '../core/rbac.ts';
 import { periodMs, type Settings } from '../core/settings.ts';
 import { isFifo, type QueuePair, timerQueues, workQueues } from '../queue/names.ts';
 
-/** What invokes a function. A schedule without `everyMs` is switched off. */
+/**
+ * What invokes a function. `lane` is the queue that it reads, with that queue's dead-letter queue.
+ * A schedule without `everyMs` is switched off.
+ */
 export type Trigger =
   { type: 'queue'; lane: QueuePair; maxConcurrency: number } | { type: 'schedule'; everyMs: number | undefined };
 
@@ -77,10 +80,10 @@ export function functionsOf(
   sizing: Sizing = {},
   sizingOf: (reconciler: string) => Sizing = () => ({}),
 ): FunctionSpec[] {
-  const queueFunction = (functionName: string, lane: QueuePair, override: Sizing = {}): FunctionSpec => ({
+  const queueFunction = (functionName: string, pair: QueuePair, override: Sizing = {}): FunctionSpec => ({
     name: functionName,
     timeoutSeconds: override.timeoutSeconds ?? sizing.timeoutSeconds ?? 60,
-    trigger: { type: 'queue', lane, maxConcurrency: override.maxConcurrency ?? sizing.maxConcurrency ?? 4 },
+    trigger: { type: 'queue', lane: pair, maxConcurrency: override.maxConcurrency ?? sizing.maxConcurrency ?? 4 },
   });
   return [
     ...reconcilers.map((reconciler) => {

@@ -191,7 +191,7 @@ describe('the file', () => {
       const stages = { dev: { account: '${ACCOUNT}', region: 'eu-west-1', clusters } };
       export default defineConfig({ builtIns: [], reconcilers: ['./mine.ts'], stages });`,
     );
-    const script = `import { loadDeployment } from './infra/config-file.ts';
+    const script = `import { loadDeployment } from './lib/deploy/config/file.ts';
       const { settings } = await loadDeployment({ file: process.argv[1] });
       console.log(settings.hub, settings.reconcilers[0].name);
       console.log(Object.keys(process.getBuiltinModule('module')._cache).join());`;
