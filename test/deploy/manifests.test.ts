@@ -1,6 +1,6 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { delimiter, dirname, join } from 'node:path';
-import { afterAll, beforeAll, describe, expect, it } from 'vitest';
+import { afterAll, beforeAll, beforeEach, describe, expect, it } from 'vitest';
 import { parseAllDocuments } from 'yaml';
 import { ConfigMap, CustomResourceDefinition, Lease, Pod, ServiceAccount } from '../../lib/api/index.ts';
 import { ADMISSION_PROBE } from '../../lib/core/settings.ts';
@@ -43,6 +43,8 @@ const CONFIG = {
 };
 
 let real, config, deployment, hubYaml;
+/** The manifests that the cluster was given last. Undefined if a test has removed them. */
+let installed;
 const kubectl = async (args, input = '') =>
   run(await findProgram('kubectl'), ['--kubeconfig', real.kubeconfig, '--cache-dir', real.directory, ...args], {
     input,
@@ -57,18 +59,21 @@ async function manifests(cluster, flags = [], env = {}) {
   return stdout;
 }
 
-/** A warning, such as one of Pod Security, fails it too. */
+/** Fails on any warning too, such as one from Pod Security admission. */
 async function apply(yaml) {
+  installed = yaml;
   expect(await kubectl(['apply', '--server-side', '-f', '-'], yaml)).toMatchObject({ code: 0, stderr: '' });
   return yaml;
 }
 
-/** The pod that the real controllers made of the Deployment as it now is. */
+/**
+ * Waits for the pod that Kubernetes' own controllers create from the Deployment in these manifests.
+ */
 function podOf(yaml) {
   const { template } = objectsIn(yaml).find(({ kind }) => kind === 'Deployment').spec;
-  const marks = ({ metadata, spec }) => JSON.stringify([metadata.annotations, spec.containers[0].args]);
+  const fingerprint = ({ metadata, spec }) => JSON.stringify([metadata.annotations, spec.containers[0].args]);
   return until('the pod', async () =>
-    (await real.kube.list(Pod, { namespace: SYSTEM })).find((pod) => marks(pod) === marks(template)),
+    (await real.kube.list(Pod, { namespace: SYSTEM })).find((pod) => fingerprint(pod) === fingerprint(template)),
   );
 }
 
@@ -95,7 +100,8 @@ async function startAws() {
       queued.push(...messages.map(({ Body }) => JSON.parse(Body)));
       return queued;
     };
-    // Admission goes by way of a timer, and no relay runs here.
+    // The webhook sends an admission's request to the timer queue, and no relay runs here to pass
+    // it on.
     await expect
       .poll(cluster === 'other' ? () => served.sent : receive)
       .toContainEqual(expect.objectContaining(request));
@@ -110,7 +116,12 @@ beforeAll(async () => {
   config = join(real.directory, 'outrigger.config.ts');
   writeFileSync(config, `export default ${JSON.stringify(CONFIG)};`);
   deployment = await loadDeployment({ file: config });
-  hubYaml = await apply(await manifests('hub'));
+  hubYaml = await manifests('hub');
+});
+// The tests share one cluster. Each starts with the hub's manifests, whatever the one before installed or removed.
+beforeEach(async () => {
+  if (installed === hubYaml) return;
+  await apply(hubYaml);
   await until('the CRDs', () => real.kube.list(Work));
 });
 afterAll(() => real?.stop());
@@ -358,6 +369,7 @@ describe("the manual's commands", () => {
     await real.kube.patch(Work, shared.metadata, { metadata: { finalizers: null } });
 
     const kinds = (await real.kube.list(CustomResourceDefinition)).map(({ metadata }) => metadata.name);
+    installed = undefined;
     await follow('Deleting the kinds', `kinds='${kinds.join(' ')}'`);
     await follow('Deleting the rest');
     const { stdout } = await kubectl(['get', 'crds,namespaces,clusterroles,clusterrolebindings', '-o', 'name']);
