@@ -75,8 +75,8 @@ export type Log = Record<
  * What a reconcile works with. Every call to a cluster ends when `signal` aborts.
  *
  * A reconcile is interrupted if `target` finds its cluster paused, or if `saveStatus` finds that
- * the object has changed. That call throws, and so does every later write to a cluster. Reads still
- * work, and whatever the reconciler returns is ignored. The object will be reconciled again.
+ * the object has changed. That call throws. Whatever the reconciler then returns is ignored, and
+ * the object is reconciled again. Its clients keep working, so that `finally` blocks can clean up.
  */
 export interface Context<Status = unknown> {
   /** Which object this is, and in which cluster. */

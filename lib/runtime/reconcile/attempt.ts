@@ -13,7 +13,7 @@ import { REFERENCES_ANNOTATION, referencesOf } from '../../core/references.ts';
 import { retryAt } from '../../core/status.ts';
 import { FINALIZED } from '../../core/trouble.ts';
 import { contextOf } from './context.ts';
-import type { Interruption, WriteGate } from './interruption.ts';
+import type { Interruption, Interruptions } from './interruption.ts';
 import type { ObjectWriter } from './object-writer.ts';
 import type { ReconcileRun } from './run.ts';
 
@@ -37,19 +37,23 @@ export type AttemptResult =
  * Lambda could freeze the process inside a `finally` block, or the next attempt at the same object
  * could start beside this one.
  */
-export async function attempt(run: ReconcileRun, writer: ObjectWriter, gate: WriteGate): Promise<AttemptResult> {
+export async function attempt(
+  run: ReconcileRun,
+  writer: ObjectWriter,
+  interruptions: Interruptions,
+): Promise<AttemptResult> {
   const signal = run.deadline.work;
   const deleting = Boolean(writer.object.metadata.deletionTimestamp);
   let savedProgress = false;
-  const context = contextOf(run, writer, gate, () => {
+  const context = contextOf(run, writer, interruptions, () => {
     savedProgress = true;
   });
   const running = deleting
-    ? finalize(run.reconciler, writer, context)
-    : reconcile(run.reconciler, writer, context, gate);
+    ? finalize(run.reconciler, writer, context, interruptions)
+    : reconcile(run.reconciler, writer, context, interruptions);
   const [settled] = await Promise.allSettled([untilAborted(running, signal)]);
 
-  if (gate.interruption) return gate.interruption;
+  if (interruptions.cause) return interruptions.cause;
   let result: AttemptResult;
   if (settled.status === 'fulfilled') result = settled.value;
   else if (signal.aborted) result = completed(outcomeAtDeadline(writer.object, savedProgress));
@@ -70,7 +74,7 @@ async function reconcile(
   reconciler: Reconciler,
   writer: ObjectWriter,
   context: Context,
-  gate: WriteGate,
+  interruptions: Interruptions,
 ): Promise<AttemptResult> {
   const object = instanceOf(writer.object, reconciler);
   if (reconciler.watches.some((watch) => 'reference' in watch)) {
@@ -78,16 +82,22 @@ async function reconcile(
   }
   if (reconciler.finalize) await writer.setFinalizer(context.kube, finalizerOf(reconciler), true);
   // If the finalizer could not be added, the reconciler must not create anything that needs it.
-  return gate.interruption ?? completed(requireOutcome(await reconciler.reconcile(object, context)));
+  return interruptions.cause ?? completed(requireOutcome(await reconciler.reconcile(object, context)));
 }
 
-async function finalize(reconciler: Reconciler, writer: ObjectWriter, context: Context): Promise<AttemptResult> {
+async function finalize(
+  reconciler: Reconciler,
+  writer: ObjectWriter,
+  context: Context,
+  interruptions: Interruptions,
+): Promise<AttemptResult> {
   const finalizer = finalizerOf(reconciler);
   if (reconciler.finalize && writer.object.metadata.finalizers?.includes(finalizer)) {
     const returned = await reconciler.finalize(instanceOf(writer.object, reconciler), context);
     if (returned !== undefined && requireOutcome(returned).type !== 'ready') return completed(returned);
   }
-  // After an interruption this write is refused like any other, so the finalizer stays.
+  // A `finalize` that caught an interruption has not finished its cleanup, so the finalizer stays.
+  if (interruptions.cause) return interruptions.cause;
   await writer.setFinalizer(context.kube, finalizer, false);
   if (!writer.object.metadata.finalizers?.length) return { type: 'finalized' };
   return completed(waiting('Cleaned up. Other finalizers remain.', { reason: FINALIZED, checkEvery: '1h' }));

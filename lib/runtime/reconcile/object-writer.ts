@@ -5,7 +5,7 @@ import type { Reconciler } from '../../api/reconciler.ts';
 import type { Instance, Resource } from '../../api/resource.ts';
 import type { RuntimeStatus } from '../../api/runtime-status.ts';
 import { fromJson, toJson } from '../../api/values/json.ts';
-import type { Interruption, WriteGate } from './interruption.ts';
+import type { Interruption, Interruptions } from './interruption.ts';
 
 /** How often a write, or a whole reconcile, is repeated after it has lost a race with another writer. */
 export const MAX_CONFLICT_RETRIES = 3;
@@ -24,22 +24,26 @@ type OperationFor = (object: Instance) => object | undefined;
  *
  * Guarantees that a write lands on the uid and generation that were reconciled, or not at all. Each
  * write is conditional on `resourceVersion`, the only precondition that `/status` honours. If a
- * conflict shows that the object has moved on, the writer closes the attempt's gate.
+ * conflict shows that the object has moved on, the writer records that and writes no more.
  */
 export class ObjectWriter {
   readonly #resource: Resource;
   readonly #sharesStatus: boolean;
   readonly #exactIntegers: boolean;
-  readonly #gate: WriteGate;
+  readonly #interruptions: Interruptions;
   #object: Instance;
   #lastWrite: Promise<unknown> = Promise.resolve();
 
-  constructor({ resource, sharesStatus, exactIntegers = false }: Reconciler, object: Instance, gate: WriteGate) {
+  constructor(
+    { resource, sharesStatus, exactIntegers = false }: Reconciler,
+    object: Instance,
+    interruptions: Interruptions,
+  ) {
     this.#resource = resource;
     this.#sharesStatus = sharesStatus;
     this.#exactIntegers = exactIntegers;
     this.#object = object;
-    this.#gate = gate;
+    this.#interruptions = interruptions;
   }
 
   /** The object as it was last read or written. */
@@ -85,7 +89,7 @@ export class ObjectWriter {
 
   async #write(kube: Kube, subresource: string | undefined, operationFor: OperationFor): Promise<ObjectWriteResult> {
     for (let retries = 0; ; retries++) {
-      if (this.#gate.interruption) return this.#gate.interruption;
+      if (this.#interruptions.objectChanged) return this.#interruptions.objectChanged;
       const operation = operationFor(this.#object);
       if (!operation) return { type: 'unchanged' };
       const { metadata } = this.#object;
@@ -100,10 +104,10 @@ export class ObjectWriter {
         // reconcile request, so nothing else would bring this object back.
         const fresh = (await kube.get(this.#resource, metadata)) as Instance | undefined;
         if (fresh?.metadata.uid !== metadata.uid || fresh.metadata.generation !== metadata.generation) {
-          return this.#gate.close({ type: 'superseded' });
+          return this.#interruptions.record({ type: 'superseded' });
         }
         if (this.#sharesStatus && !isDeepStrictEqual(fresh.status, this.#object.status)) {
-          return this.#gate.close({ type: 'contended' });
+          return this.#interruptions.record({ type: 'contended' });
         }
         if (retries === MAX_CONFLICT_RETRIES) throw error;
         this.#object = fresh;

@@ -13,7 +13,7 @@ import { timerFor } from '../../queue/message.ts';
 import { requireAccepted, SendError } from '../../queue/outbox.ts';
 import type { OUTCOMES } from '../metrics.ts';
 import { attempt } from './attempt.ts';
-import { describeInterruption, type Interruption, WriteGate } from './interruption.ts';
+import { describeInterruption, type Interruption, Interruptions } from './interruption.ts';
 import { recordEvent } from './kubernetes-events.ts';
 import { MAX_CONFLICT_RETRIES, ObjectWriter } from './object-writer.ts';
 import { recordOutcome } from './record-outcome.ts';
@@ -83,10 +83,10 @@ async function reconcileOnce(run: ReconcileRun): Promise<{ ending: Ending; objec
   try {
     const object = await cluster.client(scopeOf(run, deadline.work)).get(reconciler.resource, key);
     if (!object) return { ending: done({ outcome: 'gone' }) };
-    const gate = new WriteGate();
-    writer = new ObjectWriter(reconciler, object as Instance, gate);
+    const interruptions = new Interruptions();
+    writer = new ObjectWriter(reconciler, object as Instance, interruptions);
     const isAnnotatedPaused = object.metadata.annotations?.[PAUSED_ANNOTATION] === 'true';
-    const ending = await (isAnnotatedPaused ? recordPaused(run, writer) : attemptAndRecord(run, writer, gate));
+    const ending = await (isAnnotatedPaused ? recordPaused(run, writer) : attemptAndRecord(run, writer, interruptions));
     return { ending, object: writer.object };
   } catch (error) {
     return { ending: { type: 'error', error }, object: writer?.object };
@@ -105,8 +105,12 @@ async function recordPaused(run: ReconcileRun, writer: ObjectWriter): Promise<En
   return result.type === 'written' || result.type === 'unchanged' ? done({ outcome: 'paused' }) : result;
 }
 
-async function attemptAndRecord(run: ReconcileRun, writer: ObjectWriter, gate: WriteGate): Promise<Ending> {
-  const result = await attempt(run, writer, gate);
+async function attemptAndRecord(
+  run: ReconcileRun,
+  writer: ObjectWriter,
+  interruptions: Interruptions,
+): Promise<Ending> {
+  const result = await attempt(run, writer, interruptions);
   if (result.type === 'finalized') return done({ outcome: 'finalized' });
   if (result.type !== 'completed') return result;
 
