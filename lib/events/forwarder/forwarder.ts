@@ -23,6 +23,8 @@ export interface ForwarderOptions {
   log: Log;
   /** @default 60_000 */
   heartbeatEveryMs?: number;
+  /** The least time between two reconcile requests for one object. @default 1000 */
+  paceMs?: number;
   /** See `WatchOptions`. */
   renewSeconds?: number;
 }
@@ -52,7 +54,7 @@ export class Forwarder {
   #heartbeatError: string | undefined;
 
   constructor(options: ForwarderOptions) {
-    const { cluster, hub, reconcilers, log, renewSeconds } = options;
+    const { cluster, hub, reconcilers, log, paceMs, renewSeconds } = options;
     this.#options = options;
     this.#pacer = new Pacer(async (requests) => {
       const refusals = await options.outbox.enqueue(requests);
@@ -60,7 +62,7 @@ export class Forwarder {
       if (refusal && refusal !== this.#pacer.refusal)
         log.warn('Keys stay pending until SQS accepts them', { detail: refusal });
       return refusals;
-    });
+    }, paceMs);
     const references = new References();
     this.#watches = eventSourcesOf(reconcilers, { cluster: cluster.name, hub }).map((source) => {
       const tried = Promise.withResolvers<void>();

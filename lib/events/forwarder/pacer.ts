@@ -17,7 +17,7 @@ interface KeyState {
   timer: NodeJS.Timeout | undefined;
 }
 
-const INTERVAL_MS = 1000;
+const DEFAULT_INTERVAL_MS = 1000;
 const BUSY_AFTER_MS = 30_000;
 const BUSY_INTERVAL_MS = 10_000;
 /** A key with no change for this long is forgotten, so that its next change is sent at once again. */
@@ -35,6 +35,7 @@ const MAX_BACKOFF_MS = 5000;
  */
 export class Pacer {
   readonly #send: (requests: ReconcileRequest[]) => Promise<Refusals>;
+  readonly #intervalMs: number;
   readonly #entries = new Map<string, KeyState>();
   /** The entries that are due, and wait only for a free send. */
   readonly #ready = new Set<KeyState>();
@@ -47,8 +48,9 @@ export class Pacer {
   #stopped = false;
   #refusal: string | undefined;
 
-  /** `send` must not reject. */
-  constructor(send: (requests: ReconcileRequest[]) => Promise<Refusals>) {
+  /** `send` must not reject. `intervalMs` is the least time between two sends for one key. */
+  constructor(send: (requests: ReconcileRequest[]) => Promise<Refusals>, intervalMs: number = DEFAULT_INTERVAL_MS) {
+    this.#intervalMs = intervalMs;
     this.#send = send;
   }
 
@@ -120,7 +122,7 @@ export class Pacer {
   #dueAt({ pending, sentAt, busySince = Infinity }: KeyState): number {
     if (this.#onDrained) return -Infinity;
     const isBusy = pending === 'child' && sentAt - busySince >= BUSY_AFTER_MS;
-    return sentAt + (isBusy ? BUSY_INTERVAL_MS : INTERVAL_MS);
+    return sentAt + (isBusy ? BUSY_INTERVAL_MS : this.#intervalMs);
   }
 
   #sendReady(): void {

@@ -58,6 +58,8 @@ export interface ConnectionOptions {
   writeTimeoutMs?: number;
   /** Whether to fail fast while the cluster does not answer. See `Breaker`. @default false */
   breaker?: boolean;
+  /** The clock by which the breaker opens and closes. Tests replace it. @default Date.now */
+  now?: () => number;
   /** Waits out a `Retry-After`, and ends early if the signal aborts. Tests replace it. @default a real sleep */
   sleep?: (ms: number, signal: AbortSignal | undefined) => Promise<void>;
 }
@@ -92,7 +94,7 @@ export class Connection {
     this.#source = source;
     this.#timeoutMs = options.timeoutMs ?? 10_000;
     this.#writeTimeoutMs = options.writeTimeoutMs ?? 35_000;
-    this.#breaker = options.breaker ? new Breaker(() => this.#probe()) : undefined;
+    this.#breaker = options.breaker ? new Breaker(() => this.#probe(), options.now) : undefined;
     this.#sleep = options.sleep ?? ((ms, signal) => sleep(ms, undefined, { signal }));
   }
 
