@@ -17,6 +17,7 @@ import type { Reconciler } from '../../api/reconciler.ts';
 import { reconcilePart } from '../../core/rbac.ts';
 import { ownModule } from '../own-module.ts';
 import { LAZY_BUILT_INS, userSources, WITHOUT_BROWSER_DETECTION, WITHOUT_KUBE_PLUGINS } from './plugins.ts';
+import { buildOrReuse } from './reuse.ts';
 
 /** A reconciler, and the file whose default export it is. */
 export interface ReconcilerModule {
@@ -123,7 +124,7 @@ export async function bundleFunctions(modules: readonly BundleInput[], directory
 
 /** Bundles one of the functions in `functions/` that run no reconciler, such as the relay. */
 export function bundleShared(name: string, directory: string): Promise<void> {
-  return bundleSource(
+  return bundleOwnSource(
     `export { handler } ${fromClause(ownModule(`functions/${name}`))}`,
     join(directory, name),
     FOR_LAMBDA,
@@ -135,7 +136,8 @@ export function bundleReconciler({ file, reconciler, mapped }: BundleInput, dire
     `import { handlerFor } ${fromClause(ownModule('functions/reconcile'))} import reconciler ${fromClause(file)}` +
     'export const handler = handlerFor(reconciler);';
   const maps: BuildOptions = mapped ? { sourcemap: 'external', sourcesContent: false } : {};
-  return bundleSource(source, join(directory, reconcilePart(reconciler)), { ...FOR_LAMBDA, ...maps });
+  const bundle = BUILT_IN_RECONCILERS.includes(file) ? bundleOwnSource : bundleSource;
+  return bundle(source, join(directory, reconcilePart(reconciler)), { ...FOR_LAMBDA, ...maps });
 }
 
 /**
@@ -158,6 +160,15 @@ export function bundleSource(
     ...options,
     plugins: [userSources(false), LAZY_BUILT_INS, WITHOUT_KUBE_PLUGINS, WITHOUT_BROWSER_DETECTION],
   });
+}
+
+/** As `bundleSource`, for code that imports no file of the user's and so comes out the same each time. */
+export function bundleOwnSource(
+  contents: string,
+  outdir: string,
+  options: Omit<BuildOptions, 'plugins'>,
+): Promise<void> {
+  return buildOrReuse([contents, options], outdir, () => bundleSource(contents, outdir, options));
 }
 
 function fromClause(path: string): string {

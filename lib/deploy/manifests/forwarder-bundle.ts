@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { copyFile, mkdir, mkdtemp, readFile, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { extname, join } from 'node:path';
-import { bundleSource } from '../bundle/bundle.ts';
+import { bundleOwnSource } from '../bundle/bundle.ts';
 import { ownModule } from '../own-module.ts';
 
 /** The bundle's file name, in the ConfigMap and in the image. */
@@ -12,7 +12,7 @@ export const BUNDLE_FILE = 'forwarder.mjs';
 export async function bundleForwarder(): Promise<string> {
   const directory = await mkdtemp(join(tmpdir(), 'outrigger-forwarder-'));
   try {
-    await bundleSource(`import ${JSON.stringify(ownModule('lib/cli/commands/forward/main'))};`, directory, {
+    await bundleOwnSource(`import ${JSON.stringify(ownModule('lib/cli/commands/forward/main'))};`, directory, {
       splitting: false,
       minifyIdentifiers: true,
       keepNames: true,
