@@ -90,19 +90,18 @@ function appOf(image, spec = {}) {
   return manifest;
 }
 
-it('follows drift on a member within 3 s, through every change to it, until it is undone', async ({ expect }) => {
+it('follows drift on a member by its events, through every change to it, until it is undone', async ({ expect }) => {
   const { app, bind, outrigger } = await team();
   const binding = await bind({ clusterSelector: { matchLabels: { tier: 'edge' } } }, undefined, {
     applyStrategy: REPORT_DRIFT,
+    // No periodic check comes in time to stand in for an event.
+    checkInterval: '10000h',
   });
   await says(binding, 'RolledOut');
-  const delays = [];
   const drift = async (cluster, data, expected) => {
-    const startedAt = performance.now();
     await on[cluster].patch(ConfigMap, app, { data });
     const text = ({ cluster, observedDrifts }) => `${cluster} ${observedDrifts.map((each) => each.valueInMember)}`;
     const { status } = await when(binding, (status) => status.driftedPlacements.map(text).join('; ') === expected);
-    delays.push(Math.round(performance.now() - startedAt));
     return status;
   };
 
@@ -127,8 +126,6 @@ it('follows drift on a member within 3 s, through every change to it, until it i
   expect([undone.totals.drifted, conditionOf({ status: undone }, 'Drifted').status]).toEqual([0, 'False']);
   const codes = await Promise.all(['diff app', 'diff nothing'].map(async (words) => (await outrigger(words)).code));
   expect(codes).toEqual([0, 2]);
-  // The median, since another test file may be starting a control plane on the same two cores.
-  expect(delays.toSorted((a, b) => a - b)[3]).toBeLessThan(3000);
 });
 
 describe.concurrent('a ResourceBinding', () => {
@@ -305,10 +302,10 @@ describe.concurrent('a ResourceBinding', () => {
 
 describe.concurrent('a Component', () => {
   /** Available, Progressing and Degraded, by their first letters. */
-  const lettersOf = (live) =>
+  const initialsOf = (live) =>
     ['Available', 'Progressing', 'Degraded'].map((type) => conditionOf(live, type)?.status[0]).join('');
-  const shows = (component, letters, check = (_) => true) =>
-    when(component, (status, live) => lettersOf(live) === letters && check(status));
+  const shows = (component, initials, check = (_) => true) =>
+    when(component, (status, live) => initialsOf(live) === initials && check(status));
 
   it("brings back the example's namespace when that has gone, after its retries have run out", async ({ expect }) => {
     for (const file of ['installer', 'component']) {
@@ -339,7 +336,7 @@ describe.concurrent('a Component', () => {
     ).toBeDefined();
   });
 
-  it('is left alone while Unmanaged, put right when Managed, and taken down when Removed', async ({ expect }) => {
+  it('is left alone while Unmanaged, corrected when Managed, and taken down when Removed', async ({ expect }) => {
     const { namespace, app, install, values, works } = await team();
     const component = await shows(await install({ version: '1', manifests: [configMap('app', { a: '1' })] }), 'TFF');
     await edit(component, { managementState: 'Unmanaged' });
@@ -372,7 +369,7 @@ describe.concurrent('a Component', () => {
     const component = await shows(await install(versionOf('1')), 'TFF');
     const [pod] = await on['edge-1'].list(Pod, { namespace });
     await on['edge-1'].patch(Pod, pod.metadata, { metadata: { annotations: { 'stand-in.outrigger.dev/exit': '1' } } });
-    expect(lettersOf(await when(component, ({ troubledSince }) => troubledSince))).toBe('TFF');
+    expect(initialsOf(await when(component, ({ troubledSince }) => troubledSince))).toBe('TFF');
 
     await edit(component, versionOf('missing'));
     expect((await shows(component, 'TTF')).status.version).toBe('1');
@@ -383,7 +380,7 @@ describe.concurrent('a Component', () => {
   it('is unavailable on an apply error, and Degraded by a timer, with every error and an alarm', async ({ expect }) => {
     const { namespace, app, install } = await team();
     const component = await shows(await install({ manifests: [configMap('app'), configMap('other')] }), 'TFF');
-    // Longer than the Work's retries, so that nothing but the timer is left to wake it.
+    // Longer than the Work's retries, so that only the timer is left to cause a reconcile.
     await edit(component, { degradedAfter: '8s' });
     await on['edge-1'].delete(RoleBinding, (await on['edge-1'].list(RoleBinding, { namespace }))[0].metadata);
     const asAccount = t.stack.members[1].cluster.client({ as: { namespace, name: 'default' } });
@@ -423,7 +420,11 @@ it('shows a stopped member as unreachable beside what the others report, until i
   expect(conditionOf(await when(binding, ({ totals }) => totals.drifted === 2), 'Ready').status).toBe('True');
 });
 
-it('leaves the workloads running when the CRDs of bindings and Components are deleted', async ({ expect }) => {
+it('leaves the workloads running when the CRDs of bindings and Components are deleted', async ({
+  expect,
+  onTestFinished,
+}) => {
+  onTestFinished(() => t.reinstall(ResourceBinding, Component));
   const [first, second] = [await team(), await team()];
   await says(await first.bind({ clusters: ['edge-2'] }), 'RolledOut');
   await says(await second.install({ cluster: 'edge-2', manifests: [configMap('app', { a: '1' })] }), 'AsExpected');

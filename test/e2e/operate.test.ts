@@ -1,4 +1,5 @@
-// The brake, `wake` and `doctor` on the embedded stack. The sweep and redrive are off, so neither can hide a lost wake.
+// The fleet pause, `wake` and `doctor` on the embedded stack. The sweep and the scheduled redrive are
+// off, so that neither can hide a lost reconcile request.
 import { readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { DeleteQueueCommand } from '@aws-sdk/client-sqs';
@@ -7,7 +8,10 @@ import { ClusterRole, ConfigMap, CustomResourceDefinition, crdOf, Lease } from '
 import { FALLBACK_PERIOD_MS, nextSlot } from '../../lib/core/schedule.ts';
 import { DOCTOR_PROBE, HEARTBEAT_LEASE } from '../../lib/core/settings.ts';
 import { SETTINGS_METADATA } from '../../lib/deploy/names.ts';
+import { functionsOf } from '../../lib/deploy/topology.ts';
 import { probeKey, stampProbe } from '../../lib/doctor/function/probe.ts';
+import { createQueues } from '../../lib/local/aws/embedded-sqs.ts';
+import { until } from '../../lib/local/until.ts';
 import { FleetPause } from '../../lib/queue/fleet-pause.ts';
 import { requestFor } from '../../lib/queue/message.ts';
 import { Outbox } from '../../lib/queue/outbox.ts';
@@ -37,7 +41,7 @@ const outrigger = (words, env = {}) =>
   });
 const scratch = (file) => join(dirname(t.stack.env.OUTRIGGER_SETTINGS), file);
 
-describe('the brake', () => {
+describe('the fleet pause', () => {
   /** Works on the hub, each of which keeps one ConfigMap in its cluster. Their timers next fire in about ten seconds. */
   async function startWorks(...clusters) {
     const namespace = await t.team();
@@ -50,14 +54,14 @@ describe('the brake', () => {
     const starting = clusters.map(async (cluster, index) => {
       const name = names[index];
       const work = await t.work(namespace, [configMap(name, { n: '1' })], { cluster }, name);
-      // Left in place, its next timer would make a dead letter once a later test has stopped its cluster.
+      // Left in place, its next timer would make a dead letter once another test has stopped its cluster.
       onTestFinished(() => t.remove(work, 90_000));
       await t.reaches(work, 'Ready');
       return {
         ...work,
         set: (n) => t.kube.patch(Work, work.metadata, { spec: { manifests: [configMap(name, { n })] } }),
         value: async () => (await (cluster === 'hub' ? t.kube : edge).get(ConfigMap, work.metadata))?.data.n,
-        wasBraked: () => t.reconcilesOf(work).some(({ outcome }) => outcome === 'braked'),
+        wasPaused: () => t.reconcilesOf(work).some(({ outcome }) => outcome === 'braked'),
       };
     });
     return Promise.all(starting);
@@ -70,19 +74,19 @@ describe('the brake', () => {
     expect(await outrigger('pause --cluster edge')).toMatchObject({ code: 0 });
     await Promise.all(works.map((work) => work.set('2')));
     await t.reaches(toHub, 'Ready');
-    await expect.poll(toEdge.wasBraked).toBe(true);
+    await expect.poll(toEdge.wasPaused).toBe(true);
     expect(await valuesOf(works)).toEqual(['2', '1']);
     expect((await outrigger('doctor --cluster edge')).stdout).toMatch(
       /warning +brake +edge\n.*\n +Fix: outrigger resume --cluster edge/,
     );
     expect(await edge.get(ConfigMap, DOCTOR_PROBE)).toBeUndefined();
 
-    using _ = withoutTrigger('relay');
+    using _ = t.withoutTrigger('relay');
     expect((await outrigger('resume --cluster edge')).stdout).toContain('Resumed changes to edge');
     await expect.poll(() => valuesOf(works)).toEqual(['2', '2']);
   });
 
-  it('stops edits, repairs and deletions everywhere, and keeps their wakes', async () => {
+  it('stops edits, repairs and deletions everywhere, and keeps their reconcile requests', async () => {
     const works = await startWorks('edge', 'hub', 'hub');
     const [edited, drifted, deleted] = works;
     await outrigger('pause');
@@ -91,16 +95,16 @@ describe('the brake', () => {
       t.kube.delete(ConfigMap, drifted.metadata),
       t.kube.delete(Work, deleted.metadata),
     ]);
-    await expect.poll(() => works.every((work) => work.wasBraked())).toBe(true);
+    await expect.poll(() => works.every((work) => work.wasPaused())).toBe(true);
     expect([await valuesOf(works), await t.deadLetters()]).toEqual([['1', undefined, '1'], []]);
 
-    // Not by the command, which wakes every object: only the kept wakes are left to do it.
+    // Not by the command, which reconciles every object. Only the kept requests can cause the changes.
     await new FleetPause(t.stack.sqs, 'outrigger').resume([undefined]);
     await expect.poll(() => valuesOf(works), { timeout: 90_000 }).toEqual(['2', '1', undefined]);
   });
 });
 
-it('wakes an object that nothing else would, and refuses one that is not there', async () => {
+it('reconciles on `wake` an object that nothing else would, and refuses one that is not there', async () => {
   const namespace = await newNamespace(t.kube);
   const work = await t.reaches(await t.work(namespace, [configMap('c')]), 'Stalled');
   await grant(t.kube, { namespace, name: 'default' }, namespace);
@@ -126,6 +130,14 @@ describe('doctor', () => {
         { timeout: 90_000 },
       )
       .toEqual(expected.map((pattern) => expect.stringMatching(pattern)));
+  /** A forwarder sends a heartbeat when it starts, which replaces the one that a test has falsified. */
+  async function restartForwarder() {
+    const renewedAt = async () => (await t.kube.get(Lease, HEARTBEAT_LEASE)).spec.renewTime;
+    await t.stack.forwarders.get('hub').stop();
+    const before = await renewedAt();
+    await t.stack.forwarders.get('hub').start();
+    await until('a new heartbeat', async () => (await renewedAt()) !== before);
+  }
   function spoil(file, edit) {
     const before = readFileSync(scratch(file), 'utf8');
     writeFileSync(scratch(file), edit(before));
@@ -146,9 +158,9 @@ describe('doctor', () => {
 
   it('starts no loop with its stamps', async () => {
     const member = t.stack.members[0];
-    const wake = requestFor(probeKey('work', 'hub'), 'child');
+    const request = requestFor(probeKey('work', 'hub'), 'child');
     const stamp = async () => {
-      await stampProbe({}, member.cluster, wake, AbortSignal.timeout(30_000));
+      await stampProbe({}, member.cluster, request, AbortSignal.timeout(30_000));
       return t.kube.get(ConfigMap, DOCTOR_PROBE);
     };
     const launched = new Date().toISOString();
@@ -201,12 +213,14 @@ describe('doctor', () => {
   });
 
   it('names a queue that is not read, and does not blame the forwarder behind it', async () => {
-    using _ = withoutTrigger('reconcile-work');
+    onTestFinished(restartForwarder);
+    using _ = t.withoutTrigger('reconcile-work');
     await t.kube.patch(Lease, HEARTBEAT_LEASE, { spec: { renewTime: '2020-01-01T00:00:00.000000Z' } });
     await finds('--timeout 1s', /^broken probe work queue: .*outrigger-work.fifo did not reach reconcile-work/);
   });
 
   it('names a forwarder that has stopped, and one that is out of date', async () => {
+    onTestFinished(restartForwarder);
     await t.stack.forwarders.get('hub').stop();
     await expect.poll(() => t.stack.sqs.readState('outrigger-work.fifo')).toMatchObject({ visible: 0, inFlight: 0 });
     await t.kube.patch(Lease, HEARTBEAT_LEASE, { spec: { renewTime: '2020-01-01T00:00:00.000000Z' } });
@@ -225,12 +239,17 @@ describe('doctor', () => {
   });
 
   it('names a relay that does not run, and does not blame the admission webhook behind it', async () => {
-    using _ = withoutTrigger('relay');
+    using _ = t.withoutTrigger('relay');
     await finds('--cluster edge --timeout 2s', /^broken probe work timers: .*relay.log/);
   });
 
   it('names a cluster that is down, and a queue that is gone', async () => {
-    await t.stack.members[1].controlPlane.stopApiServer();
+    const { controlPlane } = t.stack.members[1];
+    onTestFinished(async () => {
+      await createQueues(t.stack.sqs, functionsOf(t.stack.settings));
+      await controlPlane.startApiServer();
+    });
+    await controlPlane.stopApiServer();
     await t.stack.sqs.client.send(new DeleteQueueCommand({ QueueUrl: t.stack.sqs.url('outrigger-timers_dead') }));
     await finds(
       '--cluster edge',
@@ -243,20 +262,3 @@ describe('doctor', () => {
     });
   });
 });
-
-/** The function can still be invoked, but its queue's messages wait. */
-function withoutTrigger(part) {
-  const fn = t.stack.functions.get(part);
-  const invoke = fn.invoke.bind(fn);
-  const restored = Promise.withResolvers();
-  fn.invoke = async (event) => {
-    if (event.Records) await restored.promise;
-    return invoke(event);
-  };
-  return {
-    [Symbol.dispose]() {
-      fn.invoke = invoke;
-      restored.resolve();
-    },
-  };
-}

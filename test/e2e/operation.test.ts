@@ -32,7 +32,7 @@ afterAll(async () => {
 });
 
 /** A namespace, with the kubeconfig of an account that has the workers' rules there and nothing else. */
-async function site({ onTestFinished }, rules = WORKER_RULES) {
+async function setUp({ onTestFinished }, rules = WORKER_RULES) {
   const namespace = await newNamespace(kube);
   const metadata = { namespace, name: 'worker' };
   await kube.create(ServiceAccount, { metadata });
@@ -95,15 +95,15 @@ const cancel = ({ metadata }) => kube.patch(Operation, metadata, { spec: { cance
 const aborted = ({ signal }) => (signal.aborted ? Promise.resolve() : once(signal, 'abort'));
 
 /** A shell with a child, one in a group of its own and one in a session of its own. It prints their ids. */
-const FAMILY = 'sleep 300 & a=$!; timeout 300 sleep 300 & b=$!; setsid sleep 300 & echo $$ $a $b $!; wait';
-const familyOf = async (operation) =>
+const PROCESS_TREE = 'sleep 300 & a=$!; timeout 300 sleep 300 & b=$!; setsid sleep 300 & echo $$ $a $b $!; wait';
+const pidsOf = async (operation) =>
   (await when(operation, ({ status }) => status.steps?.[0].log?.length)).status.steps[0].log[0].split(' ');
 const alive = (pids) =>
   pids.filter((pid) => existsSync(`/proc/${pid}`) && !/\) Z /.test(readFileSync(`/proc/${pid}/stat`, 'utf8')));
 
 it('runs 20 Operations on one target one at a time and in order, each step once, with four workers', async (context) => {
   const { expect } = context;
-  const { namespace, create, serve } = await site(context);
+  const { namespace, create, serve } = await setUp(context);
   const events = [];
   for (const name of ['a', 'b', 'c', 'd']) {
     serve(
@@ -130,7 +130,7 @@ it('runs 20 Operations on one target one at a time and in order, each step once,
 
 describe.concurrent('outrigger worker', () => {
   it('runs the example, with two steps of one kind', async (context) => {
-    const { namespace, kubeconfig, command } = await site(context);
+    const { namespace, kubeconfig, command } = await setUp(context);
     await t.command('kubectl', ['apply', '-n', namespace, '-f', 'examples/operation/operation.yaml']);
     const kinds = ['--kind', 'firmware', '--kind', 'inventory', '--name', 'bench', '--kubeconfig', kubeconfig];
     const worker = command(['sh', 'examples/operation/step.sh'], kinds);
@@ -149,7 +149,7 @@ describe.concurrent('outrigger worker', () => {
   });
 
   it('reports an exit code and the last lines, passes text as text, and ends what the command left', async (context) => {
-    const { create, command } = await site(context);
+    const { create, command } = await setUp(context);
     const target = '$(exit 9); `id` \'"é';
     const steps = [
       { name: 'flash', kind: 'firmware', parameters: { a: [1, null] } },
@@ -169,29 +169,29 @@ describe.concurrent('outrigger worker', () => {
   });
 
   it('ends a cancelled command and its children before the next Operation starts', async (context) => {
-    const { create, command } = await site(context);
+    const { create, command } = await setUp(context);
     const [first, second] = [await create('first'), await create('second', { steps: [{ name: 'a', kind: 'other' }] })];
-    command(['sh', '-c', `trap 'sleep 1; exit 0' TERM; ${FAMILY}`]);
-    const family = await familyOf(first);
-    context.expect(alive(family)).toHaveLength(4);
+    command(['sh', '-c', `trap 'sleep 1; exit 0' TERM; ${PROCESS_TREE}`]);
+    const pids = await pidsOf(first);
+    context.expect(alive(pids)).toHaveLength(4);
     await cancel(first);
     await when(second, ({ status }) => status.phase === 'Active');
-    context.expect(alive(family)).toEqual([]);
+    context.expect(alive(pids)).toEqual([]);
     const { status } = await settled(first);
-    context.expect(status.steps).toMatchObject([{ state: 'Failed', reason: 'Cancelled', log: [family.join(' ')] }]);
+    context.expect(status.steps).toMatchObject([{ state: 'Failed', reason: 'Cancelled', log: [pids.join(' ')] }]);
   });
 
   it('has its command ended while it is frozen, and on resuming stops and changes nothing', async (context) => {
-    const { create, command } = await site(context);
+    const { create, command } = await setUp(context);
     const first = await create('first', { heartbeatTimeout: '8s' });
     const second = await create('second', { steps: [{ name: 'a', kind: 'other' }] });
-    const worker = command(['sh', '-c', `trap '' TERM; ${FAMILY}`]);
-    const family = await familyOf(first);
+    const worker = command(['sh', '-c', `trap '' TERM; ${PROCESS_TREE}`]);
+    const pids = await pidsOf(first);
     worker.child.kill('SIGSTOP');
     await when(second, ({ status }) => status.phase === 'Active');
-    context.expect(alive(family)).toEqual([]);
+    context.expect(alive(pids)).toEqual([]);
     const verdict = await settled(first);
-    context.expect(verdict.status.steps).toMatchObject([{ reason: 'HeartbeatTimeout', log: [family.join(' ')] }]);
+    context.expect(verdict.status.steps).toMatchObject([{ reason: 'HeartbeatTimeout', log: [pids.join(' ')] }]);
 
     worker.child.kill('SIGCONT');
     await until('the worker to stop', () => worker.output.includes('Stopped, and reported nothing'));
@@ -201,15 +201,15 @@ describe.concurrent('outrigger worker', () => {
   });
 
   it('ends its command when it cannot heartbeat, before the target goes to the next', async (context) => {
-    const { create, command, proxied } = await site(context);
+    const { create, command, proxied } = await setUp(context);
     const { proxy, kubeconfig } = await proxied();
     const first = await create('first', { heartbeatTimeout: '8s' });
     const second = await create('second');
-    command(['sh', '-c', FAMILY], ['--kind', 'firmware', '--kubeconfig', kubeconfig]);
-    const family = await familyOf(first);
+    command(['sh', '-c', PROCESS_TREE], ['--kind', 'firmware', '--kubeconfig', kubeconfig]);
+    const pids = await pidsOf(first);
     proxy.intercept = () => true;
     await when(second, ({ status }) => status.phase === 'Active');
-    context.expect(alive(family)).toEqual([]);
+    context.expect(alive(pids)).toEqual([]);
     context.expect(conditionOf(await settled(first), 'Stalled').reason).toBe('HeartbeatTimeout');
   });
 
@@ -217,18 +217,18 @@ describe.concurrent('outrigger worker', () => {
     ['SIGTERM', { state: 'Failed', reason: 'WorkerStopped' }],
     ['SIGKILL', { state: 'Active' }],
   ])('leaves no command behind after %s', async ([signal, step], context) => {
-    const { create, command } = await site(context);
+    const { create, command } = await setUp(context);
     const operation = await create('op');
-    const worker = command(['sh', '-c', FAMILY]);
-    const family = await familyOf(operation);
+    const worker = command(['sh', '-c', PROCESS_TREE]);
+    const pids = await pidsOf(operation);
     worker.child.kill(signal);
     await worker.exited;
-    await until('the command to end', () => alive(family).length === 0);
+    await until('the command to end', () => alive(pids).length === 0);
     context.expect((await t.fresh(operation)).status.steps).toMatchObject([step]);
   });
 
   it('refuses a program that cannot run, and names the binding that it lacks', async (context) => {
-    const { namespace, kubeconfig } = await site(context, []);
+    const { namespace, kubeconfig } = await setUp(context, []);
     const worker = (program) => outrigger(['worker', '--kind=a', '-n', namespace, '--kubeconfig', kubeconfig, program]);
     context
       .expect(await worker('no-such'))
@@ -241,7 +241,7 @@ describe.concurrent('outrigger worker', () => {
 
 describe.concurrent('the worker client', () => {
   it('runs the example as a program, which ends on SIGTERM', async (context) => {
-    const { namespace, kubeconfig, create } = await site(context);
+    const { namespace, kubeconfig, create } = await setUp(context);
     await t.command('kubectl', ['config', '--kubeconfig', kubeconfig, 'set-context', 'hub', '--namespace', namespace]);
     const env = { ...process.env, KUBECONFIG: kubeconfig };
     const line = ['--conditions=outrigger-source', 'examples/operation/worker.ts'];
@@ -255,7 +255,7 @@ describe.concurrent('the worker client', () => {
   });
 
   it('causes no reconcile by its heartbeats', async (context) => {
-    const { create, serve } = await site(context);
+    const { create, serve } = await setUp(context);
     const operation = await create('op', { heartbeatTimeout: '24h' });
     serve(async (step) => {
       while (!step.signal.aborted) step.log(await sleep(100, 'working'));
@@ -273,7 +273,7 @@ describe.concurrent('the worker client', () => {
   it.for(['gone', 'replaced'])(
     'stops, and creates and changes nothing, when its Operation is %s',
     async (fate, context) => {
-      const { create, serve, proxied } = await site(context);
+      const { create, serve, proxied } = await setUp(context);
       const { proxy, kubeconfig } = await proxied();
       const operation = await create('op');
       const said = serve(aborted, { kubeconfig });
@@ -296,7 +296,7 @@ describe.concurrent('the worker client', () => {
   );
 
   it('runs a step once when the answers to its claim and its result are lost, and fails one that throws', async (context) => {
-    const { create, serve, proxied } = await site(context);
+    const { create, serve, proxied } = await setUp(context);
     const { proxy, kubeconfig } = await proxied();
     const lost = new Set();
     proxy.intercept = async (request, response) => {
@@ -317,7 +317,7 @@ describe.concurrent('the worker client', () => {
   });
 
   it("stamps its reports by the cluster's clock", async (context) => {
-    const { create, serve, proxied } = await site(context);
+    const { create, serve, proxied } = await setUp(context);
     const { proxy, kubeconfig } = await proxied();
     const date = () => new Date(Date.now() + 3_600_000).toUTCString();
     proxy.intercept = ({ url }, response) => url.endsWith('limit=1') && answer(response, 200, {}, { date: date() });

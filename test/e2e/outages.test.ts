@@ -49,14 +49,14 @@ it('reconciles a change made while SQS was down', async () => {
   await expectCaughtUp(object);
 });
 
-it('reconciles a change made while the API server was down, and a wake that came meanwhile', async () => {
-  const [changed, woken] = [await t.reaches(await probe(), 'Ready'), await t.reaches(await probe(), 'Ready')];
+it('reconciles a change made while the API server was down, and handles a request that came meanwhile', async () => {
+  const [changed, requested] = [await t.reaches(await probe(), 'Ready'), await t.reaches(await probe(), 'Ready')];
   const { controlPlane } = t.stack.members[0];
   await controlPlane.stopApiServer();
   await new Outbox(t.stack.sqs, 'outrigger').enqueue([
-    requestFor({ ...woken.metadata, reconciler: 'probe', cluster: 'hub' }, 'manual'),
+    requestFor({ ...requested.metadata, reconciler: 'probe', cluster: 'hub' }, 'manual'),
   ]);
-  await expect.poll(() => t.reconcilesOf(woken).at(-1).outcome).toBe('unrecorded');
+  await expect.poll(() => t.reconcilesOf(requested).at(-1).outcome).toBe('unrecorded');
 
   // The change goes in through a second server on the same etcd, which the stack knows nothing of.
   const kubeconfig = join(t.stack.logs, 'side.kubeconfig');
@@ -66,7 +66,7 @@ it('reconciles a change made while the API server was down, and a wake that came
   await controlPlane.startApiServer();
 
   await expectCaughtUp(changed);
-  await expect.poll(() => t.reconcilesOf(woken).at(-1).outcome, { timeout: 45_000 }).toBe('ready');
+  await expect.poll(() => t.reconcilesOf(requested).at(-1).outcome, { timeout: 45_000 }).toBe('ready');
   expect(t.sent.filter(({ queue }) => queue.includes('_dead'))).toEqual([]);
 });
 

@@ -1,6 +1,7 @@
-// The main job on the embedded stack, with redrive and the sweep off so that neither can hide a lost wake.
+// The main job on the embedded stack, with redrive and the sweep off so that neither can hide a lost
+// reconcile request.
 import { SendMessageCommand } from '@aws-sdk/client-sqs';
-import { afterAll, beforeAll, expect, it } from 'vitest';
+import { afterAll, beforeAll, expect, it, onTestFinished } from 'vitest';
 import { ConfigMap, Deployment } from '../../lib/api/index.ts';
 import { requestFor } from '../../lib/queue/message.ts';
 import { Work } from '../../lib/reconcilers/work/resource.ts';
@@ -66,17 +67,20 @@ it('backs off, leaves one dead letter for 50 quick edits, and is healed by a red
 it('handles a corrected spec at once, in the middle of a long backoff', async () => {
   const object = await probe({ act: 'fail' });
   await expect.poll(async () => (await t.fresh(object)).status.retry?.attempts).toBe(4);
-  const { nextAt } = (await t.fresh(object)).status.retry;
+  // The retry timer cannot fire, however long the rest takes.
+  using _ = t.withoutTrigger('relay');
   await t.kube.patch(Probe, object.metadata, { spec: { act: null } });
   await t.reaches(object, 'Ready');
-  expect(Date.parse(nextAt) - Date.now()).toBeGreaterThan(2000);
+  await expect
+    .poll(() => t.reconcilesOf(object).find(({ outcome }) => outcome === 'ready')?.causes)
+    .toEqual(['change']);
 });
 
-it('leaves one wake per period after 20 edits, while settled objects cause no write and no message', async () => {
+it('leaves one reconcile request per period after 20 edits, while settled objects cause no write and no message', async () => {
   const namespace = await t.team();
   const settled = [await probe({}), await t.work(namespace, [configMap('c')], { checkInterval: '10000h' })];
   const ticking = await probe({ every: '2s' });
-  // Each edit is woken by hand as well, so that every one of them is reconciled and sets a timer.
+  // A reconcile is requested by hand after each edit as well, so that every one of them is reconciled and sets a timer.
   for (let n = 1; n <= 20; n++) {
     await t.kube.patch(Probe, ticking.metadata, { spec: { value: String(n) } });
     await send(
@@ -109,8 +113,10 @@ it('leaves one wake per period after 20 edits, while settled objects cause no wr
 
 it('dead-letters a malformed message and an unknown version with their causes, and handles what is behind them', async () => {
   const object = await t.reaches(await probe({}), 'Ready');
-  const wake = requestFor({ ...object.metadata, reconciler: 'probe', cluster: 'hub' }, 'manual');
-  for (const message of ['<html>', { ...wake, v: 99 }, wake]) await send('outrigger-probe.fifo', message, 'one-group');
+  onTestFinished(() => t.command('outrigger', ['dlq', 'discard', '--yes']));
+  const request = requestFor({ ...object.metadata, reconciler: 'probe', cluster: 'hub' }, 'manual');
+  for (const message of ['<html>', { ...request, v: 99 }, request])
+    await send('outrigger-probe.fifo', message, 'one-group');
   await send('outrigger-timers', '<html>');
   await expect.poll(() => t.reconcilesOf(object).at(-1).causes).toEqual(['manual']);
   await expect.poll(async () => (await t.stack.sqs.readState('outrigger-timers_dead')).visible).toBe(1);

@@ -17,7 +17,12 @@ beforeAll(async () => {
   stack = t.stack;
   kubes = Object.fromEntries(stack.members.map(({ name, cluster }) => [name, cluster.client()]));
 });
-afterAll(() => t?.stop());
+const TOKEN = /[0-9a-f]{64}/;
+const webhookLog = () => readFileSync(join(stack.logs, 'webhook.log'), 'utf8');
+afterAll(async () => {
+  await using _ = { [Symbol.asyncDispose]: async () => t?.stop() };
+  expect(webhookLog(), 'what the calls of all tests have logged').not.toMatch(TOKEN);
+});
 
 const sweep = () => stack.functions.get('sweep').invoke({ spread: '1s' });
 const workOf = (namespace, manifests, spec = {}) => ({
@@ -65,7 +70,7 @@ describe('with the webhook up', () => {
     expect(t.reconcilesOf(work).flatMap(({ causes }) => causes)).toEqual(expect.arrayContaining(['change', 'child']));
   });
 
-  it.concurrent('is woken by no dry run, no Secret and no write of its own', async ({ expect }) => {
+  it.concurrent('requests no reconcile for a dry run, a Secret or a write of its own', async ({ expect }) => {
     const namespace = await team('hub');
     const secret = { apiVersion: 'v1', kind: 'Secret', metadata: { name: 'key' }, stringData: { a: 'b' } };
     const work = workOf(namespace, [configMap('page', { a: '1' }), secret]);
@@ -81,7 +86,7 @@ describe('with the webhook up', () => {
     expect(timers.map(({ cause }) => cause)).toEqual(['change', 'change']);
   });
 
-  it.concurrent("wakes a named object for the manual's curl command", async ({ expect }) => {
+  it.concurrent("reconciles a named object for the manual's curl command", async ({ expect }) => {
     const [, command] = /```sh\n(curl --cacert.*?)```/s.exec(
       readFileSync('docs/operations/deploying/events.md', 'utf8'),
     );
@@ -142,8 +147,9 @@ it('lets kubectl apply while SQS is down, with a warning', async () => {
   await expect.poll(warned).toContain('Warning: Outrigger could not queue this change');
 });
 
-it('has logged no token', () => {
-  const log = readFileSync(join(stack.logs, 'webhook.log'), 'utf8');
-  expect(log).toMatch(/"route":"admission"/);
-  expect(log).not.toMatch(/[0-9a-f]{64}/);
+it('logs the route of a call, and no token', async () => {
+  const work = await t.kube.create(Work, workOf(await team('hub'), [configMap('a')]));
+  await isReady(t.kube, work);
+  expect(webhookLog()).toMatch(/"route":"admission"/);
+  expect(webhookLog()).not.toMatch(TOKEN);
 });

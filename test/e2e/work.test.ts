@@ -1,4 +1,4 @@
-import { afterAll, beforeAll, describe, expect, it } from 'vitest';
+import { afterAll, beforeAll, describe, expect, it, onTestFinished } from 'vitest';
 import * as z from 'zod';
 import {
   ClusterRoleBinding,
@@ -184,7 +184,7 @@ describe('a Work', () => {
     expect((await kube.get(Deployment, { namespace, name: 'd' })).status.availableReplicas).toBe(1);
   });
 
-  it('puts back what is edited or deleted, prunes what is dropped, and waits for what is slow to go', async () => {
+  it('restores what is edited or deleted, prunes what is dropped, and waits for what is slow to go', async () => {
     const namespace = await t.team();
     const ref = { namespace, name: 'a' };
     const work = await t.reaches(
@@ -366,7 +366,7 @@ describe('a Work', () => {
       /different: it already exists, and differs.*\n.*taken: it belongs to work .*\/first on hub/,
     );
 
-    // Even an inventory that has been tampered with deletes only what carries the mark.
+    // Even an inventory that has been tampered with deletes only what carries the ownership label and annotation.
     const inventory = ['same', 'different', 'taken'].map((name) => ({
       group: '',
       version: 'v1',
@@ -417,6 +417,7 @@ it.each(['forwarder', 'sweep', 'reconcile-work'])(
 );
 
 it('leaves workloads running when the Work CRD is deleted', async () => {
+  onTestFinished(() => t.reinstall(Work));
   const namespace = await t.team();
   const work = await t.reaches(await t.work(namespace, [configMap('c')]), 'Ready');
   await kube.delete(CustomResourceDefinition, { name: 'works.outrigger.dev' });

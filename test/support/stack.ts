@@ -1,8 +1,11 @@
 import { join } from 'node:path';
 import { expect } from 'vitest';
+import { CustomResourceDefinition, crdOf } from '../../lib/api/index.ts';
 import { startStack } from '../../lib/local/stack.ts';
+import { until } from '../../lib/local/until.ts';
 import { Work } from '../../lib/reconcilers/work/resource.ts';
 import { recordSends } from './aws/queues.ts';
+import { installCrd } from './cluster/cluster.ts';
 import { recordCalls } from './cluster/rights.ts';
 import { run } from './commands.ts';
 import { conditionOf, grant, newNamespace } from './objects.ts';
@@ -61,6 +64,31 @@ export async function startTestStack(options = {}) {
     async remove(work, timeout = 30_000) {
       await kube.delete(Work, work.metadata);
       await expect.poll(() => fresh(work), { timeout }).toBeUndefined();
+    },
+    /** Installs again the CRDs that a test has deleted from the hub, and waits until changes are seen. */
+    async reinstall(...resources) {
+      for (const resource of resources) {
+        await until('the CRD to go', async () => !(await kube.get(CustomResourceDefinition, crdOf(resource).metadata)));
+        await installCrd(kube, resource);
+      }
+      await stack.forwarders.get('hub').stop();
+      await stack.forwarders.get('hub').start();
+    },
+    /** Holds back the messages of a function's queue until disposed of. It can still be invoked directly. */
+    withoutTrigger(part) {
+      const fn = stack.functions.get(part);
+      const invoke = fn.invoke.bind(fn);
+      const restored = Promise.withResolvers();
+      fn.invoke = async (event) => {
+        if (event.Records) await restored.promise;
+        return invoke(event);
+      };
+      return {
+        [Symbol.dispose]() {
+          fn.invoke = invoke;
+          restored.resolve();
+        },
+      };
     },
     async deadLetters(object?) {
       const { stdout, stderr, code } = await command('outrigger', ['dlq', 'list', '--json']);
