@@ -1,19 +1,37 @@
-import { dirname } from 'node:path';
+// `npm test` runs every test. `npm run test:quick` (`--mode quick`) leaves out the files in `FULL_ONLY`
+// and the tests that are tagged `slow`, which leaves the pure tests and those on the shared control plane.
+import { globSync, readFileSync } from 'node:fs';
+import { dirname, join, matchesGlob, relative } from 'node:path';
 import { defineConfig } from 'vitest/config';
 import { BaseSequencer } from 'vitest/node';
 
 const root = dirname(import.meta.dirname);
 
-/** So that no long file is left to run alone at the end. */
+/** These start control planes, stacks, commands or syntheses of their own. The longest come first. */
+const FULL_ONLY = [
+  'test/{e2e,faults}/**',
+  'test/{infra,deploy,testing,launcher}/**',
+  'test/cli/{deployment,dlq,init,input,manifests,usage}.test.ts',
+  'test/events/forwarder.test.ts',
+  'test/reconcilers/environment-request/environment-request.test.ts',
+  'test/reconcilers/owned-work/**',
+  'test/released/work.test.ts',
+  'test/local/{egress,stand-ins}.test.ts',
+  'test/health/{health-live,judge,user-rules}.test.ts',
+];
+
+/** Starts the long files first, so that none is left to run alone at the end. */
 class LongestFirst extends BaseSequencer {
-  async sort(files) {
-    const isLong = ({ moduleId }) => Number(/\/test\/(e2e|faults|infra)\//.test(moduleId));
-    return (await super.sort(files)).toSorted((a, b) => isLong(b) - isLong(a));
+  async sort(specifications) {
+    const rank = ({ moduleId, project }) => {
+      const index = FULL_ONLY.findIndex((pattern) => matchesGlob(relative(root, moduleId), pattern));
+      return index >= 0 ? index : FULL_ONLY.length + Number(project.name !== 'shared');
+    };
+    return (await super.sort(specifications)).toSorted((a, b) => rank(a) - rank(b));
   }
 }
 
-export default defineConfig({
-  root,
+const project = (name, include, globalSetup = []) => ({
   resolve: {
     alias: {
       'outrigger-k8s/cdk': `${root}/infra/index.ts`,
@@ -23,11 +41,11 @@ export default defineConfig({
     },
   },
   test: {
-    include: ['test/**/*.test.ts'],
-    globalSetup: 'test/support/install.ts',
-    // Most files run a control plane of their own, and spend most of their time waiting on it.
-    maxWorkers: 2,
-    sequence: { sequencer: LongestFirst },
+    name,
+    root,
+    include,
+    tags: [{ name: 'slow', description: 'Takes several seconds, and is left out of the quick run.' }],
+    globalSetup,
     testTimeout: 120_000,
     hookTimeout: 180_000,
     expect: { poll: { timeout: 30_000, interval: 50 } },
@@ -41,4 +59,21 @@ export default defineConfig({
       NO_COLOR: '1',
     },
   },
+});
+
+export default defineConfig(({ mode }) => {
+  const files = globSync('test/**/*.test.ts', { cwd: root, exclude: mode === 'quick' ? FULL_ONLY : [] });
+  const sharing = files.filter((file) => readFileSync(join(root, file), 'utf8').includes('sharedCluster('));
+  const others = files.filter((file) => !sharing.includes(file));
+  return {
+    root,
+    test: {
+      // Two projects, so that the shared control plane is started only if a chosen file uses it.
+      projects: [project('shared', sharing, ['test/support/setup/shared-cluster.ts']), project('other', others)],
+      globalSetup: 'test/support/setup/run.ts',
+      // More than the two cores of a small machine, since a file spends much of its time waiting.
+      maxWorkers: 4,
+      sequence: { sequencer: LongestFirst },
+    },
+  };
 });

@@ -43,6 +43,7 @@ async function setUp({ install = true, before = async (_) => {}, ...options } = 
     reconcilers: [outlineOf(reconciler)],
     outbox: new Outbox(queues.sqs, 'test'),
     log: new Telemetry('test').log(),
+    paceMs: 50,
     ...options,
   });
   const controller = new AbortController();

@@ -1,15 +1,14 @@
-import { afterAll, beforeAll, expect, it } from 'vitest';
+import { beforeAll, expect, it } from 'vitest';
 import { KubeClient } from '../../lib/kube/client/client.ts';
-import { installCrd, startCluster } from '../support/cluster/cluster.ts';
+import { installCrd, sharedCluster } from '../support/cluster/cluster.ts';
 import { ModelStore } from './protocol/store.ts';
 import { NAMESPACE, Widget } from './protocol/widget.ts';
 
 let real;
 beforeAll(async () => {
-  real = await startCluster();
+  real = sharedCluster();
   await installCrd(real.kube, Widget);
 });
-afterAll(() => real?.stop());
 
 const metadata = { namespace: NAMESPACE, name: 'a' };
 

@@ -9,7 +9,7 @@ import { Namespace, ServiceAccount } from '../../lib/api/index.ts';
 import { objectPath } from '../../lib/kube/client/paths.ts';
 import { Cluster } from '../../lib/kube/cluster.ts';
 import { fromAccess } from '../../lib/runtime/clusters.ts';
-import { startCluster } from '../support/cluster/cluster.ts';
+import { sharedCluster } from '../support/cluster/cluster.ts';
 import { grant, unique } from '../support/objects.ts';
 
 let real, aws;
@@ -18,7 +18,7 @@ const reads = [];
 const DEFAULT = { name: 'default' };
 
 beforeAll(async () => {
-  real = await startCluster();
+  real = sharedCluster();
   aws = createServer(async (request, response) => {
     if (request.url === '/clusters/prod') {
       const cluster = { endpoint: 'https://127.0.0.1:7443', certificateAuthority: { data: btoa('the CA') } };
@@ -33,10 +33,7 @@ beforeAll(async () => {
   vi.stubEnv('AWS_ENDPOINT_URL', `http://127.0.0.1:${aws.address().port}`);
   vi.stubEnv('AWS_REGION', 'us-east-1');
 });
-afterAll(async () => {
-  aws?.close().closeAllConnections();
-  await real?.stop();
-});
+afterAll(() => aws?.close().closeAllConnections());
 afterEach(() => vi.useRealTimers());
 
 describe('an EKS token', () => {
@@ -118,7 +115,9 @@ describe('a kubeconfig in Secrets Manager', () => {
     return (await kube.create(kind, { metadata: {} })).status.userInfo.username.split(':').pop();
   };
 
-  it('is read once, and again when a rotation has revoked the old token, with no request failing', async () => {
+  it('is read once, and again when a rotation has revoked the old token, with no request failing', {
+    tags: ['slow'],
+  }, async () => {
     const [old, fresh] = [await newAccount(), await newAccount()];
     secrets.set('rotated', `\ufeff${(await kubeconfig({ token: old.token })).replaceAll('\n', '\r\n')}`);
     const kube = clientOf('rotated');

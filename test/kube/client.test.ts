@@ -1,4 +1,4 @@
-import { afterAll, beforeAll, describe, expect, it } from 'vitest';
+import { beforeAll, describe, expect, it } from 'vitest';
 import * as z from 'zod';
 import {
   ConfigMap,
@@ -9,8 +9,7 @@ import {
   Secret,
 } from '../../lib/api/index.ts';
 import { Cluster } from '../../lib/kube/cluster.ts';
-import { Probe } from '../fixtures/probe.ts';
-import { installCrd, startCluster } from '../support/cluster/cluster.ts';
+import { installCrd, sharedCluster } from '../support/cluster/cluster.ts';
 import { answer, startProxy } from '../support/cluster/proxy.ts';
 import { grant, newNamespace } from '../support/objects.ts';
 
@@ -18,11 +17,10 @@ let real, kube, namespace;
 const DEFAULT = { name: 'default' };
 
 beforeAll(async () => {
-  real = await startCluster();
+  real = sharedCluster();
   kube = real.kube;
   namespace = await newNamespace(kube);
 });
-afterAll(() => real?.stop());
 
 describe('a connection', () => {
   it('is kept alive, and shared by every client of the cluster', async () => {
@@ -92,8 +90,9 @@ describe('a connection', () => {
 describe("an object's absence", () => {
   it('is proved by a 404 for the object, or by discovery without its kind', async () => {
     expect(await kube.get(ConfigMap, { namespace, name: 'none' })).toBeUndefined();
-    expect(await kube.get(Probe, { namespace, name: 'none' })).toBeUndefined();
-    expect(await kube.discover(Probe.apiVersion, 'Probe')).toBeUndefined();
+    const Absent = { apiVersion: 'absent.example.com/v1', kind: 'Absent', plural: 'absents', namespaced: true };
+    expect(await kube.get(Absent, { namespace, name: 'none' })).toBeUndefined();
+    expect(await kube.discover(Absent.apiVersion, 'Absent')).toBeUndefined();
   });
 
   it.each([403, 404, 500, 503])('is not proved by a bare %i', async (status) => {

@@ -1,5 +1,5 @@
 import { dirname } from 'node:path';
-import { afterAll, beforeAll, describe, expect, it } from 'vitest';
+import { beforeAll, describe, expect, it } from 'vitest';
 import * as z from 'zod';
 import {
   ClusterRole,
@@ -20,7 +20,7 @@ import { Schemas } from '../../lib/kube/client/schemas.ts';
 import { Cluster } from '../../lib/kube/cluster.ts';
 import { findProgram } from '../../lib/launcher/programs.mjs';
 import { addPolicy, addSilentWebhook } from '../support/cluster/admission.ts';
-import { installCrd, startCluster } from '../support/cluster/cluster.ts';
+import { installCrd, sharedCluster } from '../support/cluster/cluster.ts';
 import { answer, startProxy } from '../support/cluster/proxy.ts';
 import { run } from '../support/commands.ts';
 import { newNamespace, unique } from '../support/objects.ts';
@@ -37,7 +37,7 @@ const refusalOf = (call) =>
   );
 
 beforeAll(async () => {
-  real = await startCluster();
+  real = sharedCluster();
   kube = real.kube;
   [namespace, guarded] = [await newNamespace(kube), await newNamespace(kube)];
   await addPolicy(kube, guarded, ['secrets', 'configmaps'], 'Warn', {
@@ -50,7 +50,6 @@ beforeAll(async () => {
   });
   await Promise.all([installCrd(kube, Loose), installCrd(kube, Own)]);
 });
-afterAll(() => real?.stop());
 
 describe('a request body', () => {
   it('keeps unusual characters, long keys and large numbers, in an apply, a create and a patch', async () => {

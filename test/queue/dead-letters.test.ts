@@ -48,19 +48,23 @@ describe.concurrent('reading', () => {
   it.for([
     { when: 'among 2,000', count: 2000, receiveMs: 0, holdSeconds: undefined },
     { when: 'though reading takes longer than a hold lasts', count: 240, receiveMs: 1400, holdSeconds: 6 },
-  ])('reads each dead letter once, $when', async ({ count, receiveMs, holdSeconds }, { expect }) => {
-    await using t = await startDeadLetters(manyLetters(count));
-    let received = 0;
-    t.standIn.on.ReceiveMessage = async (input, pass) => {
-      await sleep(receiveMs);
-      const answer = await pass(input);
-      received += answer.Messages?.length ?? 0;
-      return answer;
-    };
-    const { deadLetters, unseen, unreleased } = await listDeadLetters(t.standIn.sqs, lane, { holdSeconds });
-    expect([rowsOf(deadLetters).length, received, unseen, unreleased]).toEqual([count, count, 0, 0]);
-    expect(await t.depths()).toEqual([count, 0, 0]);
-  });
+  ])(
+    'reads each dead letter once, $when',
+    { tags: ['slow'] },
+    async ({ count, receiveMs, holdSeconds }, { expect }) => {
+      await using t = await startDeadLetters(manyLetters(count));
+      let received = 0;
+      t.standIn.on.ReceiveMessage = async (input, pass) => {
+        await sleep(receiveMs);
+        const answer = await pass(input);
+        received += answer.Messages?.length ?? 0;
+        return answer;
+      };
+      const { deadLetters, unseen, unreleased } = await listDeadLetters(t.standIn.sqs, lane, { holdSeconds });
+      expect([rowsOf(deadLetters).length, received, unseen, unreleased]).toEqual([count, count, 0, 0]);
+      expect(await t.depths()).toEqual([count, 0, 0]);
+    },
+  );
 
   it("finds dead letters that SQS's approximate count does not include yet", async ({ expect }) => {
     await using t = await startDeadLetters(manyLetters(3));

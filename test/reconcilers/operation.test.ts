@@ -1,10 +1,10 @@
-import { afterAll, beforeAll, describe, expect, it } from 'vitest';
+import { beforeAll, describe, expect, it } from 'vitest';
 import { Lease } from '../../lib/api/index.ts';
 import { until } from '../../lib/local/until.ts';
 import reconciler from '../../lib/reconcilers/operation/reconciler.ts';
 import { Operation } from '../../lib/reconcilers/operation/resource.ts';
 import { openStepOf, StepClaim, ToldToStop } from '../../lib/worker/claim.ts';
-import { installCrd, startCluster } from '../support/cluster/cluster.ts';
+import { installCrd, sharedCluster } from '../support/cluster/cluster.ts';
 import { answer, startProxy } from '../support/cluster/proxy.ts';
 import { conditionOf, newNamespace } from '../support/objects.ts';
 import { createOperation } from '../support/reconcilers/operations.ts';
@@ -13,11 +13,10 @@ import { startRuntime } from '../support/runtime.ts';
 const MINUTE = 60_000;
 let c, kube;
 beforeAll(async () => {
-  c = await startCluster();
+  c = sharedCluster();
   kube = c.kube;
   await installCrd(kube, Operation);
 });
-afterAll(() => c?.stop());
 
 const fresh = ({ metadata }) => kube.get(Operation, metadata);
 const edit = ({ metadata }, spec) => kube.patch(Operation, metadata, { spec });
@@ -52,7 +51,9 @@ async function setUp(cluster = c.cluster) {
 }
 
 describe('the target', () => {
-  it('goes to one of 20 Operations at a time, in order, when each is reconciled twice at the same time', async () => {
+  it('goes to one of 20 Operations at a time, in order, when each is reconciled twice at the same time', {
+    tags: ['slow'],
+  }, async () => {
     const { create, pass, claim, namespace } = await setUp();
     let waiting = [];
     for (let index = 0; index < 20; index++) waiting.push(await create(`op-${99 - index}`));

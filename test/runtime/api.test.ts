@@ -1,4 +1,4 @@
-import { afterAll, beforeAll, describe, expect, it, onTestFinished } from 'vitest';
+import { beforeAll, describe, expect, it, onTestFinished } from 'vitest';
 import * as z from 'zod';
 import {
   ConfigMap,
@@ -17,10 +17,11 @@ import {
 import { outlineOf } from '../../lib/core/outline.ts';
 import { Forwarder } from '../../lib/events/forwarder/forwarder.ts';
 import { Cluster } from '../../lib/kube/cluster.ts';
+import { until } from '../../lib/local/until.ts';
 import { FleetPause } from '../../lib/queue/fleet-pause.ts';
 import { sweep } from '../../lib/runtime/sweep.ts';
 import { addSilentWebhook } from '../support/cluster/admission.ts';
-import { installCrd, startCluster } from '../support/cluster/cluster.ts';
+import { installCrd, sharedCluster } from '../support/cluster/cluster.ts';
 import { startProxy } from '../support/cluster/proxy.ts';
 import { conditionOf, newNamespace } from '../support/objects.ts';
 import { recordOf, startRuntime } from '../support/runtime.ts';
@@ -39,11 +40,10 @@ const Thing = defineResource({
 
 let real, kube;
 beforeAll(async () => {
-  real = await startCluster();
+  real = sharedCluster();
   kube = real.kube;
   await installCrd(kube, Thing);
 });
-afterAll(() => real?.stop());
 
 /** Creates one Thing, and a runtime for a reconciler with these options, whose metrics are collected. */
 async function setUp(options, spec = {}) {
@@ -114,7 +114,15 @@ it('requests a reconcile when a related object changes, by label, by annotation 
   const stopping = new AbortController();
   const { outbox, telemetry } = t.environment;
   const reconcilers = [outlineOf(t.reconciler)];
-  const forwarder = new Forwarder({ cluster: real.cluster, hub: 'hub', reconcilers, outbox, log: telemetry.log() });
+  const forwarder = new Forwarder({
+    paceMs: 50,
+    heartbeatEveryMs: 200,
+    cluster: real.cluster,
+    hub: 'hub',
+    reconcilers,
+    outbox,
+    log: telemetry.log(),
+  });
   const running = forwarder.run(stopping.signal);
   onTestFinished(() => [stopping.abort(), running][1]);
   const requestCount = (name = 'it') =>
@@ -157,7 +165,7 @@ it('requests a reconcile when a related object changes, by label, by annotation 
 
   const lease = () => kube.get(Lease, { namespace: 'outrigger-system', name: 'outrigger-heartbeat' });
   await kube.create(Namespace, { metadata: { name: 'outrigger-system' } });
-  await t.handle([recordOf(t.sent.find(({ type }) => type === 'heartbeat'))]);
+  await t.handle([recordOf(await until('a heartbeat', () => t.sent.find(({ type }) => type === 'heartbeat')))]);
   expect((await lease()).metadata.annotations['outrigger.dev/watching']).toContain('things.test.outrigger.dev');
 });
 

@@ -1,6 +1,6 @@
 // The runtime on a real API server. The batches are made by hand, because the embedded SQS never
 // puts two messages of one FIFO group in a batch.
-import { afterAll, beforeAll, describe, expect, it } from 'vitest';
+import { beforeAll, describe, expect, it } from 'vitest';
 import {
   ConfigMap,
   defineReconciler,
@@ -14,18 +14,17 @@ import {
 } from '../../lib/api/index.ts';
 import { sweep } from '../../lib/runtime/sweep.ts';
 import { Probe } from '../fixtures/probe.ts';
-import { installCrd, startCluster } from '../support/cluster/cluster.ts';
+import { installCrd, sharedCluster } from '../support/cluster/cluster.ts';
 import { answer, startProxy } from '../support/cluster/proxy.ts';
 import { conditionOf, newNamespace } from '../support/objects.ts';
 import { recordOf, startRuntime } from '../support/runtime.ts';
 
 let real, kube;
 beforeAll(async () => {
-  real = await startCluster();
+  real = sharedCluster();
   kube = real.kube;
   await installCrd(kube, Probe);
 });
-afterAll(() => real?.stop());
 
 const ACKNOWLEDGED = { batchItemFailures: [] };
 const fail = () => failed('boom');

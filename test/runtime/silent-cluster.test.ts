@@ -1,27 +1,31 @@
-import { afterAll, beforeAll, expect, it } from 'vitest';
-import { Namespace, UnreachableError } from '../../lib/api/index.ts';
+import { beforeAll, expect, it } from 'vitest';
+import * as z from 'zod';
+import { defineReconciler, defineResource, Namespace, ready, UnreachableError } from '../../lib/api/index.ts';
 import { Breaker } from '../../lib/kube/client/breaker.ts';
 import { Cluster } from '../../lib/kube/cluster.ts';
 import { sweep } from '../../lib/runtime/sweep.ts';
-import probe, { Probe } from '../fixtures/probe.ts';
-import { installCrd, startCluster } from '../support/cluster/cluster.ts';
+import { installCrd, sharedCluster } from '../support/cluster/cluster.ts';
 import { startProxy } from '../support/cluster/proxy.ts';
 import { newNamespace } from '../support/objects.ts';
 import { startRuntime } from '../support/runtime.ts';
 
+// A kind of this file's own, since a sweep counts the objects of every namespace.
+const Probe = defineResource({ apiVersion: 'silent.test.outrigger.dev/v1', kind: 'Probe', spec: z.object({}) });
+const probe = defineReconciler(Probe, { reconcile: () => ready() });
+
 let real;
 beforeAll(async () => {
-  real = await startCluster();
+  real = sharedCluster();
   await installCrd(real.kube, Probe);
 });
-afterAll(() => real?.stop());
 
 const TIMEOUT_MS = 2500;
 
 it('does not let a silent cluster delay two others, stall the sweep or pile up messages', async () => {
   using proxy = await startProxy(real.credentials);
   const server = new URL(`http://127.0.0.1:${proxy.server.address().port}`);
-  const options = { breaker: true, timeoutMs: TIMEOUT_MS };
+  let stoppedAt;
+  const options = { breaker: true, timeoutMs: TIMEOUT_MS, now: () => stoppedAt ?? Date.now() };
   const t = await startRuntime(probe, [
     new Cluster('hub', real.credentials, options),
     new Cluster('edge', real.credentials, options),
@@ -46,6 +50,7 @@ it('does not let a silent cluster delay two others, stall the sweep or pile up m
   expect(warnings).toEqual([
     { cluster: 'silent', detail: expect.stringContaining(`no answer in ${TIMEOUT_MS / 1000} s`) },
   ]);
+  stoppedAt = Date.now();
   await batch();
 
   // From now on no request is even sent to the silent cluster, so nothing waits for it.
@@ -64,7 +69,8 @@ it('does not let a silent cluster delay two others, stall the sweep or pile up m
 
   proxy.intercept = undefined;
   const silent = t.environment.clusters.get('silent').client();
-  await expect.poll(() => silent.get(Namespace, { name: namespace })).toBeDefined();
+  stoppedAt += 5000;
+  expect(await silent.get(Namespace, { name: namespace })).toBeDefined();
 });
 
 it('does not shut out a cluster for one request that hangs', async () => {

@@ -1,19 +1,18 @@
-import { afterAll, beforeAll, expect, it } from 'vitest';
+import { beforeAll, expect, it } from 'vitest';
 import { ConfigMap } from '../../../lib/api/index.ts';
 import { Cluster } from '../../../lib/kube/cluster.ts';
 import component from '../../../lib/reconcilers/component/reconciler.ts';
 import binding from '../../../lib/reconcilers/resource-binding/reconciler.ts';
 import work from '../../../lib/reconcilers/work/reconciler.ts';
-import { installCrd, startCluster } from '../../support/cluster/cluster.ts';
+import { installCrd, sharedCluster } from '../../support/cluster/cluster.ts';
 import { configMap, grant, newNamespace } from '../../support/objects.ts';
 import { startRuntime } from '../../support/runtime.ts';
 
 let c;
 beforeAll(async () => {
-  c = await startCluster();
+  c = sharedCluster();
   await Promise.all([work, binding, component].map(({ resource }) => installCrd(c.kube, resource)));
 });
-afterAll(() => c?.stop());
 
 const manifests = [configMap('a')];
 

@@ -1,6 +1,6 @@
 // Applying a Work's manifests: takeovers, immutable fields, copied Secrets, Jobs and long passes.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { afterAll, beforeAll, describe, expect, it, onTestFinished } from 'vitest';
+import { beforeAll, describe, expect, it, onTestFinished } from 'vitest';
 import * as z from 'zod';
 import {
   ConfigMap,
@@ -16,7 +16,7 @@ import {
 import { findProgram } from '../../../lib/launcher/programs.mjs';
 import { until } from '../../../lib/local/until.ts';
 import { Work } from '../../../lib/reconcilers/work/resource.ts';
-import { installCrd, startCluster } from '../../support/cluster/cluster.ts';
+import { installCrd, sharedCluster } from '../../support/cluster/cluster.ts';
 import { startProxy } from '../../support/cluster/proxy.ts';
 import { run } from '../../support/commands.ts';
 import { configMap, deployment, newNamespace } from '../../support/objects.ts';
@@ -27,11 +27,10 @@ const RECREATE = { annotations: { 'outrigger.dev/recreate': 'true' } };
 
 let c, kube;
 beforeAll(async () => {
-  c = await startCluster();
+  c = sharedCluster();
   kube = c.kube;
   await installCrd(kube, Work);
 });
-afterAll(() => c?.stop());
 
 async function kubectl(namespace, args, ...items) {
   const input = JSON.stringify({ apiVersion: 'v1', kind: 'List', items });
@@ -355,7 +354,7 @@ it('does not run a Job again after its TTL has removed it, until its manifest ch
   expect([await ttl(), await w.events('DriftCorrected')]).toEqual([undefined, []]);
 });
 
-describe('a pass that is longer than an invocation', () => {
+describe('a pass that is longer than an invocation', { tags: ['slow'] }, () => {
   /** A Work on a cluster that answers so slowly that no pass fits into one invocation. */
   async function startSlowWork(count, delayMs, deadlineMs) {
     const proxy = await startProxy(c.credentials);

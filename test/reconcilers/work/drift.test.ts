@@ -2,7 +2,7 @@
 import { once } from 'node:events';
 import { createServer } from 'node:https';
 import { json } from 'node:stream/consumers';
-import { afterAll, beforeAll, describe, expect, it, onTestFinished } from 'vitest';
+import { beforeAll, describe, expect, it, onTestFinished } from 'vitest';
 import * as z from 'zod';
 import {
   ClusterRole,
@@ -18,7 +18,7 @@ import {
 import { until } from '../../../lib/local/until.ts';
 import { createLoopbackCertificate } from '../../../lib/local/webhook/certificate.ts';
 import { Work } from '../../../lib/reconcilers/work/resource.ts';
-import { installCrd, startCluster } from '../../support/cluster/cluster.ts';
+import { installCrd, sharedCluster } from '../../support/cluster/cluster.ts';
 import { configMap, deployment, newNamespace, unique } from '../../support/objects.ts';
 import { diffsOf, driftsOf, expectApplied, messageOf, startWork, stateOf } from '../../support/reconcilers/work-rig.ts';
 
@@ -30,11 +30,10 @@ const CONTAINER = '/spec/template/spec/containers/0';
 
 let c, kube;
 beforeAll(async () => {
-  c = await startCluster();
+  c = sharedCluster();
   kube = c.kube;
   await Promise.all([installCrd(kube, Work), installCrd(kube, Note)]);
 });
-afterAll(() => c?.stop());
 
 const service = (spec = {}) => ({
   apiVersion: 'v1',
@@ -205,7 +204,7 @@ describe('whenToApply: Always', () => {
       'True/Contested',
       expect.stringContaining('rival keeps changing /data/k back'),
     ]);
-    expect(Date.parse(w.timers().at(-1).dueAt) - Date.now()).toBeLessThanOrEqual(10_000);
+    expect(w.timers().at(-1).DelaySeconds).toBeLessThanOrEqual(10);
 
     w.clock.aheadMs += 10_000;
     expect([await round(), await round()]).toEqual(['ours', 'theirs']);

@@ -1,6 +1,6 @@
 // The cluster ends up with exactly the fields of the manifest, whatever other managers and webhooks
 // have written, and even where server-side apply refuses the object.
-import { afterAll, beforeAll, describe, expect, it } from 'vitest';
+import { beforeAll, describe, expect, it } from 'vitest';
 import {
   ConfigMap,
   CustomResourceDefinition,
@@ -14,7 +14,7 @@ import {
 } from '../../../lib/api/index.ts';
 import { until } from '../../../lib/local/until.ts';
 import { Work } from '../../../lib/reconcilers/work/resource.ts';
-import { installCrd, startCluster } from '../../support/cluster/cluster.ts';
+import { installCrd, sharedCluster } from '../../support/cluster/cluster.ts';
 import { admit } from '../../support/cluster/reviewer.ts';
 import { app, configMap, customKind, service } from '../../support/objects.ts';
 import { diffsOf, driftsOf, expectApplied, messageOf, startWork, stateOf } from '../../support/reconcilers/work-rig.ts';
@@ -26,11 +26,10 @@ const [TEXT, INTEGER] = [{ type: 'string' }, { type: 'integer' }];
 
 let c, kube;
 beforeAll(async () => {
-  c = await startCluster();
+  c = sharedCluster();
   kube = c.kube;
   await installCrd(kube, Work);
 });
-afterAll(() => c?.stop());
 
 const set = (path, value) => [{ op: 'add', path, value }];
 const env = (...pairs) => pairs.map((pair) => ({ name: pair.split('=')[0], value: pair.split('=')[1] }));

@@ -1,5 +1,5 @@
 // Pruning deletes nothing that is in use: by a pod, by another Work, or by a finalizer.
-import { afterAll, beforeAll, describe, expect, it } from 'vitest';
+import { beforeAll, describe, expect, it } from 'vitest';
 import {
   ClusterRole,
   ClusterRoleBinding,
@@ -16,7 +16,7 @@ import {
 import { until } from '../../../lib/local/until.ts';
 import { ResourceBinding } from '../../../lib/reconcilers/resource-binding/resource.ts';
 import { Work } from '../../../lib/reconcilers/work/resource.ts';
-import { installCrd, startCluster } from '../../support/cluster/cluster.ts';
+import { installCrd, sharedCluster } from '../../support/cluster/cluster.ts';
 import { app, configMap, customKind, newNamespace, service, unique } from '../../support/objects.ts';
 import { expectApplied, messageOf, startWork, stateOf } from '../../support/reconcilers/work-rig.ts';
 
@@ -27,11 +27,10 @@ const READY = 'True/Reconciled';
 
 let c, kube;
 beforeAll(async () => {
-  c = await startCluster();
+  c = sharedCluster();
   kube = c.kube;
   await Promise.all([installCrd(kube, Work), installCrd(kube, ResourceBinding)]);
 });
-afterAll(() => c?.stop());
 
 const reaches = (w, state) => until(state, async () => stateOf(await w.pass()) === state);
 const gone = (w) => until('the Work to go', async () => !(await w.pass()));
@@ -354,7 +353,7 @@ describe('an operator', () => {
     expect([await w.pass(), await hasOperator(w)]).toEqual([undefined, false]);
   });
 
-  it('outlives the objects that go with its CRD', async () => {
+  it('outlives the objects that go with its CRD', { tags: ['slow'] }, async () => {
     const { w, release, definition } = await withForeignObject(DELETE);
     expect([stateOf(await w.remove()), await hasOperator(w)]).toEqual(['False/Deleting', true]);
     await release();

@@ -15,7 +15,7 @@ import {
 import { Cluster } from '../../../lib/kube/cluster.ts';
 import { until } from '../../../lib/local/until.ts';
 import { Work } from '../../../lib/reconcilers/work/resource.ts';
-import { installCrd, startCluster } from '../../support/cluster/cluster.ts';
+import { installCrd, sharedCluster, startCluster } from '../../support/cluster/cluster.ts';
 import { answer, startProxy } from '../../support/cluster/proxy.ts';
 import { configMap, deployment, grant, newNamespace, unique } from '../../support/objects.ts';
 import { expectApplied, messageOf, startWork, stateOf } from '../../support/reconcilers/work-rig.ts';
@@ -24,13 +24,12 @@ const HELD = { finalizers: ['test.dev/hold'] };
 const RELEASE = { metadata: { finalizers: null } };
 const policy = (name, value) => ({ annotations: { [`outrigger.dev/${name}-policy`]: value } });
 
-let c, other, kube;
+let c, kube;
 beforeAll(async () => {
-  [c, other] = await Promise.all([startCluster(), startCluster()]);
+  c = sharedCluster();
   kube = c.kube;
   await installCrd(kube, Work);
 });
-afterAll(() => Promise.all([c?.stop(), other?.stop()]));
 
 const gone = (w) => until('the Work to go', async () => !(await w.pass()));
 const job = (name, metadata = {}) => ({
@@ -206,7 +205,7 @@ describe('a namespace that is annotated for deletion', () => {
     );
   });
 
-  it('holds the Work until it has gone, and status says what holds it', async () => {
+  it('holds the Work until it has gone, and status says what holds it', { tags: ['slow'] }, async () => {
     const namespace = unique('going');
     const w = await startWork(c, [namespaceOf(namespace)]);
     await w.pass();
@@ -219,7 +218,13 @@ describe('a namespace that is annotated for deletion', () => {
   });
 });
 
-describe('a cluster name that now stands for another cluster', () => {
+describe('a cluster name that now stands for another cluster', { tags: ['slow'] }, () => {
+  let other;
+  beforeAll(async () => {
+    other = await startCluster();
+  });
+  afterAll(() => other?.stop());
+
   async function replaced() {
     const namespace = await newNamespace(kube);
     await newNamespace(other.kube, namespace);

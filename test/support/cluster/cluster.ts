@@ -9,7 +9,10 @@ import { writeKubeconfig } from '../../../lib/local/cluster/kubeconfig-file.ts';
 import { Processes } from '../../../lib/local/process/processes.ts';
 import { until } from '../../../lib/local/until.ts';
 
-/** A real control plane with nothing of ours in it. */
+/**
+ * A real control plane with nothing of ours in it, for one test file alone. It costs seconds, so it
+ * is for tests that stop it, need other flags, run a kubelet, or change what all namespaces see.
+ */
 export async function startCluster(options: Pick<ControlPlaneOptions, 'apiServerFlags' | 'collectsGarbage'> = {}) {
   const directory = mkdtempSync(join(tmpdir(), 'outrigger-test-'));
   const processes = new Processes([directory]);
@@ -22,17 +25,21 @@ export async function startCluster(options: Pick<ControlPlaneOptions, 'apiServer
   });
   const kubeconfig = join(directory, 'admin');
   writeKubeconfig(kubeconfig, [controlPlane.admin]);
+  return { controlPlane, directory, ...connectTo(kubeconfig), stop: () => processes[Symbol.asyncDispose]() };
+}
+
+/**
+ * The control plane that the test files of one run share. It has no kubelet. A test keeps to its own
+ * namespaces, and gives a unique name to whatever has no namespace.
+ */
+export function sharedCluster() {
+  return connectTo(process.env.SHARED_KUBECONFIG);
+}
+
+function connectTo(kubeconfig) {
   const credentials = fromKubeconfig({ kubeconfig });
   const cluster = new Cluster('hub', credentials);
-  return {
-    controlPlane,
-    directory,
-    kubeconfig,
-    credentials,
-    cluster,
-    kube: cluster.client(),
-    stop: () => processes[Symbol.asyncDispose](),
-  };
+  return { kubeconfig, credentials, cluster, kube: cluster.client() };
 }
 
 export async function installCrd(kube, resource) {

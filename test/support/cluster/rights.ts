@@ -9,7 +9,7 @@ const iamName = (action) => `sqs:${action.replace(/Batch$/, '')}`;
 export function rightsFor(action, { QueueUrl, SourceArn, DestinationArn }) {
   const [queue, destination] = [QueueUrl ?? SourceArn, DestinationArn].map((text) => text?.split(/[/:]/).pop());
   if (action !== 'StartMessageMoveTask') return [[iamName(action), queue]];
-  // SQS then moves the letters with the caller's rights.
+  // SQS then moves the dead letters with the caller's rights.
   const onSource = [action, 'ReceiveMessage', 'DeleteMessage', 'GetQueueAttributes'];
   return [...onSource.map((each) => [iamName(each), queue]), ['sqs:SendMessage', destination]];
 }
