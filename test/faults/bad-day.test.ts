@@ -15,10 +15,10 @@ import { startKubelet } from '../../lib/testing/test-cluster.ts';
 import { runWorker } from '../../lib/worker/index.ts';
 import { startCluster } from '../support/cluster/cluster.ts';
 import { newNamespace } from '../support/objects.ts';
-import { assemble, EDITED, KINDS } from './bad-day/crew.ts';
-import { startFront } from './bad-day/front.ts';
-import { EVENTS, meddlerOf } from './bad-day/troubles.ts';
-import { empower, has } from './crashes/life.ts';
+import { assemble, EDITED, KINDS } from './bad-day/groups.ts';
+import { startFront } from './bad-day/proxy.ts';
+import { EVENTS, meddlerOf } from './bad-day/faults.ts';
+import { empower, has } from './crashes/scenario.ts';
 import { isFull, report, seed } from './mode.ts';
 
 const CREWS = Object.keys(EVENTS);

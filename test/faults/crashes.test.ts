@@ -7,7 +7,7 @@ import { startKubelet } from '../../lib/testing/test-cluster.ts';
 import { startCluster } from '../support/cluster/cluster.ts';
 import { failing, provided } from './crashes/environment-request.ts';
 import { operations } from './crashes/operation.ts';
-import { binding, component } from './crashes/owners.ts';
+import { binding, component } from './crashes/work-owners.ts';
 import { live } from './crashes/run.ts';
 import { refused, workload } from './crashes/work.ts';
 import { isFull, report, seed } from './mode.ts';

@@ -1,10 +1,10 @@
 import * as fc from 'fast-check';
 import { expect, it } from 'vitest';
 import { isFull, report, seed } from './mode.ts';
-import { aftermath } from './protocol/aftermath.ts';
+import { aftermath } from './protocol/recovery.ts';
 import { edit, steps, take } from './protocol/steps.ts';
 import { MOODS } from './protocol/widget.ts';
-import { START, World } from './protocol/world.ts';
+import { START, World } from './protocol/simulation.ts';
 
 const RUNS = Number(process.env.FAULTS_RUNS ?? (isFull ? 5000 : 200));
 

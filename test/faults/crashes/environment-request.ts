@@ -2,7 +2,7 @@ import { expect } from 'vitest';
 import { Job } from '../../../lib/api/index.ts';
 import reconciler from '../../../lib/reconcilers/environment-request/reconciler.ts';
 import { EnvironmentRequest } from '../../../lib/reconcilers/environment-request/resource.ts';
-import { deleteAll, empower, has, noneOf } from './life.ts';
+import { deleteAll, empower, has, noneOf } from './scenario.ts';
 
 const provider = (name, ...args) => ({ name, image: 'provider:1', args, release: { args: ['give-back'] } });
 

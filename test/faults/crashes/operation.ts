@@ -3,7 +3,7 @@ import reconciler from '../../../lib/reconcilers/operation/reconciler.ts';
 import { Operation } from '../../../lib/reconcilers/operation/resource.ts';
 import { openStepOf, StepClaim } from '../../../lib/worker/claim.ts';
 import { createOperation } from '../../support/reconcilers/operations.ts';
-import { deleteAll, has, noneOf } from './life.ts';
+import { deleteAll, has, noneOf } from './scenario.ts';
 
 const steps = ['flash', 'verify'].map((name) => ({ name, kind: 'firmware' }));
 const shows = (name, reason) => (objects) => has(objects[`Operation/${name}`], 'Ready', { status: 'False', reason });

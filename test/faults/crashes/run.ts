@@ -12,8 +12,8 @@ import { reconcileBatch } from '../../../lib/runtime/reconcile/batch.ts';
 import { relayBatch } from '../../../lib/runtime/relay.ts';
 import { startQueues } from '../../support/aws/queues.ts';
 import { newNamespace } from '../../support/objects.ts';
-import { Scene } from './scene.ts';
-import { Tripwire } from './tripwire.ts';
+import { Scene } from './observer.ts';
+import { Tripwire } from './crash-proxy.ts';
 
 /** All three are the one API server. */
 const CLUSTERS = ['hub', 'edge-1', 'edge-2'];

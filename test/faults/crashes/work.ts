@@ -2,7 +2,7 @@ import { ConfigMap, Deployment, Job, Secret } from '../../../lib/api/index.ts';
 import reconciler from '../../../lib/reconcilers/work/reconciler.ts';
 import { Work } from '../../../lib/reconcilers/work/resource.ts';
 import { configMap, deployment } from '../../support/objects.ts';
-import { deleteAll, empower, has, noneOf } from './life.ts';
+import { deleteAll, empower, has, noneOf } from './scenario.ts';
 
 const isReady = (objects) => has(objects['Work/app'], 'Ready');
 

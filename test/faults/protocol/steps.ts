@@ -1,9 +1,9 @@
 // What can happen in a run. A step is plain data, so that fast-check can shrink a run and print it.
 import * as fc from 'fast-check';
 import { PAUSED_ANNOTATION } from '../../../lib/core/status.ts';
-import { MAX_SKEW_MS, THEIR_FINALIZER } from './promises.ts';
+import { MAX_SKEW_MS, THEIR_FINALIZER } from './invariants.ts';
 import { MOODS, NAMESPACE } from './widget.ts';
-import { TIMERS, WORK } from './world.ts';
+import { TIMERS, WORK } from './simulation.ts';
 
 export const NAMES = ['a', 'b'];
 

@@ -4,7 +4,7 @@ import { ConfigMap } from '../../../lib/api/index.ts';
 import { digest } from '../../../lib/api/key.ts';
 import { until } from '../../../lib/local/until.ts';
 import { refusalOf } from '../../../lib/testing/faults.ts';
-import { disturb, KINDS, put, ROLES } from './crew.ts';
+import { disturb, KINDS, put, ROLES } from './groups.ts';
 
 const refuse = (status, headers) => (day, call, response) => {
   day.hit(call.crew);

@@ -13,7 +13,7 @@ import { reconcileBatch } from '../../../lib/runtime/reconcile/batch.ts';
 import { relayBatch } from '../../../lib/runtime/relay.ts';
 import { sweep } from '../../../lib/runtime/sweep.ts';
 import { Invocation } from './invocation.ts';
-import { MAX_SKEW_MS, Promises, promise } from './promises.ts';
+import { MAX_SKEW_MS, Promises, promise } from './invariants.ts';
 import { ModelQueues } from './queues.ts';
 import { ModelStore } from './store.ts';
 import { keyFor, widgetReconciler } from './widget.ts';

@@ -1,10 +1,10 @@
 // What must hold once the faults of a run are over. Each stage starts from wherever the last one has left the world.
 import { findCondition } from '../../../lib/api/conditions.ts';
 import { PAUSED_ANNOTATION } from '../../../lib/core/status.ts';
-import { isPaused, promise, stateOf } from './promises.ts';
+import { isPaused, promise, stateOf } from './invariants.ts';
 import { annotate, edit, NAMES, setTheirFinalizer } from './steps.ts';
 import { COMPLAINT, stampOf } from './widget.ts';
-import { TIMERS, WORK } from './world.ts';
+import { TIMERS, WORK } from './simulation.ts';
 
 const MINUTE = 60_000;
 /** One visibility time-out, and then the whole backoff. */

@@ -7,7 +7,7 @@ import { ResourceBinding } from '../../../lib/reconcilers/resource-binding/resou
 import workReconciler from '../../../lib/reconcilers/work/reconciler.ts';
 import { Work } from '../../../lib/reconcilers/work/resource.ts';
 import { configMap, deployment } from '../../support/objects.ts';
-import { deleteAll, empower, has, noneOf } from './life.ts';
+import { deleteAll, empower, has, noneOf } from './scenario.ts';
 
 /** Stages that each lay their part over the spec, and end when the owner is ready and `holds` of the objects. */
 function lifeOf(kind, changes) {
