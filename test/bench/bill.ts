@@ -19,7 +19,7 @@ const ASSUMED = {
   hours: 730,
   /** Lambda gives a whole core at 1,769 MB. */
   slowdown: 1769 / MEMORY_MB,
-  /** For each request to a cluster or to SQS. */
+  /** The network time added for each request to a cluster or to SQS. */
   roundTripMs: 10,
   /** Lambda's own START, END and REPORT lines. */
   platformLogBytes: 300,
@@ -34,15 +34,15 @@ export const FLEETS = [
   { title: '200 clusters', clusters: 200, worksEach: 50 },
 ];
 
-/** Dollars a month, by service. */
-export async function billOf({ clusters, worksEach }, { events, metrics }) {
+/** Estimates a fleet's bill in dollars a month, by service, from what `measureUsage` found. */
+export async function estimateBill({ clusters, worksEach }, { events, metrics }) {
   const { hours, slowdown, roundTripMs, platformLogBytes, checksPerHour, changesPerDay } = ASSUMED;
   const works = clusters * worksEach;
   const counts = {
     heartbeat: clusters * hours * 60,
     change: (works * changesPerDay * hours) / 24,
-    // The checks, and the hourly sweep.
-    look: works * hours * (checksPerHour + 1),
+    // The periodic checks, and one for the hourly sweep.
+    check: works * hours * (checksPerHour + 1),
   };
   const timersLeft = Object.entries(counts).reduce((sum, [event, count]) => sum + count * events[event].timers, 0);
   counts.timer = timersLeft + works * hours;
@@ -56,13 +56,13 @@ export async function billOf({ clusters, worksEach }, { events, metrics }) {
   const polled = deployment.functions.filter(({ trigger }) => trigger.type === 'queue').length;
 
   // Lambda makes one receive and one delete for each invocation.
-  const requests = total((usage) => usage.sends + usage.brakeReads + 2 * usage.invocations);
-  const ms = total((usage) => usage.ms * slowdown + (usage.apiRequests + usage.sends + usage.brakeReads) * roundTripMs);
+  const requests = total((usage) => usage.sends + usage.pauseReads + 2 * usage.invocations);
+  const ms = total((usage) => usage.ms * slowdown + (usage.apiRequests + usage.sends + usage.pauseReads) * roundTripMs);
   return {
     SQS: requests * PRICE.sqsRequest + polled * PRICE.idleQueue,
     Lambda: total((usage) => usage.invocations) * PRICE.invocation + (ms / 1000) * (MEMORY_MB / 1024) * PRICE.gbSecond,
     Logs: (total((usage) => usage.logBytes + usage.invocations * platformLogBytes) / 2 ** 30) * PRICE.logGb,
-    // One metric a cluster: its heartbeats.
+    // Each cluster adds one metric, for its heartbeats.
     'Metrics, alarms, dashboard':
       (metrics + clusters) * PRICE.metric +
       alarms.flatMap(({ series }) => series).length * PRICE.alarmMetric +

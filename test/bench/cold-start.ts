@@ -5,7 +5,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { bundleReconciler } from '../../lib/deploy/bundle/bundle.ts';
 import { ownModule } from '../../lib/deploy/own-module.ts';
-import { median, millisecondsOf } from './numbers.ts';
+import { median, timeMs } from './numbers.ts';
 
 const RUNS = 31;
 
@@ -21,7 +21,7 @@ export async function measureColdStart(env) {
     writeFileSync(join(directory, 'empty.mjs'), '');
     // Reading extra certificates would add the same time to both sides, and flatter the ratio.
     const lambdaEnv = { ...env, NODE_EXTRA_CA_CERTS: undefined };
-    const run = (file) => millisecondsOf(() => execFileSync(process.execPath, [file], { env: lambdaEnv }));
+    const run = (file) => timeMs(() => execFileSync(process.execPath, [file], { env: lambdaEnv }));
     const [empty, work] = [[], []];
     for (let index = 0; index < RUNS; index++) {
       empty.push(await run(join(directory, 'empty.mjs')));

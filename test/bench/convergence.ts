@@ -1,12 +1,14 @@
-// How fast a population converges. Each contender starts with every object behind, and the result is checked.
+// How fast many objects converge. Each contender starts with every object's status out of date, and
+// its result is verified.
 import { Counter, statusOf } from './counter.ts';
 import { startInformerController } from './informer.ts';
-import { forEach, millisecondsOf } from './numbers.ts';
+import { forEachConcurrently, timeMs } from './numbers.ts';
 
 const CONTENDERS = {
+  /** No controller at all: one read and one status patch for each object. */
   bare: ({ kube, refs }) =>
-    millisecondsOf(() =>
-      forEach(refs, async (ref) => {
+    timeMs(() =>
+      forEachConcurrently(refs, async (ref) => {
         const object = await kube.get(Counter, ref);
         const { resourceVersion } = object.metadata;
         await kube.patch(Counter, ref, { metadata: { resourceVersion }, status: statusOf(object) }, 'status');
@@ -22,7 +24,7 @@ const CONTENDERS = {
     return performance.now() - startedAt;
   },
 
-  /** From the start of the forwarder's process. */
+  /** The time includes starting the forwarder's process. */
   async outrigger(rig, memory = []) {
     rig.seen.reconciles.length = 0;
     const startedAt = performance.now();
@@ -33,9 +35,11 @@ const CONTENDERS = {
   },
 };
 
-/** Milliseconds. The forwarder's peak memory is added to `memory`. */
+/**
+ * Resolves to the time taken, in milliseconds. The forwarder's peak memory is pushed to `memory`.
+ */
 export async function converge(rig, contender, count, memory?) {
-  await rig.unsettle(count);
+  await rig.makeStale(count);
   const ms = await CONTENDERS[contender](rig, memory);
   await rig.verify();
   return ms;

@@ -8,10 +8,12 @@ export const Counter = defineResource({
   status: z.object({ value: z.int() }),
 });
 
-/** The simple object of the benchmark: its status repeats its spec. */
+/** The benchmark's minimal reconciler, which copies the spec's value to the status. */
 export default defineReconciler(Counter, { reconcile: ({ spec }) => ready({ value: spec.value }) });
 
-/** What the runtime writes for one, so that every contender writes the same. */
+/**
+ * The status that Outrigger writes for a Counter. The baselines write the same, to be comparable.
+ */
 export function statusOf({ metadata: { generation }, spec }) {
   const lastTransitionTime = '2030-01-01T00:00:00Z';
   const condition = { type: 'Ready', status: 'True', reason: 'Reconciled', message: '', lastTransitionTime };

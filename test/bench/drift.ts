@@ -1,14 +1,17 @@
-// How soon a Work puts an edit right.
+// How soon a Work corrects an edit to one of its objects.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { ConfigMap, findCondition } from '../../lib/api/index.ts';
 import { until } from '../../lib/local/until.ts';
 import { Work } from '../../lib/reconcilers/work/resource.ts';
 import { configMap, grant, newNamespace } from '../support/objects.ts';
-import { median, millisecondsOf } from './numbers.ts';
+import { median, timeMs } from './numbers.ts';
 
 const EDITS = 15;
 
-/** Each Work is edited twice in a row. The second edit meets the forwarder's pacing, and is the worst case. */
+/**
+ * Each Work's ConfigMap is edited twice in a row. The second edit is held back by the forwarder's
+ * rate limit, and is the worst case.
+ */
 export async function measureDrift(rig) {
   const { kube } = rig;
   rig.seen.reconciles.length = 0;
@@ -25,7 +28,7 @@ export async function measureDrift(rig) {
   await sleep(2000);
 
   const correction = (ref) =>
-    millisecondsOf(async () => {
+    timeMs(async () => {
       await kube.patch(ConfigMap, ref, { data: { k: 'edited' } });
       while ((await kube.get(ConfigMap, ref)).data.k !== 'ours') await sleep(5);
     });

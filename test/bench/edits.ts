@@ -1,4 +1,5 @@
-// What single edits cost: their delay, their requests, and the reconciles of a burst.
+// What edits cost: the delay until status follows, the API requests for each, and the number of
+// reconciles that a burst of them causes.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { MetadataWatch } from '../../lib/kube/watch.ts';
 import { until } from '../../lib/local/until.ts';
@@ -11,20 +12,20 @@ const EDITS = 101;
 /** The median time from sending an edit to seeing its status on a watch, each on an object of its own. */
 async function editToStatus({ cluster, refs, edit }) {
   const stopping = new AbortController();
-  const sightings = new Map();
-  let onSighting = () => {};
+  const eventCounts = new Map();
+  let onEvent = () => {};
   const watch = new MetadataWatch(cluster, {
     kind: Counter,
     summarize: ({ name }) => name,
-    observe: (_, name) => onSighting(sightings.set(name, (sightings.get(name) ?? 0) + 1)),
+    observe: (_, name) => onEvent(eventCounts.set(name, (eventCounts.get(name) ?? 0) + 1)),
   });
   const watching = watch.run(stopping.signal);
   await until('the watch', () => watch.state.phase === 'watching');
   const times = [];
   for (const ref of refs.slice(0, EDITS)) {
-    // Once in the list, once for the edit, and once for its status.
+    // The watch reports an object three times: in its first list, for the edit, and for the status.
     const written = new Promise((resolve) => {
-      onSighting = () => sightings.get(ref.name) === 3 && resolve();
+      onEvent = () => eventCounts.get(ref.name) === 3 && resolve();
     });
     const startedAt = performance.now();
     await Promise.all([edit(ref), written]);
@@ -43,7 +44,7 @@ export async function measureEdits(rig) {
     return await editToStatus(rig);
   })();
 
-  const requestsOf = async (action, count) => {
+  const countRequestsPerObject = async (action, count) => {
     const before = await rig.requests();
     await action();
     const after = await rig.requests();
@@ -54,7 +55,7 @@ export async function measureEdits(rig) {
   await using forwarder = await rig.forwarder();
   await rig.reconciled(refs.length);
   await forwarder.idle();
-  // The forwarder paces a key for a second after its wake.
+  // After sending a request for an object, the forwarder holds the next one back for a second.
   await sleep(1500);
   const outriggerMs = await editToStatus(rig);
 
@@ -64,9 +65,9 @@ export async function measureEdits(rig) {
     for (const ref of some) await change(ref);
     await rig.reconciled(some.length);
   };
-  const changed = await requestsOf(touching(rig.edit), some.length);
+  const changed = await countRequestsPerObject(touching(rig.edit), some.length);
   const label = (ref) => rig.kube.patch(Counter, ref, { metadata: { labels: { touched: 'yes' } } });
-  const unchanged = await requestsOf(touching(label), some.length);
+  const unchanged = await countRequestsPerObject(touching(label), some.length);
 
   seen.reconciles.length = 0;
   const startedAt = performance.now();

@@ -1,11 +1,14 @@
-// The usual way to write a controller on @kubernetes/client-node: an informer's cache, a work queue, and its API class.
+// A baseline: the usual way to write a controller with @kubernetes/client-node, from an informer, a
+// work queue and a generated API class.
 import { CustomObjectsApi, KubeConfig, makeInformer } from '@kubernetes/client-node';
 import { Counter, statusOf } from './counter.ts';
-import { AT_ONCE } from './numbers.ts';
+import { CONCURRENCY } from './numbers.ts';
 
 const resource = { group: 'bench.outrigger.dev', version: 'v1', plural: Counter.plural };
 
-/** Resolves once it has listed. `onWrite` is called after each status write. */
+/**
+ * Resolves once the informer has listed the objects. `onWrite` is called after each status write.
+ */
 export async function startInformerController(kubeconfig, onWrite = () => {}) {
   const config = new KubeConfig();
   config.loadFromFile(kubeconfig);
@@ -32,7 +35,7 @@ export async function startInformerController(kubeconfig, onWrite = () => {}) {
   const enqueue = (object) => {
     if (object.status?.observedGeneration === object.metadata.generation) return;
     pending.set(object.metadata.name, object);
-    if (working < AT_ONCE) void work();
+    if (working < CONCURRENCY) void work();
   };
   informer.on('add', enqueue);
   informer.on('update', enqueue);

@@ -1,6 +1,13 @@
-// `npm run bench [-- MEASURE…]`: each measure beside its baseline and its target. It reports, and fails nothing.
+// `npm run bench [-- MEASURE…]` prints each measure beside its baseline and its target. A missed
+// target is reported, and does not fail the run.
+//
+// The measures use the embedded stack, which `rig` starts. Most run `counter`, a minimal
+// reconciler, and compare it in the same run with bare API calls or with the conventional
+// controller in `informer`. `cold-start`, `convergence`, `edits` and `drift` each take one kind of
+// measurement, and `scale` is convergence with ten times the objects. For the bill, `usage`
+// measures what one event consumes, and `bill` prices that for whole fleets.
 import { cpus } from 'node:os';
-import { billOf, FLEETS } from './bill.ts';
+import { estimateBill, FLEETS } from './bill.ts';
 import { measureColdStart } from './cold-start.ts';
 import { converge } from './convergence.ts';
 import { measureDrift } from './drift.ts';
@@ -18,12 +25,13 @@ if (unknown) {
 }
 
 const [SMALL, LARGE, ROUNDS] = [2000, 20_000, 5];
-const n = (value, digits = 0) =>
+const format = (value, digits = 0) =>
   value.toLocaleString('en', { minimumFractionDigits: digits, maximumFractionDigits: digits });
 const row = (measure, result, baseline, target, met) =>
   console.log(`| ${measure} | ${result} | ${baseline} | ${target} | ${met ? 'met' : '**missed**'} |`);
 
-// On a stack of its own, since its Works would go on being checked.
+// Usage is measured on a stack of its own, since its Works' periodic checks would disturb the other
+// measures.
 const usage =
   chosen.includes('bill') &&
   (await (async () => {
@@ -39,12 +47,12 @@ if (chosen.includes('cold-start')) {
   const { emptyMs, workMs, kibibytes } = await measureColdStart(rig.stack.env);
   row(
     'Cold start of Work',
-    `${n(workMs)} ms, ${n(workMs / emptyMs, 1)} times`,
-    `empty Node: ${n(emptyMs)} ms`,
+    `${format(workMs)} ms, ${format(workMs / emptyMs, 1)} times`,
+    `empty Node: ${format(emptyMs)} ms`,
     'at most 3.5 times',
     workMs <= 3.5 * emptyMs,
   );
-  row("Work's bundle, every file", `${n(kibibytes)} KiB`, '', 'under 700 KiB', kibibytes < 700);
+  row("Work's bundle, every file", `${format(kibibytes)} KiB`, '', 'under 700 KiB', kibibytes < 700);
 }
 
 // The first round warms up the API server and the functions, and is not counted.
@@ -57,31 +65,37 @@ for (let round = 0; round < ROUNDS; round++) {
 
 if (chosen.includes('convergence')) {
   const [bare, informer, outrigger] = Object.values(times).map((each) => (SMALL * 1000) / median(each));
-  const rate = (baseline) => `${n(outrigger)}/s, ${n(outrigger / baseline, 2)} times`;
+  const rate = (baseline) => `${format(outrigger)}/s, ${format(outrigger / baseline, 2)} times`;
   row(
     'Converging 2,000 objects',
     rate(bare),
-    `bare read and patch: ${n(bare)}/s`,
+    `bare read and patch: ${format(bare)}/s`,
     'at least 0.6 times',
     outrigger >= 0.6 * bare,
   );
-  row('The same', rate(informer), `informer: ${n(informer)}/s`, 'faster', outrigger > informer);
+  row(
+    'The same, beside an informer',
+    rate(informer),
+    `informer: ${format(informer)}/s`,
+    'faster',
+    outrigger > informer,
+  );
 }
 
 if (chosen.includes('edits')) {
   const { informerMs, outriggerMs, changed, unchanged, burstSeconds, burstReconciles } = await measureEdits(rig);
   row(
     'Edit to status, median',
-    `${n(outriggerMs, 1)} ms, ${n(outriggerMs / informerMs, 1)} times`,
-    `informer: ${n(informerMs, 1)} ms`,
+    `${format(outriggerMs, 1)} ms, ${format(outriggerMs / informerMs, 1)} times`,
+    `informer: ${format(informerMs, 1)} ms`,
     'at most 5 times',
     outriggerMs <= 5 * informerMs,
   );
   const requests = ({ reads, writes }) => `${reads} read, ${writes} write`;
   row('API requests for a change', requests(changed), '', '1 read, 1 write', changed.reads <= 1 && changed.writes <= 1);
-  row('And when nothing changed', requests(unchanged), '', 'no write', unchanged.writes === 0);
+  row('API requests when nothing changed', requests(unchanged), '', 'no write', unchanged.writes === 0);
   row(
-    `1,000 edits to one object in ${n(burstSeconds, 1)} s`,
+    `1,000 edits to one object in ${format(burstSeconds, 1)} s`,
     `${burstReconciles} reconciles`,
     '',
     'at most 15',
@@ -91,7 +105,13 @@ if (chosen.includes('edits')) {
 
 if (chosen.includes('drift')) {
   const { medianMs, worstMs } = await measureDrift(rig);
-  row('Drift put right', `median ${n(medianMs)} ms, worst ${n(worstMs)} ms`, '', 'within 2 s', worstMs <= 2000);
+  row(
+    'Drift corrected',
+    `median ${format(medianMs)} ms, worst ${format(worstMs)} ms`,
+    '',
+    'within 2 s',
+    worstMs <= 2000,
+  );
 }
 
 if (chosen.includes('scale')) {
@@ -99,14 +119,14 @@ if (chosen.includes('scale')) {
   const [small, large] = [median(times.outrigger), await converge(rig, 'outrigger', LARGE, memory)];
   row(
     'Converging 20,000 objects',
-    `${n(large / 1000, 1)} s, ${n(large / small, 1)} times`,
-    `2,000: ${n(small / 1000, 1)} s`,
+    `${format(large / 1000, 1)} s, ${format(large / small, 1)} times`,
+    `2,000: ${format(small / 1000, 1)} s`,
     'at most 12 times',
     large <= 12 * small,
   );
   row(
-    "The forwarder's peak memory then",
-    `${n(Math.max(...memory))} MB`,
+    "The forwarder's memory at 20,000",
+    `${format(Math.max(...memory))} MB`,
     '',
     'under 150 MB',
     Math.max(...memory) < 150,
@@ -122,11 +142,11 @@ if (usage) {
     ['Event', 'Invocations', 'Milliseconds', 'SQS sends', 'Timers left', 'API requests', 'Log bytes'],
     Object.entries(usage.events).map(([event, { invocations, ms, sends, timers, apiRequests, logBytes }]) => [
       event,
-      ...[invocations, ms, sends, timers, apiRequests].map((value) => n(value, 1)),
-      n(logBytes),
+      ...[invocations, ms, sends, timers, apiRequests].map((value) => format(value, 1)),
+      format(logBytes),
     ]),
   );
-  const bills = await Promise.all(FLEETS.map((fleet) => billOf(fleet, usage)));
+  const bills = await Promise.all(FLEETS.map((fleet) => estimateBill(fleet, usage)));
   console.log(`\n${usage.metrics} custom metrics, and one a cluster.\n`);
   table(
     ['Dollars a month', ...Object.keys(bills[0]), 'Total'],
@@ -134,7 +154,7 @@ if (usage) {
       .map(Object.values)
       .map((parts, index) => [
         FLEETS[index].title,
-        ...[...parts, parts.reduce((sum, part) => sum + part)].map((dollars) => n(dollars, 2)),
+        ...[...parts, parts.reduce((sum, part) => sum + part)].map((dollars) => format(dollars, 2)),
       ]),
   );
 }

@@ -1,18 +1,18 @@
-export const AT_ONCE = 16;
+export const CONCURRENCY = 16;
 
 export const median = (values) => values.toSorted((a, b) => a - b)[Math.floor(values.length / 2)];
 
-export async function millisecondsOf(action) {
+export async function timeMs(action) {
   const startedAt = performance.now();
   await action();
   return performance.now() - startedAt;
 }
 
-/** Does something for each item, `AT_ONCE` at a time. */
-export async function forEach(items, action) {
+/** Calls `action` for each item, `CONCURRENCY` at a time. */
+export async function forEachConcurrently(items, action) {
   const waiting = items.values();
   const worker = async () => {
     for (const item of waiting) await action(item);
   };
-  await Promise.all(Array.from({ length: AT_ONCE }, worker));
+  await Promise.all(Array.from({ length: CONCURRENCY }, worker));
 }

@@ -1,4 +1,5 @@
-// What the measures share: the embedded stack with every built-in reconciler, and a population of simple objects.
+// What the measures share: the embedded stack with every built-in reconciler, and a set of
+// Counters.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { readFileSync, writeFileSync } from 'node:fs';
@@ -10,7 +11,7 @@ import { freePort } from '../../lib/local/process/ports.ts';
 import { startStack } from '../../lib/local/stack.ts';
 import { until } from '../../lib/local/until.ts';
 import { Counter } from './counter.ts';
-import { forEach } from './numbers.ts';
+import { forEachConcurrently } from './numbers.ts';
 
 const namespace = 'default';
 
@@ -43,14 +44,16 @@ export async function startRig() {
 
     edit: (ref) => kube.patch(Counter, ref, { spec: { value: ++value } }),
 
-    /** Leaves that many objects, each with a spec that its status has yet to follow. */
-    async unsettle(count) {
-      await forEach([...refs], this.edit);
+    /**
+     * Edits every Counter and creates more up to `count`, so that each one's status is out of date.
+     */
+    async makeStale(count) {
+      await forEachConcurrently([...refs], this.edit);
       const added = Array.from({ length: count - refs.length }, (_, index) => ({
         namespace,
         name: `c${refs.length + index}`,
       }));
-      await forEach(added, (metadata) => kube.create(Counter, { metadata, spec: { value } }));
+      await forEachConcurrently(added, (metadata) => kube.create(Counter, { metadata, spec: { value } }));
       for (const ref of added) refs.push(ref);
     },
 
@@ -59,7 +62,10 @@ export async function startRig() {
       if (behind.length > 0) throw new Error(`${behind.length} objects did not converge.`);
     },
 
-    /** Looks more often than `until`, since it ends a timing. */
+    /**
+     * Waits for `count` reconciles. It polls more often than `until`, since it ends a timed
+     * section.
+     */
     async reconciled(count) {
       const giveUpAt = Date.now() + 1_200_000;
       while (seen.reconciles.length < count) {
@@ -68,7 +74,7 @@ export async function startRig() {
       }
     },
 
-    /** By the API server's own count: what it has been asked about these objects. */
+    /** The reads and status writes of Counters so far, from the API server's own metrics. */
     async requests() {
       const metrics = await cluster.connection.send({ path: '/metrics', headers: { accept: 'text/plain' } }, text);
       const sum = (filter) =>

@@ -1,4 +1,5 @@
-// What AWS would meter for each kind of event, with a real Work. Events come one at a time, so none shares a batch.
+// Measures what AWS would meter for each kind of event, with real Works. Events are caused one at a
+// time, so that none shares a batch.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { until } from '../../lib/local/until.ts';
 import { requestFor, timerFor } from '../../lib/queue/message.ts';
@@ -7,7 +8,10 @@ import { Work } from '../../lib/reconcilers/work/resource.ts';
 import { conditionOf, configMap, deployment, grant, newNamespace } from '../support/objects.ts';
 
 const WORKS = 10;
-/** Longer than the forwarder's pacing, so that an event is over when nothing has been invoked for this long. */
+/**
+ * An event is over when nothing has been invoked for this long. It must be longer than the second
+ * for which the forwarder may hold a request back.
+ */
 const QUIET_MS = 1500;
 
 const manifestsOf = (name, version) => [
@@ -19,11 +23,11 @@ const manifestsOf = (name, version) => [
   }),
 ];
 
-const nothing = () => ({ invocations: 0, brakeReads: 0, ms: 0, sends: 0, timers: 0, apiRequests: 0, logBytes: 0 });
+const zeroUsage = () => ({ invocations: 0, pauseReads: 0, ms: 0, sends: 0, timers: 0, apiRequests: 0, logBytes: 0 });
 
 /** Counts into `meter.usage` from now until it is disposed of. */
-function meterOf({ stack, seen }) {
-  const meter = { usage: nothing(), series: new Set(), lastActive: 0, running: 0 };
+function startMeter({ stack, seen }) {
+  const meter = { usage: zeroUsage(), series: new Set(), lastActive: 0, running: 0 };
   for (const fn of stack.functions.values()) {
     const invoke = fn.invoke.bind(fn);
     fn.invoke = async (event) => {
@@ -36,8 +40,9 @@ function meterOf({ stack, seen }) {
         meter.lastActive = performance.now();
         meter.usage.ms += meter.lastActive - startedAt;
         meter.usage.invocations++;
-        // An instance keeps the brake's state for 2 s. A quiet one reads it each time.
-        if (fn.spec.reconciler) meter.usage.brakeReads++;
+        // An instance caches the fleet pause for 2 s, so one that is seldom invoked reads it each
+        // time.
+        if (fn.spec.reconciler) meter.usage.pauseReads++;
       }
     };
   }
@@ -64,7 +69,10 @@ function meterOf({ stack, seen }) {
   });
 }
 
-/** The mean usage of each event, and how many custom metrics they gave apart from those of single clusters. */
+/**
+ * Resolves to the mean usage of each kind of event, and the number of custom metrics that were
+ * emitted, apart from those that are per cluster.
+ */
 export async function measureUsage(rig) {
   const { stack, kube } = rig;
   const outbox = new Outbox(stack.sqs, stack.settings.name);
@@ -84,10 +92,10 @@ export async function measureUsage(rig) {
       );
     });
 
-  using meter = meterOf(rig);
+  using meter = startMeter(rig);
   const mean = async (cause) => {
     await meter.quiet();
-    meter.usage = nothing();
+    meter.usage = zeroUsage();
     for (const key of keys) {
       const { invocations } = meter.usage;
       await cause(key);
@@ -99,7 +107,8 @@ export async function measureUsage(rig) {
 
   const change = await (async () => {
     await using _ = await rig.forwarder();
-    // A first check comes anywhere within the period, and would be counted as part of another event.
+    // The interval is huge because the first periodic check can fall anywhere within it, and would
+    // be counted as part of another event.
     for (const { name } of keys) {
       await kube.create(Work, {
         metadata: { namespace, name },
@@ -112,18 +121,19 @@ export async function measureUsage(rig) {
       await ready(key);
     });
   })();
-  // The waits of those rollouts have left checks behind, each up to 30 s away.
+  // While those rollouts were waiting, they set timers up to 30 s ahead. Let them all fire.
   await sleep(31_000);
 
-  // The send of a wake or a timer belongs to the event that makes it.
-  const unsent = (usage, timers = 0) => ({ ...usage, sends: usage.sends - 1, timers: usage.timers - timers });
-  const look = unsent(await mean((key) => outbox.enqueue([requestFor(key, 'check')])));
+  // The benchmark itself sends the request or timer that starts these events. In a deployment that
+  // send is part of an earlier event, so it is not counted here.
+  const withoutOwnSend = (usage, timers = 0) => ({ ...usage, sends: usage.sends - 1, timers: usage.timers - timers });
+  const check = withoutOwnSend(await mean((key) => outbox.enqueue([requestFor(key, 'check')])));
   const dueAt = Date.now();
   const merging = timerFor({ ...keys[0], name: 'gone' }, 'check', dueAt);
-  meter.usage = nothing();
+  meter.usage = zeroUsage();
   await outbox.release([merging]);
-  await until('the first of them, which the others merge with', () => meter.usage.invocations > 0);
-  const timer = unsent(await mean(() => outbox.delay([merging], dueAt)), 1);
+  await until('the first timer, with which SQS merges the later ones', () => meter.usage.invocations > 0);
+  const timer = withoutOwnSend(await mean(() => outbox.delay([merging], dueAt)), 1);
   const heartbeat = await mean(() =>
     outbox.heartbeat('work', { v: 1, type: 'heartbeat', cluster: 'hub', watching: [] }),
   );
@@ -131,5 +141,5 @@ export async function measureUsage(rig) {
   await stack.functions.get('sweep').invoke({ spread: '1s' });
   await stack.functions.get('redrive').invoke({});
   await meter.quiet();
-  return { events: { change, look, timer, heartbeat }, metrics: meter.series.size };
+  return { events: { change, check, timer, heartbeat }, metrics: meter.series.size };
 }

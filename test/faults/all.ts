@@ -1,4 +1,5 @@
-// `npm run faults [-- NAME…]`: the tests of this folder in full, or those whose file names start so.
+// `npm run faults [-- NAME…]` runs the tests of this folder in full, where `npm test` runs only a
+// sample. With names, it runs only the files whose names start with one of them.
 import { spawnSync } from 'node:child_process';
 import { join } from 'node:path';
 

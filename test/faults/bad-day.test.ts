@@ -1,4 +1,11 @@
-// The whole embedded stack, with the sweep and the scheduled redrive off, through every kind of trouble at once.
+// Runs the whole embedded stack through every kind of fault, with the sweep and the scheduled
+// redrive off, so that nothing makes up for a lost event. Each fault is injected while its own
+// group of objects is being changed. Afterwards every object must converge, nothing may have run or
+// been created twice, and a further reconcile must write nothing.
+//
+// In `bad-day/`, `groups` creates and changes the objects, and `faults` lists what goes wrong. Most
+// faults are injected by `proxy`, which stands in front of the API server. `forwarder` is the
+// script of the forwarder's process.
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, it } from 'vitest';
@@ -15,163 +22,176 @@ import { startKubelet } from '../../lib/testing/test-cluster.ts';
 import { runWorker } from '../../lib/worker/index.ts';
 import { startCluster } from '../support/cluster/cluster.ts';
 import { newNamespace } from '../support/objects.ts';
-import { assemble, EDITED, KINDS } from './bad-day/groups.ts';
-import { startFront } from './bad-day/proxy.ts';
-import { EVENTS, meddlerOf } from './bad-day/faults.ts';
-import { empower, has } from './crashes/scenario.ts';
+import { createInterceptor, FAULTS } from './bad-day/faults.ts';
+import { createGroup, EDITED_ROLES, KINDS } from './bad-day/groups.ts';
+import { startProxy } from './bad-day/proxy.ts';
+import { authorizeDefaultAccount, hasCondition } from './crashes/scenario.ts';
 import { isFull, report, seed } from './mode.ts';
 
-const CREWS = Object.keys(EVENTS);
-const PATIENCE = { timeoutMs: 180_000 };
+const GROUPS = Object.keys(FAULTS);
+const LONG_WAIT = { timeoutMs: 180_000 };
 const RAN_OUT_OF_TIME = /"reason":"(Resuming|OutOfTime)"|"cursor":\{/;
 
-async function startDay(cleanup) {
-  // Without its cache, the server answers from etcd, and compaction makes a real 410 within seconds.
-  const site = await startCluster({ apiServerFlags: ['--watch-cache=false', '--etcd-compaction-interval=1s'] });
-  cleanup.defer(site.stop);
-  cleanup.use(startKubelet(site.kubeconfig));
-  const front = cleanup.use(await startFront(site));
+/** Starts a control plane, the proxy, the stack, the forwarder and a worker for Operations. */
+async function startSystem(cleanup) {
+  // Without its watch cache the server reads from etcd, so compaction causes a real 410 in seconds.
+  const hub = await startCluster({ apiServerFlags: ['--watch-cache=false', '--etcd-compaction-interval=1s'] });
+  cleanup.defer(hub.stop);
+  cleanup.use(startKubelet(hub.kubeconfig));
+  const proxy = cleanup.use(await startProxy(hub));
   const stack = cleanup.use(
     await startStack({
-      own: { kubeconfig: front.kubeconfig, context: 'hub' },
+      own: { kubeconfig: proxy.kubeconfig, context: 'hub' },
       events: 'none',
       settings: { sweepEvery: 'off', redriveEvery: 'off' },
-      // So that SQS delivers again after 30 s.
+      // This makes the visibility time-out 30 s, so that SQS soon delivers a message again.
       timeoutSeconds: 5,
       maxConcurrency: 2,
-      onLine: (line) => line.includes('"Reconciled"') && day.reconciles++,
+      onLine: (line) => line.includes('"Reconciled"') && system.reconciles++,
     }),
   );
-  front.writes.length = 0;
+  proxy.writes.length = 0;
   const processes = cleanup.use(new Processes([]));
-  const logFile = join(site.directory, 'forwarder.log');
+  const logFile = join(hub.directory, 'forwarder.log');
   const watches = eventSourcesOf(stack.settings.reconcilers, { cluster: 'hub', hub: 'hub' }).length;
-  const day = {
-    ...site,
-    front,
+  const system = {
+    ...hub,
+    proxy,
     stack,
-    namespace: await newNamespace(site.kube),
+    namespace: await newNamespace(hub.kube),
     reconciles: 0,
     steps: [],
     hits: {},
-    hit: (crew) => (day.hits[crew] = (day.hits[crew] ?? 0) + 1),
+    hit: (group) => (system.hits[group] = (system.hits[group] ?? 0) + 1),
     forwarderLog: () => readFileSync(logFile, 'utf8'),
-    watching: () => until('every watch to be open', () => front.watches.size >= watches),
+    watching: () => until('every watch to be open', () => proxy.watches.size >= watches),
     startForwarder() {
       const script = join(import.meta.dirname, 'bad-day/forwarder.ts');
-      day.forwarder = processes.start(process.execPath, [script], logFile, {
+      system.forwarder = processes.start(process.execPath, [script], logFile, {
         ...stack.env,
         POWERTOOLS_LOG_LEVEL: 'INFO',
       });
-      return day.watching();
+      return system.watching();
     },
   };
-  await Promise.all([day.startForwarder(), empower(day)]);
+  await Promise.all([system.startForwarder(), authorizeDefaultAccount(system)]);
 
   const stopping = new AbortController();
-  const options = { kind: 'chore', kubeconfig: site.kubeconfig, namespace: day.namespace, signal: stopping.signal };
-  const working = runWorker(options, async ({ target, name }) => void day.steps.push(`${target} ${name}`));
+  const options = { kind: 'chore', kubeconfig: hub.kubeconfig, namespace: system.namespace, signal: stopping.signal };
+  const working = runWorker(options, async ({ target, name }) => void system.steps.push(`${target} ${name}`));
   cleanup.defer(() => Promise.all([stopping.abort(), working]));
-  return day;
+  return system;
 }
 
 const listAll = async ({ kube, namespace }, ...kinds) =>
   (await Promise.all(kinds.map((kind) => kube.list(kind, { namespace })))).flat();
 
-/** Every object is ready at its present spec, and each ConfigMap that is wanted, and no other, has the value. */
-async function expectConverged(day, roles, value) {
-  const unready = (await listAll(day, ...KINDS)).filter(
-    (each) => !has(each, 'Ready') || each.metadata.deletionTimestamp || each.status.cursor,
+/**
+ * Expects every object to be ready at its current spec, each group to have a ConfigMap with `value`
+ * for each of `roles`, and no other ConfigMap or Lease to exist.
+ */
+async function expectConverged(system, roles, value) {
+  const unready = (await listAll(system, ...KINDS)).filter(
+    (each) => !hasCondition(each, 'Ready') || each.metadata.deletionTimestamp || each.status.cursor,
   );
   if (unready.length > 0)
     throw new Error(unready.map((each) => `\n${each.metadata.name} ${JSON.stringify(each.status)}`).join(''));
-  const found = (await listAll(day, ConfigMap, Lease)).map(({ metadata, data }) => `${metadata.name} ${data?.value}`);
-  expect(found.sort()).toEqual(CREWS.flatMap((crew) => roles.map((role) => `${crew}-${role} ${value}`)).sort());
+  const found = (await listAll(system, ConfigMap, Lease)).map(
+    ({ metadata, data }) => `${metadata.name} ${data?.value}`,
+  );
+  expect(found.sort()).toEqual(GROUPS.flatMap((group) => roles.map((role) => `${group}-${role} ${value}`)).sort());
   return true;
 }
 
-async function messagesIn({ sqs, settings }, which) {
-  const lanes = settings.reconcilers.map(({ name }) => workQueues(settings.name, name));
-  if (which === 'deadLetters') lanes.push(timerQueues(settings.name));
-  const states = await Promise.all(lanes.map((lane) => sqs.readState(lane[which])));
+async function countMessages({ sqs, settings }, which) {
+  const pairs = settings.reconcilers.map(({ name }) => workQueues(settings.name, name));
+  if (which === 'deadLetters') pairs.push(timerQueues(settings.name));
+  const states = await Promise.all(pairs.map((pair) => sqs.readState(pair[which])));
   return states.reduce((count, { visible, inFlight }) => count + visible + inFlight, 0);
 }
 
-const idle = ({ stack }) =>
-  until('the work queues to empty', async () => (await messagesIn(stack, 'queue')) === 0, PATIENCE);
+const untilIdle = ({ stack }) =>
+  until('the work queues to empty', async () => (await countMessages(stack, 'queue')) === 0, LONG_WAIT);
 
-/** Reconciles every object once more, and resolves to what that has written. */
-async function reconcileAll(day, objects) {
-  const { front, stack } = day;
-  await idle(day);
-  const [writes, reconciles] = [front.writes.length, day.reconciles];
+/** Reconciles every object once more, and resolves to the writes that this causes. */
+async function reconcileAll(system, objects) {
+  const { proxy, stack } = system;
+  await untilIdle(system);
+  const [writes, reconciles] = [proxy.writes.length, system.reconciles];
   await reconcileAllObjects(
     stack.modules.map(({ reconciler }) => reconciler),
     stack.members,
     new Outbox(stack.sqs, stack.settings.name),
   );
-  await until('every object to be reconciled again', () => day.reconciles >= reconciles + objects);
-  await idle(day);
-  // The forwarder's heartbeat and the renewal of the stack's tokens go by the clock, whatever is reconciled.
+  await until('every object to be reconciled again', () => system.reconciles >= reconciles + objects);
+  await untilIdle(system);
+  // Heartbeats and token renewals happen on a schedule, whatever is reconciled.
   const isPeriodic = ({ name, subresource }) => name === HEARTBEAT_LEASE.name || subresource === 'token';
-  return front.writes.slice(writes).filter((write) => !isPeriodic(write));
+  return proxy.writes.slice(writes).filter((write) => !isPeriodic(write));
 }
 
 it.each(isFull ? [seed, seed + 1, seed + 2] : [seed])(
-  'converges after a bad day, and then writes nothing (seed %i)',
+  'converges after every kind of fault, and then writes nothing (seed %i)',
   { timeout: 600_000 },
-  async (daySeed) => {
+  async (runSeed) => {
     await using cleanup = new AsyncDisposableStack();
-    const day = await startDay(cleanup);
-    const { front, stack } = day;
-    await Promise.all(CREWS.map((crew) => assemble(day, crew)));
-    await until('the morning', () => expectConverged(day, [...EDITED, 'doomed'], 'old'), PATIENCE);
+    const system = await startSystem(cleanup);
+    const { proxy, stack } = system;
+    await Promise.all(GROUPS.map((group) => createGroup(system, group)));
+    await until(
+      'the objects to converge before any fault',
+      () => expectConverged(system, [...EDITED_ROLES, 'doomed'], 'old'),
+      LONG_WAIT,
+    );
 
     const startedAt = Date.now();
-    const meddle = meddlerOf(day, daySeed);
-    for (const [crew, happen] of Object.entries(EVENTS)) {
-      await happen(day);
-      if (crew !== 'killed') continue;
-      await idle(day);
-      front.meddle = meddle;
+    const intercept = createInterceptor(system, runSeed);
+    for (const [group, inject] of Object.entries(FAULTS)) {
+      await inject(system);
+      // Calls start to fail only once the restarted forwarder's requests have been handled.
+      if (group !== 'killed') continue;
+      await untilIdle(system);
+      proxy.intercept = intercept;
     }
-    front.meddle = undefined;
-    const calmAt = Date.now();
-    await until('everything to converge', () => expectConverged(day, EDITED, 'new'), PATIENCE);
+    proxy.intercept = undefined;
+    const faultsEndedAt = Date.now();
+    await until('everything to converge', () => expectConverged(system, EDITED_ROLES, 'new'), LONG_WAIT);
     const convergedAt = Date.now();
 
-    expect(Object.keys(day.hits).sort()).toEqual(CREWS.toSorted());
-    expect(day.steps.sort(), 'each step ran once').toEqual(CREWS.map((crew) => `${crew}-operation new`).sort());
-    const jobs = (await listAll(day, Job)).map(
+    expect(Object.keys(system.hits).sort()).toEqual(GROUPS.toSorted());
+    expect(system.steps.sort(), 'each step ran once').toEqual(GROUPS.map((group) => `${group}-operation new`).sort());
+    const jobs = (await listAll(system, Job)).map(
       ({ metadata, spec }) => `${metadata.name.split('-')[0]} ${spec.template.spec.containers[0].image}`,
     );
-    const providers = ['reborn provider:lost', ...CREWS.map((crew) => `${crew} provider:new`)];
+    const providers = ['recreated provider:lost', ...GROUPS.map((group) => `${group} provider:new`)];
     expect(jobs.sort(), 'each provider ran once').toEqual(providers.sort());
-    // The reborn owners' Works go with the old ones.
-    const created = front.writes.filter(({ status, title }) => status === 201 && !/reborn/.test(title));
+    // The recreated group is left out: its owners' Works are deleted with them, and rightly created
+    // again.
+    const created = proxy.writes.filter(({ status, title }) => status === 201 && !/recreated/.test(title));
     const titles = created.map(({ plural, name }) => `${plural}/${name}`);
     expect(
       titles.filter((title, index) => titles.indexOf(title) < index),
       'created twice',
     ).toEqual([]);
 
-    // On a busy machine a reconcile may meet the short deadline, and rightly says so. The round is then repeated.
-    const objects = (await listAll(day, ...KINDS)).length;
+    // On a busy machine a reconcile may reach the short deadline, and rightly writes that to its
+    // status. The round is then repeated.
+    const objects = (await listAll(system, ...KINDS)).length;
     const lateWrites = await until(
       'a round of reconciles that all end in time',
       async () => {
-        await expectConverged(day, EDITED, 'new');
-        const writes = await reconcileAll(day, objects);
+        await expectConverged(system, EDITED_ROLES, 'new');
+        const writes = await reconcileAll(system, objects);
         return !writes.some(({ body }) => RAN_OUT_OF_TIME.test(body)) && writes;
       },
-      PATIENCE,
+      LONG_WAIT,
     );
     expect(lateWrites.map(({ title }) => title)).toEqual([]);
-    expect(await messagesIn(stack, 'deadLetters')).toBe(0);
+    expect(await countMessages(stack, 'deadLetters')).toBe(0);
     const seconds = (from, to) => Math.round((to - from) / 1000);
     report(
-      `Bad day, seed ${daySeed}: ${seconds(startedAt, calmAt)} s of trouble, ${objects} objects converged ` +
-        `${seconds(calmAt, convergedAt)} s later, ${JSON.stringify(day.hits)}`,
+      `Bad day, seed ${runSeed}: ${seconds(startedAt, faultsEndedAt)} s of faults, ${objects} objects converged ` +
+        `${seconds(faultsEndedAt, convergedAt)} s later, ${JSON.stringify(system.hits)}`,
     );
   },
 );

@@ -1,4 +1,13 @@
-// The method of Sieve (OSDI 2022): a clean run is the oracle for runs that crash after each of its writes.
+// Crashes each built-in reconciler after each of its writes, by the method of Sieve (OSDI 2022). A
+// scenario first runs cleanly, which lists its writes and records the state after each stage. It
+// then runs twice for each write, with the invocation crashing just after that write. In one run
+// the user carries on, and every state must match the clean run's. In the other the user abandons
+// the scenario by deleting everything, and nothing may be left behind.
+//
+// In `crashes/`, `scenario` describes the form of the scenarios, which are in the files named after
+// reconcilers. `run` drives one against a real API server and the embedded SQS. `crash-proxy` lists
+// the writes and causes the crash, and `observer` stands in for the forwarder and takes snapshots.
+import pMap from 'p-map';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { digest, MANAGED_LABEL } from '../../lib/api/key.ts';
 import { partsOf, reconcilePart } from '../../lib/core/rbac.ts';
@@ -7,33 +16,36 @@ import { startKubelet } from '../../lib/testing/test-cluster.ts';
 import { startCluster } from '../support/cluster/cluster.ts';
 import { failing, provided } from './crashes/environment-request.ts';
 import { operations } from './crashes/operation.ts';
-import { binding, component } from './crashes/work-owners.ts';
-import { live } from './crashes/run.ts';
+import { runScenario } from './crashes/run.ts';
 import { refused, workload } from './crashes/work.ts';
+import { binding, component } from './crashes/work-owners.ts';
 import { isFull, report, seed } from './mode.ts';
 
-const LIVES = [workload, failing, component, provided, binding, operations, refused];
-/** Of each life, unless all are run. */
-const SAMPLE = 1;
+const SCENARIOS = [workload, failing, component, provided, binding, operations, refused];
+/** How many writes of each scenario are tried, except in a full run. */
+const SAMPLE_SIZE = 1;
 
-let site, kubelet;
+let hub, kubelet;
 beforeAll(async () => {
-  site = { ...(await startCluster()), tokens: {} };
-  kubelet = startKubelet(site.kubeconfig);
-  const reconcilers = [...new Set(LIVES.flatMap((life) => life.reconcilers))];
+  hub = { ...(await startCluster()), tokens: {} };
+  kubelet = startKubelet(hub.kubeconfig);
+  const reconcilers = [...new Set(SCENARIOS.flatMap((scenario) => scenario.reconcilers))];
   const parts = partsOf(reconcilers);
-  const installation = new Installation(site.cluster, parts);
+  const installation = new Installation(hub.cluster, parts);
   await installation.install(reconcilers, undefined);
   for (const each of reconcilers)
-    site.tokens[each.name] = await installation.token(parts.find(({ name }) => name === reconcilePart(each)));
+    hub.tokens[each.name] = await installation.token(parts.find(({ name }) => name === reconcilePart(each)));
 });
 afterAll(() => {
   kubelet?.[Symbol.dispose]();
-  return site?.stop();
+  return hub?.stop();
 });
 
-/** How often each object was created and deleted. Events are best effort, and deleting what is already going is free. */
-function tallyOf({ writes }) {
+/**
+ * How often each object was created and deleted. Events are left out, since they are best effort.
+ * Writes are counted by uid, since it is harmless to delete the same object twice.
+ */
+function countCreatesAndDeletes({ writes }) {
   const counted = writes.filter(({ verb, object }) => /creates|deletes/.test(verb) && !object.startsWith('events/'));
   const count = (list, wanted) => new Set(list.filter(({ verb }) => verb === wanted).map(({ uid }) => uid)).size;
   return Object.fromEntries(
@@ -51,28 +63,31 @@ function eventsOf({ writes }) {
   );
 }
 
-function choose(titles) {
+/**
+ * The writes to crash after: those that `FAULTS_WRITES` names, all of them, or the seed's sample.
+ */
+function chooseWrites(titles) {
   if (process.env.FAULTS_WRITES) return titles.filter((title) => title.includes(process.env.FAULTS_WRITES));
-  const lot = (title) => digest(`${seed} ${title}`);
-  return isFull ? titles : titles.toSorted((a, b) => lot(a).localeCompare(lot(b))).slice(0, SAMPLE);
+  const rank = (title) => digest(`${seed} ${title}`);
+  return isFull ? titles : titles.toSorted((a, b) => rank(a).localeCompare(rank(b))).slice(0, SAMPLE_SIZE);
 }
 
-async function crashAndCompare(life, clean, cutAfter, abandon) {
-  const crashed = await live(site, life, { cutAfter, abandon });
-  expect(crashed.tripped, 'the run came to that write').toBe(true);
-  const [tally, cleanTally] = [tallyOf(crashed), tallyOf(clean)];
-  life.check?.(tally);
+async function crashAndCompare(scenario, clean, crashAfter, abandon) {
+  const run = await runScenario(hub, scenario, { crashAfter, abandon });
+  expect(run.hasCrashed, 'the run reached that write').toBe(true);
+  const [tally, cleanTally] = [countCreatesAndDeletes(run), countCreatesAndDeletes(clean)];
+  scenario.check?.(tally);
   if (!abandon) {
     expect(tally).toEqual(cleanTally);
-    expect([...eventsOf(crashed).difference(eventsOf(clean))], 'Events that the clean run lacks').toEqual([]);
-    return expect(crashed.states).toEqual(clean.states);
+    expect([...eventsOf(run).difference(eventsOf(clean))], 'Events that the clean run lacks').toEqual([]);
+    return expect(run.states).toEqual(clean.states);
   }
-  const left = Object.entries(crashed.end).filter(
+  const left = Object.entries(run.end).filter(
     ([id, { metadata }]) =>
       metadata.labels?.[MANAGED_LABEL] ||
-      (crashed.writes.some(({ verb, uid }) => verb === 'creates' && uid === metadata.uid) &&
+      (run.writes.some(({ verb, uid }) => verb === 'creates' && uid === metadata.uid) &&
         !clean.end[id] &&
-        !life.mayKeep?.(cutAfter)),
+        !scenario.mayKeep?.(crashAfter)),
   );
   expect(
     left.map(([id]) => id),
@@ -82,30 +97,26 @@ async function crashAndCompare(life, clean, cutAfter, abandon) {
   expect(repeated, 'created more often than in the clean run').toEqual([]);
 }
 
-describe.concurrent.each(LIVES)('$name', (life) => {
+describe.concurrent.each(SCENARIOS)('$name', (scenario) => {
   it('ends as the clean run does, after a crash at a write', { timeout: isFull ? 3_600_000 : 240_000 }, async () => {
-    const clean = await live(site, life);
-    const points = clean.writes.filter(({ by }) => by === life.reconcilers[0].name || by === 'relay');
-    const chosen = choose(points.map(({ title }) => title)).flatMap((title) =>
+    const clean = await runScenario(hub, scenario);
+    const points = clean.writes.filter(({ by }) => by === scenario.reconcilers[0].name || by === 'relay');
+    const chosen = chooseWrites(points.map(({ title }) => title)).flatMap((title) =>
       [false, true].map((abandon) => ({ title, abandon })),
     );
 
-    if (!isFull && life.alwaysAbandonAt) chosen.push({ title: life.alwaysAbandonAt, abandon: true });
+    if (!isFull && scenario.alwaysAbandonAt) chosen.push({ title: scenario.alwaysAbandonAt, abandon: true });
 
     const failures = [];
-    const waiting = chosen.values();
-    const worker = async () => {
-      for (const { title, abandon } of waiting) {
-        await crashAndCompare(life, clean, title, abandon).catch((error) => {
-          error.message = `Cut off after "${title}"${abandon ? ', then abandoned' : ''}: ${error.message}`;
-          failures.push(error);
-        });
-      }
-    };
-    await Promise.all(Array.from({ length: 2 }, worker));
-    report(`${life.name}: ${points.length} writes, ${chosen.length} runs, ${failures.length} failed`);
+    const tryCrash = ({ title, abandon }) =>
+      crashAndCompare(scenario, clean, title, abandon).catch((error) => {
+        error.message = `Crashed after "${title}"${abandon ? ', then abandoned' : ''}: ${error.message}`;
+        failures.push(error);
+      });
+    await pMap(chosen, tryCrash, { concurrency: 2 });
+    report(`${scenario.name}: ${points.length} writes, ${chosen.length} runs, ${failures.length} failed`);
     for (const { message } of failures) report(`  ${message.split('\n')[0]}`);
     if (failures.length > 0) throw failures[0];
-    expect(points.length).toBeGreaterThan(life.stages.length);
+    expect(points.length).toBeGreaterThan(scenario.stages.length);
   });
 });

@@ -12,16 +12,20 @@ beforeAll(async () => {
 
 const metadata = { namespace: NAMESPACE, name: 'a' };
 
-/** What is answered to each kind of request that the protocol's runs make, with versions numbered from 0. */
-async function answersOf(kube, create, remove) {
-  const [answers, versions] = [[], []];
-  const hear = async (asking) => {
-    const object = await asking.catch(({ status }) => status);
-    if (!object?.metadata) return answers.push(object);
+/**
+ * The protocol test runs against a model of the API server, which this file compares with a real
+ * one. This makes each kind of request that the protocol test makes, and resolves to a summary of
+ * each response. Resource versions are renumbered from 0, so that two servers can be compared.
+ */
+async function collectResponses(kube, create, remove) {
+  const [responses, versions] = [[], []];
+  const record = async (request) => {
+    const object = await request.catch(({ status }) => status);
+    if (!object?.metadata) return responses.push(object);
     const { resourceVersion, generation, finalizers, annotations, deletionTimestamp } = object.metadata;
     if (!versions.includes(resourceVersion)) versions.push(resourceVersion);
     const version = versions.indexOf(resourceVersion);
-    answers.push([version, generation, finalizers, annotations, !!deletionTimestamp, object.spec, object.status]);
+    responses.push([version, generation, finalizers, annotations, !!deletionTimestamp, object.spec, object.status]);
   };
   const patch = (path, value, { subresource = undefined, version = versions.at(-1) } = {}) => {
     const guard = { op: 'replace', path: '/metadata/resourceVersion', value: version };
@@ -29,37 +33,37 @@ async function answersOf(kube, create, remove) {
   };
   const status = { subresource: 'status' };
 
-  await hear(kube.get(Widget, metadata));
+  await record(kube.get(Widget, metadata));
   await create({ metadata, spec: { value: 1 } });
-  await hear(kube.get(Widget, metadata));
-  await hear(patch('/status', { observedGeneration: 1 }, status));
-  await hear(patch('/status', { observedGeneration: 1 }, status));
-  await hear(patch('/status', { observedGeneration: 2 }, { ...status, version: versions[0] }));
-  await hear(patch('/status', { observedGeneration: 3 }));
-  await hear(patch('/spec', { value: 2 }, status));
-  await hear(patch('/spec', { value: 3 }));
-  await hear(patch('/metadata/annotations', { note: 'x' }));
-  await hear(patch('/metadata/finalizers', ['example.com/one']));
+  await record(kube.get(Widget, metadata));
+  await record(patch('/status', { observedGeneration: 1 }, status));
+  await record(patch('/status', { observedGeneration: 1 }, status));
+  await record(patch('/status', { observedGeneration: 2 }, { ...status, version: versions[0] }));
+  await record(patch('/status', { observedGeneration: 3 }));
+  await record(patch('/spec', { value: 2 }, status));
+  await record(patch('/spec', { value: 3 }));
+  await record(patch('/metadata/annotations', { note: 'x' }));
+  await record(patch('/metadata/finalizers', ['example.com/one']));
   await remove();
-  await hear(kube.get(Widget, metadata));
+  await record(kube.get(Widget, metadata));
   await patch('/metadata/finalizers', []);
-  await hear(kube.get(Widget, metadata));
-  await hear(patch('/status', { observedGeneration: 4 }, status));
+  await record(kube.get(Widget, metadata));
+  await record(patch('/status', { observedGeneration: 4 }, status));
   await create({ metadata, spec: { value: 1 } });
-  await hear(patch('/status', { observedGeneration: 5 }, status));
-  await hear(kube.get(Widget, metadata));
-  return answers;
+  await record(patch('/status', { observedGeneration: 5 }, status));
+  await record(kube.get(Widget, metadata));
+  return responses;
 }
 
-it("answers as the API server does, in the protocol's model of it", async () => {
+it('gets the same responses from the model of the API server as from a real one', async () => {
   const store = new ModelStore();
   const model = new KubeClient({ json: async (request) => store.serve(request) }, undefined, {});
-  const expected = await answersOf(
+  const expected = await collectResponses(
     real.kube,
     (object) => real.kube.create(Widget, object),
     () => real.kube.delete(Widget, metadata),
   );
-  const modelled = await answersOf(
+  const modelled = await collectResponses(
     model,
     (object) => store.create(object),
     () => store.delete(metadata.name, Date.now()),

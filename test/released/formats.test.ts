@@ -14,7 +14,7 @@ const fixture = (name) => join(import.meta.dirname, '74a5ba8', name);
 const read = (name) => JSON.parse(readFileSync(fixture(name), 'utf8'));
 const { messages, pauseTags, webhook, exports } = read('formats.json');
 
-it('reads released messages and dead letters whole', () => {
+it('reads released messages and dead letters without losing a field', () => {
   expect(messages.map((message) => decodeMessage(JSON.stringify(message)))).toEqual(messages);
 });
 

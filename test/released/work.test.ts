@@ -1,4 +1,5 @@
-// An upgrade changes no workload. These tests start from a Work and its objects as the first release left them.
+// An upgrade must change no workload. These tests start from a Work and its objects as the first
+// release left them.
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, it, onTestFinished } from 'vitest';
@@ -19,6 +20,10 @@ const ENV = '/spec/template/spec/containers/0/env';
 const envOf = async (w) =>
   (await w.get(Deployment, 'web')).spec.template.spec.containers[0].env.map(({ name }) => name);
 
+/**
+ * Starts a cluster that holds the released objects, with their field managers and the Work's
+ * status.
+ */
 async function restore() {
   const c = await startCluster();
   onTestFinished(() => c.stop());
@@ -41,7 +46,7 @@ async function restore() {
   return { ...w, kube, contents };
 }
 
-it('only reports what the first release let pass, until each manifest changes', async () => {
+it('only reports differences that the first release ignored, until each manifest changes', async () => {
   const w = await restore();
   await w.tamper(Deployment, 'web', [{ op: 'move', from: `${ENV}/1`, path: `${ENV}/0` }]);
   const before = {
@@ -60,7 +65,7 @@ it('only reports what the first release let pass, until each manifest changes', 
     /ConfigMap released\/hook: .*Argo CD hook.*\n.*Job released\/migrate: .*Argo CD hook/,
   );
 
-  // Drift that the first release corrected is corrected still, and takes nothing else along.
+  // Drift that the first release corrected is still corrected, and the other differences stay.
   await w.tamper(Chat, 'chat', { spec: { topic: 'edited' } });
   await w.tamper(Deployment, 'web', { spec: { replicas: 1 } });
   await w.pass();

@@ -8,7 +8,7 @@ import { outrigger } from '../support/commands.ts';
 const NODE_TEST = ['node', '--conditions=outrigger-source', '--test'];
 
 it("passes both examples' own tests on the one control plane of `outrigger test`", async () => {
-  // A file that started a control plane of its own would get this etcd.
+  // This etcd always fails, so a test file that started its own control plane would fail too.
   const broken = mkdtempSync(join(tmpdir(), 'outrigger-assets-'));
   onTestFinished(() => rmSync(broken, { recursive: true }));
   writeCommand(broken, 'etcd', ['false']);

@@ -23,7 +23,7 @@ const Thing = defineResource({
   status: z.object({ note: z.string() }),
 });
 const thing = (reconcile, options = {}) => defineReconciler(Thing, { reconcile, ...options });
-const story = (kit) => kit.reconciles.map(({ causes, outcome }) => `${causes.join('+')} ${outcome}`);
+const historyOf = (kit) => kit.reconciles.map(({ causes, outcome }) => `${causes.join('+')} ${outcome}`);
 
 describe('reconciling', () => {
   it('reconciles nothing until asked, and then one object once', async () => {
@@ -56,7 +56,7 @@ describe('reconciling', () => {
     expect(left?.metadata.finalizers).toBeUndefined();
   });
 
-  it("has only the reconciler's generated rights, and names the one that is missing", async () => {
+  it("has only the reconciler's generated permissions, and names the one that is missing", async () => {
     const read = async ({ metadata }, { kube }) => ready({ note: String(await kube.get(Secret, metadata)) });
     await using denied = await startTest(thing(read));
     await using allowed = await startTest(
@@ -81,12 +81,12 @@ describe('reconciling', () => {
     await expect(kit.ready('b')).rejects.toThrow('There is no Thing b');
   });
 
-  it('reports a reconciler that keeps waking itself', async () => {
-    const restless = async (_, { children }) => {
+  it('reports a reconciler that keeps triggering itself', async () => {
+    const alwaysWrites = async (_, { children }) => {
       await children.apply(ConfigMap, { name: 'a', data: { at: String(Math.random()) } });
       return ready();
     };
-    await using kit = await startTest(thing(restless, { owns: [ConfigMap] }));
+    await using kit = await startTest(thing(alwaysWrites, { owns: [ConfigMap] }));
     await kit.apply('a', {});
     await expect(kit.settle()).rejects.toThrow(/has not settled.*caused by: child/);
   });
@@ -104,7 +104,7 @@ describe('reconciling', () => {
     expect((await kit.ready('a', '90s')).status.note).toBe('4');
   });
 
-  it('wakes an object for what it refers to, and keeps what it measures', async () => {
+  it('reconciles an object when one that it refers to changes, and records its metrics', async () => {
     const copy = async ({ metadata }, { kube, measure }) => {
       const source = await kube.get(ConfigMap, { ...metadata, name: 'source' });
       measure('Sources', source ? 1 : 0);
@@ -117,13 +117,13 @@ describe('reconciling', () => {
     expect([(await kit.ready('a')).status.note, kit.metrics.at(-1)]).toEqual(['new', { name: 'Sources', value: 1 }]);
   });
 
-  it('says what an object was waiting for when patience ends', async () => {
+  it('says what an object was waiting for when the time-out is reached', async () => {
     await using kit = await startTest(thing(() => waiting('No certificate yet.')));
     await kit.apply('a', {});
     await expect(kit.ready('a', '100ms')).rejects.toThrow(/Gave up after 100ms.*No certificate yet/);
   });
 
-  it('refuses what is no reconciler, and options that make no sense', async () => {
+  it('rejects an argument that is not a reconciler, and invalid options', async () => {
     await expect(startTest(Thing)).rejects.toThrow('defineReconciler');
     await expect(startTest(site, { maxAttempts: 0 })).rejects.toThrow('maxAttempts');
   });
@@ -138,9 +138,9 @@ describe('the clock', () => {
     await using kit = await startTest(thing(expiring));
     await kit.apply('a', {});
     await kit.advance('47h59m');
-    expect(story(kit)).toEqual(['change ready']);
+    expect(historyOf(kit)).toEqual(['change ready']);
     await kit.advance('1m1s');
-    expect([story(kit), (await kit.get('a')).status.note]).toEqual([['change ready', 'check ready'], 'expired']);
+    expect([historyOf(kit), (await kit.get('a')).status.note]).toEqual([['change ready', 'check ready'], 'expired']);
     await expect(kit.advance()).rejects.toThrow('No timer is set');
   });
 
@@ -153,7 +153,7 @@ describe('the clock', () => {
     await kit.advance();
     const start = kit.now();
     await kit.advance('1h10m');
-    expect([story(kit).slice(3), kit.now() - start]).toEqual([Array(4).fill('check ready'), 70 * 60_000]);
+    expect([historyOf(kit).slice(3), kit.now() - start]).toEqual([Array(4).fill('check ready'), 70 * 60_000]);
   });
 
   it('takes a failure through backoff to one dead letter, and back by redrive', async () => {
@@ -161,7 +161,7 @@ describe('the clock', () => {
     const fault = kit.fail({ kind: ConfigMap, status: 503, message: 'etcd is away', times: Infinity });
     await kit.apply('a', { html: '' });
     await kit.advance('24h');
-    expect(story(kit)).toEqual(['change failed', 'retry failed', 'retry deadLettered']);
+    expect(historyOf(kit)).toEqual(['change failed', 'retry failed', 'retry deadLettered']);
     await kit.redrive();
     expect(kit.deadLetters).toEqual([{ reconciler: 'site', name: 'a', attempts: 4, error: 'etcd is away' }]);
     fault.clear();
@@ -171,7 +171,7 @@ describe('the clock', () => {
 });
 
 describe('faults', () => {
-  it('can lose the answer to a write that has happened', async () => {
+  it('can lose the response to a write that has taken effect', async () => {
     await using kit = await startTest(site);
     kit.fail({ verb: 'patch', kind: ConfigMap, status: 'unreachable', afterEffect: true });
     await kit.apply('a', { html: 'a' });
@@ -189,7 +189,7 @@ describe('faults', () => {
     await kit.ready('a');
   });
 
-  it('can take the cluster away for a while, and no attempt is spent', async () => {
+  it('can make the cluster unreachable for a while, which uses no attempt', async () => {
     await using kit = await startTest(thing(() => ready()));
     const outage = kit.fail({ status: 'unreachable', times: Infinity });
     await kit.apply('a', {});
@@ -212,7 +212,7 @@ describe('faults', () => {
     [{ name: 'a:b', verb: 'delete' }, 'DELETE /apis/rbac.authorization.k8s.io/v1/clusterroles/a%3Ab', true],
     [{ kind: Deployment }, 'GET /apis/apps/v1', false],
     [{}, 'GET /apis', true],
-  ])('tells which calls a fault is for (%#)', (fault, request, expected) => {
+  ])('matches a fault to the calls that it describes (%#)', (fault, request, expected) => {
     expect(matches(fault, callOf(...request.split(' ')))).toBe(expected);
   });
 });

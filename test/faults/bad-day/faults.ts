@@ -1,133 +1,143 @@
-// What goes wrong. Each is named after its crew, and counts in `day.hits` how often it has been felt.
+// The faults. Each has the name of the group of objects that it affects, and counts in
+// `system.hits` how often it has taken effect.
 import { isStatus } from '../../../lib/api/errors.ts';
 import { ConfigMap } from '../../../lib/api/index.ts';
 import { digest } from '../../../lib/api/key.ts';
 import { until } from '../../../lib/local/until.ts';
 import { refusalOf } from '../../../lib/testing/faults.ts';
-import { disturb, KINDS, put, ROLES } from './groups.ts';
+import { applyObject, changeGroup, KINDS, ROLES } from './groups.ts';
 
-const refuse = (status, headers) => (day, call, response) => {
-  day.hit(call.crew);
+const refuse = (status, headers) => (system, call, response) => {
+  system.hit(call.group);
   response.writeHead(status, headers).end(JSON.stringify(refusalOf(status, undefined, call)));
 };
 
-/** These last all day, and meet one in three of the calls about their crew. */
-const WEATHER = {
+/** Faults that hit one in three of the API calls about their group, until all faults end. */
+const CALL_FAULTS = {
   throttled: refuse(429, { 'retry-after': '1' }),
   erring: refuse(500, {}),
-  /** A real conflict, from a change that wakes nobody. */
-  async contended(day, { verb, plural, name }) {
+  /** Causes a real conflict, by first making a change that triggers no reconcile. */
+  async contended(system, { verb, plural, name }) {
     const kind = verb === 'patch' && KINDS.find((each) => each.plural === plural);
     if (!kind) return undefined;
     const metadata = { generateName: `touched-${Date.now()}` };
-    await day.kube.patch(kind, { namespace: day.namespace, name }, { metadata }).catch(() => {});
-    return ({ statusCode }) => statusCode === 409 && day.hit('contended');
+    await system.kube.patch(kind, { namespace: system.namespace, name }, { metadata }).catch(() => {});
+    return ({ statusCode }) => statusCode === 409 && system.hit('contended');
   },
-  /** Cut before its first byte, an answer passes for a stale connection, and the client repeats the request. */
-  unanswered(day, { verb }, response) {
+  /**
+   * Lets a request take effect and drops the response, alternately after and before its first byte.
+   * The client takes the latter for a stale connection, and repeats the request.
+   */
+  unanswered(system, { verb }, response) {
     if (verb === 'get') return undefined;
-    return () => (day.hit('unanswered') % 2 ? response.write('{', () => response.destroy()) : response.destroy());
+    return () => (system.hit('unanswered') % 2 ? response.write('{', () => response.destroy()) : response.destroy());
   },
 };
 
-export function meddlerOf(day, seed) {
+/** Makes the proxy's `intercept`, which injects the call faults and recreates objects. */
+export function createInterceptor(system, seed) {
   const [counts, replaced] = [new Map(), new Set()];
   return (call, response) => {
-    const [crew, role] = call.name?.split('-') ?? [];
-    // A request is replaced once it has a Job, which its successor must not take for its own.
-    const ripe = role === 'request' ? call.body.includes('startedAt') : ROLES[role] && role !== 'doomed';
-    if (crew === 'reborn' && call.subresource === 'status' && ripe && !replaced.has(role)) {
+    const [group, role] = call.name?.split('-') ?? [];
+    // An EnvironmentRequest is recreated only once it has a Job, which the new one must not adopt.
+    const isDue = role === 'request' ? call.body.includes('startedAt') : ROLES[role] && role !== 'doomed';
+    if (group === 'recreated' && call.subresource === 'status' && isDue && !replaced.has(role)) {
       replaced.add(role);
-      return replace(day, role);
+      return replace(system, role);
     }
-    // Without hashes, so that a seed picks the same calls in each run.
+    // Hashes in names differ between runs. They are removed so that a seed always picks the same
+    // calls.
     const title = call.title.replace(/[\da-f]{10,}/, '');
     counts.set(title, (counts.get(title) ?? 0) + 1);
     const chosen = Number.parseInt(digest(`${seed} ${title} ${counts.get(title)}`).slice(0, 6), 16) % 3 === 0;
-    return chosen ? WEATHER[crew]?.(day, { ...call, crew }, response) : undefined;
+    return chosen ? CALL_FAULTS[group]?.(system, { ...call, group }, response) : undefined;
   };
 }
 
-/** Removes the object by force and makes it again, while a status write for the old one is on its way. */
-async function replace(day, role) {
+/**
+ * Force-deletes the object and creates it again, while a status write for the old one is in flight.
+ */
+async function replace(system, role) {
   const [kind] = ROLES[role];
-  const ref = { namespace: day.namespace, name: `reborn-${role}` };
-  await day.kube.patch(kind, ref, { metadata: { finalizers: null } });
-  await day.kube.delete(kind, ref);
-  await put(day, 'reborn', role, 'new');
-  day.hit('reborn');
+  const ref = { namespace: system.namespace, name: `recreated-${role}` };
+  await system.kube.patch(kind, ref, { metadata: { finalizers: null } });
+  await system.kube.delete(kind, ref);
+  await applyObject(system, 'recreated', role, 'new');
+  system.hit('recreated');
 }
 
-/** One after the other. */
-export const EVENTS = {
-  /** First, since a forwarder that starts wakes every object. */
-  async killed(day) {
-    await day.forwarder.stop('SIGKILL');
-    await disturb(day, 'killed');
-    await until('its watches to close', () => day.front.watches.size === 0);
-    await day.startForwarder();
-    day.hit('killed');
+/** The faults, which are injected in this order. Each changes its group's objects. */
+export const FAULTS = {
+  /** Kills the forwarder. This comes first, since a new forwarder has every object reconciled. */
+  async killed(system) {
+    await system.forwarder.stop('SIGKILL');
+    await changeGroup(system, 'killed');
+    await until('its watches to close', () => system.proxy.watches.size === 0);
+    await system.startForwarder();
+    system.hit('killed');
   },
 
-  async reborn(day) {
-    await disturb(day, 'reborn', 'lost');
-    await until('all five to be replaced', () => day.hits.reborn === 5);
+  async recreated(system) {
+    await changeGroup(system, 'recreated', 'lost');
+    await until('all five to be replaced', () => system.hits.recreated === 5);
   },
 
   ...Object.fromEntries(
-    Object.keys(WEATHER).map((crew) => [
-      crew,
-      async (day) => {
-        await disturb(day, crew);
-        await until(`the crew "${crew}" to be hit`, () => day.hits[crew]);
+    Object.keys(CALL_FAULTS).map((group) => [
+      group,
+      async (system) => {
+        await changeGroup(system, group);
+        await until(`the group "${group}" to be hit`, () => system.hits[group]);
       },
     ]),
   ),
 
-  /** Under the forwarder, and under the functions that are at work. */
-  async unqueued(day) {
-    day.stack.sqsServer.down = true;
-    await disturb(day, 'unqueued');
-    const refused = (role) => day.forwarderLog().includes(`Refused: unqueued-${role}\n`);
-    await until("each of the crew's wakes to be refused", () => Object.keys(ROLES).every(refused));
-    day.stack.sqsServer.down = false;
-    day.hit('unqueued');
+  /** Takes SQS down, for both the forwarder and the functions that are running. */
+  async unqueued(system) {
+    system.stack.sqsServer.down = true;
+    await changeGroup(system, 'unqueued');
+    const refused = (role) => system.forwarderLog().includes(`Refused: unqueued-${role}\n`);
+    await until("each of the group's requests to be refused", () => Object.keys(ROLES).every(refused));
+    system.stack.sqsServer.down = false;
+    system.hit('unqueued');
   },
 
-  async restarted(day) {
-    await disturb(day, 'restarted');
-    await day.controlPlane.stopApiServer();
-    await day.controlPlane.startApiServer();
-    await day.watching();
-    day.hit('restarted');
+  async restarted(system) {
+    await changeGroup(system, 'restarted');
+    await system.controlPlane.stopApiServer();
+    await system.controlPlane.startApiServer();
+    await system.watching();
+    system.hit('restarted');
   },
 
-  /** The watches end in good order, and the history from which they would resume is gone when they come back. */
-  async compacted(day) {
-    const { front, cluster, kube, namespace } = day;
+  /**
+   * Ends the watches cleanly, and holds them until etcd has compacted the history that they need.
+   */
+  async compacted(system) {
+    const { proxy, cluster, kube, namespace } = system;
     const { promise, resolve } = Promise.withResolvers();
-    front.holdWatches = promise;
-    for (const { response } of front.watches) response.end();
-    const [{ metadata }] = await disturb(day, 'compacted');
+    proxy.holdWatches = promise;
+    for (const { response } of proxy.watches) response.end();
+    const [{ metadata }] = await changeGroup(system, 'compacted');
     const query = { resourceVersion: metadata.resourceVersion, resourceVersionMatch: 'Exact', limit: '1' };
     await until('etcd to compact', async () => {
       await kube.apply(ConfigMap, { metadata: { namespace: 'default', name: 'tick' }, data: { at: `${Date.now()}` } });
       const path = `/api/v1/namespaces/${namespace}/configmaps`;
       return isStatus(await cluster.connection.json({ path, query }).catch((error) => error), 410);
     });
-    const before = front.expiredWatches;
+    const before = proxy.expiredWatches;
     resolve();
-    await until('a watch to expire', () => front.expiredWatches > before);
-    await day.watching();
-    day.hit('compacted');
+    await until('a watch to expire', () => proxy.expiredWatches > before);
+    await system.watching();
+    system.hit('compacted');
   },
 
-  /** Last, since nothing else may end these watches. */
-  async silenced(day) {
-    for (const watch of day.front.watches) {
+  /** Makes the open watches go silent. This comes last, since another fault could end them. */
+  async silenced(system) {
+    for (const watch of system.proxy.watches) {
       watch.silent = true;
-      day.hit('silenced');
+      system.hit('silenced');
     }
-    await disturb(day, 'silenced');
+    await changeGroup(system, 'silenced');
   },
 };

@@ -1,4 +1,6 @@
-// The forwarder as a process that can be killed. Its watches are short, so that it notices a silent one in 8 s, not 75.
+// The forwarder, as a process that the test can kill. It renews its watches often, so that it
+// notices a silent one after 8 s instead of 75 s. It prints each request that SQS refuses, which
+// the test waits for.
 import { Forwarder } from '../../../lib/events/forwarder/forwarder.ts';
 import { fromKubeconfig } from '../../../lib/kube/auth/credentials.ts';
 import { Cluster } from '../../../lib/kube/cluster.ts';
@@ -7,13 +9,13 @@ import { loadSettings } from '../../../lib/runtime/settings.ts';
 
 const { settings, outbox, telemetry } = environmentOf(loadSettings());
 const cluster = new Cluster(settings.hub, fromKubeconfig({}));
-const telling = {
+const loggingOutbox = {
   heartbeat: outbox.heartbeat.bind(outbox),
-  async enqueue(wakes) {
-    const refusals = await outbox.enqueue(wakes);
-    for (const [index, { name }] of wakes.entries()) if (refusals[index]) console.log(`Refused: ${name}`);
+  async enqueue(requests) {
+    const refusals = await outbox.enqueue(requests);
+    for (const [index, { name }] of requests.entries()) if (refusals[index]) console.log(`Refused: ${name}`);
     return refusals;
   },
 };
-const forwarder = new Forwarder({ ...settings, cluster, outbox: telling, log: telemetry.log(), renewSeconds: 6 });
+const forwarder = new Forwarder({ ...settings, cluster, outbox: loggingOutbox, log: telemetry.log(), renewSeconds: 6 });
 await forwarder.run(new AbortController().signal);

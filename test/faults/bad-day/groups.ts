@@ -1,5 +1,6 @@
-// The objects that one fault is let loose on, some of each reconciler. No later fault changes them, so that none can
-// make up for a wake that an earlier one has lost.
+// Each fault has its own group of objects, with at least one for each reconciler, named
+// `GROUP-ROLE`. No later fault changes them, so none can make up for a reconcile request that an
+// earlier one lost.
 import { Component } from '../../../lib/reconcilers/component/resource.ts';
 import { EnvironmentRequest } from '../../../lib/reconcilers/environment-request/resource.ts';
 import { Operation } from '../../../lib/reconcilers/operation/resource.ts';
@@ -9,7 +10,10 @@ import { configMap } from '../../support/objects.ts';
 
 const manifests = (name, value) => [configMap(name, { value })];
 
-/** By the end of their names: the kind, and the spec that leads to `value`. */
+/**
+ * For each role in a group: its kind, and a function that makes a spec with the given `value`. The
+ * `doomed` Work is the one that gets deleted.
+ */
 export const ROLES = {
   work: [Work, (name, value) => ({ manifests: manifests(name, value) })],
   binding: [ResourceBinding, (name, value) => ({ clusters: ['hub'], template: { manifests: manifests(name, value) } })],
@@ -19,22 +23,22 @@ export const ROLES = {
   doomed: [Work, (name, value) => ({ manifests: manifests(name, value) })],
 };
 export const KINDS = [Work, ResourceBinding, Component, Operation, EnvironmentRequest];
-export const EDITED = ['work', 'binding', 'component'];
+export const EDITED_ROLES = ['work', 'binding', 'component'];
 
-export function put({ kube, namespace }, crew, role, value) {
+export function applyObject({ kube, namespace }, group, role, value) {
   const [kind, specOf] = ROLES[role];
-  const name = `${crew}-${role}`;
+  const name = `${group}-${role}`;
   return kube.apply(kind, { metadata: { namespace, name }, spec: specOf(name, value) });
 }
 
-export function assemble(day, crew) {
-  return Promise.all([...EDITED, 'doomed'].map((role) => put(day, crew, role, 'old')));
+export function createGroup(system, group) {
+  return Promise.all([...EDITED_ROLES, 'doomed'].map((role) => applyObject(system, group, role, 'old')));
 }
 
-/** Three edits, two creations and a deletion. */
-export function disturb(day, crew, value = 'new') {
+/** Edits three of the group's objects, creates two and deletes one. */
+export function changeGroup(system, group, value = 'new') {
   return Promise.all([
-    ...[...EDITED, 'operation', 'request'].map((role) => put(day, crew, role, value)),
-    day.kube.delete(Work, { namespace: day.namespace, name: `${crew}-doomed` }),
+    ...[...EDITED_ROLES, 'operation', 'request'].map((role) => applyObject(system, group, role, value)),
+    system.kube.delete(Work, { namespace: system.namespace, name: `${group}-doomed` }),
   ]);
 }

@@ -8,28 +8,30 @@ import { writeKubeconfig } from '../../../lib/local/cluster/kubeconfig-file.ts';
 import { callOf } from '../../../lib/testing/faults.ts';
 
 /**
- * `meddle(call, response)` may wait, answer in the server's place, or resolve to a function that is given the server's
- * answer first. `holdWatches` is a promise that new watches wait for.
+ * Starts the proxy, which lists the writes and the open watches. A test injects faults by setting
+ * two of its fields. `intercept(call, response)` runs before each request other than a watch. It
+ * may wait, respond in the server's place, or resolve to a function that sees the server's response
+ * before the client does. `holdWatches` is a promise that new watches wait for.
  */
-export async function startFront({ directory, controlPlane: { admin } }) {
+export async function startProxy({ directory, controlPlane: { admin } }) {
   const [cert, key] = ['crt', 'key'].map((type) => readFileSync(join(directory, `apiserver.${type}`)));
   const agent = new Agent({ keepAlive: true, ca: cert });
-  const ask = async ({ url, method, headers }, body) =>
+  const forward = async ({ url, method, headers }, body) =>
     (await once(request(new URL(url, admin.cluster.server), { method, headers, agent }).end(body), 'response'))[0];
 
   const watch = async (incoming, response) => {
-    await front.holdWatches;
-    const answer = await ask(incoming);
-    // The client may have gone while the server was asked, and its `close` is then past.
-    if (response.destroyed) return void answer.destroy();
-    const open = { answer, response, silent: false };
-    front.watches.add(open);
-    response.writeHead(answer.statusCode, answer.headers).flushHeaders();
-    response.on('close', () => front.watches.delete(open) && answer.destroy());
+    await proxy.holdWatches;
+    const upstream = await forward(incoming);
+    // If the client has left in the meantime, its `close` event has already fired.
+    if (response.destroyed) return void upstream.destroy();
+    const open = { upstream, response, silent: false };
+    proxy.watches.add(open);
+    response.writeHead(upstream.statusCode, upstream.headers).flushHeaders();
+    response.on('close', () => proxy.watches.delete(open) && upstream.destroy());
     try {
-      for await (const chunk of answer) {
+      for await (const chunk of upstream) {
         if (open.silent || response.writableEnded) continue;
-        if (chunk.includes('"code":410')) front.expiredWatches++;
+        if (chunk.includes('"code":410')) proxy.expiredWatches++;
         response.write(chunk);
       }
       if (!open.silent) response.end();
@@ -44,22 +46,22 @@ export async function startFront({ directory, controlPlane: { admin } }) {
     const named = callOf(method, url);
     const name = named.name ?? (method === 'POST' ? JSON.parse(body).metadata?.name : undefined);
     const call = { ...named, name, title: `${method} ${named.plural}/${name}/${named.subresource ?? ''}`, body };
-    const afterwards = await front.meddle?.(call, response);
+    const onResponse = await proxy.intercept?.(call, response);
     if (response.writableEnded) return;
-    const answer = await ask(incoming, body);
-    const content = await text(answer);
-    if (method !== 'GET' && !url.includes('dryRun=')) front.writes.push({ ...call, status: answer.statusCode });
-    afterwards?.(answer);
-    if (!response.headersSent) response.writeHead(answer.statusCode, answer.headers).end(content);
+    const upstream = await forward(incoming, body);
+    const content = await text(upstream);
+    if (method !== 'GET' && !url.includes('dryRun=')) proxy.writes.push({ ...call, status: upstream.statusCode });
+    onResponse?.(upstream);
+    if (!response.headersSent) response.writeHead(upstream.statusCode, upstream.headers).end(content);
   };
 
   const server = createServer({ cert, key }, (incoming, response) => {
     (incoming.url.includes('watch=true') ? watch : serve)(incoming, response).catch(() => response.destroy());
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');
-  const front = {
-    kubeconfig: join(directory, 'front'),
-    meddle: undefined,
+  const proxy = {
+    kubeconfig: join(directory, 'proxy'),
+    intercept: undefined,
     holdWatches: undefined,
     watches: new Set(),
     expiredWatches: 0,
@@ -70,6 +72,6 @@ export async function startFront({ directory, controlPlane: { admin } }) {
     },
   };
   const cluster = { ...admin.cluster, server: `https://127.0.0.1:${server.address().port}` };
-  writeKubeconfig(front.kubeconfig, [{ ...admin, cluster }]);
-  return front;
+  writeKubeconfig(proxy.kubeconfig, [{ ...admin, cluster }]);
+  return proxy;
 }

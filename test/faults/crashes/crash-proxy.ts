@@ -1,48 +1,52 @@
-// The loopback proxy between a function and all that it writes to. It lists the writes, and can end an invocation at one.
+// A loopback proxy between the functions and both the API server and SQS. It lists their writes,
+// and can crash an invocation just after a chosen one: the write takes effect, but its response is
+// lost and no later request gets through.
 import { once } from 'node:events';
 import * as http from 'node:http';
 import * as https from 'node:https';
 import { text } from 'node:stream/consumers';
 import { callOf } from '../../../lib/testing/faults.ts';
 
-export class Tripwire {
-  /** Those that took effect, in order. Each has a `title` that is the same in every run. */
+export class CrashProxy {
+  /** The writes that took effect, in order. Each has a `title` that is the same in every run. */
   writes = [];
-  /** Whether an invocation has been ended. That happens once. */
-  tripped = false;
-  /** The stage of the life cycle, for the titles. */
+  /** Whether an invocation has been crashed, which happens at most once in a run. */
+  hasCrashed = false;
+  /** The scenario's current stage, which is part of each title. */
   stage = '';
-  #cutAfter;
-  #plain;
+  #crashAfter;
+  #normalize;
   #invocation;
   #inFlight = new Set();
   #cleanup = new DisposableStack();
 
-  /** `plain` takes out of a name whatever differs between runs. */
-  constructor(cutAfter, plain) {
-    this.#cutAfter = cutAfter;
-    this.#plain = plain;
+  /** `crashAfter` is a write's title. `normalize` removes from a name what differs between runs. */
+  constructor(crashAfter, normalize) {
+    this.#crashAfter = crashAfter;
+    this.#normalize = normalize;
   }
 
-  /** Resolves to the address that stands for the API server. Callers bring their own token. */
-  before(server, { ca }) {
+  /** Starts a proxy for the API server, and resolves to its URL. Callers send their own token. */
+  proxyApiServer(server, { ca }) {
     const agent = this.#cleanup.adopt(new https.Agent({ keepAlive: true, ca }), (each) => each.destroy());
     return this.#listen(server, (url, options) => https.request(url, { ...options, agent }), readApiCall);
   }
 
-  /** The same for SQS. Delays are dropped, since the test keeps the time. */
-  beforeSqs(server) {
+  /**
+   * Starts a proxy for SQS. It removes messages' delays, since the test decides when timers fire.
+   */
+  proxySqs(server) {
     return this.#listen(server, http.request, readSqsCall);
   }
 
-  /** Runs an invocation, and resolves to its answer, or to undefined if it was cut off. */
-  async watch(name, handle) {
-    const death = new AbortController();
-    this.#invocation = { name, death };
-    const { signal } = death;
-    const answer = await handle({ work: signal, record: signal, send: signal, remainingMs: () => 50_000 });
+  /** Runs an invocation, and resolves to its result, or to undefined if it crashed. */
+  async invoke(name, handle) {
+    const crash = new AbortController();
+    this.#invocation = { name, crash };
+    const { signal } = crash;
+    const result = await handle({ work: signal, record: signal, send: signal, remainingMs: () => 50_000 });
     await Promise.allSettled(this.#inFlight);
-    return signal.aborted ? undefined : answer;
+    return signal.aborted ? undefined : result;
   }
 
   [Symbol.dispose]() {
@@ -51,21 +55,21 @@ export class Tripwire {
 
   async #listen(upstream, request, read) {
     const serve = async (incoming, response) => {
-      const { name, death } = this.#invocation;
+      const { name, crash } = this.#invocation;
       const { body, writeOf } = read(incoming, await text(incoming));
-      death.signal.throwIfAborted();
+      crash.signal.throwIfAborted();
       const headers = { ...incoming.headers, 'content-length': Buffer.byteLength(body) };
       delete headers.host;
       const outgoing = request(new URL(incoming.url, upstream), { method: incoming.method, headers });
-      const [answer] = await once(outgoing.end(body), 'response');
-      const content = await text(answer);
-      const write = answer.statusCode < 300 && writeOf?.(answer.statusCode, JSON.parse(content));
-      if (write && this.#record(name, write) === this.#cutAfter) {
-        this.tripped = true;
-        death.abort(new Error('Cut off.'));
+      const [result] = await once(outgoing.end(body), 'response');
+      const content = await text(result);
+      const write = result.statusCode < 300 && writeOf?.(result.statusCode, JSON.parse(content));
+      if (write && this.#record(name, write) === this.#crashAfter) {
+        this.hasCrashed = true;
+        crash.abort(new Error('Crashed by the test.'));
       }
-      death.signal.throwIfAborted();
-      response.writeHead(answer.statusCode, answer.headers).end(content);
+      crash.signal.throwIfAborted();
+      response.writeHead(result.statusCode, result.headers).end(content);
     };
     const server = http.createServer((incoming, response) => {
       const serving = serve(incoming, response)
@@ -78,9 +82,12 @@ export class Tripwire {
     return `http://127.0.0.1:${server.address().port}`;
   }
 
-  /** A write is known by what it is and by how many like it came before, since parallel ones have no fixed order. */
+  /**
+   * Records a write and returns its title. Parallel writes have no fixed order, so a title says
+   * what the write is and how many like it came before, and not its position in the run.
+   */
   #record(by, { verb, object, uid }) {
-    const write = { by, verb, object: this.#plain(object), uid, stage: this.stage };
+    const write = { by, verb, object: this.#normalize(object), uid, stage: this.stage };
     const what = `${this.stage}: ${by} ${verb} ${write.object}`;
     const title = `${what} #${this.writes.filter((each) => each.what === what).length + 1}`;
     this.writes.push({ ...write, what, title });

@@ -2,12 +2,12 @@ import { expect } from 'vitest';
 import { Job } from '../../../lib/api/index.ts';
 import reconciler from '../../../lib/reconcilers/environment-request/reconciler.ts';
 import { EnvironmentRequest } from '../../../lib/reconcilers/environment-request/resource.ts';
-import { deleteAll, empower, has, noneOf } from './scenario.ts';
+import { authorizeDefaultAccount, deleteAll, hasCondition, noneOf } from './scenario.ts';
 
 const provider = (name, ...args) => ({ name, image: 'provider:1', args, release: { args: ['give-back'] } });
 
 const create = (providers) => async (user) => {
-  await empower(user);
+  await authorizeDefaultAccount(user);
   await user.kube.create(EnvironmentRequest, { metadata: user.at('env'), spec: { providers, timeout: '1h' } });
 };
 
@@ -15,7 +15,7 @@ const shared = {
   reconcilers: [reconciler],
   kinds: [Job],
   abandon: deleteAll(EnvironmentRequest),
-  /** However early the request is abandoned, what was taken is given back. */
+  /** However early the request is abandoned, each provider that has started has a release Job. */
   check(tally) {
     const jobs = Object.keys(tally).filter((object) => object.startsWith('jobs/'));
     const { releases = [], providers = [] } = Object.groupBy(jobs, (job) =>
@@ -33,7 +33,7 @@ export const provided = {
     {
       name: 'create',
       act: create([provider('device'), provider('logs')]),
-      done: (objects) => has(objects['EnvironmentRequest/env'], 'Ready'),
+      done: (objects) => hasCondition(objects['EnvironmentRequest/env'], 'Ready'),
     },
     { name: 'delete', act: deleteAll(EnvironmentRequest), done: noneOf(EnvironmentRequest) },
   ],
@@ -46,7 +46,7 @@ export const failing = {
     {
       name: 'create',
       act: create([provider('endless', 'stand-in:after=never'), provider('broken', 'stand-in:exit=1')]),
-      done: (objects) => has(objects['EnvironmentRequest/env'], 'Released'),
+      done: (objects) => hasCondition(objects['EnvironmentRequest/env'], 'Released'),
     },
     {
       name: 'expire',

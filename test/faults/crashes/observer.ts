@@ -1,11 +1,12 @@
-// One namespace as a run sees it: whether Kubernetes has finished reacting, whom that wakes, and what is there.
+// Observes a run's namespace. It waits until Kubernetes has finished reacting, works out the
+// reconcile requests that the forwarder would send, and takes snapshots for comparing runs.
 import { outlineOf } from '../../../lib/core/outline.ts';
 import { eventSourcesOf, keysToReconcile, References } from '../../../lib/events/rules.ts';
 import { until } from '../../../lib/local/until.ts';
 import { requestFor } from '../../../lib/queue/message.ts';
 
 /** By kind: whether its controller and the stand-in kubelet have nothing more to do. */
-const AT_REST = {
+const IS_SETTLED = {
   Deployment: ({ metadata, spec, status }) =>
     !metadata.deletionTimestamp &&
     status.observedGeneration === metadata.generation &&
@@ -17,10 +18,13 @@ const AT_REST = {
       : status.conditions?.some(({ type }) => ['Complete', 'Failed'].includes(type))),
 };
 
-/** Two are versions. The count of recent corrections to drift runs out during the wait for a redelivery. */
-const UNSTABLE = ['resourceVersion', 'ticket', 'corrections'];
+/**
+ * Fields that differ between runs. A `ticket` is a resource version too. `corrections` counts
+ * recent corrections of drift, and expires while the clock skips to a redelivery.
+ */
+const UNSTABLE_FIELDS = ['resourceVersion', 'ticket', 'corrections'];
 
-export class Scene {
+export class NamespaceObserver {
   /** As last seen, by `Kind/name`. */
   objects = {};
   #kube;
@@ -38,20 +42,21 @@ export class Scene {
   }
 
   /**
-   * Waits for rest, and resolves to what the forwarder's rules make of all changes since the last look. So each run
-   * meets the same states, where a watch would show whatever Kubernetes had got to.
+   * Waits until Kubernetes has settled, and resolves to the requests that the forwarder's rules
+   * give for all changes since the last call. Every run thus sees the same states, whereas a watch
+   * would show whichever intermediate state Kubernetes had reached.
    */
-  async look() {
-    const atRest = async () => {
+  async observe() {
+    const listIfSettled = async () => {
       const lists = await Promise.all(this.#kinds.map((kind) => this.#kube.list(kind, { namespace: this.#namespace })));
-      const busy = lists.flat().find((object) => AT_REST[object.kind] && !AT_REST[object.kind](object));
+      const busy = lists.flat().find((object) => IS_SETTLED[object.kind] && !IS_SETTLED[object.kind](object));
       if (busy) throw new Error(JSON.stringify(busy));
       return lists.flat().filter(({ metadata }) => metadata.name !== 'kube-root-ca.crt');
     };
-    const objects = await until('Kubernetes to come to rest', atRest);
+    const objects = await until('Kubernetes to settle', listIfSettled);
     this.objects = Object.fromEntries(objects.map((object) => [`${object.kind}/${object.metadata.name}`, object]));
 
-    const wakes = [...this.#seen].flatMap(([source, before]) => {
+    const requests = [...this.#seen].flatMap(([source, before]) => {
       const own = objects.filter(({ kind }) => kind === source.kind.kind);
       const after = Object.fromEntries(own.map(({ metadata }) => [metadata.name, source.observe(metadata)]));
       this.#seen.set(source, after);
@@ -62,25 +67,28 @@ export class Scene {
         ])
         .map((key) => requestFor(key, source.cause));
     });
-    return [...new Map(wakes.map((wake) => [`${wake.reconciler}/${wake.name}`, wake])).values()];
+    return [...new Map(requests.map((request) => [`${request.reconciler}/${request.name}`, request])).values()];
   }
 
-  /** Without what differs between any two runs: the namespace, times, uids, and names that are made from them. */
-  plain = (text) =>
+  /** Replaces what differs between any two runs: the namespace, times, uids and hashes of them. */
+  normalize = (text) =>
     text
       .replaceAll(this.#namespace, 'NAMESPACE')
       .replace(/\d{4}-\d\d-\d\dT[\d:.]+Z/g, 'TIME')
       .replace(/\b[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}\b/g, 'UID')
       .replace(/\b[\da-f]{8,}\b/g, 'HASH');
 
-  /** Every object in full, but for versions and the order of its managers. Two that differ only by hash both show. */
+  /**
+   * Every object, normalized, without its unstable fields, and with its field managers sorted.
+   * Objects whose names differ only by a hash are listed together under one key.
+   */
   snapshot() {
     const tidy = (key, value) => {
-      if (UNSTABLE.includes(key)) return undefined;
+      if (UNSTABLE_FIELDS.includes(key)) return undefined;
       if (key !== 'managedFields') return value;
       return value.map(({ manager, operation, subresource = '' }) => `${manager} ${operation} ${subresource}`).sort();
     };
-    const objects = JSON.parse(this.plain(JSON.stringify(Object.values(this.objects), tidy)));
+    const objects = JSON.parse(this.normalize(JSON.stringify(Object.values(this.objects), tidy)));
     return { ...Object.groupBy(objects, ({ kind, metadata }) => `${kind}/${metadata.name}`) };
   }
 }

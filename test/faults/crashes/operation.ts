@@ -3,17 +3,18 @@ import reconciler from '../../../lib/reconcilers/operation/reconciler.ts';
 import { Operation } from '../../../lib/reconcilers/operation/resource.ts';
 import { openStepOf, StepClaim } from '../../../lib/worker/claim.ts';
 import { createOperation } from '../../support/reconcilers/operations.ts';
-import { deleteAll, has, noneOf } from './scenario.ts';
+import { deleteAll, hasCondition, noneOf } from './scenario.ts';
 
 const steps = ['flash', 'verify'].map((name) => ({ name, kind: 'firmware' }));
-const shows = (name, reason) => (objects) => has(objects[`Operation/${name}`], 'Ready', { status: 'False', reason });
+const shows = (name, reason) => (objects) =>
+  hasCondition(objects[`Operation/${name}`], 'Ready', { status: 'False', reason });
 const isSettled = (operation) => Boolean(operation.metadata.labels);
 
-// Time-outs that outlast the wait for a redelivery.
+// The time-outs are long so that they do not expire while the clock skips to a redelivery.
 const create = (name, spec) => (user) =>
   createOperation(user.kube, user.namespace, name, { heartbeatTimeout: '1h', startTimeout: '2h', ...spec });
 
-/** As a worker does. */
+/** Claims the Operation's open step, as a worker does. */
 const claim = (name) => async (user) => {
   const operation = await user.kube.get(Operation, user.at(name));
   user.claim = new StepClaim(operation, openStepOf(operation, ['firmware']));
@@ -43,7 +44,8 @@ export const operations = {
     {
       name: 'hand over',
       act: (user) => claim('first')(user).then(() => succeed(user)),
-      done: (objects) => has(objects['Operation/first'], 'Ready') && shows('second', 'WaitingForWorker')(objects),
+      done: (objects) =>
+        hasCondition(objects['Operation/first'], 'Ready') && shows('second', 'WaitingForWorker')(objects),
     },
     {
       name: 'cancel',

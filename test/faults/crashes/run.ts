@@ -1,5 +1,6 @@
-// One life cycle in a namespace of its own: the real handlers with their generated roles, behind the tripwire. This
-// file plays Lambda's event source, one message at a time, and keeps the functions' clock.
+// Runs one scenario in a namespace of its own. The real handlers run with their generated roles,
+// and reach the API server and SQS through the crash proxy. This file stands in for Lambda's event
+// source, delivering one message at a time, and controls the functions' clock.
 import { ChangeMessageVisibilityCommand, DeleteMessageCommand } from '@aws-sdk/client-sqs';
 import { visibilitySeconds } from '../../../lib/deploy/topology.ts';
 import { Cluster } from '../../../lib/kube/cluster.ts';
@@ -12,37 +13,38 @@ import { reconcileBatch } from '../../../lib/runtime/reconcile/batch.ts';
 import { relayBatch } from '../../../lib/runtime/relay.ts';
 import { startQueues } from '../../support/aws/queues.ts';
 import { newNamespace } from '../../support/objects.ts';
-import { Scene } from './observer.ts';
-import { Tripwire } from './crash-proxy.ts';
+import { CrashProxy } from './crash-proxy.ts';
+import { NamespaceObserver } from './observer.ts';
 
-/** All three are the one API server. */
+/** One API server plays all three clusters. */
 const CLUSTERS = ['hub', 'edge-1', 'edge-2'];
 const TIMERS = timerQueues('test').queue;
 const REDELIVERY_MS = visibilitySeconds({ timeoutSeconds: 60 }) * 1000;
-/** A longer timer is a periodic check, which would hide a wake that the crash has lost. */
+/** A longer timer is a periodic check. Firing it would hide a request that the crash has lost. */
 const SHORT_TIMER_MS = 5000;
 const MAX_ROUNDS = 60;
 
 /**
- * Resolves to the writes, and the state after each stage. With `cutAfter`, the invocation that makes that write ends
- * there, and SQS delivers its message again. With `abandon`, the user deletes everything before that.
+ * Resolves to the writes that were made, and the state after each stage. `crashAfter` is the title
+ * of a write: the invocation that makes it crashes there, and SQS delivers its message again. With
+ * `abandon`, the user deletes everything between the crash and that redelivery.
  */
-export async function live(site, life, { cutAfter = undefined, abandon = false } = {}) {
+export async function runScenario(hub, scenario, { crashAfter = undefined, abandon = false } = {}) {
   await using cleanup = new AsyncDisposableStack();
-  const run = new Run(site, life);
-  await run.start(cleanup, cutAfter);
-  const { tripwire, scene, user } = run;
+  const run = new Run(hub, scenario);
+  await run.start(cleanup, crashAfter);
+  const { proxy, observer, user } = run;
   const states = {};
-  for (const { name, act, done } of life.stages) {
-    tripwire.stage = name;
+  for (const { name, act, done } of scenario.stages) {
+    proxy.stage = name;
     await act(user);
-    await run.settle(done, { stopAtCut: abandon });
-    if (abandon && tripwire.tripped) break;
-    states[name] = scene.snapshot();
+    await run.settle(done, { stopAtCrash: abandon });
+    if (abandon && proxy.hasCrashed) break;
+    states[name] = observer.snapshot();
   }
   if (abandon) {
-    tripwire.stage = 'abandoned';
-    await life.abandon(user);
+    proxy.stage = 'abandoned';
+    await scenario.abandon(user);
     await run.settle(
       (objects) => !Object.values(objects).some(({ apiVersion }) => apiVersion.startsWith('outrigger')),
       {
@@ -50,7 +52,7 @@ export async function live(site, life, { cutAfter = undefined, abandon = false }
       },
     );
   }
-  return { states, end: scene.objects, writes: tripwire.writes, tripped: tripwire.tripped };
+  return { states, end: observer.objects, writes: proxy.writes, hasCrashed: proxy.hasCrashed };
 }
 
 class Run {
@@ -58,29 +60,29 @@ class Run {
   #timers = [];
   #instances = new Map();
 
-  constructor(site, life) {
-    Object.assign(this, { site, life });
+  constructor(hub, scenario) {
+    Object.assign(this, { hub, scenario });
   }
 
   now = () => Date.now() + this.#aheadMs;
 
-  async start(cleanup, cutAfter) {
-    const { site, life } = this;
-    const namespace = await newNamespace(site.kube);
+  async start(cleanup, crashAfter) {
+    const { hub, scenario } = this;
+    const namespace = await newNamespace(hub.kube);
     const clusters = CLUSTERS.map((name) => ({ name, access: { kubeconfig: '', context: name } }));
     const settings = { clusters, maxAttempts: 2, sweepEvery: 'off', redriveEvery: 'off' };
     this.cleanup = cleanup;
-    this.queues = cleanup.use(await startQueues(life.reconcilers, settings));
+    this.queues = cleanup.use(await startQueues(scenario.reconcilers, settings));
     cleanup.defer(() => this.queues.sqs.client.destroy());
     this.outbox = new Outbox(this.queues.sqs, 'test');
-    this.scene = new Scene(site.kube, namespace, life);
-    this.tripwire = cleanup.use(new Tripwire(cutAfter, this.scene.plain));
-    const { server, options } = await site.credentials();
-    this.apiUrl = await this.tripwire.before(server, options);
-    this.sqsUrl = await this.tripwire.beforeSqs(this.queues.server.env.AWS_ENDPOINT_URL);
+    this.observer = new NamespaceObserver(hub.kube, namespace, scenario);
+    this.proxy = cleanup.use(new CrashProxy(crashAfter, this.observer.normalize));
+    const { server, options } = await hub.credentials();
+    this.apiUrl = await this.proxy.proxyApiServer(server, options);
+    this.sqsUrl = await this.proxy.proxySqs(this.queues.server.env.AWS_ENDPOINT_URL);
     this.user = {
-      kube: site.kube,
-      kubectl: site.cluster.client({ fieldManager: 'kubectl' }),
+      kube: hub.kube,
+      kubectl: hub.cluster.client({ fieldManager: 'kubectl' }),
       namespace,
       now: this.now,
       at: (name) => ({ namespace, name }),
@@ -89,23 +91,26 @@ class Run {
     };
   }
 
-  /** Delivers until nothing is queued and `done` holds. A timer fires only when nothing else would get there. */
-  async settle(done, { stopAtCut = false, anyTimer = false }) {
-    const { scene, tripwire } = this;
+  /**
+   * Delivers messages until none is queued and `done` holds. A timer is fired only when the work
+   * queues are empty and `done` does not hold yet.
+   */
+  async settle(done, { stopAtCrash = false, anyTimer = false }) {
+    const { observer, proxy } = this;
     for (let round = 0; round < MAX_ROUNDS; round++) {
-      await this.outbox.enqueue(await scene.look());
-      if (stopAtCut && tripwire.tripped) return;
+      await this.outbox.enqueue(await observer.observe());
+      if (stopAtCrash && proxy.hasCrashed) return;
       if (await this.#deliverWork()) continue;
-      if (done(scene.objects)) return;
+      if (done(observer.objects)) return;
       if (!(await this.#fireTimer(anyTimer))) break;
     }
-    const statuses = Object.entries(scene.objects).map(([id, { status }]) => `${id} ${JSON.stringify(status)}`);
-    const writes = tripwire.writes.slice(-12).map(({ title }) => title);
-    throw new Error([`The stage "${tripwire.stage}" does not end.`, ...statuses, ...writes].join('\n'));
+    const statuses = Object.entries(observer.objects).map(([id, { status }]) => `${id} ${JSON.stringify(status)}`);
+    const writes = proxy.writes.slice(-12).map(({ title }) => title);
+    throw new Error([`The stage "${proxy.stage}" does not end.`, ...statuses, ...writes].join('\n'));
   }
 
   async #deliverWork() {
-    for (const reconciler of this.life.reconcilers) {
+    for (const reconciler of this.scenario.reconcilers) {
       const { queue } = workQueues('test', reconciler.name);
       const messages = await this.#receive(queue);
       const nameIn = ({ Body }) => JSON.parse(Body).name;
@@ -119,7 +124,7 @@ class Run {
     return false;
   }
 
-  /** The newest, since older ones belong to states that are over. */
+  /** Fires the newest eligible timer, since older ones were set for states that have passed. */
   async #fireTimer(anyTimer) {
     for (let batch = [undefined]; batch.length > 0; this.#timers.push(...batch)) batch = await this.#receive(TIMERS);
     const dueAt = ({ Body }) => Date.parse(JSON.parse(Body).dueAt);
@@ -135,10 +140,11 @@ class Run {
     const { sqs } = this.queues;
     const event = { Records: [toSqsRecord(message, queue)] };
     const environment = this.#instances.get(name) ?? this.#coldStart(name);
-    const answer = await this.tripwire.watch(name, (deadline) => handle(environment, event, deadline));
+    const result = await this.proxy.invoke(name, (deadline) => handle(environment, event, deadline));
     const receipt = { QueueUrl: sqs.url(queue), ReceiptHandle: message.ReceiptHandle };
-    if (answer?.batchItemFailures.length > 0) throw new Error(`${name} left a message to SQS: ${message.Body}`);
-    if (answer) return sqs.client.send(new DeleteMessageCommand(receipt));
+    if (result?.batchItemFailures.length > 0) throw new Error(`${name} reported a message as failed: ${message.Body}`);
+    if (result) return sqs.client.send(new DeleteMessageCommand(receipt));
+    // The invocation has crashed. Its instance is gone, and the message returns after its time-out.
     this.#instances.delete(name);
     this.#aheadMs += REDELIVERY_MS;
     return sqs.client.send(new ChangeMessageVisibilityCommand({ ...receipt, VisibilityTimeout: 0 }));
@@ -152,7 +158,7 @@ class Run {
       region,
       credentials: { accessKeyId, secretAccessKey },
     });
-    const headers = { authorization: `Bearer ${this.site.tokens[name]}` };
+    const headers = { authorization: `Bearer ${this.hub.tokens[name]}` };
     const credentials = async () => ({ server: new URL(this.apiUrl), options: { headers } });
     const clusters = new Map(CLUSTERS.map((each) => [each, new Cluster(each, credentials)]));
     this.cleanup.defer(() => sqs.client.destroy());
@@ -161,7 +167,7 @@ class Run {
   }
 
   async #redrive() {
-    const { deadLetters } = workQueues('test', this.life.reconcilers[0].name);
+    const { deadLetters } = workQueues('test', this.scenario.reconcilers[0].name);
     await this.outbox.enqueue((await this.#receive(deadLetters)).map(({ Body }) => JSON.parse(Body)));
   }
 

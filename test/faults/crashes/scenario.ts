@@ -1,12 +1,19 @@
-// What the life cycles share. A life has `reconcilers`, of which the first is under test, the other `kinds` that make
-// up its state, its `stages`, each an `act` of the user's and the state that it is `done` in, and a way to `abandon` it.
-// `alwaysAbandonAt` names a write that every sample takes in: the one after which most could be lost.
+// Helpers for writing scenarios. A scenario is the life cycle of some objects, and has these
+// fields:
+//
+// - `reconcilers`: those that run. The first is under test.
+// - `kinds`: the other kinds whose objects are part of the state that is compared.
+// - `stages`: each has what the user does (`act`), and a test of whether it is over (`done`).
+// - `abandon`: deletes everything that the user has created.
+// - `alwaysAbandonAt`, optional: the write after which most could be lost. Every sample includes it.
+// - `check`, optional: further assertions on how often each object was created and deleted.
+// - `mayKeep`, optional: whether objects may remain if it is abandoned after a given write.
 import { ServiceAccount } from '../../../lib/api/index.ts';
 import { until } from '../../../lib/local/until.ts';
 import { conditionOf, grant } from '../../support/objects.ts';
 
-/** Whether the condition holds for the object's present spec. */
-export function has(object, type, expected = {}) {
+/** Whether the condition is true, or as `expected`, for the object's current generation. */
+export function hasCondition(object, type, expected = {}) {
   const condition = conditionOf(object, type);
   const wanted = { status: 'True', observedGeneration: object?.metadata.generation, ...expected };
   return Object.entries(wanted).every(([field, value]) => condition?.[field] === value);
@@ -20,8 +27,11 @@ export const deleteAll =
     for (const { metadata } of await kube.list(kind, { namespace })) await kube.delete(kind, metadata);
   };
 
-/** Resolves once the default account may do anything in the namespace, and may run pods. */
-export async function empower({ kube, namespace }) {
+/**
+ * Lets the default service account do anything in the namespace. Resolves once that has taken
+ * effect and the account exists, which pods need.
+ */
+export async function authorizeDefaultAccount({ kube, namespace }) {
   await grant(kube, { namespace, name: 'default' }, namespace);
   const Review = { apiVersion: 'authorization.k8s.io/v1', kind: 'SubjectAccessReview', plural: 'subjectaccessreviews' };
   const spec = { user: `system:serviceaccount:${namespace}:default`, resourceAttributes: { namespace, verb: '*' } };

@@ -1,4 +1,5 @@
-// The two reconcilers that act through Works. The real Work reconciler runs beside each.
+// Scenarios for the two reconcilers that act through Works. The real Work reconciler runs beside
+// each.
 import { ConfigMap, Deployment } from '../../../lib/api/index.ts';
 import componentReconciler from '../../../lib/reconcilers/component/reconciler.ts';
 import { Component } from '../../../lib/reconcilers/component/resource.ts';
@@ -7,18 +8,22 @@ import { ResourceBinding } from '../../../lib/reconcilers/resource-binding/resou
 import workReconciler from '../../../lib/reconcilers/work/reconciler.ts';
 import { Work } from '../../../lib/reconcilers/work/resource.ts';
 import { configMap, deployment } from '../../support/objects.ts';
-import { deleteAll, empower, has, noneOf } from './scenario.ts';
+import { authorizeDefaultAccount, deleteAll, hasCondition, noneOf } from './scenario.ts';
 
-/** Stages that each lay their part over the spec, and end when the owner is ready and `holds` of the objects. */
-function lifeOf(kind, changes) {
+/**
+ * Makes a stage of each `[name, spec, holds]`, and a last one that deletes the owner. The first
+ * stage creates the owner, and the others patch its spec. Each ends when the owner is ready and
+ * `holds(objects)` is true.
+ */
+function scenarioOf(kind, changes) {
   const stages = changes.map(([name, spec, holds], index) => ({
     name,
     async act(user) {
       if (index > 0) return user.kube.patch(kind, user.at('app'), { spec });
-      await empower(user);
+      await authorizeDefaultAccount(user);
       return user.kube.create(kind, { metadata: user.at('app'), spec });
     },
-    done: (objects) => has(objects[`${kind.kind}/app`], 'Ready') && holds(objects),
+    done: (objects) => hasCondition(objects[`${kind.kind}/app`], 'Ready') && holds(objects),
   }));
   const done = (objects) => noneOf(kind)(objects) && noneOf(Work)(objects);
   return { stages: [...stages, { name: 'delete', act: deleteAll(kind), done }], abandon: deleteAll(kind) };
@@ -32,7 +37,7 @@ export const binding = {
   name: 'ResourceBinding: rolled out, changed, moved, deleted',
   reconcilers: [bindingReconciler, workReconciler],
   kinds: [ConfigMap],
-  ...lifeOf(ResourceBinding, [
+  ...scenarioOf(ResourceBinding, [
     ['create', { clusters: ['edge-1', 'edge-2'], substitute: true, template: template('1') }, versions('-,1,1')],
     ['change', { template: template('2') }, versions('-,2,2')],
     ['move', { clusters: ['hub', 'edge-2'] }, versions('2,-,2')],
@@ -44,11 +49,11 @@ const runs = (version) => (objects) =>
   objects['Component/app'].status.version === version && objects['Deployment/add-on'].spec.replicas === Number(version);
 
 export const component = {
-  name: 'Component: installed, upgraded, let go, removed',
+  name: 'Component: installed, upgraded, unmanaged, removed',
   reconcilers: [componentReconciler, workReconciler],
   kinds: [Deployment],
-  ...lifeOf(Component, [
-    // The wait for a redelivery is not to count as trouble.
+  ...scenarioOf(Component, [
+    // The Component must not turn Degraded while the clock skips to a redelivery.
     ['install', { ...release('1'), degradedAfter: '1h' }, runs('1')],
     ['upgrade', release('2'), runs('2')],
     ['unmanage', { managementState: 'Unmanaged' }, (objects) => objects['Work/app-component'].spec.suspend],
@@ -56,5 +61,5 @@ export const component = {
     ['install again', { managementState: 'Managed' }, runs('2')],
   ]),
   /** Deleting an unmanaged Component leaves its add-on, as it should. */
-  mayKeep: (cutAfter) => cutAfter.startsWith('unmanage'),
+  mayKeep: (crashAfter) => crashAfter.startsWith('unmanage'),
 };

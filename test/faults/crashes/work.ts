@@ -2,9 +2,9 @@ import { ConfigMap, Deployment, Job, Secret } from '../../../lib/api/index.ts';
 import reconciler from '../../../lib/reconcilers/work/reconciler.ts';
 import { Work } from '../../../lib/reconcilers/work/resource.ts';
 import { configMap, deployment } from '../../support/objects.ts';
-import { deleteAll, empower, has, noneOf } from './scenario.ts';
+import { authorizeDefaultAccount, deleteAll, hasCondition, noneOf } from './scenario.ts';
 
-const isReady = (objects) => has(objects['Work/app'], 'Ready');
+const isReady = (objects) => hasCondition(objects['Work/app'], 'Ready');
 
 const migration = {
   apiVersion: 'batch/v1',
@@ -30,7 +30,7 @@ const shared = { reconcilers: [reconciler], abandon: deleteAll(Work) };
 
 export const workload = {
   ...shared,
-  name: 'Work: applied, changed, put right, deleted',
+  name: 'Work: applied, changed, corrected, deleted',
   alwaysAbandonAt: 'create: work creates configmaps/settings #1',
   kinds: [ConfigMap, Secret, Deployment, Job],
   stages: [
@@ -38,7 +38,7 @@ export const workload = {
       name: 'create',
       async act(user) {
         const { kube, at } = user;
-        await empower(user);
+        await authorizeDefaultAccount(user);
         await kube.create(Secret, { metadata: at('source'), stringData: { key: 'value' } });
         await user.kubectl.create(ConfigMap, { metadata: at('adopted'), data: { version: '0', stale: 'yes' } });
         const spec = {
@@ -60,7 +60,7 @@ export const workload = {
       async act({ kubectl, at }) {
         await kubectl.patch(ConfigMap, at('settings'), { data: { version: 'mine' } });
         await kubectl.delete(ConfigMap, at('only-in-2'));
-        // As its TTL would. It must not run again.
+        // This deletes the finished Job, as its TTL would. The Work must not run it again.
         await kubectl.delete(Job, at('migrate'));
       },
       done: (objects) =>
@@ -78,9 +78,9 @@ export const refused = {
     {
       name: 'create',
       act: ({ kube, at }) => kube.create(Work, { metadata: at('app'), spec: { manifests: [configMap('settings')] } }),
-      done: (objects) => has(objects['Work/app'], 'Stalled', { reason: 'DeadLettered' }),
+      done: (objects) => hasCondition(objects['Work/app'], 'Stalled', { reason: 'DeadLettered' }),
     },
-    { name: 'redrive', act: (user) => empower(user).then(user.redrive), done: isReady },
+    { name: 'redrive', act: (user) => authorizeDefaultAccount(user).then(user.redrive), done: isReady },
     { name: 'delete', act: deleteAll(Work), done: noneOf(Work) },
   ],
 };

@@ -1,4 +1,5 @@
-// One invocation of a real handler, whose every call to the outside waits until the test decides its fate.
+// One invocation of a real handler. Each call that it makes to the API server, SQS or the external
+// service waits until the test decides how that call ends.
 import { ApiError, UnreachableError } from '../../../lib/api/errors.ts';
 import { KubeClient } from '../../../lib/kube/client/client.ts';
 import { Outbox } from '../../../lib/queue/outbox.ts';
@@ -8,18 +9,18 @@ const log = { debug: nothing, info: nothing, warn: nothing, error: nothing };
 const telemetry = { log: () => log, measure: nothing, count: nothing };
 
 export class Invocation {
-  /** Those that are waiting for their fate. */
+  /** The calls that are waiting for the test to finish them. */
   calls = [];
-  /** The objects for which the reconciler has been called, with what the service said. */
-  moods = new Map();
-  /** The `nextAt` of each message that SQS has taken. */
+  /** By object name: the mode that the service was in when the reconciler called it. */
+  serviceModes = new Map();
+  /** The `nextAt` of each message that SQS has accepted. */
   sent = [];
-  /** To whom a call has failed, and whether the deadline was reached. */
-  troubled = { api: false, sqs: false, service: false, time: false };
+  /** The services to which a call has failed, and (`time`) whether the deadline was reached. */
+  failures = { api: false, sqs: false, service: false, time: false };
   #work = new AbortController();
 
-  constructor(world, queue, messages, skewMs) {
-    Object.assign(this, { world, queue, messages, startedAt: world.now, now: () => world.now + skewMs });
+  constructor(simulation, queue, messages, skewMs) {
+    Object.assign(this, { simulation, queue, messages, startedAt: simulation.now, now: () => simulation.now + skewMs });
     const never = new AbortController().signal;
     this.deadline = { work: this.#work.signal, record: never, send: never, remainingMs: () => 50_000 };
     const Records = messages.map(({ id, body, group }) => ({
@@ -33,44 +34,46 @@ export class Invocation {
     const client = (scope) => new KubeClient(connection, undefined, scope);
     const cluster = { name: 'hub', connection, client, provesUnserved: async () => false };
     this.environment = {
-      settings: world.settings,
+      settings: simulation.settings,
       clusters: new Map([['hub', cluster]]),
-      outbox: new Outbox({ send: (name, entries) => this.#send(name, entries) }, world.settings.name),
-      fleetPause: { readCached: async () => (world.outage === 'brake' ? [{}] : []) },
+      outbox: new Outbox({ send: (name, entries) => this.#send(name, entries) }, simulation.settings.name),
+      fleetPause: { readCached: async () => (simulation.outage === 'fleetPause' ? [{}] : []) },
       telemetry,
       now: this.now,
     };
   }
 
   /**
-   * Waits for a fate. The effect happens unless that is `refused` or `late`; the caller hears of it only if it is `ok`.
-   * A `late` call takes effect at some time after its caller has given up.
+   * Adds a pending call, which the test ends with `finish(result)`. With `ok`, the call takes
+   * effect and the caller gets the response. With `unanswered`, it takes effect but the caller gets
+   * an error. With `refused`, it has no effect. With `late`, the caller gets an error, and a write
+   * takes effect at some later step.
    */
   call(to, title, effect, { signal, isWrite = true } = {}) {
     signal?.throwIfAborted();
     const { promise, resolve, reject } = Promise.withResolvers();
-    const meet = (fate) => {
-      if (fate === 'late' && isWrite) this.world.stragglers.push({ title, effect });
+    const finish = (result) => {
+      if (result === 'late' && isWrite) this.simulation.lateWrites.push({ title, effect });
       try {
-        const answer = fate === 'ok' || fate === 'unanswered' ? effect() : undefined;
-        if (fate === 'ok') return resolve(answer);
+        const answer = result === 'ok' || result === 'unanswered' ? effect() : undefined;
+        if (result === 'ok') return resolve(answer);
       } catch (error) {
         if (!(error instanceof ApiError)) throw error;
-        if (error.status === 409) this.troubled.api = true;
-        if (fate === 'ok') return reject(error);
+        if (error.status === 409) this.failures.api = true;
+        if (result === 'ok') return reject(error);
       }
-      this.troubled[to] = true;
-      reject(fate === 'refused' ? new ApiError('Refused.', { status: 500 }) : new UnreachableError('No answer.'));
+      this.failures[to] = true;
+      reject(result === 'refused' ? new ApiError('Refused.', { status: 500 }) : new UnreachableError('No answer.'));
     };
-    this.calls.push({ invocation: this, to, title, isWrite, signal, meet });
+    this.calls.push({ invocation: this, to, title, isWrite, signal, finish });
     return promise;
   }
 
-  /** Ends the reconciler's share of the time. */
+  /** Aborts the reconciler's own work, as the deadline does. Status can still be written. */
   runOutOfTime() {
-    this.troubled.time = true;
+    this.failures.time = true;
     this.#work.abort(new Error('The invocation ran out of time.'));
-    for (const call of this.calls.filter(({ signal }) => signal?.aborted)) call.meet('refused');
+    for (const call of this.calls.filter(({ signal }) => signal?.aborted)) call.finish('refused');
     this.calls = this.calls.filter(({ signal }) => !signal?.aborted);
   }
 
@@ -79,13 +82,13 @@ export class Invocation {
     // Events are best effort, and nothing reads them.
     if (path.includes('/events')) return Promise.resolve({});
     const title = `${method} ${path.split('/widgets')[1]}`;
-    return this.call('api', title, () => this.world.serve(request, this), { signal, isWrite: method !== 'GET' });
+    return this.call('api', title, () => this.simulation.serve(request, this), { signal, isWrite: method !== 'GET' });
   }
 
-  /** Each entry has a fate of its own, since a batch can fail in part. */
+  /** Each entry is a call of its own, since SQS can refuse part of a batch. */
   #send(queue, entries) {
     const sending = entries.map((entry) =>
-      this.call('sqs', `send ${queue} ${entry.MessageBody}`, () => this.world.accept(queue, entry, this)).then(
+      this.call('sqs', `send ${queue} ${entry.MessageBody}`, () => this.simulation.accept(queue, entry, this)).then(
         () => undefined,
         (error) => error.message,
       ),

@@ -1,11 +1,13 @@
-// SQS's documented rules on a virtual clock. The embedded SQS keeps real time, gives out one message of a group at a
-// time, and accepts any delay.
+// A model of SQS's documented rules, on a virtual clock. The embedded SQS cannot be used here: it
+// runs in real time, delivers only one message of a group at a time, and accepts any delay.
 import assert from 'node:assert/strict';
 
 const DEDUPLICATION_MS = 5 * 60_000;
 const MAX_DELAY_SECONDS = 900;
 
-/** The queues of `queuesOf`, with their own visibility time-outs and redrive policies. */
+/**
+ * The queues that `queuesOf` describes, with their real visibility time-outs and redrive policies.
+ */
 export class ModelQueues {
   #now;
   #queues;
@@ -16,7 +18,7 @@ export class ModelQueues {
     this.#queues = new Map(specs.map((spec) => [spec.name, { ...spec, messages: [], sentAt: new Map() }]));
   }
 
-  /** Delayed, visible and in flight alike. */
+  /** Every message in the queue, whether it is delayed, visible or in flight. */
   messages(name) {
     return this.#queues.get(name).messages;
   }
@@ -34,19 +36,22 @@ export class ModelQueues {
       sentAt.set(id, this.#now());
     }
     const visibleAt = this.#now() + delay * 1000;
-    messages.push({ id: String(++this.#count), body, wake: JSON.parse(body), group, dedup, visibleAt, receives: 0 });
+    messages.push({ id: String(++this.#count), body, request: JSON.parse(body), group, dedup, visibleAt, receives: 0 });
   }
 
   /** When a receive will next find something. Infinity for an empty queue. */
   nextAt(name) {
-    return Math.min(...this.#lines(name).map((line) => Math.max(...line.map(({ visibleAt }) => visibleAt))));
+    return Math.min(...this.#groups(name).map((group) => Math.max(...group.map(({ visibleAt }) => visibleAt))));
   }
 
-  /** Fills up from one group first, starting with the `first`-th. An invisible message holds back its whole group. */
+  /**
+   * Receives a batch, taking all of one group before the next, and starting with the group at index
+   * `first`. A message that is invisible holds back its whole group.
+   */
   receive(name, limit = 10, first = 0) {
     const { attributes, redrive } = this.#queues.get(name);
-    const open = this.#lines(name).filter((line) => line.every(({ visibleAt }) => visibleAt <= this.#now()));
-    const taken = [...open.splice(first % (open.length || 1)), ...open].flat().slice(0, limit);
+    const available = this.#groups(name).filter((group) => group.every(({ visibleAt }) => visibleAt <= this.#now()));
+    const taken = [...available.splice(first % (available.length || 1)), ...available].flat().slice(0, limit);
     return taken.filter((message) => {
       if (++message.receives > redrive.maxReceiveCount) {
         this.remove(name, message);
@@ -63,14 +68,19 @@ export class ModelQueues {
     queue.messages = queue.messages.filter((each) => each !== message);
   }
 
-  /** A move task. Whether a message keeps its deduplication id is not documented, so it does: the harder case. */
+  /**
+   * Models a message move task. AWS does not document whether a moved message keeps its
+   * deduplication id. Here it does, which is the harder case for Outrigger.
+   */
   move(from, to) {
     for (const { body, group, dedup } of this.messages(from).splice(0))
       this.send(to, { MessageBody: body, MessageGroupId: group, MessageDeduplicationId: dedup });
   }
 
-  /** A standard queue has no order, so each message is a line of its own. */
-  #lines(name) {
+  /**
+   * The messages by group. A standard queue has no order, so each message is a group of its own.
+   */
+  #groups(name) {
     return [...Map.groupBy(this.messages(name), ({ group, id }) => group ?? id).values()];
   }
 }

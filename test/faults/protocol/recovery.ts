@@ -1,160 +1,195 @@
-// What must hold once the faults of a run are over. Each stage starts from wherever the last one has left the world.
+// What must hold once a run's steps are over. The stages below end the faults one by one, and each
+// starts from the state in which the one before has left the simulation.
 import { findCondition } from '../../../lib/api/conditions.ts';
 import { PAUSED_ANNOTATION } from '../../../lib/core/status.ts';
-import { isPaused, promise, stateOf } from './invariants.ts';
-import { annotate, edit, NAMES, setTheirFinalizer } from './steps.ts';
-import { COMPLAINT, stampOf } from './widget.ts';
+import { assertPromise, isPaused, stateOf } from './invariants.ts';
 import { TIMERS, WORK } from './simulation.ts';
+import { annotate, edit, NAMES, setTheirFinalizer } from './steps.ts';
+import { SERVICE_ERROR, specIdOf } from './widget.ts';
 
 const MINUTE = 60_000;
-/** One visibility time-out, and then the whole backoff. */
+/** Long enough for one visibility time-out, and then every retry's backoff. */
 const RECOVERY_MS = 8 * MINUTE;
 
-const lettersOf = ({ queues }, name) => queues.messages(WORK.deadLetters).filter(({ wake }) => wake.name === name);
+const deadLettersOf = ({ queues }, name) =>
+  queues.messages(WORK.deadLetters).filter(({ request }) => request.name === name);
 const inState = ({ store }, state) => [...store.objects].filter(([, object]) => stateOf(object) === state);
 
-export async function aftermath(world) {
-  for (const stage of [outlast, recover, redriveOnce, linger, storm, editAgain, heal, rest]) {
-    world.note(`-- ${stage.name}`);
-    await stage(world);
+export async function checkRecovery(simulation) {
+  for (const stage of [
+    prolongOutage,
+    endFaults,
+    redriveOnce,
+    prolongFailure,
+    repeatEvents,
+    editAgain,
+    restoreService,
+    runOutTimers,
+  ]) {
+    simulation.note(`-- ${stage.name}`);
+    await stage(simulation);
   }
 }
 
 /** However long an outage lasts, messages do not pile up. */
-async function outlast(world) {
-  for (const straggler of world.stragglers.splice(0)) world.land(straggler);
-  if (!['cluster', 'writes', 'brake'].includes(world.outage)) return;
-  // What a crash has left invisible comes back first, or the wakes behind it would all count in one round.
-  await world.pass(RECOVERY_MS);
-  const pile = async () => {
+async function prolongOutage(simulation) {
+  for (const write of simulation.lateWrites.splice(0)) simulation.applyLateWrite(write);
+  if (!['cluster', 'writes', 'fleetPause'].includes(simulation.outage)) return;
+  // First let the messages that a crash has left invisible come back. Otherwise the requests that
+  // wait behind them would all be counted in one round.
+  await simulation.runFor(RECOVERY_MS);
+  const countAfterEvents = async () => {
     for (let round = 0; round < 6; round++) {
-      await world.wake(...NAMES);
-      world.redrive();
-      await world.pass(10_000);
+      await simulation.enqueue(...NAMES);
+      simulation.redrive();
+      await simulation.runFor(10_000);
     }
-    // Timers for the same moment have yet to merge.
-    const distinct = ({ id, wake }) => (wake.failure ? id : `${wake.dueAt} ${wake.nextAt}`);
-    return NAMES.map((name) => new Set(world.promises.messagesOf(name).map(distinct)).size);
+    // Timers for the same time count as one, since SQS merges them when they are released.
+    const distinct = ({ id, request }) => (request.failure ? id : `${request.dueAt} ${request.nextAt}`);
+    return NAMES.map((name) => new Set(simulation.invariants.messagesOf(name).map(distinct)).size);
   };
-  const [before, , after] = [await pile(), await pile(), await pile()];
+  const [before, , after] = [await countAfterEvents(), await countAfterEvents(), await countAfterEvents()];
   for (const [index, name] of NAMES.entries())
-    promise(
-      'single',
+    assertPromise(
+      'oneRetry',
       after[index] <= before[index] + 3,
       `${name} went from ${before[index]} to ${after[index]} messages`,
     );
 }
 
-/** With the service as it is, every object gets as far as it can. */
-async function recover(world) {
-  world.outage = undefined;
-  for (const [name, object] of world.store.objects) {
-    if (isPaused(object)) annotate(world, name, PAUSED_ANNOTATION, 'false');
-    setTheirFinalizer(world, name, false);
+/**
+ * Ends every fault but the service's. Each object must then be reconciled or have a dead letter.
+ */
+async function endFaults(simulation) {
+  simulation.outage = undefined;
+  for (const [name, object] of simulation.store.objects) {
+    if (isPaused(object)) annotate(simulation, name, PAUSED_ANNOTATION, 'false');
+    setTheirFinalizer(simulation, name, false);
   }
-  await world.pass(RECOVERY_MS);
-  // A letter's two redrive periods, and then a sweep with its spread.
-  if (world.promises.excused.size > 0) await world.pass(45 * MINUTE);
-  world.promises.excused.clear();
-  // What has crashed five times over is SQS's own dead letter.
-  const crashed = [WORK, TIMERS].flatMap(({ deadLetters }) => world.queues.messages(deadLetters));
-  if (crashed.some(({ wake }) => !wake.failure)) await redriveAndWait(world);
+  await simulation.runFor(RECOVERY_MS);
+  // An object whose message was destroyed may need two redrive periods, and then a sweep, whose
+  // requests are spread over time.
+  if (simulation.invariants.lost.size > 0) await simulation.runFor(45 * MINUTE);
+  simulation.invariants.lost.clear();
+  // SQS itself dead-letters a message whose invocation has crashed five times. It adds no
+  // `failure`, which is how such a message is recognized here.
+  const crashed = [WORK, TIMERS].flatMap(({ deadLetters }) => simulation.queues.messages(deadLetters));
+  if (crashed.some(({ request }) => !request.failure)) await redriveAndWait(simulation);
 
-  for (const [name, object] of world.store.objects) {
+  for (const [name, object] of simulation.store.objects) {
     const state = stateOf(object);
-    // A change that crashed five times over may be a letter of ours.
-    if (state === 'unseen' && lettersOf(world, name).length > 0) continue;
-    promise('kept', state !== 'unseen', `${name} has not been reconciled`);
-    if (state === 'deadLettered') promise('letter', lettersOf(world, name).length > 0, `${name} has no letter`);
+    // The message that crashed five times may itself have been a redriven dead letter. It then has
+    // a `failure`, and was not redriven above.
+    if (state === 'unseen' && deadLettersOf(simulation, name).length > 0) continue;
+    assertPromise('noLoss', state !== 'unseen', `${name} has not been reconciled`);
+    if (state === 'deadLettered')
+      assertPromise('deadLetter', deadLettersOf(simulation, name).length > 0, `${name} has no dead letter`);
   }
 }
 
-async function redriveAndWait(world) {
-  world.redrive();
-  await world.pass(1.5 * MINUTE);
+async function redriveAndWait(simulation) {
+  simulation.redrive();
+  await simulation.runFor(1.5 * MINUTE);
 }
 
-/** A redrive clears away superseded letters, and gives each live one a single attempt. */
-async function redriveOnce(world) {
-  await redriveAndWait(world);
-  await redriveAndWait(world);
-  promise('retried', inState(world, 'retrying').length === 0, 'the retries have not ended in a dead letter');
-  const before = new Map(inState(world, 'deadLettered'));
-  world.redrive();
-  await world.drain();
+/** A redrive removes superseded dead letters, and gives each current one a single attempt. */
+async function redriveOnce(simulation) {
+  await redriveAndWait(simulation);
+  await redriveAndWait(simulation);
+  assertPromise('retried', inState(simulation, 'retrying').length === 0, 'the retries have not ended in a dead letter');
+  const before = new Map(inState(simulation, 'deadLettered'));
+  simulation.redrive();
+  await simulation.drain();
   for (const name of NAMES) {
-    const object = world.store.objects.get(name);
+    const object = simulation.store.objects.get(name);
     const state = object ? stateOf(object) : 'gone';
-    const letters = lettersOf(world, name);
-    if (state !== 'deadLettered') promise('waiting', letters.length === 0, `${name} is ${state}, and has a letter`);
+    const messages = deadLettersOf(simulation, name);
+    if (state !== 'deadLettered')
+      assertPromise('waiting', messages.length === 0, `${name} is ${state}, and has a dead letter`);
     if (!before.has(name)) continue;
-    promise('single', letters.length === 1, `${name} has ${letters.length} letters after a redrive`);
+    assertPromise('oneRetry', messages.length === 1, `${name} has ${messages.length} dead letters after a redrive`);
     const spent = object.status.retry.attempts - before.get(name).status.retry.attempts;
-    promise('letter', spent === 1, `a redrive gave ${name} ${spent} attempts`);
-    const shown = [letters[0].wake.failure.error, findCondition(object.status.conditions, 'Ready').message];
-    promise('retried', String(shown) === String([COMPLAINT, COMPLAINT]), `${name} shows ${shown}`);
+    assertPromise('deadLetter', spent === 1, `a redrive gave ${name} ${spent} attempts`);
+    const shown = [messages[0].request.failure.error, findCondition(object.status.conditions, 'Ready').message];
+    assertPromise('retried', String(shown) === String([SERVICE_ERROR, SERVICE_ERROR]), `${name} shows ${shown}`);
   }
 }
 
-/** However long a failure lasts, and however often the object is woken, it keeps to one letter. */
-async function linger(world) {
-  if (inState(world, 'deadLettered').length === 0) return;
+/**
+ * However long a failure lasts and however many events arrive, an object has at most one dead
+ * letter.
+ */
+async function prolongFailure(simulation) {
+  if (inState(simulation, 'deadLettered').length === 0) return;
   for (let round = 0; round < 2; round++) {
-    await world.pass(14 * MINUTE);
-    await world.wake(...NAMES);
-    await world.drain();
-    for (const name of NAMES) promise('single', lettersOf(world, name).length <= 1, `letters of ${name} pile up`);
+    await simulation.runFor(14 * MINUTE);
+    await simulation.enqueue(...NAMES);
+    await simulation.drain();
+    for (const name of NAMES)
+      assertPromise('oneRetry', deadLettersOf(simulation, name).length <= 1, `dead letters of ${name} pile up`);
   }
 }
 
-/** Events that change nothing add no write, no letter and no second chain of timers. */
-async function storm(world) {
-  const { promises, queues } = world;
-  await world.wake(...NAMES);
-  await world.pass(MINUTE);
+/** Events that change nothing add no write, no dead letter and no second series of timers. */
+async function repeatEvents(simulation) {
+  const { invariants, queues } = simulation;
+  await simulation.enqueue(...NAMES);
+  await simulation.runFor(MINUTE);
   for (let round = 0; round < 5; round++) {
-    await world.pass(1700);
-    const before = [promises.writes, queues.messages(WORK.deadLetters).length];
-    await world.wake(...NAMES);
-    // Not a moment passes, so no schedule comes between.
-    await world.drain();
-    promise('quiet', promises.writes === before[0], 'an event that changed nothing led to a write');
-    promise('single', queues.messages(WORK.deadLetters).length === before[1], 'an event added a letter');
+    await simulation.runFor(1700);
+    const before = [invariants.writes, queues.messages(WORK.deadLetters).length];
+    await simulation.enqueue(...NAMES);
+    // `drain` does not run the schedules, so no sweep or redrive can affect the counts.
+    await simulation.drain();
+    assertPromise('noWaste', invariants.writes === before[0], 'an event that changed nothing led to a write');
+    assertPromise('oneRetry', queues.messages(WORK.deadLetters).length === before[1], 'an event added a dead letter');
   }
-  promises.reconciles.clear();
-  await world.pass(MINUTE);
-  // Two slots of the 30 s grid, and at most one each of an older check, a sweep and a redrive.
-  for (const [name, count] of promises.reconciles) promise('single', count <= 6, `${name} had ${count} reconciles`);
+  invariants.reconciles.clear();
+  await simulation.runFor(MINUTE);
+  // A minute allows two checks 30 s apart, and at most one each of an older check, a sweep and a
+  // redrive.
+  for (const [name, count] of invariants.reconciles)
+    assertPromise('oneRetry', count <= 6, `${name} had ${count} reconciles`);
 }
 
-async function editAgain(world) {
-  for (const name of world.store.objects.keys()) edit(world, name);
-  await world.drain();
-  for (const [name, object] of world.store.objects)
-    promise('fresh', stateOf(object) !== 'unseen', `the edit to ${name} is held up`);
+/** An edit is reconciled at once, whatever state its object is in. */
+async function editAgain(simulation) {
+  for (const name of simulation.store.objects.keys()) edit(simulation, name);
+  await simulation.drain();
+  for (const [name, object] of simulation.store.objects)
+    assertPromise('freshChange', stateOf(object) !== 'unseen', `the edit to ${name} is held up`);
 }
 
-/** The service recovers, which no event tells. */
-async function heal(world) {
-  const refused = inState(world, 'failedForGood').map(([name]) => name);
-  world.moods.clear();
-  await world.wake(...refused);
-  await redriveAndWait(world);
-  for (const [name, object] of world.store.objects) {
-    const done = stateOf(object) === 'ready' && object.status.of === stampOf(object);
-    promise('kept', done && !object.metadata.deletionTimestamp, `${name} has not converged`);
+/** The service recovers, which causes no event. After a redrive, every object must be ready. */
+async function restoreService(simulation) {
+  const refused = inState(simulation, 'failedForGood').map(([name]) => name);
+  simulation.serviceModes.clear();
+  await simulation.enqueue(...refused);
+  await redriveAndWait(simulation);
+  for (const [name, object] of simulation.store.objects) {
+    const done = stateOf(object) === 'ready' && object.status.of === specIdOf(object);
+    assertPromise('noLoss', done && !object.metadata.deletionTimestamp, `${name} has not converged`);
   }
-  const live = new Set(world.store.objects.values().map(({ metadata }) => metadata.uid));
-  if (world.setup.finalizes) promise('kept', world.records.isSubsetOf(live), 'a record has outlived its object');
-  promise('letter', world.queues.messages(WORK.deadLetters).length === 0, 'a letter has outlived its failure');
+  const live = new Set(simulation.store.objects.values().map(({ metadata }) => metadata.uid));
+  if (simulation.setup.finalizes)
+    assertPromise('noLoss', simulation.records.isSubsetOf(live), 'a record has outlived its object');
+  assertPromise(
+    'deadLetter',
+    simulation.queues.messages(WORK.deadLetters).length === 0,
+    'a dead letter has outlived its failure',
+  );
 }
 
-/** Old timers run out, and set no new ones. */
-async function rest(world) {
-  const { promises, settings } = world;
-  const { writes } = promises;
-  await world.pass(61 * MINUTE);
-  promise('quiet', promises.writes === writes, 'a settled object was written to');
-  const left = NAMES.flatMap((name) => promises.messagesOf(name)).filter(({ wake }) => wake.cause !== 'sweep');
-  promise('quiet', left.length === 0, `${left.length} messages are left, with the sweep ${settings.sweepEvery}`);
+/** The remaining timers fire, and cause no writes and no new timers. */
+async function runOutTimers(simulation) {
+  const { invariants, settings } = simulation;
+  const { writes } = invariants;
+  await simulation.runFor(61 * MINUTE);
+  assertPromise('noWaste', invariants.writes === writes, 'a settled object was written to');
+  const left = NAMES.flatMap((name) => invariants.messagesOf(name)).filter(({ request }) => request.cause !== 'sweep');
+  assertPromise(
+    'noWaste',
+    left.length === 0,
+    `${left.length} messages are left, with the sweep ${settings.sweepEvery}`,
+  );
 }

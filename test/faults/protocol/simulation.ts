@@ -1,5 +1,6 @@
-// A deployment on a virtual clock: the real handlers and the real wake rules, between a model of SQS and one of the
-// API server. Nothing moves unless a method here is called.
+// A deployment on a virtual clock. It runs the real handlers, and the forwarder's real rules for
+// which changes trigger a reconcile, between a model of SQS and a model of the API server. Nothing
+// happens unless one of its methods is called.
 import { setImmediate as microtasksDone } from 'node:timers/promises';
 import { ApiError } from '../../../lib/api/errors.ts';
 import { outlineOf } from '../../../lib/core/outline.ts';
@@ -12,8 +13,8 @@ import { Outbox } from '../../../lib/queue/outbox.ts';
 import { reconcileBatch } from '../../../lib/runtime/reconcile/batch.ts';
 import { relayBatch } from '../../../lib/runtime/relay.ts';
 import { sweep } from '../../../lib/runtime/sweep.ts';
+import { assertPromise, Invariants, MAX_SKEW_MS } from './invariants.ts';
 import { Invocation } from './invocation.ts';
-import { MAX_SKEW_MS, Promises, promise } from './invariants.ts';
 import { ModelQueues } from './queues.ts';
 import { ModelStore } from './store.ts';
 import { keyFor, widgetReconciler } from './widget.ts';
@@ -23,38 +24,39 @@ export const WORK = workQueues('test', 'widget');
 export const TIMERS = timerQueues('test');
 const FUNCTION_TIMEOUT_MS = 60_000;
 
-/** Which calls each outage refuses. With the brake on, all are served. */
+/** The calls that each kind of outage refuses. The fleet pause refuses none. */
 const REFUSES = {
   cluster: ({ to }) => to === 'api',
   writes: ({ to, isWrite }) => to === 'api' && isWrite,
   sqs: ({ to }) => to === 'sqs',
 };
 
-export class World {
+export class Simulation {
   now = START;
   outage;
-  moods = new Map();
-  /** The uids that have a record in the outside service. */
+  serviceModes = new Map();
+  /** The uids of the objects that have a record in the external service. */
   records = new Set();
-  /** The names that the forwarder has yet to send. */
+  /** The names of changed objects for which the forwarder has yet to send a request. */
   unsent = new Set();
   running = new Set();
-  stragglers = [];
+  /** Writes whose callers have given up, and which have yet to take effect. */
+  lateWrites = [];
   trace = [];
-  #escaped;
+  #fatalError;
   #deliveries = 0;
 
-  /** `count` is told of each thing worth counting. */
+  /** `count(what)` is called for each reconcile, crash and so on, for the test's statistics. */
   constructor(setup, count) {
     const outline = outlineOf(widgetReconciler(setup));
     const [source] = eventSourcesOf([outline], { cluster: 'hub', hub: 'hub' });
     const base = { version: 1, name: 'test', hub: 'hub', queueBaseUrl: 'memory://queues', clusters: [] };
     this.settings = settingsSchema.parse({ ...base, ...setup, reconcilers: [outline] });
-    Object.assign(this, { setup, count, promises: new Promises(this, WORK, TIMERS) });
+    Object.assign(this, { setup, count, invariants: new Invariants(this, WORK, TIMERS) });
     this.queues = new ModelQueues(queuesOf(functionsOf(this.settings)), () => this.now);
     this.store = new ModelStore((before, after) => {
       for (const { name } of keysToReconcile(...[before, after].map((each) => each && source.observe(each.metadata)))) {
-        promise('quiet', !this.writer || !after, 'a write of our own woke the object');
+        assertPromise('noWaste', !this.writer || !after, 'a write of our own triggered a reconcile');
         this.unsent.add(name);
       }
     });
@@ -69,6 +71,7 @@ export class World {
     return [...this.running].flatMap(({ calls }) => calls);
   }
 
+  /** Serves an invocation's request to the API server, and checks any write that it makes. */
   serve(request, invocation) {
     if (!request.method) return this.store.serve(request);
     const name = request.path.split('/widgets/')[1].split('/')[0];
@@ -76,25 +79,27 @@ export class World {
     this.writer = invocation;
     try {
       const after = this.store.serve(request);
-      this.promises.onWrite(before, after, invocation);
+      this.invariants.onWrite(before, after, invocation);
       return after;
     } finally {
       this.writer = undefined;
     }
   }
 
+  /** Checks a message that an invocation sends, and queues it. */
   accept(queue, entry, invocation) {
-    this.promises.onSend(queue, JSON.parse(entry.MessageBody), invocation);
+    this.invariants.onSend(queue, JSON.parse(entry.MessageBody), invocation);
     this.queues.send(queue, entry);
   }
 
-  async wake(...names) {
+  async enqueue(...names) {
     await this.outbox.enqueue(names.map((name) => requestFor(keyFor(name), 'change')));
   }
 
+  /** Sends the requests that the forwarder is holding. */
   async forward() {
     if (this.outage === 'sqs') return;
-    await this.wake(...this.unsent);
+    await this.enqueue(...this.unsent);
     this.unsent.clear();
   }
 
@@ -106,14 +111,17 @@ export class World {
     return this.#start(new Invocation(this, undefined, [], 0), (each) => sweep(each.environment, each.deadline));
   }
 
-  /** As Lambda's event source does. `skewMs` is how far that instance's clock is off. */
+  /**
+   * Receives a batch and starts an invocation, as Lambda's event source does. `skewMs` is how far
+   * that instance's clock is off.
+   */
   async deliver(queue, { limit = 10, first = 0, skewMs = 0 } = {}) {
     const messages = this.outage === 'sqs' ? [] : this.queues.receive(queue, limit, first);
     if (messages.length === 0) return;
-    this.note(`${queue} delivers ${messages.map(({ wake }) => `${wake.name}:${wake.cause}`)}, skew ${skewMs}`);
+    this.note(`${queue} delivers ${messages.map(({ request }) => `${request.name}:${request.cause}`)}, skew ${skewMs}`);
     if (new Set(messages.map(({ group, id }) => group ?? id)).size < messages.length) this.count('shared batches');
     const invocation = new Invocation(this, queue, messages, skewMs);
-    const reconciler = widgetReconciler(this.setup, (widget, wanted) => this.#ask(invocation, widget, wanted));
+    const reconciler = widgetReconciler(this.setup, (widget, wanted) => this.#callService(invocation, widget, wanted));
     await this.#start(invocation, ({ environment, event, deadline }) =>
       queue === WORK.queue
         ? reconcileBatch(environment, reconciler, event, deadline)
@@ -121,30 +129,34 @@ export class World {
     );
   }
 
-  /** Gives a waiting call its fate, and lets its invocation run up to the next. */
-  async decide(call, fate = 'ok') {
+  /** Ends a pending call with `result`, and lets its invocation run up to its next call. */
+  async finishCall(call, result = 'ok') {
     const { invocation } = call;
-    const met = REFUSES[this.outage]?.(call) ? 'refused' : fate;
+    const actual = REFUSES[this.outage]?.(call) ? 'refused' : result;
     this.now++;
-    this.note(`${met}: ${call.title}`);
+    this.note(`${actual}: ${call.title}`);
     invocation.calls = invocation.calls.filter((each) => each !== call);
-    call.meet(met);
+    call.finish(actual);
     await this.proceed();
   }
 
+  /** Lets every invocation run until it waits for a call, and then checks the invariants. */
   async proceed() {
     await microtasksDone();
-    if (this.#escaped) throw this.#escaped;
-    this.promises.always();
+    if (this.#fatalError) throw this.#fatalError;
+    this.invariants.checkNoneForgotten();
   }
 
-  /** It makes no more calls, and its messages stay invisible until they time out. */
+  /**
+   * Ends an invocation. It makes no more calls, and its messages stay invisible until they time
+   * out.
+   */
   crash(invocation) {
     this.count('crashes');
     this.running.delete(invocation);
   }
 
-  land({ title, effect }) {
+  applyLateWrite({ title, effect }) {
     this.note(`lands late: ${title}`);
     try {
       effect();
@@ -153,20 +165,23 @@ export class World {
     }
   }
 
-  /** Moves the clock with nothing delivered. Lambda ends what runs too long. */
-  stall(ms) {
+  /**
+   * Moves the clock and delivers nothing. An invocation that outlasts Lambda's time-out crashes.
+   */
+  skipTime(ms) {
     this.now += ms;
     for (const each of this.running) if (this.now - each.startedAt >= FUNCTION_TIMEOUT_MS) this.crash(each);
   }
 
-  /** Does all that can be done without waiting, and adds no fault. */
+  /** Finishes every call and delivers every message that is due, without adding a fault. */
   async drain() {
     for (let rounds = 0; ; rounds++) {
-      promise('quiet', rounds < 200, 'it does not come to rest');
-      while (this.calls.length > 0) await this.decide(this.calls[0]);
+      assertPromise('noWaste', rounds < 200, 'messages never stop coming');
+      while (this.calls.length > 0) await this.finishCall(this.calls[0]);
       await this.forward();
       if (this.#nextDelivery() > this.now) return;
-      // The worst that clocks can do: the relay's is ahead, and the reconciler's are ahead and behind by turns.
+      // This is the worst case of clock skew: the relay's clock is ahead, and the reconciler's is
+      // alternately behind and ahead.
       const skewMs = this.setup.skewed ? MAX_SKEW_MS / 2 : 0;
       await this.deliver(TIMERS.queue, { skewMs });
       if (this.queues.nextAt(WORK.queue) > this.now) continue;
@@ -174,8 +189,11 @@ export class World {
     }
   }
 
-  /** Lets time pass with everything delivered when it is due, and the schedules running. */
-  async pass(ms) {
+  /**
+   * Lets time pass, with each message delivered when it is due, and sweeps and redrives on
+   * schedule.
+   */
+  async runFor(ms) {
     const end = this.now + ms;
     const next = (period) =>
       period === 'off' ? Infinity : (Math.floor(this.now / periodMs(period)) + 1) * periodMs(period);
@@ -195,20 +213,20 @@ export class World {
       : Math.min(this.queues.nextAt(WORK.queue), this.queues.nextAt(TIMERS.queue));
   }
 
-  #ask(invocation, widget, wanted) {
+  #callService(invocation, widget, wanted) {
     const { name, uid } = widget.metadata;
     try {
-      this.promises.onReconcile(widget, invocation);
+      this.invariants.onReconcile(widget, invocation);
     } catch (error) {
-      // Thrown from here, the runtime would take it for the reconciler's failure.
-      this.#escaped = error;
+      // If the error were thrown from here, the runtime would treat it as a failed reconcile.
+      this.#fatalError = error;
     }
     const effect = () => {
-      const mood = this.moods.get(name) ?? 'well';
+      const serviceMode = this.serviceModes.get(name) ?? 'healthy';
       if (wanted) this.records.add(uid);
-      else if (mood === 'well') this.records.delete(uid);
-      invocation.moods.set(name, mood);
-      return mood;
+      else if (serviceMode === 'healthy') this.records.delete(uid);
+      invocation.serviceModes.set(name, serviceMode);
+      return serviceMode;
     };
     return invocation.call('service', `reconcile ${name}`, effect, {
       signal: invocation.deadline.work,
@@ -220,7 +238,7 @@ export class World {
     this.running.add(invocation);
     const acknowledge = ({ batchItemFailures = [] }) => {
       if (!this.running.delete(invocation)) return;
-      this.promises.onAnswer(batchItemFailures, invocation);
+      this.invariants.onBatchResponse(batchItemFailures, invocation);
       for (const message of invocation.messages) {
         const kept = batchItemFailures.some(({ itemIdentifier }) => itemIdentifier === message.id);
         if (!kept) this.queues.remove(invocation.queue, message);
@@ -229,7 +247,7 @@ export class World {
     handle(invocation)
       .then(acknowledge)
       .catch((error) => {
-        this.#escaped = error;
+        this.#fatalError = error;
       });
     await this.proceed();
   }

@@ -1,9 +1,10 @@
-// What can happen in a run. A step is plain data, so that fast-check can shrink a run and print it.
+// The steps that a run is made of. A step is plain data, so that fast-check can shrink a failing
+// run and print it.
 import * as fc from 'fast-check';
 import { PAUSED_ANNOTATION } from '../../../lib/core/status.ts';
 import { MAX_SKEW_MS, THEIR_FINALIZER } from './invariants.ts';
-import { MOODS, NAMESPACE } from './widget.ts';
 import { TIMERS, WORK } from './simulation.ts';
+import { NAMESPACE, SERVICE_MODES } from './widget.ts';
 
 export const NAMES = ['a', 'b'];
 
@@ -11,10 +12,11 @@ const name = fc.constantFrom('a', 'a', 'a', 'b');
 const pick = fc.nat(5);
 const skewMs = fc.constantFrom(0, -MAX_SKEW_MS / 2, MAX_SKEW_MS / 2);
 const check = fc.constantFrom('none', 'none', '1m', '40m', 'soon', 'past');
-const one = (items, index) => items[index % items.length];
+const itemAt = (items, index) => items[index % items.length];
 
-export function edit(world, name, check = 'none') {
-  const { store, now } = world;
+/** Creates the object or changes its spec. `check` is the periodic check that it will ask for. */
+export function edit(simulation, name, check = 'none') {
+  const { store, now } = simulation;
   const at = { soon: now + 20_000, past: now - 5000 }[check];
   const timing = { ...(at && { at }), ...(/^\d/.test(check) && { every: check }) };
   const spec = { value: (store.objects.get(name)?.spec.value ?? 0) + 1, ...timing };
@@ -22,136 +24,161 @@ export function edit(world, name, check = 'none') {
   else store.create({ metadata: { namespace: NAMESPACE, name }, spec });
 }
 
-export function annotate(world, name, key, value) {
-  change(world, name, ({ metadata }) => {
+export function annotate(simulation, name, key, value) {
+  change(simulation, name, ({ metadata }) => {
     metadata.annotations = { ...metadata.annotations, [key]: value };
   });
 }
 
-export function setTheirFinalizer(world, name, present) {
-  change(world, name, ({ metadata }) => {
+export function setTheirFinalizer(simulation, name, present) {
+  change(simulation, name, ({ metadata }) => {
     const others = (metadata.finalizers ?? []).filter((each) => each !== THEIR_FINALIZER);
     metadata.finalizers = present && !metadata.deletionTimestamp ? [...others, THEIR_FINALIZER] : others;
   });
 }
 
-function change({ store }, name, how) {
-  if (store.objects.has(name)) store.update(name, how);
+function change({ store }, name, mutate) {
+  if (store.objects.has(name)) store.update(name, mutate);
 }
 
-function remove(world, name, again) {
-  if (world.store.objects.has(name)) world.store.delete(name, world.now);
-  if (again && !world.store.objects.has(name)) edit(world, name);
+function remove(simulation, name, again) {
+  if (simulation.store.objects.has(name)) simulation.store.delete(name, simulation.now);
+  if (again && !simulation.store.objects.has(name)) edit(simulation, name);
 }
 
-function meddle(world, name) {
-  change(world, name, ({ status }) => {
+function writeTheirStatus(simulation, name) {
+  change(simulation, name, ({ status }) => {
     status.theirs = (status.theirs ?? 0) + 1;
   });
 }
 
-/** Gets something under way if nothing is, so that a fault has a call to meet. */
-async function someCall(world, { pick, skewMs }) {
-  if (world.calls.length === 0) await world.forward();
-  for (const { queue } of [WORK, TIMERS]) if (world.calls.length === 0) await world.deliver(queue, { skewMs });
-  return one(world.calls, pick);
+/** Picks a pending call. If there is none, it first tries to start an invocation. */
+async function pickCall(simulation, { pick, skewMs }) {
+  if (simulation.calls.length === 0) await simulation.forward();
+  for (const { queue } of [WORK, TIMERS])
+    if (simulation.calls.length === 0) await simulation.deliver(queue, { skewMs });
+  return itemAt(simulation.calls, pick);
 }
 
-/** A step that lets some calls through, and then does something to the next. */
+/** Defines a step that lets `after` calls succeed, and then applies `act` to the next one. */
 const atCall = (weight, fields, act) => [
   weight,
   { after: fc.nat(4), pick, skewMs, ...fields },
-  async (world, step) => {
+  async (simulation, step) => {
     for (let done = 0; done <= step.after; done++) {
-      const call = await someCall(world, step);
-      if (call) await (done < step.after ? world.decide(call) : act(world, call, step));
+      const call = await pickCall(simulation, step);
+      if (call) await (done < step.after ? simulation.finishCall(call) : act(simulation, call, step));
     }
   },
 ];
 
-/** By name: how often it is chosen, its fields, and what it does. */
+/** Each type of step: its weight in the random choice, its generated fields, and what it does. */
 const STEPS = {
-  edit: [6, { name, check }, (world, { name, check }) => edit(world, name, check)],
-  annotate: [1, { name }, (world, { name }) => annotate(world, name, 'note', String(world.trace.length))],
-  pause: [1, { name, on: fc.boolean() }, (world, { name, on }) => annotate(world, name, PAUSED_ANNOTATION, `${on}`)],
-  delete: [2, { name, again: fc.boolean() }, (world, { name, again }) => remove(world, name, again)],
-  // These two change `resourceVersion`, and wake nobody.
-  meddle: [2, { name }, (world, { name }) => meddle(world, name)],
-  hold: [1, { name, on: fc.boolean() }, (world, { name, on }) => setTheirFinalizer(world, name, on)],
-  mood: [
+  edit: [6, { name, check }, (simulation, { name, check }) => edit(simulation, name, check)],
+  annotate: [
+    1,
+    { name },
+    (simulation, { name }) => annotate(simulation, name, 'note', String(simulation.trace.length)),
+  ],
+  pause: [
+    1,
+    { name, on: fc.boolean() },
+    (simulation, { name, on }) => annotate(simulation, name, PAUSED_ANNOTATION, `${on}`),
+  ],
+  delete: [2, { name, again: fc.boolean() }, (simulation, { name, again }) => remove(simulation, name, again)],
+  // Another controller's writes. Both change `resourceVersion` without triggering a reconcile.
+  writeTheirStatus: [2, { name }, (simulation, { name }) => writeTheirStatus(simulation, name)],
+  theirFinalizer: [
+    1,
+    { name, on: fc.boolean() },
+    (simulation, { name, on }) => setTheirFinalizer(simulation, name, on),
+  ],
+  serviceMode: [
     4,
-    { name, mood: fc.constantFrom(...MOODS, 'failing') },
-    (world, { name, mood }) => world.moods.set(name, mood),
+    { name, serviceMode: fc.constantFrom(...SERVICE_MODES, 'failing') },
+    (simulation, { name, serviceMode }) => simulation.serviceModes.set(name, serviceMode),
   ],
 
-  forward: [2, {}, (world) => world.forward()],
-  duplicate: [2, { name }, (world, { name }) => world.wake(name)],
+  forward: [2, {}, (simulation) => simulation.forward()],
+  duplicate: [2, { name }, (simulation, { name }) => simulation.enqueue(name)],
   deliver: [
     4,
     { queue: fc.constantFrom(WORK.queue, TIMERS.queue), limit: fc.constantFrom(10, 1, 2), first: pick, skewMs },
-    (world, step) => world.deliver(step.queue, step),
+    (simulation, step) => simulation.deliver(step.queue, step),
   ],
   repeatTimer: [
     1,
     { pick },
     ({ queues }, { pick }) => {
-      const timer = one(queues.messages(TIMERS.queue), pick);
+      const timer = itemAt(queues.messages(TIMERS.queue), pick);
       if (timer) queues.send(TIMERS.queue, { MessageBody: timer.body });
     },
   ],
-  redrive: [3, {}, (world) => world.redrive()],
-  sweep: [1, {}, (world) => world.settings.sweepEvery !== 'off' && world.sweep()],
-  // Only a sweep makes up for these two.
+  redrive: [3, {}, (simulation) => simulation.redrive()],
+  sweep: [1, {}, (simulation) => simulation.settings.sweepEvery !== 'off' && simulation.sweep()],
+  // Only a sweep makes up for these two losses, so they do nothing while it is off.
   loseEvents: [
     1,
     {},
-    ({ settings, unsent, promises }) => {
+    ({ settings, unsent, invariants }) => {
       if (settings.sweepEvery === 'off') return;
-      for (const name of unsent) promises.excused.add(name);
+      for (const name of unsent) invariants.lost.add(name);
       unsent.clear();
     },
   ],
-  discard: [
+  discardDeadLetters: [
     1,
     {},
-    ({ settings, queues, promises }) => {
+    ({ settings, queues, invariants }) => {
       if (settings.sweepEvery === 'off' || settings.redriveEvery === 'off') return;
-      for (const { wake } of queues.messages(WORK.deadLetters).splice(0)) promises.excused.add(wake.name);
+      for (const { request } of queues.messages(WORK.deadLetters).splice(0)) invariants.lost.add(request.name);
     },
   ],
 
-  proceed: atCall(8, {}, (world, call) => world.decide(call)),
-  fail: atCall(6, { fate: fc.constantFrom('refused', 'unanswered', 'late') }, (world, call, { fate }) => {
-    world.count('failed calls');
-    return world.decide(call, fate);
+  proceed: atCall(8, {}, (simulation, call) => simulation.finishCall(call)),
+  fail: atCall(6, { result: fc.constantFrom('refused', 'unanswered', 'late') }, (simulation, call, { result }) => {
+    simulation.count('failed calls');
+    return simulation.finishCall(call, result);
   }),
-  crash: atCall(4, {}, (world, { invocation }) => world.crash(invocation)),
-  replace: atCall(3, { name }, (world, _, { name }) => remove(world, name, true)),
+  crash: atCall(4, {}, (simulation, { invocation }) => simulation.crash(invocation)),
+  replace: atCall(3, { name }, (simulation, _, { name }) => remove(simulation, name, true)),
   deadline: atCall(1, {}, (_, { invocation }) => invocation.runOutOfTime()),
-  contend: atCall(2, { name, times: fc.integer({ min: 1, max: 5 }) }, async (world, _, { name, times }) => {
-    for (let left = times; left > 0 && world.calls.length > 0; ) {
-      const [call] = world.calls;
-      if (call.title.startsWith('PATCH') && left--) meddle(world, name);
-      await world.decide(call);
+  contend: atCall(2, { name, times: fc.integer({ min: 1, max: 5 }) }, async (simulation, _, { name, times }) => {
+    for (let left = times; left > 0 && simulation.calls.length > 0; ) {
+      const [call] = simulation.calls;
+      if (call.title.startsWith('PATCH') && left--) writeTheirStatus(simulation, name);
+      await simulation.finishCall(call);
     }
   }),
-  land: [2, {}, (world) => world.stragglers.length > 0 && world.land(world.stragglers.shift())],
+  applyLateWrite: [
+    2,
+    {},
+    (simulation) => simulation.lateWrites.length > 0 && simulation.applyLateWrite(simulation.lateWrites.shift()),
+  ],
   outage: [
     3,
-    { of: fc.constantFrom('none', 'none', 'none', 'cluster', 'writes', 'sqs', 'brake') },
-    (world, { of }) => Object.assign(world, { outage: of }),
+    { of: fc.constantFrom('none', 'none', 'none', 'cluster', 'writes', 'sqs', 'fleetPause') },
+    (simulation, { of }) => Object.assign(simulation, { outage: of }),
   ],
 
-  stall: [3, { ms: fc.constantFrom(300, 1000, 5000, 30_000, 400_000) }, (world, { ms }) => world.stall(ms)],
+  skipTime: [
+    3,
+    { ms: fc.constantFrom(300, 1000, 5000, 30_000, 400_000) },
+    (simulation, { ms }) => simulation.skipTime(ms),
+  ],
   untilTimer: [
     4,
     {},
-    (world) => {
-      const wait = world.queues.nextAt(TIMERS.queue) - world.now;
-      if (wait > 0 && wait < Infinity) world.stall(wait);
+    (simulation) => {
+      const wait = simulation.queues.nextAt(TIMERS.queue) - simulation.now;
+      if (wait > 0 && wait < Infinity) simulation.skipTime(wait);
     },
   ],
-  pass: [4, { ms: fc.constantFrom(0, 0, 2000, 10_000, 70_000, 400_000) }, (world, { ms }) => world.pass(ms)],
+  runFor: [
+    4,
+    { ms: fc.constantFrom(0, 0, 2000, 10_000, 70_000, 400_000) },
+    (simulation, { ms }) => simulation.runFor(ms),
+  ],
 };
 
 export const steps = fc.array(
@@ -164,8 +191,8 @@ export const steps = fc.array(
   { maxLength: 80, size: 'max' },
 );
 
-export async function take(world, step) {
-  world.note(JSON.stringify(step));
-  await STEPS[step.type][2](world, step);
-  await world.proceed();
+export async function takeStep(simulation, step) {
+  simulation.note(JSON.stringify(step));
+  await STEPS[step.type][2](simulation, step);
+  await simulation.proceed();
 }

@@ -1,4 +1,5 @@
-// One custom resource's objects, as the API server keeps them. `store.test.ts` holds it to the real server's answers.
+// A model of how the API server stores the objects of one custom resource. `store.test.ts` compares
+// its responses with those of a real server.
 import { isDeepStrictEqual } from 'node:util';
 import { ApiError } from '../../../lib/api/errors.ts';
 
@@ -17,7 +18,7 @@ export class ModelStore {
     return this.#put(undefined, { metadata: { ...metadata, ...identity }, spec, status: { observedGeneration: -1 } });
   }
 
-  /** Changes a copy, and stores it unless it is the same. */
+  /** Applies `change` to a copy of the object, and stores the copy if it differs. */
   update(name, change) {
     const before = this.#find(name);
     const after = structuredClone(before);

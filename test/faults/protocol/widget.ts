@@ -1,9 +1,10 @@
-// The reconciler under the protocol. Each Widget has a record in an outside service, whose mood changes with no event.
+// The reconciler that the protocol test runs. It keeps a record for each Widget in an external
+// service. The service's mode decides the outcome, and can change without any Kubernetes event.
 import * as z from 'zod';
 import { defineReconciler, defineResource, failed, failedForGood, ready, waiting } from '../../../lib/api/index.ts';
 
-export const MOODS = ['well', 'slow', 'failing', 'throwing', 'refusing'];
-export const COMPLAINT = 'The service is out of order.';
+export const SERVICE_MODES = ['healthy', 'slow', 'failing', 'throwing', 'refusing'];
+export const SERVICE_ERROR = 'The service is out of order.';
 export const NAMESPACE = 'default';
 
 export const Widget = defineResource({
@@ -15,24 +16,24 @@ export const Widget = defineResource({
 
 export const keyFor = (name) => ({ reconciler: 'widget', cluster: 'hub', namespace: NAMESPACE, name });
 
-/** What `status.of` says once this very object and spec have been reconciled. */
-export const stampOf = ({ metadata, spec }) => `${metadata.uid} ${spec.value}`;
+/** The value of `status.of` once this very object has been reconciled with its current spec. */
+export const specIdOf = ({ metadata, spec }) => `${metadata.uid} ${spec.value}`;
 
-/** `service(object, wanted)` makes or removes the record, and resolves to the service's mood. */
+/** `service(object, wanted)` creates or removes the record, and resolves to the service's mode. */
 export function widgetReconciler({ finalizes, sharesStatus }, service?) {
-  const ask = async (widget, wanted) => {
-    const mood = await service(widget, wanted);
+  const sync = async (widget, wanted) => {
+    const serviceMode = await service(widget, wanted);
     const { every, at } = widget.spec;
     const check = { checkEvery: every, checkAt: at === undefined ? undefined : new Date(at) };
-    const status = { of: stampOf(widget), note: widget.metadata.annotations?.note, echo: widget.status?.theirs };
-    if (mood === 'throwing') throw new Error(COMPLAINT);
-    if (mood === 'failing') return failed(COMPLAINT, { status });
-    if (mood === 'refusing') return failedForGood(COMPLAINT, { reason: 'Refused', status });
-    return mood === 'slow' ? waiting('Not yet.', { status }) : ready(status, check);
+    const status = { of: specIdOf(widget), note: widget.metadata.annotations?.note, echo: widget.status?.theirs };
+    if (serviceMode === 'throwing') throw new Error(SERVICE_ERROR);
+    if (serviceMode === 'failing') return failed(SERVICE_ERROR, { status });
+    if (serviceMode === 'refusing') return failedForGood(SERVICE_ERROR, { reason: 'Refused', status });
+    return serviceMode === 'slow' ? waiting('Not yet.', { status }) : ready(status, check);
   };
   return defineReconciler(Widget, {
     sharesStatus,
-    reconcile: (widget) => ask(widget, true),
-    ...(finalizes && { finalize: (widget) => ask(widget, false) }),
+    reconcile: (widget) => sync(widget, true),
+    ...(finalizes && { finalize: (widget) => sync(widget, false) }),
   });
 }
