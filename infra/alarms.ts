@@ -71,7 +71,7 @@ export function clusterAlarms({ name, settings }: Deployment, { name: cluster, e
   const unreachable: AlarmSpec = {
     kind: 'unreachable',
     subject: cluster,
-    advice: `The functions cannot reach ${cluster}, or it refuses them. Its changes wait, and none is lost. ${doctor}`,
+    advice: `The functions cannot reach ${cluster}, or it refuses them. Its own objects wait, and hub Works that target it fail and are dead-lettered. ${doctor}`,
     series: [ownSeries(name, 'Unreachable', { cluster })],
     when: REPEATED,
   };

@@ -23,7 +23,7 @@ it('loads only its own folder and zod for the reconciler API: neither CDK nor th
   expect(await loadedBy('outrigger-k8s')).toEqual(['lib/api', 'zod']);
 });
 
-it('loads CDK for /cdk alone, and the control plane for /testing alone', async () => {
+it('loads CDK for /cdk alone, and the control plane for /testing alone', { tags: ['slow'] }, async () => {
   const heavy = async (path) =>
     (await loadedBy(`outrigger-k8s/${path}`)).filter((name) => ['aws-cdk-lib', 'lib/local'].includes(name));
   expect(await Promise.all(['cdk', 'testing', 'worker'].map(heavy))).toEqual([['aws-cdk-lib'], ['lib/local'], []]);

@@ -281,7 +281,7 @@ describe('a cluster outside EKS', () => {
     const spec = { serviceAccountName: 'deployer', manifests: [configMap('page', { a: '1' })] };
     const object = await real.kube.create(Work, { metadata: { namespace, name: 'app' }, spec });
     const runtime = await startRuntime(work, [new Cluster('hub', fromKubeconfig({ kubeconfig }))]);
-    await runtime.deliver(runtime.wakeFor(object));
+    await runtime.deliver(runtime.requestAbout(object));
     expect(conditionOf(await real.kube.get(Work, object.metadata), 'Ready')).toMatchObject({ status: 'True' });
   });
 });

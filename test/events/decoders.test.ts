@@ -3,7 +3,7 @@ import { expect, it } from 'vitest';
 import { ConfigMap, Lease, marked } from '../../lib/api/index.ts';
 import { decodeMessage } from '../../lib/queue/message.ts';
 import { Outbox } from '../../lib/queue/outbox.ts';
-import { reviewOf, Site, startWebhook, wakeFor } from '../support/webhook.ts';
+import { reviewOf, Site, siteRequest, startWebhook } from '../support/webhook.ts';
 
 const RUNS = { seed: 7, numRuns: 2000 };
 
@@ -63,7 +63,7 @@ async function checkForAnyInput(inputs, ask) {
 
 it('gives any batch a clear answer, and queues only valid messages of its own cluster', async () => {
   const heartbeat = { v: 1, type: 'heartbeat', cluster: 'edge', version: '1.0.0', watching: ['sites.example.com'] };
-  const bodies = bodiesLike({ messages: [wakeFor('shop'), heartbeat] });
+  const bodies = bodiesLike({ messages: [siteRequest('shop'), heartbeat] });
   expect(await checkForAnyInput(bodies, ({ signed }, body) => signed(body))).toEqual([200, 400, 403]);
 });
 
@@ -110,5 +110,5 @@ it('answers a body that is nested too deeply to walk', async () => {
   const object = { metadata: { namespace: 'a', name: 'shop' }, spec: 'DEEP' };
   const text = (body) => JSON.stringify(body).replaceAll('"DEEP"', deep);
   expect((await review(text(reviewOf(Site, object, object)))).status).toBe(200);
-  expect((await signed(text({ messages: [wakeFor('shop', { extra: 'DEEP' })] }))).status).toBe(200);
+  expect((await signed(text({ messages: [siteRequest('shop', { extra: 'DEEP' })] }))).status).toBe(200);
 });

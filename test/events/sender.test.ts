@@ -1,7 +1,7 @@
 import { setDefaultCACertificates } from 'node:tls';
 import { expect, it } from 'vitest';
 import { WebhookSender } from '../../lib/events/webhook/sender.ts';
-import { serveWebhook, wakeFor } from '../support/webhook.ts';
+import { serveWebhook, siteRequest } from '../support/webhook.ts';
 
 async function setUp({ trusted = true } = {}) {
   const served = await serveWebhook();
@@ -11,16 +11,18 @@ async function setUp({ trusted = true } = {}) {
 
 it('counts a key as sent only when the answer says that SQS has that key', async () => {
   const { sender, server, url, sent } = await setUp();
-  expect(await sender.enqueue([wakeFor('foreign', { cluster: 'other' }), wakeFor('own')])).toEqual([
+  expect(await sender.enqueue([siteRequest('foreign', { cluster: 'other' }), siteRequest('own')])).toEqual([
     expect.stringContaining('answered 403: edge may not wake'),
     undefined,
   ]);
   expect(sent).toMatchObject([{ name: 'own' }]);
 
   server.down = true;
-  expect(await sender.enqueue([wakeFor('own')])).toEqual([expect.stringContaining('answered 503: SQS did not take')]);
+  expect(await sender.enqueue([siteRequest('own')])).toEqual([
+    expect.stringContaining('answered 503: SQS did not take'),
+  ]);
   url.down = true;
-  expect(await sender.enqueue([wakeFor('own')])).toEqual([
+  expect(await sender.enqueue([siteRequest('own')])).toEqual([
     expect.stringContaining('Could not post to https://127.0.0.1'),
   ]);
 });
@@ -30,7 +32,7 @@ it.for(['', '<html>Sign in</html>', 'null', '{"results":[]}', '{"results":[null]
   async (body) => {
     const { sender, url } = await setUp();
     url.invoke = async () => ({ statusCode: 200, body });
-    expect(await sender.enqueue([wakeFor('own')])).toEqual([expect.stringContaining('did not say that')]);
+    expect(await sender.enqueue([siteRequest('own')])).toEqual([expect.stringContaining('did not say that')]);
   },
 );
 
@@ -38,7 +40,7 @@ it('reports a key as unsent when the function is at its concurrency limit', asyn
   const { sender, url } = await setUp();
   const [gate, { invoke }] = [Promise.withResolvers(), url];
   url.invoke = (event) => gate.promise.then(() => invoke(event));
-  const sends = ['a', 'b', 'c'].map((name) => sender.enqueue([wakeFor(name)]));
+  const sends = ['a', 'b', 'c'].map((name) => sender.enqueue([siteRequest(name)]));
   expect(await Promise.race(sends)).toEqual([expect.stringContaining('answered 429')]);
   gate.resolve();
   expect((await Promise.all(sends)).flat().filter(Boolean)).toHaveLength(1);
@@ -46,7 +48,7 @@ it('reports a key as unsent when the function is at its concurrency limit', asyn
 
 it('posts nothing over plain HTTP, or to a server that it cannot verify', async () => {
   const { sender, sent, url } = await setUp({ trusted: false });
-  expect(await sender.enqueue([wakeFor('own')])).toEqual([expect.stringContaining('certificate')]);
+  expect(await sender.enqueue([siteRequest('own')])).toEqual([expect.stringContaining('certificate')]);
   expect(sent).toEqual([]);
   expect(() => new WebhookSender(url.url.replace('https', 'http'), () => '')).toThrow('must look like https://');
 });

@@ -1,7 +1,7 @@
 import { createHmac } from 'node:crypto';
 import { describe, expect, it } from 'vitest';
 import { defineReconciler, ready } from '../../lib/api/index.ts';
-import { reviewOf, Site, startWebhook, wakeFor } from '../support/webhook.ts';
+import { reviewOf, Site, siteRequest, startWebhook } from '../support/webhook.ts';
 
 const batch = (...messages) => ({ messages });
 const creation = reviewOf(Site, null, { metadata: { namespace: 'a', name: 'shop' } });
@@ -11,7 +11,7 @@ describe('a signed batch', () => {
     const { secrets, post, sent } = await startWebhook();
     const hmac = (key, text) => createHmac('sha256', key).update(text).digest('hex');
     const token = `edge.${hmac(secrets.current('test/edge'), 'forwarder:edge')}`;
-    const [body, t] = [JSON.stringify(batch(wakeFor('shop'))), Math.floor(Date.now() / 1000)];
+    const [body, t] = [JSON.stringify(batch(siteRequest('shop'))), Math.floor(Date.now() / 1000)];
     const signature = `cluster=edge,t=${t},v1=${hmac(token, `${t}.${body}`)}`;
 
     expect(await post('/events', body, { 'outrigger-signature': signature })).toMatchObject({
@@ -29,7 +29,7 @@ describe('a signed batch', () => {
 
   it('gets 401 with no signature, a stale one, or one by any other token', async () => {
     const { post, signed, token, sent } = await startWebhook();
-    const body = batch(wakeFor('shop'));
+    const body = batch(siteRequest('shop'));
     expect(await post('/events', body)).toMatchObject({
       status: 401,
       body: { error: expect.stringContaining('outrigger-signature') },
@@ -49,10 +49,10 @@ describe('a signed batch', () => {
     const { signed, sent } = await startWebhook();
     const { status, body } = await signed(
       batch(
-        wakeFor('foreign', { cluster: 'other' }),
-        wakeFor('own'),
-        wakeFor('unknown', { reconciler: 'gone' }),
-        wakeFor('owner', { cluster: 'hub', cause: 'child' }),
+        siteRequest('foreign', { cluster: 'other' }),
+        siteRequest('own'),
+        siteRequest('unknown', { reconciler: 'gone' }),
+        siteRequest('owner', { cluster: 'hub', cause: 'child' }),
       ),
     );
     expect(status).toBe(403);
@@ -63,7 +63,7 @@ describe('a signed batch', () => {
 
   it('may not name an object in the hub if no reconciler has children', async () => {
     const { signed } = await startWebhook([defineReconciler(Site, { reconcile: () => ready() })]);
-    expect((await signed(batch(wakeFor('owner', { cluster: 'hub', cause: 'child' })))).status).toBe(403);
+    expect((await signed(batch(siteRequest('owner', { cluster: 'hub', cause: 'child' })))).status).toBe(403);
   });
 
   it("cannot pose as a timer, a dead letter or another cluster's heartbeat", async () => {
@@ -77,19 +77,19 @@ describe('a signed batch', () => {
       failure: { error: '', attempts: 1, since: now },
     };
     const heartbeat = { v: 1, type: 'heartbeat', cluster: 'other', version: '1.2.3', watching: ['sites.example.com'] };
-    expect((await signed(batch(wakeFor('shop', extras), heartbeat))).status).toBe(200);
+    expect((await signed(batch(siteRequest('shop', extras), heartbeat))).status).toBe(200);
     const bodies = sent.map(({ MessageBody }) => JSON.parse(MessageBody));
     expect(bodies).toHaveLength(2);
-    expect(bodies).toEqual(expect.arrayContaining([wakeFor('shop'), { ...heartbeat, cluster: 'edge' }]));
+    expect(bodies).toEqual(expect.arrayContaining([siteRequest('shop'), { ...heartbeat, cluster: 'edge' }]));
   });
 
   it.for([
     ['{', 'not JSON'],
     [{}, 'messages'],
     [batch(), 'messages'],
-    [batch(wakeFor('a'), wakeFor('Not/A/Name')), 'messages[1]: its reconciler, cluster, namespace and name'],
-    [batch(wakeFor('a', { v: 2 })), 'Deploy the functions before their forwarders'],
-    [batch(...Array(101).fill(wakeFor('a'))), '100'],
+    [batch(siteRequest('a'), siteRequest('Not/A/Name')), 'messages[1]: its reconciler, cluster, namespace and name'],
+    [batch(siteRequest('a', { v: 2 })), 'Deploy the functions before their forwarders'],
+    [batch(...Array(101).fill(siteRequest('a'))), '100'],
   ])('gets 400 with the cause when its body is wrong (%#)', async ([body, cause]) => {
     const { signed, sent } = await startWebhook();
     expect(await signed(body)).toMatchObject({ status: 400, body: { error: expect.stringContaining(cause) } });
@@ -104,7 +104,7 @@ describe('the /wake route', () => {
       expect((await wake(`${kind}/a/shop`, undefined, '{"cluster":"hub"}')).status).toBe(200);
     expect((await post(`/wake/site/a/shop?token=${token('wake')}`, 'payload=%7B%7D')).status).toBe(200);
     expect(sent.map(({ MessageBody }) => JSON.parse(MessageBody))).toEqual(
-      Array(5).fill(wakeFor('shop', { cause: 'manual' })),
+      Array(5).fill(siteRequest('shop', { cause: 'manual' })),
     );
   });
 
@@ -127,7 +127,7 @@ describe('every route', () => {
     const { signed, review, wake } = await startWebhook();
     const padded = (body, kib, extra = 0) => JSON.stringify(body).padEnd(kib * 1024 + extra);
     const statuses = async (extra) => [
-      (await signed(padded(batch(wakeFor('a')), 256, extra))).status,
+      (await signed(padded(batch(siteRequest('a')), 256, extra))).status,
       (await review(padded(creation, 4096, extra))).status,
       (await wake('site/a/shop', undefined, padded({}, 1024, extra))).status,
     ];
@@ -138,7 +138,7 @@ describe('every route', () => {
   it('acknowledges nothing while SQS is down, though it still allows a reviewed write', async () => {
     const { server, signed, review, wake, logged } = await startWebhook();
     server.down = true;
-    expect(await signed(batch(wakeFor('a'), { v: 1, type: 'heartbeat' }))).toMatchObject({
+    expect(await signed(batch(siteRequest('a'), { v: 1, type: 'heartbeat' }))).toMatchObject({
       status: 503,
       body: { results: [{ queued: false }, { queued: false }] },
     });
@@ -155,7 +155,7 @@ describe('every route', () => {
     await review(reviewOf(Site, null, { metadata: { namespace: 'a', name: 'shop' }, spec: 'hush' }));
     await review({ hush: 'hush' });
     await review(creation, token('wake'));
-    await signed(batch(wakeFor('hush', { cluster: 'other' })));
+    await signed(batch(siteRequest('hush', { cluster: 'other' })));
     await wake('hush/hush/hush');
     await post(`/${token('admission')}`);
     expect(logged.map(({ status }) => status)).toEqual([200, 400, 401, 403, 400, 404]);

@@ -30,7 +30,7 @@ async function setUp(cluster = c.cluster) {
   const namespace = await newNamespace(kube);
   const time = () => new Date(runtime.environment.now()).toISOString();
   const pass = async (operation) => {
-    await runtime.deliver(runtime.wakeFor(operation));
+    await runtime.deliver(runtime.requestAbout(operation));
     return fresh(operation);
   };
   const create = (name, spec?, metadata?) => createOperation(kube, namespace, name, spec, metadata);

@@ -37,7 +37,7 @@ it('reads the released settings file and config', async () => {
   expect(deployments.map(({ name }) => name)).toEqual(['outrigger-dev', 'outrigger-prod']);
 });
 
-it('exports every released name', async () => {
+it('exports every released name', { tags: ['slow'] }, async () => {
   const now = {
     'outrigger-k8s': await import('outrigger-k8s'),
     'outrigger-k8s/cdk': await import('outrigger-k8s/cdk'),

@@ -60,7 +60,7 @@ async function setUp(options, spec = {}) {
   const read = () => kube.get(Thing, thing.metadata);
   const reconcileOnce = async () => {
     metrics.length = 0;
-    expect(await t.deliver(t.wakeFor(thing))).toEqual({ batchItemFailures: [] });
+    expect(await t.deliver(t.requestAbout(thing))).toEqual({ batchItemFailures: [] });
     return read();
   };
   const edit = (patch) => kube.patch(Thing, thing.metadata, patch);
@@ -90,7 +90,7 @@ it('prunes the children that are no longer wanted, and nothing of anybody else',
     { names: ['a', 'b', 'fetched'] },
   );
   await kube.create(Thing, { metadata: { namespace: t.namespace, name: 'other' }, spec: { names: ['others'] } });
-  await t.deliver({ ...t.wakeFor(t.thing), name: 'other' });
+  await t.deliver({ ...t.requestAbout(t.thing), name: 'other' });
   await t.reconcileOnce();
   await t.edit({ spec: { names: ['b'] } });
   await t.reconcileOnce();
@@ -155,7 +155,7 @@ it('requests a reconcile when a related object changes, by label, by annotation 
   // The ConfigMap "first" is no longer referred to, so deleting it must cause no request. A later
   // change on the same watch shows that the forwarder has seen the deletion.
   await kube.create(Thing, { metadata: { namespace, name: 'marker' }, spec: { names: ['third'] } });
-  await t.deliver({ ...t.wakeFor(t.thing), name: 'marker' });
+  await t.deliver({ ...t.requestAbout(t.thing), name: 'marker' });
   await expect.poll(() => requestCount('marker')).toBe(2);
   const before = requestCount();
   await kube.delete(ConfigMap, { namespace, name: 'first' });
@@ -332,8 +332,8 @@ it.each([
   const t = await startRuntime(defineReconciler(Chat, { exactIntegers, reconcile }), [proxy.cluster]);
   const metadata = { namespace: await newNamespace(kube), name: 'a' };
   await kube.create(Chat, { metadata, spec: { id: 1234567890123456789n } });
-  await t.deliver(t.wakeFor({ metadata }));
-  await t.deliver(t.wakeFor({ metadata }));
+  await t.deliver(t.requestAbout({ metadata }));
+  await t.deliver(t.requestAbout({ metadata }));
   expect(seen).toEqual([id, id]);
   expect(proxy.requests.filter((request) => request.startsWith('PATCH'))).toHaveLength(1);
   const { status } = await real.cluster.client({ exactIntegers }).get(Chat, metadata);

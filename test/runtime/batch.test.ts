@@ -41,7 +41,7 @@ async function setUp(options, settings = {}, cluster = real.cluster) {
     ...runtime,
     namespace,
     probe,
-    request: runtime.wakeFor(probe),
+    request: runtime.requestAbout(probe),
     create,
     read,
     status: async (name?) => (await read(name)).status,
@@ -66,14 +66,14 @@ describe('a batch', () => {
       await everyone.promise;
       return counting(probe);
     });
-    const [b, c] = [t.wakeFor(await t.create('b')), t.wakeFor(await t.create('c'))];
+    const [b, c] = [t.requestAbout(await t.create('b')), t.requestAbout(await t.create('c'))];
     expect(await t.deliver(t.request, b, t.request, c, b)).toEqual(ACKNOWLEDGED);
     for (const name of ['a', 'b', 'c']) expect((await t.status(name)).count).toBe(1);
   });
 
   it('acknowledges a failing group once its timer is on the way, and settles the others', async () => {
     const t = await setUp(({ metadata }) => (metadata.name === 'a' ? fail() : ready()));
-    expect(await t.deliver(t.request, t.wakeFor(await t.create('b')), t.request)).toEqual(ACKNOWLEDGED);
+    expect(await t.deliver(t.request, t.requestAbout(await t.create('b')), t.request)).toEqual(ACKNOWLEDGED);
     const { retry } = await t.status();
     expect(t.timers()).toMatchObject([{ name: 'a', nextAt: retry.nextAt, dueAt: retry.nextAt, DelaySeconds: 1 }]);
     expect([retry.attempts, conditionOf(await t.read('b'), 'Ready').status]).toEqual([1, 'True']);
@@ -81,8 +81,8 @@ describe('a batch', () => {
 
   it('fails every record of a group whose timer SQS refused, writes nothing for it, and settles the others', async () => {
     const t = await setUp(({ metadata }) => (metadata.name === 'a' ? fail() : ready()));
-    const records = [t.request, t.wakeFor(await t.create('b')), t.request].map((request) => recordOf(request));
-    records.push(recordOf(t.wakeFor(await t.create('misfiled')), records[0].attributes.MessageGroupId));
+    const records = [t.request, t.requestAbout(await t.create('b')), t.request].map((request) => recordOf(request));
+    records.push(recordOf(t.requestAbout(await t.create('misfiled')), records[0].attributes.MessageGroupId));
     await t.handle([]);
     t.server.down = true;
     const { batchItemFailures } = await t.handle(records);
@@ -107,7 +107,7 @@ describe('a batch', () => {
     expect(await t.handle(records)).toEqual(ACKNOWLEDGED);
     expect((await t.status()).count).toBe(1);
     const causes = new Map(
-      t.letters().map((letter) => [letter.MessageBody, letter.MessageAttributes.error.StringValue]),
+      t.deadLetters().map((letter) => [letter.MessageBody, letter.MessageAttributes.error.StringValue]),
     );
     for (const [body, cause] of bad) expect(causes.get(body)).toContain(cause);
   });
@@ -141,14 +141,14 @@ describe('an outcome', () => {
     await t.deliver(t.request, t.timers()[0]);
     await t.deliver(t.timers()[0]);
     await t.deliver(t.timers()[1]);
-    expect(await t.status()).toMatchObject({ count: 3, retry: { attempts: 3, nextAt: t.letters()[0].nextAt } });
+    expect(await t.status()).toMatchObject({ count: 3, retry: { attempts: 3, nextAt: t.deadLetters()[0].nextAt } });
     await t.deliver(t.request, ...t.timers());
-    expect([t.timers().length, t.letters().length]).toEqual([2, 1]);
+    expect([t.timers().length, t.deadLetters().length]).toEqual([2, 1]);
 
-    await t.deliver(t.letters()[0]);
-    expect(t.letters()[1].failure).toEqual({ error: 'boom', attempts: 4, since: t.letters()[0].failure.since });
+    await t.deliver(t.deadLetters()[0]);
+    expect(t.deadLetters()[1].failure).toEqual({ error: 'boom', attempts: 4, since: t.deadLetters()[0].failure.since });
     broken = false;
-    await t.deliver(t.letters()[1]);
+    await t.deliver(t.deadLetters()[1]);
     expect([(await t.status()).retry, (await t.ready()).status, t.sent.length]).toEqual([undefined, 'True', 4]);
     expect(await t.events()).toEqual(['DeadLettered 2', 'Failed 2', 'Recovered 1']);
   });
@@ -160,14 +160,14 @@ describe('an outcome', () => {
     await t.deliver(t.request);
     await t.edit({ spec: { value: 'new' } });
     await t.deliver(t.request);
-    expect(t.letters().map(({ failure }) => failure.attempts)).toEqual([1, 2, 1]);
+    expect(t.deadLetters().map(({ failure }) => failure.attempts)).toEqual([1, 2, 1]);
   });
 
   it('spends no attempt on waiting', async () => {
     const t = await setUp(() => waiting('soon'), { maxAttempts: 1 });
     await t.deliver(t.request);
     for (let index = 0; index < 3; index++) await t.deliver(t.timers().at(-1));
-    expect([(await t.status()).retry, t.letters(), t.timers().length]).toEqual([undefined, [], 4]);
+    expect([(await t.status()).retry, t.deadLetters(), t.timers().length]).toEqual([undefined, [], 4]);
   });
 
   it('never asks again for the slot that has just fired, even on a clock that is behind', async () => {
@@ -272,7 +272,7 @@ describe('a cluster that does not answer', () => {
     using proxy = await startProxy(real.credentials);
     const t = await setUp(fail, { maxAttempts: 1 }, proxy.cluster);
     await t.deliver(t.request);
-    const [letter] = t.letters();
+    const [letter] = t.deadLetters();
     proxy.intercept = intercept;
     expect(
       await t.handle(
@@ -280,7 +280,7 @@ describe('a cluster that does not answer', () => {
         2400,
       ),
     ).toEqual(ACKNOWLEDGED);
-    expect(t.letters().map(({ MessageBody }) => JSON.parse(MessageBody))).toEqual(
+    expect(t.deadLetters().map(({ MessageBody }) => JSON.parse(MessageBody))).toEqual(
       Array(2).fill(JSON.parse(letter.MessageBody)),
     );
     expect([t.timers().map(({ DelaySeconds }) => DelaySeconds <= 31), (await t.status()).retry.attempts]).toEqual([
@@ -309,13 +309,13 @@ describe('a cluster that does not answer', () => {
         await t.deliver(timer);
       };
       while (t.clock.aheadMs < 300_000 && fired.size < 50) await fireNext();
-      await t.deliver(...t.letters());
+      await t.deliver(...t.deadLetters());
       while (t.clock.aheadMs < 600_000 && fired.size < 50) await fireNext();
-      expect([fired.size < 50, t.letters().length]).toEqual([true, maxAttempts === 1 ? 1 : 0]);
+      expect([fired.size < 50, t.deadLetters().length]).toEqual([true, maxAttempts === 1 ? 1 : 0]);
 
       proxy.intercept = undefined;
       while (!conditionOf(await t.read(), 'Stalled')) await fireNext();
-      expect(t.letters().at(-1).nextAt).toBe((await t.status()).retry.nextAt);
+      expect(t.deadLetters().at(-1).nextAt).toBe((await t.status()).retry.nextAt);
     },
   );
 
@@ -352,7 +352,7 @@ describe('the deadline', () => {
     expect([(await t.ready()).reason, t.timers().length]).toEqual(['Resuming', 1]);
     await briefly(t, t.timers()[0]);
     await briefly(t, t.timers()[1]);
-    expect([(await t.ready()).status, (await t.status()).count, t.letters()]).toEqual(['True', 3, []]);
+    expect([(await t.ready()).status, (await t.status()).count, t.deadLetters()]).toEqual(['True', 3, []]);
   });
 
   it('counts a reconcile that hangs again and again as failing, and cuts it off from the cluster', async () => {
@@ -366,7 +366,9 @@ describe('the deadline', () => {
     );
     await briefly(t, t.request);
     for (let index = 0; index < 2; index++) await briefly(t, t.timers()[index]);
-    expect(t.letters()).toMatchObject([{ failure: { error: expect.stringContaining('without saving any progress') } }]);
+    expect(t.deadLetters()).toMatchObject([
+      { failure: { error: expect.stringContaining('without saving any progress') } },
+    ]);
     await expect(leaked.saveStatus({ count: 1 })).rejects.toThrow('ran out of time');
   });
 });

@@ -34,7 +34,7 @@ async function setUp(options) {
     outcomes,
     read: () => kube.get(Probe, probe.metadata),
     reconcile: async (remainingMs?) =>
-      expect(await t.handle([recordOf(t.wakeFor(probe))], remainingMs)).toEqual({ batchItemFailures: [] }),
+      expect(await t.handle([recordOf(t.requestAbout(probe))], remainingMs)).toEqual({ batchItemFailures: [] }),
   };
 }
 

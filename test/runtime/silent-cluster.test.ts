@@ -21,7 +21,9 @@ beforeAll(async () => {
 
 const TIMEOUT_MS = 2500;
 
-it('does not let a silent cluster delay two others, stall the sweep or pile up messages', async () => {
+it('does not let a silent cluster delay two others, stall the sweep or pile up messages', {
+  tags: ['slow'],
+}, async () => {
   using proxy = await startProxy(real.credentials);
   const server = new URL(`http://127.0.0.1:${proxy.server.address().port}`);
   let stoppedAt;
@@ -34,7 +36,7 @@ it('does not let a silent cluster delay two others, stall the sweep or pile up m
   const namespace = await newNamespace(real.kube);
   const object = await real.kube.create(Probe, { metadata: { namespace, name: 'a' }, spec: {} });
   const batch = async () => {
-    const requests = ['hub', 'edge', 'silent'].map((cluster) => ({ ...t.wakeFor(object), cluster }));
+    const requests = ['hub', 'edge', 'silent'].map((cluster) => ({ ...t.requestAbout(object), cluster }));
     expect(await t.deliver(...requests)).toEqual({ batchItemFailures: [] });
   };
   const warnings = [];

@@ -36,8 +36,8 @@ export async function startRuntime(reconciler, clusters, settings = {}) {
     invoke,
     handle,
     deliver: (...messages) => handle(messages.map((message) => recordOf(message))),
-    wakeFor: ({ metadata }) => requestFor({ ...metadata, reconciler: reconciler.name, cluster: 'hub' }, 'change'),
+    requestAbout: ({ metadata }) => requestFor({ ...metadata, reconciler: reconciler.name, cluster: 'hub' }, 'change'),
     timers: () => queues.sent.filter(({ queue }) => queue === 'test-timers'),
-    letters: () => queues.sent.filter(({ queue }) => queue.includes('_dead')),
+    deadLetters: () => queues.sent.filter(({ queue }) => queue.includes('_dead')),
   };
 }

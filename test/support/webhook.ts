@@ -78,7 +78,7 @@ export async function serveWebhook(...options) {
   return { ...started, url };
 }
 
-export const wakeFor = (name, fields = {}) => ({
+export const siteRequest = (name, fields = {}) => ({
   v: 1,
   type: 'wake',
   reconciler: 'site',

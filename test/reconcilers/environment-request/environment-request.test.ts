@@ -45,7 +45,7 @@ async function setUp(settings = {}) {
   const asAccount = c.cluster.client({ as: { namespace, name: 'default' } });
   await until('the account', () => asAccount.get(ServiceAccount, { namespace, name: 'default' }));
   const pass = async (request) => {
-    await runtime.deliver(runtime.wakeFor(request));
+    await runtime.deliver(runtime.requestAbout(request));
     return fresh(request);
   };
   const create = (providers, spec = {}, name = 'env') =>
@@ -289,7 +289,7 @@ describe('a release', () => {
     const [second] = (await t.pass(request)).status.releases;
     expect(second).toMatchObject({ attempt: 2, state: 'Running' });
     expect(await t.jobs()).not.toContain(first.job);
-    expect(t.letters().map(({ failure }) => failure.error)).toEqual([expect.stringContaining('A release failed')]);
+    expect(t.deadLetters().map(({ failure }) => failure.error)).toEqual([expect.stringContaining('A release failed')]);
     await t.finish(second.job, 0);
     expect([await t.pass(request), t.creates(), await t.jobs()]).toEqual([undefined, 3, []]);
   });

@@ -29,7 +29,7 @@ async function setUp(reconciler) {
   const metadata = { namespace: await newNamespace(kube), name: 'app' };
   const works = () => kube.list(Work, { namespace: metadata.namespace });
   const pass = async () => {
-    await runtime.deliver(runtime.wakeFor({ metadata }));
+    await runtime.deliver(runtime.requestAbout({ metadata }));
     return kube.get(resource, metadata);
   };
   const report = async (state, cluster?) => {
@@ -226,7 +226,7 @@ describe.each([
         clusters: [{ name: 'hub' }, { name: 'a' }],
       });
       await first.deliver(
-        first.wakeFor(await kube.create(reconciler.resource, { metadata: t.metadata, spec: withId(id) })),
+        first.requestAbout(await kube.create(reconciler.resource, { metadata: t.metadata, spec: withId(id) })),
       );
       const rounded = await idsOf(t);
       expect(String(rounded[0][0])).toBe(String(Number(id)));

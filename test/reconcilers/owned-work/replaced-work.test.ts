@@ -35,8 +35,8 @@ it.each([
     await until(
       `the value ${value}`,
       async () => {
-        await ownerRuntime.deliver(ownerRuntime.wakeFor({ metadata }));
-        await workRuntime.deliver(...(await works()).map(workRuntime.wakeFor));
+        await ownerRuntime.deliver(ownerRuntime.requestAbout({ metadata }));
+        await workRuntime.deliver(...(await works()).map(workRuntime.requestAbout));
         const ready = conditionOf(await kube.get(owner.resource, metadata), 'Ready');
         if (ready?.status !== 'True') throw new Error(ready?.message);
         return true;

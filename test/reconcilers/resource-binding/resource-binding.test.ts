@@ -36,7 +36,7 @@ async function setUp(count) {
     namespace,
     works: () => kube.list(Work, { namespace }),
     async pass() {
-      await runtime.deliver(runtime.wakeFor(binding));
+      await runtime.deliver(runtime.requestAbout(binding));
       return kube.get(ResourceBinding, binding.metadata);
     },
   };

@@ -36,7 +36,7 @@ it.each([
       let count = 0;
       for (const [index, { resource }] of [owner, work].entries()) {
         const objects = await kube.list(resource, metadata);
-        await runtimes[index].deliver(...objects.map(runtimes[index].wakeFor));
+        await runtimes[index].deliver(...objects.map(runtimes[index].requestAbout));
         count += objects.length;
       }
       return count;

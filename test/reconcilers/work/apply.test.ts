@@ -320,7 +320,7 @@ it('names what is not ready past the timeout, and goes on checking', async () =>
   expect(stateOf(await w.fresh())).toBe('False/Progressing');
   w.clock.aheadMs += 2 * MINUTE;
   const late = await w.pass();
-  expect([stateOf(late, 'Reconciling'), late.status.totals.failed, late.status.retry, w.letters()]).toEqual([
+  expect([stateOf(late, 'Reconciling'), late.status.totals.failed, late.status.retry, w.deadLetters()]).toEqual([
     'True/TimedOut',
     1,
     undefined,

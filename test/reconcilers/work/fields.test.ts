@@ -526,7 +526,7 @@ it("finds no difference in a Job's inherited labels or a Pod's defaulted request
   expect(diffsOf(await w.pass()).map(({ path }) => path)).toEqual(['/metadata/labels/added']);
 });
 
-it('names the object that a webhook holds up, and applies the rest', async () => {
+it('names the object that a webhook holds up, and applies the rest', { tags: ['slow'] }, async () => {
   const w = await startWork(c, [configMap('slow'), app()], TAKE);
   await admit(kube, w.namespace, ({ name }) => name === 'slow' && new Promise(() => {}));
   let work;

@@ -25,7 +25,7 @@ export async function startWork(
   await kube.create(Work, { metadata, spec: { manifests, ...spec } });
   const fresh = () => kube.get(Work, metadata);
   const pass = async (remainingMs?) => {
-    await runtime.handle([recordOf(runtime.wakeFor({ metadata }))], remainingMs);
+    await runtime.handle([recordOf(runtime.requestAbout({ metadata }))], remainingMs);
     return fresh();
   };
   const ref = (name) => ({ namespace: metadata.namespace, name });
