@@ -3,17 +3,26 @@ import type { Key } from './key.ts';
 import type { Account, Kube } from './kube.ts';
 import type { Kind, Live } from './object.ts';
 
-/** A child to write: its name, labels and annotations, and the fields of its kind. */
-export type Child<Body> = Body & {
+/** Where a child is. Any other place than the default needs the reconciler's `reach`. */
+export interface ChildRef {
   name: string;
-  labels?: Record<string, string>;
-  annotations?: Record<string, string>;
-};
+  /** @default the reconciled object's. If that has none, a namespaced child must name one. */
+  namespace?: string | undefined;
+  /** @default the reconciled object's */
+  cluster?: string | undefined;
+}
+
+/** A child to write: where it is, its labels and annotations, and the fields of its kind. */
+export type Child<Body> = Body &
+  ChildRef & {
+    labels?: Record<string, string>;
+    annotations?: Record<string, string>;
+  };
 
 /**
- * The objects that the reconciled object owns, of the kinds in `owns`. They live in its namespace,
- * have it reconciled when they change, and are deleted with it. An object that it did not create is
- * never adopted, returned or deleted.
+ * The objects that the reconciled object owns, of the kinds in `owns`. They have it reconciled when
+ * they change, and are deleted with it, or when a controller no longer selects it. An object that it
+ * did not create is never adopted, returned or deleted.
  * @example
  * for (const name of site.spec.pages) await children.apply(ConfigMap, { name, data: { title: name } });
  * await children.prune();
@@ -25,11 +34,15 @@ export interface Children {
    */
   apply<Body>(kind: Kind<Body>, child: Child<NoInfer<Body>>): Promise<Live<Body>>;
   /** The child of that name. It is undefined if there is no such object, or if it is not a child. */
-  get<Body>(kind: Kind<Body>, name: string): Promise<Live<Body> | undefined>;
-  list<Body>(kind: Kind<Body>): Promise<Live<Body>[]>;
+  get<Body>(kind: Kind<Body>, child: string | ChildRef): Promise<Live<Body> | undefined>;
+  /** The children of that kind in one cluster, which is by default the reconciled object's. */
+  list<Body>(kind: Kind<Body>, where?: Pick<ChildRef, 'cluster'>): Promise<Live<Body>[]>;
   /** Does nothing if there is no such child. */
-  delete(kind: Kind<unknown>, name: string): Promise<void>;
-  /** Deletes every child that this reconcile has not applied or fetched with `get`. Call it last. */
+  delete(kind: Kind<unknown>, child: string | ChildRef): Promise<void>;
+  /**
+   * Deletes every child, in any cluster, that this reconcile has not applied or fetched with `get`.
+   * Call it last.
+   */
   prune(): Promise<void>;
 }
 
@@ -55,6 +68,13 @@ export interface Target {
   asAccount: Kube;
   /** A client with the reconciler's own rights, for what must be read even if the account may not. */
   asController: Kube;
+}
+
+/** The argument of `context.target`. */
+export interface TargetChoice {
+  serviceAccountName: string;
+  cluster?: string | undefined;
+  namespace?: string | undefined;
 }
 
 /** A Kubernetes Event, as `kubectl describe` shows it. */
@@ -108,10 +128,11 @@ export interface Context<Status = unknown> {
   /**
    * Acts as a service account of the object's namespace. Needs `impersonates: true`.
    * `cluster` is by default the object's own, and only an object in the hub may name another.
+   * A cluster-scoped object must give the account's `namespace`, and no other may.
    * Throws `PermanentError` if the deployment's settings do not allow that account or cluster.
    * @example const { asAccount } = context.target({ serviceAccountName: site.spec.serviceAccountName });
    */
-  target(choice: { serviceAccountName: string; cluster?: string | undefined }): Target;
+  target(choice: TargetChoice): Target;
   /**
    * Writes status fields now, so that they outlive a crash or the deadline. Fields that are left out
    * keep their value. It rejects if the write did not land.

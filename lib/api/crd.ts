@@ -68,7 +68,7 @@ export function crdOf(resource: Resource): Draft {
     metadata: { name: resourceName(resource) },
     spec: {
       group,
-      scope: 'Namespaced',
+      scope: resource.namespaced ? 'Namespaced' : 'Cluster',
       names: { kind: resource.kind, plural: resource.plural, categories: ['outrigger'] },
       versions: [
         {

@@ -1,8 +1,8 @@
 // The public API, which a reconciler's author imports as `outrigger-k8s`.
 //
 // `defineResource` describes a custom resource, from which its types, its CRD and its RBAC are
-// derived. `defineReconciler` adds the function that reconciles it. That function is given the
-// object and a `Context`, reaches clusters through `Kube`, and returns an `Outcome`: `ready`,
+// derived. `defineReconciler` adds the function that reconciles it, and `defineController` does so
+// for a kind that exists already. That function is given the object and a `Context`, reaches clusters through `Kube`, and returns an `Outcome`: `ready`,
 // `waiting`, `failed` or `failedForGood`. The rest are the types of Kubernetes objects, and helpers
 // for plain values.
 //
@@ -17,7 +17,14 @@ export {
   microTimestamp,
   timestamp,
 } from './conditions.ts';
-export type { Child, Children, Context, Fleet, FleetCluster, KubeEvent, Log, Target } from './context.ts';
+export type { Child, ChildRef, Children, Context, Fleet, FleetCluster, KubeEvent, Log, Target } from './context.ts';
+export {
+  type Controller,
+  type ControllerContext,
+  type ControllerOptions,
+  defineController,
+  type Selection,
+} from './controller.ts';
 export { crdOf } from './crd.ts';
 export { ApiError, ConfigError, isStatus, messageOf, PermanentError, UnreachableError } from './errors.ts';
 export { digest, isOwnedBy, type Key, marked } from './key.ts';
@@ -33,6 +40,7 @@ export {
   type Ref,
   titleOf,
 } from './object.ts';
+export type { Rule } from './options.ts';
 export {
   type Check,
   type Details,
@@ -43,7 +51,7 @@ export {
   ready,
   waiting,
 } from './outcome.ts';
-export { defineReconciler, type Reconciler, type ReconcilerOptions, type Rule } from './reconciler.ts';
+export { defineReconciler, type Reconciler, type ReconcilerOptions } from './reconciler.ts';
 export {
   type Column,
   defineResource,
@@ -56,5 +64,6 @@ export {
 } from './resource.ts';
 export { DURATION, parseDuration } from './values/duration.ts';
 export { fromJson, toJson } from './values/json.ts';
+export { type LabelSelector, type Labels, matchesLabels } from './values/labels.ts';
 export { bounded, compareText, counted, describeIssues, firstOf } from './values/text.ts';
-export type { Watch } from './watch.ts';
+export type { Watch, WatchFor } from './watch.ts';

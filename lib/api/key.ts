@@ -1,7 +1,7 @@
 // How an object is named across the fleet, and how the objects that a reconciler writes name their
 // owner.
 import { createHash } from 'node:crypto';
-import { DNS_LABEL, DNS_SUBDOMAIN, type Metadata } from './object.ts';
+import { DNS_LABEL, isObjectName, type Metadata } from './object.ts';
 
 /**
  * Names one object to reconcile, anywhere in the fleet. It is all that a message says about the
@@ -10,6 +10,7 @@ import { DNS_LABEL, DNS_SUBDOMAIN, type Metadata } from './object.ts';
 export interface Key {
   reconciler: string;
   cluster: string;
+  /** Empty for a cluster-scoped object. */
   namespace: string;
   name: string;
 }
@@ -60,8 +61,12 @@ export function ownerOf(metadata: Metadata): Key | undefined {
 /** The reverse of `keyText`, or undefined for any other text. */
 export function parseKey(text: string): Key | undefined {
   const [reconciler = '', cluster = '', namespace = '', name = '', ...rest] = text.split('/');
-  const labels = [reconciler, cluster, namespace].every((part) => part.length <= 63 && DNS_LABEL.test(part));
-  const valid = labels && name.length <= 253 && DNS_SUBDOMAIN.test(name) && rest.length === 0;
+  const isLabel = (part: string): boolean => part.length <= 63 && DNS_LABEL.test(part);
+  const valid =
+    [reconciler, cluster].every(isLabel) &&
+    (!namespace || isLabel(namespace)) &&
+    isObjectName(name) &&
+    rest.length === 0;
   return valid ? { reconciler, cluster, namespace, name } : undefined;
 }
 

@@ -122,4 +122,14 @@ export const DNS_LABEL: RegExp = new RegExp(`^${LABEL}$`);
  * characters.
  */
 export const DNS_SUBDOMAIN: RegExp = new RegExp(`^${LABEL}(\\.${LABEL})*$`);
+
+/**
+ * Whether any kind could have an object of this name. Most kinds ask for `DNS_SUBDOMAIN`, but RBAC's,
+ * for example, take names like `system:controller:job-controller`. Control characters are refused,
+ * because names are printed.
+ */
+export function isObjectName(name: string): boolean {
+  return name.length <= 253 && !/^\.{0,2}$|[/%\p{Cc}\p{Cs}\p{Bidi_Control}\uFFFE\uFFFF]/u.test(name);
+}
+
 export const API_VERSION: RegExp = new RegExp(`^(${LABEL}(\\.${LABEL})*/)?${LABEL}$`);

@@ -53,6 +53,12 @@ export interface ResourceOptions<Spec extends z.ZodObject, Status extends z.ZodO
   kind: string;
   /** @default the kind in lower case, in its regular English plural */
   plural?: string;
+  /**
+   * With `Cluster`, its objects have no namespace, and their `metadata.namespace` is empty. A CRD's
+   * scope cannot change once it is installed.
+   * @default 'Namespaced'
+   */
+  scope?: 'Namespaced' | 'Cluster';
   /** For `kubectl explain`, which also shows each field's `.describe()`. @default none */
   description?: string;
   /** The schema of `spec`. It becomes the CRD's, and is checked again before each reconcile. */
@@ -78,10 +84,7 @@ export interface ResourceBody<Spec, Status> {
   status?: Partial<Status> & RuntimeStatus;
 }
 
-/**
- * A namespaced custom resource, as returned by `defineResource`. It can be passed to `Kube` as a
- * kind.
- */
+/** A custom resource, as returned by `defineResource`. It can be passed to `Kube` as a kind. */
 export interface Resource<Spec = unknown, Status = unknown> extends Kind<ResourceBody<Spec, Status>> {
   readonly description: string | undefined;
   readonly spec: z.ZodType<Spec>;
@@ -122,6 +125,8 @@ export function defineResource<
   if (!/^[A-Z][A-Za-z0-9]*$/.test(kind)) refuse('kind must be one CamelCase word, like Site.');
   const plural = options.plural ?? pluralOf(kind);
   if (!DNS_LABEL.test(plural)) refuse(`plural "${plural}" must be in lower case, like sites.`);
+  const { scope = 'Namespaced' } = options;
+  if (!['Namespaced', 'Cluster'].includes(scope)) refuse("scope must be 'Namespaced' or 'Cluster'.");
   const taken = Object.keys(status.shape).find((field) => field in runtimeStatusSchema.shape);
   if (taken) refuse(`status.${taken} is written by the runtime. Remove it from the schema.`);
 
@@ -129,7 +134,7 @@ export function defineResource<
     apiVersion,
     kind,
     plural,
-    namespaced: true,
+    namespaced: scope === 'Namespaced',
     description,
     columns,
     validations,

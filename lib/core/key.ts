@@ -1,5 +1,6 @@
 // What only the queues need of a key. `Key` itself is part of the public API, in lib/api/key.ts.
-import { digest, type Key } from '../api/key.ts';
+import { digest, type Key, keyText } from '../api/key.ts';
+import type { Kind } from '../api/object.ts';
 
 /** Only the key's four fields, without the others of the message or object that it came in. */
 export function pickKey({ reconciler, cluster, namespace, name }: Key): Key {
@@ -12,4 +13,37 @@ export function pickKey({ reconciler, cluster, namespace, name }: Key): Key {
  */
 export function groupIdOf({ cluster, namespace, name }: Key): string {
   return digest(`${cluster}/${namespace}/${name}`);
+}
+
+/** What a lookup adds to a key. The key's namespace and name are then those of the related object. */
+export interface Related {
+  /** Such as `configmaps` or `deployments.apps`. */
+  resource: string;
+  /** For a watch by selector: the object's labels. A change to them sends a lookup for the old ones too. */
+  labels?: Record<string, string> | undefined;
+}
+
+/** What a request is about: an object to reconcile or, with `related`, a lookup (see `lookups.ts`). */
+export interface RequestKey extends Key {
+  related?: Related | undefined;
+}
+
+/** Requests with the same text can be merged into one. */
+export function requestKeyText(key: RequestKey): string {
+  return key.related ? `${keyText(key)}/${JSON.stringify(key.related)}` : keyText(key);
+}
+
+/**
+ * Whether the key has a namespace exactly if its kind does. A cluster-scoped object could otherwise
+ * be named by many keys, and so be reconciled by several invocations at once.
+ */
+export function fitsScope({ namespace }: Key, { namespaced }: Kind<unknown>): boolean {
+  return namespaced === (namespace !== '');
+}
+
+/** As much of an object's name as fits at the start of another's that must be a DNS subdomain. */
+export function namePrefixOf(name: string, limit: number): string {
+  const parts = name.slice(0, limit).toLowerCase().split('.');
+  const labels = parts.map((part) => part.replace(/[^a-z0-9-]/g, '-').replace(/^-+|-+$/g, ''));
+  return labels.filter(Boolean).join('.') || 'object';
 }

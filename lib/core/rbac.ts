@@ -1,9 +1,13 @@
 // The least rights that each part of a deployment needs in a cluster. A part is the forwarder, the
 // sweep, or one reconciler's function, and each has a ClusterRole of its own.
+
+import { type AnyReconciler, isController } from '../api/controller.ts';
 import { ConfigMap, Lease } from '../api/kinds.ts';
 import { type Draft, groupOf, type Kind } from '../api/object.ts';
-import type { Reconciler, Rule } from '../api/reconciler.ts';
-import { outlineOf } from './outline.ts';
+import type { Rule } from '../api/options.ts';
+import { ControllerFailure } from './failure-record.ts';
+import { lookupOf } from './lookups.ts';
+import { outlineOf, type ReconcilerOutline } from './outline.ts';
 import { ADMISSION_PROBE, DOCTOR_PROBE, HEARTBEAT_LEASE } from './settings.ts';
 
 export interface PartRules {
@@ -25,34 +29,40 @@ export function reconcilePart({ name }: { name: string }): string {
 }
 
 /** Every part that needs rights in a cluster, with its rules. */
-export function partsOf(reconcilers: readonly Reconciler[]): PartRules[] {
-  const watched = reconcilers
-    .map(outlineOf)
-    .flatMap(({ resource, children, watches }) => [resource, ...children, ...watches.map(({ kind }) => kind)]);
+export function partsOf(reconcilers: readonly AnyReconciler[]): PartRules[] {
+  const outlines = reconcilers.map(outlineOf);
+  const watched = outlines.flatMap(({ resource, children, watches }) => [
+    resource,
+    ...children,
+    ...watches.map(({ kind }) => kind),
+  ]);
   return [
     { name: 'forwarder', rules: allow(['list', 'watch'], watched) },
-    { name: 'sweep', rules: sweepRulesOf(reconcilers) },
+    { name: 'sweep', rules: sweepRulesOf(outlines) },
     ...reconcilers.map((reconciler) => ({ name: reconcilePart(reconciler), rules: rulesOf(reconciler) })),
   ];
 }
 
-export function sweepRulesOf(reconcilers: readonly { resource: Kind<unknown> }[]): Rule[] {
-  return [
-    ...allow(
-      ['list'],
-      reconcilers.map(({ resource }) => resource),
-    ),
-    ...allow(['patch'], [Lease], ADMISSION_PROBE),
-  ];
+/** For a controller, the sweep also lists what an object that is no longer selected may have left. */
+export function sweepRulesOf(outlines: readonly ReconcilerOutline[]): Rule[] {
+  const listed = outlines.flatMap(({ resource, controller, children }): Kind<unknown>[] =>
+    controller ? [resource, ControllerFailure, ...children] : [resource],
+  );
+  return [...allow(['list'], listed), ...allow(['patch'], [Lease], ADMISSION_PROBE)];
 }
 
 /** The rules of one reconciler's function. */
-export function rulesOf({ resource, owns, watches, rules, impersonates, finalize }: Reconciler): Rule[] {
+export function rulesOf(reconciler: AnyReconciler): Rule[] {
+  const { resource, owns, reach, watches, rules, impersonates, finalize } = reconciler;
+  const looksUp = watches.some((watch) => lookupOf(reconciler, watch));
   // The runtime patches the object itself only for a finalizer or the references annotation.
-  const writesMetadata = finalize || watches.some((watch) => 'reference' in watch);
+  const annotates = !isController(reconciler) && watches.some((watch) => 'reference' in watch);
+  const verbs = ['get', ...(looksUp ? ['list'] : []), ...(finalize || reach || annotates ? ['patch'] : [])];
   return [
-    ...allow(writesMetadata ? ['get', 'patch'] : ['get'], [resource]),
-    ...allow(['patch'], [{ ...resource, plural: `${resource.plural}/status` }]),
+    ...allow(verbs, [resource]),
+    ...(isController(reconciler)
+      ? allow(['get', 'create', 'patch', 'delete'], [ControllerFailure])
+      : allow(['patch'], [{ ...resource, plural: `${resource.plural}/status` }])),
     { apiGroups: [''], resources: ['events'], verbs: ['get', 'create', 'patch'] },
     ...allow(['get', 'list', 'create', 'patch', 'delete'], owns),
     ...allow(

@@ -1,8 +1,9 @@
-// How a watch by reference works. The reference is in an object's spec, but forwarders see only
+// How a resource's watch by reference works. The reference is in an object's spec, but forwarders see only
 // metadata. So the runtime copies each object's references to an annotation.
 import { type Kind, type Ref, resourceName } from '../api/object.ts';
 import type { Instance } from '../api/resource.ts';
 import type { Watch } from '../api/watch.ts';
+import { referentsOf } from './lookups.ts';
 
 /** Holds an object's references, each as `referenceTo` writes it, separated by spaces. */
 export const REFERENCES_ANNOTATION = 'outrigger.dev/references';
@@ -14,13 +15,6 @@ export function referenceTo(kind: Kind<unknown>, { namespace = '', name }: Ref):
 
 /** The value for the annotation, or undefined if the object refers to nothing. */
 export function referencesOf(object: Instance, watches: readonly Watch[]): string | undefined {
-  const references = watches.flatMap((watch) => {
-    const referents = 'reference' in watch ? [watch.reference(object)].flat() : [];
-    return referents.flatMap((referent) => {
-      if (!referent) return [];
-      const ref: Ref = typeof referent === 'string' ? { name: referent } : referent;
-      return referenceTo(watch.kind, { name: ref.name, namespace: ref.namespace ?? object.metadata.namespace });
-    });
-  });
+  const references = watches.flatMap((watch) => referentsOf(object, watch).map((ref) => referenceTo(watch.kind, ref)));
   return [...new Set(references)].sort().join(' ') || undefined;
 }

@@ -1,7 +1,8 @@
 // This folder holds the rules that the runtime, the commands and the infrastructure must agree on.
 // They are internal, and do no I/O. `retry`, `schedule`, `status` and `trouble` decide what follows
 // from a reconcile's outcome. `settings` and `outline` describe a deployment, `rbac` its rights in
-// a cluster, and `key` and `references` how its messages and watches name objects.
+// a cluster, and `key`, `references` and `lookups` how its messages and watches name objects.
+// `selection` and `failure-record` are what a controller has in place of a resource of its own.
 //
 // This file is the retry protocol. Its only stored state is `status.retry`. The `nextAt` in there
 // doubles as a token: the retry timer or dead letter carries the same value, which is how a

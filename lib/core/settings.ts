@@ -64,7 +64,37 @@ export type Access = z.output<typeof accessSchema>;
 export const EVENT_MODES = ['forwarder', 'webhook', 'admission', 'none'] as const;
 export type EventMode = (typeof EVENT_MODES)[number];
 
-const watch = z.object({ kind, label: z.string().optional(), annotation: z.string().optional() });
+const watch = z.object({
+  kind,
+  label: z.string().optional(),
+  annotation: z.string().optional(),
+  lookup: z.object({ by: z.enum(['reference', 'selector']), inNamespace: z.boolean() }).optional(),
+});
+
+const labelRequirement = z.object({
+  key: z.string(),
+  operator: z.enum(['In', 'NotIn', 'Exists', 'DoesNotExist']),
+  values: z.array(z.string()).readonly().optional(),
+});
+
+const labelSelector = z.object({
+  matchLabels: z.record(z.string(), z.string()).optional(),
+  matchExpressions: z.array(labelRequirement).readonly().optional(),
+});
+
+const controller = z.object({
+  select: z.object({ labels: labelSelector.optional(), annotation: z.string().optional() }),
+  wakeOnStatus: z.boolean(),
+  finalizes: z.boolean(),
+});
+
+const outline = z.object({
+  name,
+  resource: kind,
+  children: z.array(kind),
+  watches: z.array(watch).default([]),
+  controller: controller.optional(),
+});
 
 export const settingsSchema = z.object({
   version: z.literal(1),
@@ -83,9 +113,7 @@ export const settingsSchema = z.object({
       events: z.enum(EVENT_MODES).default('forwarder'),
     }),
   ),
-  reconcilers: z
-    .array(z.object({ name, resource: kind, children: z.array(kind), watches: z.array(watch).default([]) }))
-    .min(1),
+  reconcilers: z.array(outline).min(1),
   /** Each cluster's secret in Secrets Manager is named `secretPrefix` and then the cluster's name. */
   webhook: z.object({ url: z.url().optional(), secretPrefix: z.string() }).optional(),
   maxAttempts: z.int().min(1).default(10),

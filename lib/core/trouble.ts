@@ -1,8 +1,9 @@
 // Problems that never produce a dead letter, and so need alarms of their own: an object that has
 // failed for good, has waited too long, or is stuck in deletion.
 import { findCondition } from '../api/conditions.ts';
+import type { Metadata } from '../api/object.ts';
 import type { Outcome } from '../api/outcome.ts';
-import type { Instance } from '../api/resource.ts';
+import type { RuntimeStatus } from '../api/runtime-status.ts';
 import { parseDuration } from '../api/values/duration.ts';
 
 /** Each is also the name of the metric that its alarm watches. */
@@ -15,7 +16,11 @@ const OVERDUE_AFTER_MS = 3_600_000;
 const DELETION_STUCK_AFTER_MS = 15 * 60_000;
 const ALARM_CHECK_PERIOD = '5m';
 
-export function troubleOf({ metadata, status }: Instance, outcome: Outcome, now: number): Trouble | undefined {
+export function troubleOf(
+  { metadata, status }: { metadata: Metadata; status?: RuntimeStatus | undefined },
+  outcome: Outcome,
+  now: number,
+): Trouble | undefined {
   const olderThan = (time: string | undefined, ms: number): boolean => now - Date.parse(time ?? '') > ms;
   if (metadata.deletionTimestamp) {
     const stuck = outcome.reason !== FINALIZED && olderThan(metadata.deletionTimestamp, DELETION_STUCK_AFTER_MS);

@@ -4,11 +4,14 @@
 //
 // This file has the rules that both share: which objects must be reconciled when an object changes.
 // The rules see only metadata, and do not know whether it came from a watch or an admission review.
+import type { Selection } from '../api/controller.ts';
 import { digest, type Key, keyText, MANAGED_LABEL, ownerOf, parseKey } from '../api/key.ts';
-import { type Kind, type LiveMetadata, resourceName } from '../api/object.ts';
+import { groupOf, isBuiltIn, isObjectName, type Kind, type LiveMetadata, resourceName } from '../api/object.ts';
 import { compareText } from '../api/values/text.ts';
+import { fitsScope, type RequestKey } from '../core/key.ts';
 import type { ReconcilerOutline, WatchOutline } from '../core/outline.ts';
 import { REFERENCES_ANNOTATION, referenceTo } from '../core/references.ts';
+import { hasFinalizerOf, isSelected } from '../core/selection.ts';
 
 /** All that has to be remembered about one version of an object, to judge its next change. */
 export interface Observation {
@@ -20,6 +23,8 @@ export interface Observation {
   refersTo?: string[] | undefined;
   /** On an object that may be referred to: the text by which `refersTo` would name it. */
   reference?: string;
+  /** On such an object, if only the reconciler's function can tell which objects it concerns. */
+  lookup?: RequestKey;
 }
 
 /** One kind of object to watch, and how to interpret its objects. */
@@ -27,8 +32,10 @@ export interface EventSource {
   kind: Kind;
   /** `change` for a reconciler's own resource. `child` for its children, and for related objects too. */
   cause: 'change' | 'child';
-  /** The key of a label that its objects must have. */
-  labelSelector?: string | undefined;
+  /** Which objects of the kind matter. The API server can filter by the labels. */
+  select: Selection;
+  /** Whether a change to status alone can call for a reconcile. */
+  followsStatus: boolean;
   observe(metadata: LiveMetadata): Observation;
 }
 
@@ -37,65 +44,134 @@ export interface ClusterAndHub {
   hub: string;
 }
 
+/** Stands for every object that a controller does not select, which may be most of its kind. */
+const IGNORED: Observation = { keys: [], fingerprint: '' };
+
 /** One source for each reconciler's resource, each kind of child (even a shared one), and each watch. */
 export function eventSourcesOf(outlines: readonly ReconcilerOutline[], place: ClusterAndHub): EventSource[] {
   const own = outlines.map(
-    ({ name, resource }): EventSource => ({
-      kind: resource,
+    (outline): EventSource => ({
+      kind: outline.resource,
       cause: 'change',
-      observe: (metadata) => observeOwnObject(name, place.cluster, metadata),
+      select: outline.controller?.select ?? {},
+      followsStatus: Boolean(
+        outline.controller && (outline.controller.wakeOnStatus || !hasGeneration(outline.resource)),
+      ),
+      observe: (metadata) => observeOwnObject(outline, place.cluster, metadata),
     }),
   );
   const kinds = new Map(outlines.flatMap(({ children }) => children.map((kind) => [resourceName(kind), kind])));
-  const names = outlines.map(({ name }) => name);
   const children = [...kinds.values()].map(
     (kind): EventSource => ({
       kind,
       cause: 'child',
-      labelSelector: MANAGED_LABEL,
-      observe: (metadata) => observeChild(names, place, metadata),
+      select: withLabel(MANAGED_LABEL),
+      followsStatus: true,
+      observe: (metadata) => observeChild(outlines, place, metadata),
     }),
   );
-  const related = outlines.flatMap(({ name, watches }) =>
-    watches.map((watch) => relatedSource(name, place.cluster, watch)),
+  const related = outlines.flatMap((outline) =>
+    outline.watches.map(
+      (watch): EventSource => ({
+        kind: watch.kind,
+        cause: 'child',
+        select: watch.label ? withLabel(watch.label) : {},
+        followsStatus: true,
+        observe: (metadata) => observeRelated(outline, watch, place.cluster, metadata),
+      }),
+    ),
   );
   return [...own, ...children, ...related];
 }
 
-/** The source for one entry of a reconciler's `watches`. */
-function relatedSource(reconciler: string, cluster: string, { kind, label, annotation }: WatchOutline): EventSource {
-  const observe = (metadata: LiveMetadata): Observation => {
-    const fingerprint = metadata.resourceVersion;
-    if (!label && !annotation) return { keys: [], fingerprint, reference: referenceTo(kind, metadata) };
-    const value = (label ? metadata.labels?.[label] : metadata.annotations?.[annotation ?? '']) ?? '';
-    const path = value.includes('/') ? value : `${metadata.namespace}/${value}`;
-    const key = parseKey(`${reconciler}/${cluster}/${path}`);
-    return { keys: key ? [key] : [], fingerprint };
-  };
-  return { kind, cause: 'child', labelSelector: label, observe };
+function withLabel(key: string): Selection {
+  return { labels: { matchExpressions: [{ key, operator: 'Exists' }] } };
 }
 
-/** The fingerprint leaves out status and finalizers, so that the runtime's own writes start no loop. */
-function observeOwnObject(reconciler: string, cluster: string, metadata: LiveMetadata): Observation {
-  const { namespace = '', name, uid, generation, labels, annotations, deletionTimestamp } = metadata;
-  const sorted = (map: object = {}): unknown[] => Object.entries(map).sort(([a], [b]) => compareText(a, b));
-  const facts = [uid, generation, sorted(labels), sorted(annotations), Boolean(deletionTimestamp)];
-  return {
-    keys: [{ reconciler, cluster, namespace, name }],
-    fingerprint: digest(JSON.stringify(facts)),
-    refersTo: annotations?.[REFERENCES_ANNOTATION]?.split(' '),
-  };
+/** Whether every object of the kind is sure to have `metadata.generation`. Many built-in kinds lack it. */
+function hasGeneration(kind: Kind): boolean {
+  const group = groupOf(kind);
+  return ['apps', 'batch'].includes(group) || !isBuiltIn({ group });
+}
+
+/** The name in `References` of the objects that a lookup would list. No reference has a colon. */
+function lookupScope(reconciler: string, namespace = ''): string {
+  return `${reconciler}:${namespace}`;
+}
+
+function observeRelated(
+  { name: reconciler, resource }: ReconcilerOutline,
+  { kind, label, annotation, lookup }: WatchOutline,
+  cluster: string,
+  metadata: LiveMetadata,
+): Observation {
+  const { namespace = '', name, labels = {}, annotations = {}, resourceVersion: fingerprint } = metadata;
+  if (lookup) {
+    if (!isObjectName(name)) return IGNORED;
+    const related = { resource: resourceName(kind), ...(lookup.by === 'selector' && { labels }) };
+    const reference = lookupScope(reconciler, lookup.inNamespace ? namespace : '');
+    return { keys: [], fingerprint, reference, lookup: { reconciler, cluster, namespace, name, related } };
+  }
+  if (!label && !annotation) return { keys: [], fingerprint, reference: referenceTo(kind, metadata) };
+  const value = (label ? labels[label] : annotations[annotation ?? '']) ?? '';
+  const path = value.includes('/') ? value : `${resource.namespaced ? namespace : ''}/${value}`;
+  const key = parseKey(`${reconciler}/${cluster}/${path}`);
+  return { keys: key && fitsScope(key, resource) ? [key] : [], fingerprint };
 }
 
 /**
- * Any change to a child counts. Anyone can write the owner annotation, so it is believed only if
- * this deployment could have written it: for one of its reconcilers, and an owner here or in the
- * hub.
+ * The fingerprint leaves out status and finalizers, so that the runtime's own writes start no loop.
+ * Without a generation, a change to those cannot be told from any other, so every change counts.
  */
-function observeChild(reconcilers: string[], { cluster, hub }: ClusterAndHub, metadata: LiveMetadata): Observation {
+function observeOwnObject(outline: ReconcilerOutline, cluster: string, metadata: LiveMetadata): Observation {
+  const { name: reconciler, controller, watches } = outline;
+  const { namespace = '', name, uid, generation, labels, annotations, deletionTimestamp } = metadata;
+  const concerns = !controller || isSelected(controller.select, metadata) || hasFinalizerOf(reconciler, metadata);
+  if (!concerns || !isObjectName(name)) return IGNORED;
+
+  const sorted = (map: object = {}): unknown[] => Object.entries(map).sort(([a], [b]) => compareText(a, b));
+  const facts = [uid, generation, sorted(labels), sorted(annotations), Boolean(deletionTimestamp)];
+  const followsAll = controller && (controller.wakeOnStatus || generation === undefined);
+  const refersTo = [
+    ...((!controller && annotations?.[REFERENCES_ANNOTATION]?.split(' ')) || []),
+    ...watches.flatMap(({ lookup }) => (lookup ? lookupScope(reconciler, lookup.inNamespace ? namespace : '') : [])),
+  ];
+  return {
+    keys: [{ reconciler, cluster, namespace, name }],
+    fingerprint: followsAll ? metadata.resourceVersion : digest(JSON.stringify(facts)),
+    refersTo: refersTo.length > 0 ? refersTo : undefined,
+  };
+}
+
+/** Any change to a child counts. Anyone can write the owner annotation, so it is not always believed. */
+function observeChild(
+  outlines: readonly ReconcilerOutline[],
+  place: ClusterAndHub,
+  metadata: LiveMetadata,
+): Observation {
   const owner = ownerOf(metadata);
-  const plausible = owner && reconcilers.includes(owner.reconciler) && [cluster, hub].includes(owner.cluster);
-  return { keys: plausible ? [owner] : [], fingerprint: metadata.resourceVersion };
+  return { keys: owner && couldRequest(outlines, place, owner) ? [owner] : [], fingerprint: metadata.resourceVersion };
+}
+
+/**
+ * Whether a change in this cluster could call for the request. It must be for one of the reconcilers,
+ * and about an object in this cluster, or about a child's owner in the hub.
+ */
+export function couldRequest(
+  outlines: readonly ReconcilerOutline[],
+  { cluster, hub }: ClusterAndHub,
+  key: RequestKey,
+): boolean {
+  const outline = outlines.find(({ name }) => name === key.reconciler);
+  if (!outline) return false;
+  if (key.related) {
+    const isWatched = outline.watches.some(
+      ({ kind, lookup }) => lookup && resourceName(kind) === key.related?.resource,
+    );
+    return isWatched && key.cluster === cluster;
+  }
+  const couldBeOwner = key.cluster === hub && outlines.some(({ children }) => children.length > 0);
+  return fitsScope(key, outline.resource) && (key.cluster === cluster || couldBeOwner);
 }
 
 /**
@@ -106,30 +182,4 @@ export function keysToReconcile(before: Observation | undefined, after: Observat
   if (before?.fingerprint === after?.fingerprint) return [];
   const keys = [...(before?.keys ?? []), ...(after?.keys ?? [])];
   return [...new Map(keys.map((key) => [keyText(key), key])).values()];
-}
-
-/**
- * An index of which objects refer to which related objects, in one cluster. If a related object
- * changes before a new reference to it has arrived here, nothing is lost: the reference arrives as a
- * change to an annotation, and that has the referring object reconciled anyway.
- */
-export class References {
-  readonly #referrers = new Map<string, Map<string, Key>>();
-
-  /** Updates the index for a change to any object, and returns the objects that refer to that one. */
-  observe(before: Observation | undefined, after: Observation | undefined): Key[] {
-    if (before?.fingerprint === after?.fingerprint) return [];
-    for (const reference of before?.refersTo ?? []) {
-      const referrers = this.#referrers.get(reference);
-      for (const key of before?.keys ?? []) referrers?.delete(keyText(key));
-      if (referrers?.size === 0) this.#referrers.delete(reference);
-    }
-    for (const reference of after?.refersTo ?? []) {
-      const referrers = this.#referrers.get(reference) ?? new Map<string, Key>();
-      for (const key of after?.keys ?? []) referrers.set(keyText(key), key);
-      this.#referrers.set(reference, referrers);
-    }
-    const changed = (after ?? before)?.reference;
-    return changed ? [...(this.#referrers.get(changed)?.values() ?? [])] : [];
-  }
 }

@@ -1,4 +1,6 @@
-import type { Reconciler } from '../api/reconciler.ts';
+import type { AnyReconciler } from '../api/controller.ts';
+import { outlineOf } from '../core/outline.ts';
+import { listReconciledKeys } from '../kube/reconciled-keys.ts';
 import { requestFor } from '../queue/message.ts';
 import { type Outbox, requireAccepted } from '../queue/outbox.ts';
 import type { FleetMember } from './cluster/fleet.ts';
@@ -8,14 +10,13 @@ import type { FleetMember } from './cluster/fleet.ts';
  * minutes.
  */
 export async function reconcileAllObjects(
-  reconcilers: readonly Reconciler[],
+  reconcilers: readonly AnyReconciler[],
   members: readonly FleetMember[],
   outbox: Outbox,
 ): Promise<void> {
-  for (const { name: reconciler, resource } of reconcilers) {
-    for (const { name: cluster, cluster: admin } of members) {
-      const objects = await admin.client().list(resource);
-      const keys = objects.map(({ metadata: { namespace = '', name } }) => ({ reconciler, cluster, namespace, name }));
+  for (const outline of reconcilers.map(outlineOf)) {
+    for (const { cluster } of members) {
+      const keys = (await Array.fromAsync(listReconciledKeys(cluster, outline, AbortSignal.timeout(60_000)))).flat();
       await requireAccepted(outbox.enqueue(keys.map((key) => requestFor(key, 'manual'))));
     }
   }

@@ -8,7 +8,7 @@
 import { appendFileSync, renameSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
-import type { Reconciler } from '../api/reconciler.ts';
+import type { AnyReconciler } from '../api/controller.ts';
 import { outlineOf } from '../core/outline.ts';
 import { type EventMode, type Settings, settingsSchema } from '../core/settings.ts';
 import type { ReconcilerModule } from '../deploy/bundle/bundle.ts';
@@ -202,6 +202,6 @@ export async function startStack(options: StackOptions = {}): Promise<Stack> {
   return stack;
 }
 
-function reconcilersOf(modules: readonly ReconcilerModule[]): Reconciler[] {
+function reconcilersOf(modules: readonly ReconcilerModule[]): AnyReconciler[] {
   return modules.map(({ reconciler }) => reconciler);
 }

@@ -7,23 +7,33 @@
 // passes them on, so adding a field needs no new version. A change that an older reader would
 // misread does. On the wire, a reconcile request has the type `wake`.
 import * as z from 'zod';
-import type { Key } from '../api/key.ts';
-import { DNS_LABEL, DNS_SUBDOMAIN } from '../api/object.ts';
+import { DNS_LABEL, isObjectName } from '../api/object.ts';
 import { describeIssues } from '../api/values/text.ts';
-import { pickKey } from '../core/key.ts';
+import { pickKey, type RequestKey } from '../core/key.ts';
 
 export const FORMAT_VERSION = 1;
 
 const label = z.string().max(63).regex(DNS_LABEL, 'is not a valid name');
 const time = z.iso.datetime({ offset: true });
 
+export const relatedSchema = z.object({
+  resource: z.string().max(320),
+  labels: z.record(z.string(), z.string()).optional(),
+});
+
 const requestSchema = z.looseObject({
   v: z.literal(FORMAT_VERSION),
   type: z.literal('wake'),
   reconciler: label,
   cluster: label,
-  namespace: label,
-  name: z.string().max(253).regex(DNS_SUBDOMAIN, 'is not a valid name'),
+  /** Empty for a cluster-scoped object. */
+  namespace: z
+    .string()
+    .max(63)
+    .refine((text) => !text || DNS_LABEL.test(text), 'is not a valid name'),
+  name: z.string().refine(isObjectName, 'is not a valid name'),
+  /** On a lookup: the kind of the related object, which `namespace` and `name` then name. */
+  related: relatedSchema.optional(),
   /** Why the request was sent. It is for logs and metrics, and does not change the reconcile. */
   cause: z.string().default('manual'),
   /** On a timer: when it may go to the work queue. */
@@ -35,6 +45,11 @@ const requestSchema = z.looseObject({
    * object still has that version when the message arrives, the write never landed.
    */
   seen: z.string().optional(),
+  /**
+   * On the check of a controller's object that is waiting: since when. Nothing else records that, and
+   * losing it only delays the alarm for an overdue object.
+   */
+  waitingSince: time.optional(),
   /** On a probe of `outrigger doctor`: the token that the function is to record. */
   probe: z.string().optional(),
   /**
@@ -67,11 +82,12 @@ export type Message = ReconcileRequest | Heartbeat;
 
 export type Cause = 'change' | 'child' | 'retry' | 'check' | 'sweep' | 'redrive' | 'manual';
 
-export function requestFor(key: Key, cause: Cause): ReconcileRequest {
-  return { v: FORMAT_VERSION, type: 'wake', ...pickKey(key), cause };
+export function requestFor(key: RequestKey, cause: Cause): ReconcileRequest {
+  const { related } = key;
+  return { v: FORMAT_VERSION, type: 'wake', ...pickKey(key), ...(related && { related }), cause };
 }
 
-export function timerFor(key: Key, cause: Cause, dueAt: number): Timer {
+export function timerFor(key: RequestKey, cause: Cause, dueAt: number): Timer {
   return { ...requestFor(key, cause), dueAt: new Date(dueAt).toISOString() };
 }
 

@@ -1,8 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import { MESSAGE_LIMIT } from '../api/conditions.ts';
-import { digest, keyText } from '../api/key.ts';
+import { digest } from '../api/key.ts';
 import { bounded } from '../api/values/text.ts';
-import { groupIdOf } from '../core/key.ts';
+import { groupIdOf, requestKeyText } from '../core/key.ts';
 import type { Heartbeat, ReconcileRequest, Timer } from './message.ts';
 import { isFifo, type QueuePair, timerQueues, workQueues } from './names.ts';
 import type { Entry, Transport } from './sqs.ts';
@@ -55,7 +55,11 @@ export class Outbox {
    * retry.
    */
   release(timers: readonly ReconcileRequest[], signal?: AbortSignal): Promise<Refusals> {
-    return this.#toWorkQueues(timers, (timer) => digest(`${keyText(timer)} ${timer.dueAt} ${timer.nextAt}`), signal);
+    return this.#toWorkQueues(
+      timers,
+      (timer) => digest(`${requestKeyText(timer)} ${timer.dueAt} ${timer.nextAt}`),
+      signal,
+    );
   }
 
   /** Sends timers to the timer queue, delayed for as long as SQS allows. The relay sees to the rest. */

@@ -17,6 +17,8 @@ export interface Environment {
   fleetPause: Pick<FleetPause, 'readCached'>;
   telemetry: Telemetry;
   now(): number;
+  /** The least time between two lists that look up the same objects. @default 1000 */
+  listPaceMs?: number;
 }
 
 export function environmentOf(settings: Settings, sqs: Sqs = new Sqs(settings.queueBaseUrl)): Environment {

@@ -15,6 +15,7 @@ export interface Dimensions {
 /**
  * How a reconcile can end. `paused` is by the object's own annotation, and `braked` by the fleet
  * pause. `unrecorded` means that the object could not be read, or its status not written.
+ * `unselected` means that a controller does not select the object, and has cleaned up after it.
  */
 export const OUTCOMES = [
   'ready',
@@ -24,6 +25,7 @@ export const OUTCOMES = [
   'deadLettered',
   'finalized',
   'gone',
+  'unselected',
   'superseded',
   'paused',
   'braked',

@@ -6,9 +6,9 @@ import { parseDuration } from '../api/values/duration.ts';
 import type { ReconcilerOutline } from '../core/outline.ts';
 import { offsetIn } from '../core/schedule.ts';
 import { ADMISSION_PROBE, periodMs } from '../core/settings.ts';
-import { listMetadataPages } from '../kube/client/pages.ts';
 import { isSlowOrStoppedByWebhook } from '../kube/client/refusals.ts';
 import type { Cluster } from '../kube/cluster.ts';
+import { listReconciledKeys } from '../kube/reconciled-keys.ts';
 import { timerFor } from '../queue/message.ts';
 import { requireAccepted, SendError } from '../queue/outbox.ts';
 import type { Deadline } from './deadline.ts';
@@ -42,8 +42,6 @@ export async function sweep(environment: Environment, deadline: Deadline, event:
         result.objects += count;
       }
     } catch (error) {
-      // A cluster that does not have the CRD has no objects to sweep.
-      if (await cluster.provesUnserved(error, outline.resource, deadline.record)) return;
       const isReachable = error instanceof SendError || isSlowOrStoppedByWebhook(error);
       if (!isReachable) telemetry.measure('Unreachable', 1, { cluster: cluster.name });
       result.failures.push({ cluster: cluster.name, reconciler: outline.name, error: messageOf(error) });
@@ -86,15 +84,12 @@ async function touchAdmissionProbe(
 async function* scheduleReconciles(
   { outbox, now }: Environment,
   cluster: Cluster,
-  { name: reconciler, resource }: ReconcilerOutline,
+  outline: ReconcilerOutline,
   spreadMs: number,
   deadline: Deadline,
 ): AsyncGenerator<number> {
-  for await (const { items } of listMetadataPages(cluster.connection, resource, {}, deadline.record)) {
-    const timers = items.map(({ metadata: { namespace = '', name } }) => {
-      const key = { reconciler, cluster: cluster.name, namespace, name };
-      return timerFor(key, 'sweep', now() + offsetIn(key, spreadMs));
-    });
+  for await (const keys of listReconciledKeys(cluster, outline, deadline.record)) {
+    const timers = keys.map((key) => timerFor(key, 'sweep', now() + offsetIn(key, spreadMs)));
     await requireAccepted(outbox.delay(timers, now(), deadline.send));
     yield timers.length;
   }

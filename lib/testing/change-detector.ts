@@ -1,6 +1,8 @@
 import type { Key } from '../api/key.ts';
 import type { LiveMetadata } from '../api/object.ts';
-import { type EventSource, keysToReconcile, type Observation, References } from '../events/rules.ts';
+import { selectorText } from '../api/values/labels.ts';
+import { References } from '../events/references.ts';
+import { type EventSource, keysToReconcile, type Observation } from '../events/rules.ts';
 import { listMetadataPages } from '../kube/client/pages.ts';
 import type { Cluster } from '../kube/cluster.ts';
 import { type ReconcileRequest, requestFor } from '../queue/message.ts';
@@ -47,7 +49,8 @@ export class ChangeDetector {
     return [...keysToReconcile(before, after), ...this.#references.observe(before, after)];
   }
 
-  async #list({ kind, labelSelector }: EventSource): Promise<LiveMetadata[]> {
+  async #list({ kind, select }: EventSource): Promise<LiveMetadata[]> {
+    const labelSelector = selectorText(select.labels);
     const signal = AbortSignal.timeout(60_000);
     try {
       const pages = await Array.fromAsync(listMetadataPages(this.#cluster.connection, kind, { labelSelector }, signal));

@@ -2,8 +2,8 @@
 // awaited.
 
 import type { SQSRecord } from 'aws-lambda';
+import type { AnyReconciler } from '../api/controller.ts';
 import { type Key, keyText } from '../api/key.ts';
-import type { Reconciler } from '../api/reconciler.ts';
 import { groupIdOf } from '../core/key.ts';
 import type { Settings } from '../core/settings.ts';
 import type { Cluster } from '../kube/cluster.ts';
@@ -21,7 +21,7 @@ import { Recording } from './recording.ts';
 export interface SimulationOptions {
   settings: Settings;
   /** Each reconciler, with connections to the clusters that use its own role. */
-  functions: readonly { reconciler: Reconciler; clusters: ReadonlyMap<string, Cluster> }[];
+  functions: readonly { reconciler: AnyReconciler; clusters: ReadonlyMap<string, Cluster> }[];
   /** Returns the reconcile requests for all that has changed since the last call. */
   changes(): Promise<ReconcileRequest[]>;
   timeoutMs: number;
@@ -156,6 +156,7 @@ export class Simulation {
       outbox: this.#outbox,
       telemetry: this.recording,
       now: () => this.#now,
+      listPaceMs: 0,
     };
   }
 }

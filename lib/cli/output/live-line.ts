@@ -26,6 +26,7 @@ const OUTCOME_LABELS: Record<ReconcileReport['outcome'], [word: string, colour: 
   paused: ['paused', 'gray'],
   braked: ['held by the fleet pause', 'gray'],
   gone: ['gone', 'gray'],
+  unselected: ['not selected', 'gray'],
   superseded: ['superseded', 'gray'],
 };
 

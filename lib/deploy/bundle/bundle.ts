@@ -10,10 +10,11 @@ import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { type BuildFailure, type BuildOptions, build, stop } from 'esbuild';
+import { type AnyReconciler, isController } from '../../api/controller.ts';
 import { crdOf } from '../../api/crd.ts';
 import { ConfigError, messageOf } from '../../api/errors.ts';
 import { resourceName } from '../../api/object.ts';
-import type { Reconciler } from '../../api/reconciler.ts';
+import { resourceInstalledFor } from '../../core/failure-record.ts';
 import { reconcilePart } from '../../core/rbac.ts';
 import { ownModule } from '../own-module.ts';
 import { LAZY_BUILT_INS, userSources, WITHOUT_BROWSER_DETECTION, WITHOUT_KUBE_PLUGINS } from './plugins.ts';
@@ -22,7 +23,7 @@ import { buildOrReuse } from './reuse.ts';
 /** A reconciler, and the file whose default export it is. */
 export interface ReconcilerModule {
   file: string;
-  reconciler: Reconciler;
+  reconciler: AnyReconciler;
 }
 
 /** The files of the built-in reconcilers. Each is in a folder named after its reconciler. */
@@ -77,9 +78,11 @@ export async function loadReconciler(path: string): Promise<ReconcilerModule> {
   if (!existsSync(file)) throw new ConfigError(`There is no file ${path}. Name the file that exports a reconciler.`);
   const builtIn = BUILT_IN_RECONCILERS.includes(file);
   const loaded = await (builtIn ? import(pathToFileURL(file).href) : importFile(path));
-  const reconciler = loaded.default as Reconciler | undefined;
+  const reconciler = loaded.default as AnyReconciler | undefined;
   if (typeof reconciler?.reconcile !== 'function' || !reconciler.resource) {
-    throw new ConfigError(`${path} exports no reconciler. End it with: export default defineReconciler(…)`);
+    throw new ConfigError(
+      `${path} exports no reconciler. End it with: export default defineReconciler(…), or defineController(…)`,
+    );
   }
   return { file, reconciler };
 }
@@ -93,8 +96,10 @@ export async function loadReconcilers(files: readonly string[]): Promise<Reconci
   const claimed = new Map<string, string>();
   for (const { file, reconciler } of modules) {
     // This is called only for the error that it throws on an invalid resource.
-    crdOf(reconciler.resource);
-    for (const claim of [`are named "${reconciler.name}"`, `reconcile ${resourceName(reconciler.resource)}`]) {
+    crdOf(resourceInstalledFor(reconciler));
+    // Any number of controllers may serve one kind, since they do not write its status.
+    const resources = isController(reconciler) ? [] : [`reconcile ${resourceName(reconciler.resource)}`];
+    for (const claim of [`are named "${reconciler.name}"`, ...resources]) {
       if (claimed.has(claim)) {
         throw new ConfigError(
           `The reconcilers in ${claimed.get(claim)} and ${file} both ${claim}. Rename or remove one.`,

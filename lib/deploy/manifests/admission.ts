@@ -1,4 +1,5 @@
 // The objects that make an API server report changes to the webhook function, as admission reviews.
+import type { Selection } from '../../api/controller.ts';
 import { Lease } from '../../api/kinds.ts';
 import { type Draft, type Kind, resourceName, splitApiVersion } from '../../api/object.ts';
 import { ADMISSION_PROBE, type Settings, SYSTEM_NAMESPACE } from '../../core/settings.ts';
@@ -46,11 +47,11 @@ export function unseenByAdmission(settings: WatchSettings): string[] {
 }
 
 /**
- * Has one webhook for each label by which watched objects are selected, and one for the probe
+ * Has one webhook for each way in which watched objects are selected, and one for the probe
  * Lease. They all fail open, so an outage of ours never blocks a write.
  */
 export function webhookConfiguration(name: string, settings: WatchSettings, target: AdmissionTarget): Draft {
-  const webhook = (title: string, rules: object[], label: string | undefined): object => ({
+  const webhook = (title: string, rules: object[], { labels, annotation }: Selection): object => ({
     name: `${title}.outrigger.dev`,
     admissionReviewVersions: ['v1'],
     clientConfig: {
@@ -60,19 +61,25 @@ export function webhookConfiguration(name: string, settings: WatchSettings, targ
     failurePolicy: 'Ignore',
     sideEffects: 'NoneOnDryRun',
     timeoutSeconds: TIMEOUT_SECONDS,
-    matchConditions: [{ name: 'not-a-dry-run', expression: '!has(request.dryRun) || !request.dryRun' }],
-    ...(label && { objectSelector: { matchExpressions: [{ key: label, operator: 'Exists' }] } }),
+    matchConditions: [
+      { name: 'not-a-dry-run', expression: '!has(request.dryRun) || !request.dryRun' },
+      ...(annotation ? [{ name: 'annotated', expression: isAnnotatedExpression(annotation) }] : []),
+    ],
+    ...(labels && { objectSelector: labels }),
     rules,
   });
-  const byLabel = Map.groupBy(sourcesIn(settings).filter(isAdmitted), ({ labelSelector }) => labelSelector);
-  const webhooks = [...byLabel].map(([label, sources], index) => {
-    // A change to an object's own status needs no reconcile, so the API server need not call us for
-    // it. A change to a child's status does need a reconcile of its owner.
-    const rules = sources.map(({ kind, cause }) => ruleFor(kind, cause === 'child'));
-    return webhook(label ? `labelled-${index}` : 'objects', rules, label);
+  const bySelection = Map.groupBy(sourcesIn(settings).filter(isAdmitted), ({ select }) => JSON.stringify(select));
+  const webhooks = [...bySelection.values()].map((sources, index) => {
+    const select = sources[0]?.select ?? {};
+    // The API server need not call us for a change to status, unless that can call for a reconcile.
+    const rules = sources.map(({ kind, followsStatus }) => ruleFor(kind, followsStatus));
+    const title = select.labels ? `labelled-${index}` : select.annotation ? `annotated-${index}` : 'objects';
+    return webhook(title, rules, select);
   });
   const probe = {
-    ...webhook('probe', [ruleFor(Lease, false)], PROBE_LABEL),
+    ...webhook('probe', [ruleFor(Lease, false)], {
+      labels: { matchExpressions: [{ key: PROBE_LABEL, operator: 'Exists' }] },
+    }),
     namespaceSelector: { matchLabels: { 'kubernetes.io/metadata.name': SYSTEM_NAMESPACE } },
   };
   return manifest(ValidatingWebhookConfiguration, { name }, { webhooks: [...webhooks, probe] });
@@ -88,6 +95,16 @@ export function probeLease(settings: WatchSettings): Draft {
     [PROBE_ANNOTATIONS.watching]: namesOf(sourcesIn(settings).filter(isAdmitted)).join(' '),
   };
   return manifest(Lease, { ...ADMISSION_PROBE, labels: { [PROBE_LABEL]: 'admission' }, annotations });
+}
+
+/** In CEL: whether the object has the annotation before or after the write. The others stay in the cluster. */
+function isAnnotatedExpression(annotation: string): string {
+  return ['object', 'oldObject']
+    .map(
+      (side) =>
+        `(${side} != null && has(${side}.metadata.annotations) && '${annotation}' in ${side}.metadata.annotations)`,
+    )
+    .join(' || ');
 }
 
 function ruleFor({ apiVersion, plural }: Kind<unknown>, withStatus: boolean): object {

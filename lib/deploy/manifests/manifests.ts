@@ -5,9 +5,9 @@
 // the forwarder's pod (`forwarder.ts`, with its code from `forwarder-bundle.ts`) or an admission
 // webhook (`admission.ts`). `objects.ts` has the helpers that they share.
 
-import { crdOf } from '../../api/crd.ts';
 import { Namespace } from '../../api/kinds.ts';
 import type { Draft } from '../../api/object.ts';
+import { installedCrdOf, resourcesInstalledFor } from '../../core/failure-record.ts';
 import { SYSTEM_NAMESPACE } from '../../core/settings.ts';
 import { writeDocument } from '../../kube/yaml/write.ts';
 import type { DeployedCluster, Deployment } from '../deployment.ts';
@@ -29,7 +29,7 @@ export async function manifestsOf(
     ...asComponent('namespace', [manifest(Namespace, { name: SYSTEM_NAMESPACE, labels })]),
     ...asComponent(
       'crds',
-      reconcilers.map(({ resource }) => neverPruned(crdOf(resource))),
+      resourcesInstalledFor(reconcilers).map((resource) => neverPruned(installedCrdOf(resource))),
     ),
     ...asComponent('functions', functionRoles(reconcilers, settings, cluster.eks !== undefined)),
     ...asComponent('deployers', deployerRoles(cluster.deployers)),

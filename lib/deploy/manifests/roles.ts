@@ -1,8 +1,10 @@
 // The RBAC of a cluster: for the functions, for the config's deployers, and the roles that
 // administrators bind to their own users.
+
+import { type AnyReconciler, isController } from '../../api/controller.ts';
 import { ClusterRole, Secret, ServiceAccount } from '../../api/kinds.ts';
 import { type Draft, groupOf, resourceName } from '../../api/object.ts';
-import type { Reconciler, Rule } from '../../api/reconciler.ts';
+import type { Rule } from '../../api/options.ts';
 import { partsOf, type RoleSubject, rbacOf } from '../../core/rbac.ts';
 import { type Settings, SYSTEM_NAMESPACE } from '../../core/settings.ts';
 import { Operation, WORKER_RULES } from '../../reconcilers/operation/resource.ts';
@@ -17,7 +19,7 @@ export const FUNCTIONS_ACCOUNT = { namespace: SYSTEM_NAMESPACE, name: 'outrigger
  * Each function's role and binding. On EKS each function is in a group of its own. Elsewhere they
  * all share one service account, because the cluster's kubeconfig holds one identity.
  */
-export function functionRoles(reconcilers: readonly Reconciler[], settings: Settings, isEks: boolean): Draft[] {
+export function functionRoles(reconcilers: readonly AnyReconciler[], settings: Settings, isEks: boolean): Draft[] {
   const subjectOf = (part: string): RoleSubject =>
     isEks ? { kind: 'Group', name: partName(settings.name, part) } : { kind: 'ServiceAccount', ...FUNCTIONS_ACCOUNT };
   const roles = partsOf(reconcilers)
@@ -67,11 +69,13 @@ export function deployerRoles(deployers: readonly Deployer[]): Draft[] {
 /**
  * Roles for administrators to bind to their users. They are not aggregated into `edit` or `view`,
  * because a Work in the hub reaches every cluster, and its manifests may hold secrets. The view and
- * edit roles leave out `/status`, since we rely on the inventories and verdicts that it holds.
+ * edit roles leave out `/status`, since we rely on the inventories and verdicts that it holds. They
+ * give no rights on a controller's kind, which is not ours to give, or on its ControllerFailures.
  */
-export function tenantRoles(reconcilers: readonly Reconciler[]): Draft[] {
+export function tenantRoles(reconcilers: readonly AnyReconciler[]): Draft[] {
+  const resources = reconcilers.filter((each) => !isController(each)).map(({ resource }) => resource);
   const role = (name: string, verbs: string[]): Draft => {
-    const rules = reconcilers.map(({ resource }) => ({
+    const rules = resources.map((resource) => ({
       apiGroups: [groupOf(resource)],
       resources: [resource.plural],
       verbs,
@@ -79,7 +83,7 @@ export function tenantRoles(reconcilers: readonly Reconciler[]): Draft[] {
     return manifest(ClusterRole, { name }, { rules });
   };
   const read = ['get', 'list', 'watch'];
-  const hasWorkers = reconcilers.some(({ resource }) => resourceName(resource) === resourceName(Operation));
+  const hasWorkers = resources.some((resource) => resourceName(resource) === resourceName(Operation));
   return [
     role('outrigger-view', read),
     role('outrigger-edit', [...read, 'create', 'update', 'patch', 'delete', 'deletecollection']),

@@ -1,12 +1,12 @@
 // A deployed function's answer to each of the questions in `questions.ts`.
 import { findCondition } from '../../api/conditions.ts';
+import type { AnyReconciler } from '../../api/controller.ts';
 import { ConfigError, isStatus, messageOf } from '../../api/errors.ts';
-import type { Reconciler } from '../../api/reconciler.ts';
 import type { Instance } from '../../api/resource.ts';
 import { PAUSED_ANNOTATION } from '../../core/status.ts';
 import { VERSION } from '../../core/version.ts';
-import { listMetadataPages } from '../../kube/client/pages.ts';
 import type { Cluster } from '../../kube/cluster.ts';
+import { listReconciledKeys } from '../../kube/reconciled-keys.ts';
 import { requestFor } from '../../queue/message.ts';
 import { requireAccepted, SendError } from '../../queue/outbox.ts';
 import { clustersOf } from '../../runtime/clusters.ts';
@@ -18,7 +18,7 @@ import type { AnswerTo, ByCluster, ClusterFailure, Question, Topic } from './que
 interface AnswerContext {
   environment: Environment;
   /** Undefined in the functions that belong to no reconciler, such as the sweep and the relay. */
-  reconciler: Reconciler | undefined;
+  reconciler: AnyReconciler | undefined;
   signal: AbortSignal;
 }
 
@@ -67,7 +67,9 @@ const ANSWERS: { [T in Topic]: (question: Question<T>, context: AnswerContext) =
   find({ clusters, object: ref }, context) {
     const { resource } = requireReconciler(context);
     return inEachCluster(clusters, context.environment.clusters, async (cluster) => {
-      const object = (await cluster.client({ signal: context.signal }).get(resource, ref)) as Instance | undefined;
+      const object = (await cluster.client({ signal: context.signal }).get<unknown>(resource, ref)) as
+        | Instance
+        | undefined;
       return {
         exists: object !== undefined,
         paused: object?.metadata.annotations?.[PAUSED_ANNOTATION] === 'true',
@@ -79,15 +81,13 @@ const ANSWERS: { [T in Topic]: (question: Question<T>, context: AnswerContext) =
   rouse({ clusters }, { environment, signal }) {
     let remaining = MAX_IMMEDIATE_RECONCILES;
     return inEachCluster(clusters, environment.clusters, async (cluster) => {
-      for (const { name: reconciler, resource } of environment.settings.reconcilers) {
-        for await (const { items } of listMetadataPages(cluster.connection, resource, {}, signal)) {
-          const chosen = items.slice(0, remaining);
+      for (const outline of environment.settings.reconcilers) {
+        for await (const keys of listReconciledKeys(cluster, outline, signal)) {
+          const chosen = keys.slice(0, remaining);
           remaining -= chosen.length;
-          const requests = chosen.map(({ metadata: { namespace = '', name } }) =>
-            requestFor({ reconciler, cluster: cluster.name, namespace, name }, 'manual'),
-          );
+          const requests = chosen.map((key) => requestFor(key, 'manual'));
           await requireAccepted(environment.outbox.enqueue(requests, signal));
-          if (chosen.length < items.length) return false;
+          if (chosen.length < keys.length) return false;
         }
       }
       return true;
@@ -101,7 +101,7 @@ export function answerQuestion<T extends Topic>(question: Question<T>, context: 
   throw new ConfigError(`Release ${VERSION} cannot answer "${topic}". Use the command of that release.`);
 }
 
-function requireReconciler({ reconciler }: AnswerContext): Reconciler {
+function requireReconciler({ reconciler }: AnswerContext): AnyReconciler {
   if (!reconciler) throw new ConfigError("Only a reconciler's function can answer this.");
   return reconciler;
 }

@@ -1,10 +1,12 @@
 // What one function finds in one cluster, with its own credentials. These are only facts, which the
 // command judges in ../cluster-checks.ts.
+
+import type { AnyReconciler } from '../../api/controller.ts';
 import { crdOf } from '../../api/crd.ts';
 import { messageOf } from '../../api/errors.ts';
 import { type Kind, resourceName } from '../../api/object.ts';
-import type { Reconciler } from '../../api/reconciler.ts';
 import type { Resource } from '../../api/resource.ts';
+import { resourceInstalledFor } from '../../core/failure-record.ts';
 import type { ReconcilerOutline } from '../../core/outline.ts';
 import type { Cluster } from '../../kube/cluster.ts';
 import type { Environment } from '../../runtime/environment.ts';
@@ -32,13 +34,13 @@ interface Schema {
 export async function examineCluster(
   environment: Environment,
   cluster: Cluster,
-  reconciler: Reconciler | undefined,
+  reconciler: AnyReconciler | undefined,
   signal: AbortSignal,
 ): Promise<Examination> {
   const { settings } = environment;
   const found = { missingRights: await findMissingRights(cluster, requiredRights(settings, reconciler), signal) };
   if (!reconciler) return found;
-  const crd = await examineCrd(cluster, reconciler.resource, signal);
+  const crd = await examineCrd(cluster, resourceInstalledFor(reconciler), signal);
   if (reconciler.name !== settings.reconcilers[0]?.name) return { ...found, crd };
   const heartbeat = await examineHeartbeat(environment, cluster, signal).catch((error: unknown) => ({
     error: messageOf(error),

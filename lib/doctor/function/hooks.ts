@@ -6,7 +6,7 @@
 // that protocol and `answers` implements it, with `examination`, `rights` and `probe`. This file
 // has the two hooks by which the entry points in functions/ attach all this to the runtime.
 import type middy from '@middy/core';
-import type { Reconciler } from '../../api/reconciler.ts';
+import type { AnyReconciler } from '../../api/controller.ts';
 import { deadlineIn } from '../../runtime/deadline.ts';
 import type { Environment } from '../../runtime/environment.ts';
 import type { RequestInterceptor } from '../../runtime/reconcile/batch.ts';
@@ -19,7 +19,7 @@ import { isQuestion } from './questions.ts';
  */
 export function answerQuestions<Event, Result>(
   environment: Environment,
-  reconciler?: Reconciler,
+  reconciler?: AnyReconciler,
 ): middy.MiddlewareObj<Event, Result> {
   return {
     async before({ event, context }): Promise<unknown> {

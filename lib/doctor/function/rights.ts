@@ -1,7 +1,7 @@
 // The rights that a function's code needs in a cluster, compared with what the API server grants it.
 
 import pMap from 'p-map';
-import type { Reconciler } from '../../api/reconciler.ts';
+import type { AnyReconciler } from '../../api/controller.ts';
 import { rulesOf, sweepRulesOf } from '../../core/rbac.ts';
 import type { Settings } from '../../core/settings.ts';
 import type { Cluster } from '../../kube/cluster.ts';
@@ -20,7 +20,7 @@ const REVIEWS_AT_ONCE = 8;
 /** The rights that a reconciler's function needs or, with no reconciler, those that the sweep needs. */
 export function requiredRights(
   { reconcilers, impersonation }: Settings,
-  reconciler: Reconciler | undefined,
+  reconciler: AnyReconciler | undefined,
 ): ResourceAttributes[] {
   const rules = reconciler ? rulesOf(reconciler) : sweepRulesOf(reconcilers);
   const rights: ResourceAttributes[] = [];

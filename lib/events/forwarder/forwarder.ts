@@ -3,15 +3,20 @@
 // change that `../rules.ts` says matters. `pacer` limits the rate of those requests and holds them
 // while SQS is down, and `health-server` answers the pod's liveness and readiness probes.
 import type { Log } from '../../api/context.ts';
+import { messageOf } from '../../api/errors.ts';
 import { resourceName } from '../../api/object.ts';
+import { selectorText } from '../../api/values/labels.ts';
 import type { ReconcilerOutline } from '../../core/outline.ts';
+import { hasFinalizerOf, isSelected } from '../../core/selection.ts';
 import { VERSION } from '../../core/version.ts';
 import type { Cluster } from '../../kube/cluster.ts';
+import { listIfServed } from '../../kube/reconciled-keys.ts';
 import { sleepUnlessAborted } from '../../kube/sleep.ts';
 import { MetadataWatch, type WatchState } from '../../kube/watch.ts';
 import { FORMAT_VERSION } from '../../queue/message.ts';
 import type { Outbox } from '../../queue/outbox.ts';
-import { type EventSource, eventSourcesOf, keysToReconcile, type Observation, References } from '../rules.ts';
+import { References } from '../references.ts';
+import { type EventSource, eventSourcesOf, keysToReconcile, type Observation } from '../rules.ts';
 import { Pacer } from './pacer.ts';
 
 export interface ForwarderOptions {
@@ -40,6 +45,7 @@ export interface ForwarderHealth {
 
 /** How long to keep sending after being told to stop. Kubernetes gives a pod 30 s by default. */
 const DRAIN_MS = 10_000;
+const MAX_LIST_BACKOFF_MS = 30_000;
 
 /**
  * Watches one cluster and sends the keys of what changed. It keeps nothing on disk. Instead each
@@ -68,7 +74,7 @@ export class Forwarder {
       const tried = Promise.withResolvers<void>();
       const watch = new MetadataWatch(cluster, {
         kind: source.kind,
-        selector: { labelSelector: source.labelSelector },
+        selector: { labelSelector: selectorText(source.select.labels) },
         renewSeconds,
         summarize: source.observe,
         observe: (before, after) => {
@@ -102,13 +108,50 @@ export class Forwarder {
         .filter(({ source }) => source.cause === cause)
         .map(({ watch, tried }) => ({ running: watch.run(signal), tried }));
 
+    const firstTries = (started: ReturnType<typeof start>): Promise<unknown> =>
+      Promise.all(started.map(({ running, tried }) => Promise.race([running, tried])));
+
     // The children's watches start first. Otherwise a child that was deleted after its owner's first
     // reconcile, but before the children were listed, would never be noticed.
     const children = start('child');
-    await Promise.all(children.map(({ running, tried }) => Promise.race([running, tried])));
-    const watching = [...children, ...start('change')].map(({ running }) => running);
-    await Promise.all([...watching, this.#sendHeartbeats(signal)]);
+    await firstTries(children);
+    const own = start('change');
+    const releases = firstTries(own).then(() =>
+      Promise.all(this.#options.reconcilers.map((outline) => this.#findDeselected(outline, signal))),
+    );
+    await Promise.all([...[...children, ...own].map(({ running }) => running), releases, this.#sendHeartbeats(signal)]);
     return this.#pacer.drain(DRAIN_MS);
+  }
+
+  /**
+   * An object may have lost a controller's labels while no forwarder was running. The watch, which
+   * filters by those labels, will never show it, so one list of the whole kind looks for its finalizer. That
+   * list must follow the watch's own, or an object could lose the labels between the two.
+   */
+  async #findDeselected({ name, resource, controller }: ReconcilerOutline, signal: AbortSignal): Promise<void> {
+    const { cluster, log } = this.#options;
+    if (!controller?.finalizes || !controller.select.labels) return;
+    for (let failures = 0; !signal.aborted; failures++) {
+      try {
+        for await (const page of listIfServed(cluster, resource, undefined, signal)) {
+          for (const metadata of page) {
+            if (isSelected(controller.select, metadata) || !hasFinalizerOf(name, metadata)) continue;
+            const key = {
+              reconciler: name,
+              cluster: cluster.name,
+              namespace: metadata.namespace ?? '',
+              name: metadata.name,
+            };
+            this.#pacer.touch(key, 'change');
+          }
+        }
+        return;
+      } catch (error) {
+        if (failures === 0 && !signal.aborted)
+          log.warn('A list failed', { resource: resourceName(resource), detail: messageOf(error) });
+        await sleepUnlessAborted(Math.min(100 * 2 ** failures, MAX_LIST_BACKOFF_MS), signal);
+      }
+    }
   }
 
   #isWatching(): boolean {

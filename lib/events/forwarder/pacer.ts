@@ -1,4 +1,4 @@
-import { type Key, keyText } from '../../api/key.ts';
+import { type RequestKey, requestKeyText } from '../../core/key.ts';
 import { type ReconcileRequest, requestFor } from '../../queue/message.ts';
 import type { Refusals } from '../../queue/outbox.ts';
 import { BATCH_LIMIT } from '../../queue/sqs.ts';
@@ -6,7 +6,7 @@ import { BATCH_LIMIT } from '../../queue/sqs.ts';
 type ChangeCause = 'change' | 'child';
 
 interface KeyState {
-  key: Key;
+  key: RequestKey;
   /** The cause of a change whose send has not started. The object's own change outranks a child's. */
   pending: ChangeCause | undefined;
   sending: boolean;
@@ -65,7 +65,7 @@ export class Pacer {
   }
 
   /** Notes a change that calls for a reconcile of this object. */
-  touch(key: Key, cause: ChangeCause): void {
+  touch(key: RequestKey, cause: ChangeCause): void {
     const now = performance.now();
     const fresh = {
       key,
@@ -76,8 +76,8 @@ export class Pacer {
       busySince: undefined,
       timer: undefined,
     };
-    const entry: KeyState = this.#entries.get(keyText(key)) ?? fresh;
-    this.#entries.set(keyText(key), entry);
+    const entry: KeyState = this.#entries.get(requestKeyText(key)) ?? fresh;
+    this.#entries.set(requestKeyText(key), entry);
     entry.changedAt = now;
     if (cause === 'child') entry.busySince ??= now;
     if (entry.pending !== 'change') entry.pending = cause;
@@ -110,7 +110,7 @@ export class Pacer {
     if (wait > 0) {
       entry.timer = setTimeout(() => this.#schedule(entry), Math.ceil(wait));
     } else if (!entry.pending) {
-      this.#entries.delete(keyText(entry.key));
+      this.#entries.delete(requestKeyText(entry.key));
     } else {
       // Sending waits for a microtask, so that the keys of one list page or network read share
       // batches.

@@ -7,6 +7,7 @@ import { isOwnedBy, type Key, keyText, parseKey } from '../../api/key.ts';
 import { Lease, Secret } from '../../api/kinds.ts';
 import { groupOf, type Kind, resourceName } from '../../api/object.ts';
 import { fieldManagerOf } from '../../api/reconciler.ts';
+import { matchesLabels } from '../../api/values/labels.ts';
 import { FALLBACK_PERIOD_MS, nextSlot } from '../../core/schedule.ts';
 import { ADMISSION_PROBE } from '../../core/settings.ts';
 import { type Heartbeat, type Timer, timerFor } from '../../queue/message.ts';
@@ -33,6 +34,7 @@ const reviewedObjectSchema = z.looseObject({
     deletionTimestamp: z.string().optional(),
     labels: strings,
     annotations: strings,
+    finalizers: z.array(z.string()).optional(),
   }),
 });
 
@@ -66,8 +68,8 @@ export function allowReview({ uid }: Review, warnings: string[] = []): object {
  * Whether a source is followed in admission mode. A review carries whole objects out of the cluster,
  * so this is limited to the reconcilers' own kinds and to labelled objects, and excludes Secrets.
  */
-export function isAdmitted({ kind, cause, labelSelector }: EventSource): boolean {
-  return resourceName(kind) !== resourceName(Secret) && (cause === 'change' || labelSelector !== undefined);
+export function isAdmitted({ kind, cause, select }: EventSource): boolean {
+  return resourceName(kind) !== resourceName(Secret) && (cause === 'change' || select.labels !== undefined);
 }
 
 /**
@@ -122,8 +124,7 @@ function observeSide(
   object: ReviewedObject | null | undefined,
   resourceVersion: string,
 ): Observation | undefined {
-  if (!object || (source.labelSelector && object.metadata.labels?.[source.labelSelector] === undefined))
-    return undefined;
+  if (!object || !matchesLabels(source.select.labels ?? {}, object.metadata.labels)) return undefined;
   return source.observe({ ...object.metadata, resourceVersion });
 }
 

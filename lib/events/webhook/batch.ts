@@ -1,9 +1,14 @@
 // The batches of messages that a forwarder posts. Each message is rebuilt from its known fields, so
 // that a caller cannot pass it off as a timer or a dead letter.
 import * as z from 'zod';
-import { type Key, keyText, marked, parseKey } from '../../api/key.ts';
-import { FORMAT_VERSION, type Heartbeat, type ReconcileRequest, requestFor } from '../../queue/message.ts';
-import { type EventSource, keysToReconcile } from '../rules.ts';
+import { keyText, parseKey } from '../../api/key.ts';
+import {
+  FORMAT_VERSION,
+  type Heartbeat,
+  type ReconcileRequest,
+  relatedSchema,
+  requestFor,
+} from '../../queue/message.ts';
 import { decodeBody } from './http.ts';
 
 const MAX_MESSAGES = 100;
@@ -19,6 +24,7 @@ const requestSchema = z
     cluster: z.string(),
     namespace: z.string(),
     name: z.string(),
+    related: relatedSchema.optional(),
     cause: z.enum(['change', 'child']).catch('change'),
   })
   .refine((key) => parseKey(keyText(key)), 'its reconciler, cluster, namespace and name must be valid names');
@@ -45,16 +51,5 @@ export function heartbeatOf(cluster: string, { version, watching }: z.output<typ
 export function decodeBatch(body: Uint8Array, cluster: string): (ReconcileRequest | Heartbeat)[] {
   return decodeBody(body, batchSchema, 'a batch of messages').messages.map((message) =>
     message.type === 'wake' ? requestFor(message, message.cause) : heartbeatOf(cluster, message),
-  );
-}
-
-/**
- * Whether a genuine forwarder with these sources could have requested a reconcile of this key. To
- * find out, the sources are shown an object that has the key's name, and the key as its owner.
- */
-export function couldRequest(sources: readonly EventSource[], key: Key): boolean {
-  const metadata = marked({ namespace: key.namespace, name: key.name, uid: '', resourceVersion: '' }, key);
-  return sources.some((source) =>
-    keysToReconcile(undefined, source.observe(metadata)).some((requested) => keyText(requested) === keyText(key)),
   );
 }

@@ -13,10 +13,10 @@ import type { ReconcilerOutline } from '../../core/outline.ts';
 import type { Settings } from '../../core/settings.ts';
 import { type Heartbeat, type ReconcileRequest, requestFor } from '../../queue/message.ts';
 import type { Outbox, Refusals } from '../../queue/outbox.ts';
-import { type EventSource, eventSourcesOf } from '../rules.ts';
+import { couldRequest, type EventSource, eventSourcesOf } from '../rules.ts';
 import { allowReview, decodeReview, heartbeatIn, timersFor } from './admission.ts';
 import { type AuthContext, authenticateBySignature, authenticateByToken } from './authenticate.ts';
-import { couldRequest, decodeBatch } from './batch.ts';
+import { decodeBatch } from './batch.ts';
 import { HttpError, type WebhookRequest, type WebhookResponse } from './http.ts';
 
 export interface Webhook extends AuthContext {
@@ -102,9 +102,10 @@ export async function handleRequest(
 /** A message that the cluster may not send is refused alone, and the rest of its batch is queued. */
 async function serveBatch(webhook: Webhook, { cluster, body, signal }: AuthenticatedRequest): Promise<WebhookResponse> {
   const messages = decodeBatch(body, cluster);
-  const sources = sourcesIn(webhook, cluster);
+  const { reconcilers, hub } = webhook.settings;
   const requests = messages.filter(
-    (message): message is ReconcileRequest => message.type === 'wake' && couldRequest(sources, message),
+    (message): message is ReconcileRequest =>
+      message.type === 'wake' && couldRequest(reconcilers, { cluster, hub }, message),
   );
   const heartbeats = messages.filter((message) => message.type === 'heartbeat');
   const refusals = await Promise.all([

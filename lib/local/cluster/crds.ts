@@ -3,12 +3,12 @@
 // lacks.
 
 import { findCondition } from '../../api/conditions.ts';
-import { crdOf } from '../../api/crd.ts';
 import { ConfigError, isStatus } from '../../api/errors.ts';
 import { CustomResourceDefinition } from '../../api/kinds.ts';
 import type { Kube } from '../../api/kube.ts';
 import { groupOf, type Live, resourceName } from '../../api/object.ts';
 import type { Resource } from '../../api/resource.ts';
+import { installedCrdOf } from '../../core/failure-record.ts';
 import { until } from '../until.ts';
 
 type Crd = Live<NonNullable<typeof CustomResourceDefinition.body>>;
@@ -57,7 +57,7 @@ export async function installCrd(
   resource: Resource,
   signal: AbortSignal | undefined,
 ): Promise<void> {
-  const crd = crdOf(resource);
+  const crd = installedCrdOf(resource);
   for (let conflicts = 0; ; conflicts++) {
     const live = await readOwnCrd(kube, cluster, resource, crd.metadata.name);
     const metadata = { ...crd.metadata, uid: live?.metadata.uid, resourceVersion: live?.metadata.resourceVersion };
@@ -83,7 +83,7 @@ async function readOwnCrd(kube: Kube, cluster: string, resource: Resource, name:
   if (!live || isOurs(live)) return live;
   throw new ConfigError(
     `Outrigger did not make the CRD ${name} on ${cluster}, and leaves it as it is: its objects would lose their fields. ` +
-      `Give your ${resource.kind} an apiVersion in a group of your own. To use that CRD's objects, list its kind in ` +
-      'owns or watches, without defineResource().',
+      `Give your ${resource.kind} an apiVersion in a group of your own. To use that CRD's objects, give its kind to ` +
+      'defineController(), owns or watches, without defineResource().',
   );
 }

@@ -4,7 +4,7 @@
 // service account for each part of the deployment, which means each function and the forwarder.
 
 import { join } from 'node:path';
-import type { Reconciler } from '../../api/reconciler.ts';
+import type { AnyReconciler } from '../../api/controller.ts';
 import { type PartRules, partsOf } from '../../core/rbac.ts';
 import { fromKubeconfig } from '../../kube/auth/credentials.ts';
 import { selectContext } from '../../kube/auth/kubeconfig.ts';
@@ -48,7 +48,7 @@ export interface LocalFleet {
    * Updates every cluster's CRDs and roles, and each part's kubeconfig, for these reconcilers. If
    * any cluster has one of the CRDs from another tool, this throws before it writes anything.
    */
-  install(reconcilers: readonly Reconciler[]): Promise<void>;
+  install(reconcilers: readonly AnyReconciler[]): Promise<void>;
 }
 
 const TOKEN_RENEWAL_MS = 5 * 60_000;
@@ -59,7 +59,7 @@ const TOKEN_RENEWAL_MS = 5 * 60_000;
  */
 export async function startFleet(
   { clusters: names = ['hub'], own, kubelet = true, signal, onWarning = () => {} }: FleetOptions,
-  reconcilers: readonly Reconciler[],
+  reconcilers: readonly AnyReconciler[],
   { workspace, processes, cleanup }: { workspace: Workspace; processes: Processes; cleanup: AsyncDisposableStack },
 ): Promise<LocalFleet> {
   const kubeconfigOf = (part: string): string => join(workspace.scratch, `${part}.kubeconfig`);
@@ -105,7 +105,7 @@ export async function startFleet(
       writeKubeconfig(kubeconfigOf(part.name), await Promise.all(contexts));
     }
   };
-  const install = async (wanted: readonly Reconciler[]): Promise<void> => {
+  const install = async (wanted: readonly AnyReconciler[]): Promise<void> => {
     for (const { installation } of members) await installation.check(wanted);
     for (const { installation } of members) {
       installation.update(partsOf(wanted));

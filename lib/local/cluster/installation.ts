@@ -1,6 +1,7 @@
+import type { AnyReconciler } from '../../api/controller.ts';
 import { ClusterRole, ClusterRoleBinding, Namespace, ServiceAccount } from '../../api/kinds.ts';
 import type { Account, Kube } from '../../api/kube.ts';
-import type { Reconciler } from '../../api/reconciler.ts';
+import { resourcesInstalledFor } from '../../core/failure-record.ts';
 import { type PartRules, rbacOf } from '../../core/rbac.ts';
 import { SYSTEM_NAMESPACE } from '../../core/settings.ts';
 import { objectPath } from '../../kube/client/paths.ts';
@@ -35,11 +36,12 @@ export class Installation {
    * Throws if another tool made a reconciler's CRD. Call it before `install`, so that a refusal
    * changes nothing.
    */
-  async check(reconcilers: readonly Reconciler[]): Promise<void> {
-    for (const { resource } of reconcilers) await refuseForeignCrd(this.#kube, this.#cluster.name, resource);
+  async check(reconcilers: readonly AnyReconciler[]): Promise<void> {
+    for (const resource of resourcesInstalledFor(reconcilers))
+      await refuseForeignCrd(this.#kube, this.#cluster.name, resource);
   }
 
-  async install(reconcilers: readonly Reconciler[], signal: AbortSignal | undefined): Promise<void> {
+  async install(reconcilers: readonly AnyReconciler[], signal: AbortSignal | undefined): Promise<void> {
     const kube = this.#kube;
     await kube.apply(Namespace, { metadata: { name: SYSTEM_NAMESPACE } });
     for (const part of this.#parts) {
@@ -49,7 +51,8 @@ export class Installation {
       await kube.apply<object>(ClusterRole, role);
       await kube.apply<object>(ClusterRoleBinding, binding);
     }
-    for (const { resource } of reconcilers) await installCrd(kube, this.#cluster.name, resource, signal);
+    for (const resource of resourcesInstalledFor(reconcilers))
+      await installCrd(kube, this.#cluster.name, resource, signal);
   }
 
   /**

@@ -1,6 +1,6 @@
-import { compareText, type Fleet, type FleetCluster } from '../../api/index.ts';
+import { compareText, type Fleet, type FleetCluster, matchesLabels } from '../../api/index.ts';
 import type { PlacementProblem } from './placement.ts';
-import type { BindingSpec, ClusterSelector } from './resource.ts';
+import type { BindingSpec } from './resource.ts';
 
 export interface ClusterChoice {
   /** In the order of the rollout: as `clusters` lists them, or by name for a selector. */
@@ -27,7 +27,7 @@ export function chooseClusters(
   home: string,
 ): ClusterChoice {
   const configured = new Map(clusters.map((cluster) => [cluster.name, cluster]));
-  const selected = clusters.filter(({ labels }) => clusterSelector && selects(clusterSelector, labels));
+  const selected = clusters.filter(({ labels }) => clusterSelector && matchesLabels(clusterSelector, labels));
   const names = new Set([...listed, ...selected.map(({ name }) => name).sort(compareText)]);
   const chosen: FleetCluster[] = [];
   const refused: ClusterChoice['refused'] = [];
@@ -49,19 +49,4 @@ export function chooseClusters(
   const cause = names.size > 0 ? refused[0]?.problem : { reason: 'NoClusters', message: advice };
   const problem = cause && { ...cause, message: `${cause.message} Nothing is removed meanwhile.` };
   return { chosen, refused, problem };
-}
-
-/** As with a Kubernetes label selector, every requirement must hold, so an empty one selects all. */
-function selects(
-  { matchLabels = {}, matchExpressions = [] }: ClusterSelector,
-  labels: FleetCluster['labels'],
-): boolean {
-  const labelled = new Map(Object.entries(labels));
-  return (
-    Object.entries(matchLabels).every(([key, value]) => labelled.get(key) === value) &&
-    matchExpressions.every(({ key, operator, values = [] }) => {
-      const listed = values.some((value) => value === labelled.get(key));
-      return { In: listed, NotIn: !listed, Exists: labelled.has(key), DoesNotExist: !labelled.has(key) }[operator];
-    })
-  );
 }

@@ -103,7 +103,6 @@ const status = z.object({
   roundedIntegers: roundedIntegersSchema,
 });
 
-export type ClusterSelector = z.output<typeof clusterSelector>;
 export type BindingSpec = z.output<typeof spec>;
 export type BindingStatus = z.output<typeof status>;
 

@@ -1,17 +1,17 @@
 // This folder takes a reconcile request from a work queue to a status write.
 //
-// `batch` groups a batch's messages by object. For each object, `reconcile-key` reads it live and
-// has `attempt` call the reconciler, with the `context` that offers `children` and `target`. Then
+// `batch` groups a batch's messages by object, and leaves those about related objects to `lookup`.
+// For each object, `reconcile-key` reads it live and has `attempt` call the reconciler, with the `context` that offers `children` and `target`. Then
 // `record-outcome` sends the timer or dead letter that the outcome needs, and writes status through
-// `object-writer`. The fleet pause or a concurrent edit cuts this short with an `interruption`.
+// `object-writer` or, for a controller, `failure-store`. The fleet pause or a concurrent edit cuts this short with an `interruption`.
 // `run` is the state that these steps share.
 import type { SQSBatchResponse, SQSEvent, SQSRecord } from 'aws-lambda';
 import { MESSAGE_LIMIT } from '../../api/conditions.ts';
+import type { AnyReconciler } from '../../api/controller.ts';
 import { messageOf } from '../../api/errors.ts';
 import { type Key, keyText } from '../../api/key.ts';
-import type { Reconciler } from '../../api/reconciler.ts';
 import { bounded } from '../../api/values/text.ts';
-import { pickKey } from '../../core/key.ts';
+import { fitsScope, pickKey } from '../../core/key.ts';
 import type { Cluster } from '../../kube/cluster.ts';
 import { isPaused } from '../../queue/fleet-pause.ts';
 import { decodeMessage, type ReconcileRequest } from '../../queue/message.ts';
@@ -20,6 +20,7 @@ import { awaitBatchResponse, type RecordTask, rejectRecord } from '../batch-resp
 import type { Deadline } from '../deadline.ts';
 import type { Environment } from '../environment.ts';
 import { receiveHeartbeat } from '../heartbeat.ts';
+import { lookUp } from './lookup.ts';
 import { reconcileKey } from './reconcile-key.ts';
 import type { ReconcileRun } from './run.ts';
 
@@ -50,7 +51,7 @@ interface ObjectRecords {
  */
 export async function reconcileBatch(
   environment: Environment,
-  reconciler: Reconciler,
+  reconciler: AnyReconciler,
   event: SQSEvent,
   deadline: Deadline,
   interceptor?: RequestInterceptor,
@@ -80,6 +81,11 @@ export async function reconcileBatch(
       );
     } else if (cluster && interceptor?.matches(message)) {
       track(interceptor.handle(environment, cluster, message, deadline.record));
+    } else if (cluster && message.related) {
+      track(lookUp({ environment, reconciler, cluster, record, deadline }, { ...message, related: message.related }));
+    } else if (cluster && !fitsScope(message, reconciler.resource)) {
+      const { kind, namespaced } = reconciler.resource;
+      reject(`Malformed message: a ${kind} ${namespaced ? 'needs a' : 'has no'} namespace. Correct its sender.`);
     } else if (cluster) {
       const object = objects.get(keyText(message)) ?? { key: pickKey(message), cluster, requests: [], records: [] };
       objects.set(keyText(message), object);

@@ -1,23 +1,25 @@
 // The `Context` that a reconciler is called with.
-import type { Context } from '../../api/context.ts';
+import type { Children, Context } from '../../api/context.ts';
+import { isController } from '../../api/controller.ts';
 import { ConfigError } from '../../api/errors.ts';
 import { fleetOf } from '../../core/settings.ts';
 import { retryAt, withFields } from '../../core/status.ts';
-import { childrenOf } from './children.ts';
-import { InterruptedError, type Interruptions } from './interruption.ts';
-import type { ObjectWriter } from './object-writer.ts';
+import { InterruptedError } from './interruption.ts';
+import type { ReconciledObject } from './read-object.ts';
 import { currentTime, type ReconcileRun, scopeOf } from './run.ts';
 import { targetOf } from './target.ts';
+
+export const NO_STATUS =
+  'A controller has no status of its own. To write to the object, use context.kube, and add that right to rules.';
 
 /** `onStatusSaved` is called each time that `saveStatus` has changed the stored status. */
 export function contextOf(
   run: ReconcileRun,
-  writer: ObjectWriter,
-  interruptions: Interruptions,
+  { store, interruptions }: ReconciledObject,
+  children: Children,
   onStatusSaved: () => void,
 ): Context {
   const { environment, reconciler, cluster, key, log, deadline } = run;
-  const { status, metadata } = writer.object;
   const scope = scopeOf(run, deadline.work);
   const kube = cluster.client(scope);
   return {
@@ -29,8 +31,8 @@ export function contextOf(
     healthRules: environment.settings.health ?? [],
     now: () => currentTime(run),
     remainingMs: deadline.remainingMs,
-    attempt: (retryAt(status, metadata.generation)?.attempts ?? 0) + 1,
-    children: childrenOf(writer.object, key, reconciler.owns, kube),
+    attempt: (retryAt(store.status, store.generation)?.attempts ?? 0) + 1,
+    children,
     event: (event) => void run.events.push(event),
     alert: (reason, message) => void run.alerts.push({ reason, message }),
     measure: (name, value) => environment.telemetry.count(name, value, reconciler.name),
@@ -47,7 +49,8 @@ export function contextOf(
     },
 
     async saveStatus(fields) {
-      const result = await writer.writeStatus(kube, (current) => withFields(current, fields));
+      if (isController(reconciler)) throw new ConfigError(NO_STATUS);
+      const result = await store.writeStatus(kube, (current) => withFields(current, fields));
       if (result.type === 'written') onStatusSaved();
       // Reconcilers rely on this to stop: what follows a save may assume that the save landed.
       else if (result.type !== 'unchanged') throw new InterruptedError(result);

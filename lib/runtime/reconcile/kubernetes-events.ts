@@ -4,8 +4,9 @@ import { isStatus } from '../../api/errors.ts';
 import { digest } from '../../api/key.ts';
 import { Event } from '../../api/kinds.ts';
 import type { Kube } from '../../api/kube.ts';
-import type { Instance } from '../../api/resource.ts';
+import type { Live } from '../../api/object.ts';
 import { bounded } from '../../api/values/text.ts';
+import { namePrefixOf } from '../../core/key.ts';
 
 const EVENT_MESSAGE_LIMIT = 1000;
 
@@ -15,7 +16,7 @@ const EVENT_MESSAGE_LIMIT = 1000;
  */
 export async function recordEvent(
   kube: Kube,
-  object: Instance,
+  object: Live<unknown>,
   event: KubeEvent,
   component: string,
   now: number,
@@ -26,9 +27,9 @@ export async function recordEvent(
     reason: toReason(event.reason),
     message: bounded(event.message, EVENT_MESSAGE_LIMIT),
   };
-  // This leaves room for the hash within the 253 characters of a name, and keeps the name valid.
-  const prefix = name.slice(0, 200).replace(/[.-]+$/, '');
-  const metadata = { namespace, name: `${prefix}.${digest(uid + JSON.stringify(content)).slice(0, 16)}` };
+  const hash = digest(uid + JSON.stringify(content)).slice(0, 16);
+  // Kubernetes keeps the Events of cluster-scoped objects in `default`.
+  const metadata = { namespace: namespace ?? 'default', name: `${namePrefixOf(name, 200)}.${hash}` };
   const lastTimestamp = timestamp(now);
   try {
     await kube.create(Event, {

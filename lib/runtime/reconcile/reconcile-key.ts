@@ -1,9 +1,10 @@
 // One object's reconcile from start to end: read it, make an attempt, record the outcome. This is
 // the one place that decides what follows when there is no outcome to record.
 import { MESSAGE_LIMIT } from '../../api/conditions.ts';
+import { isController } from '../../api/controller.ts';
 import { isStatus, messageOf } from '../../api/errors.ts';
+import type { Live } from '../../api/object.ts';
 import { fieldManagerOf } from '../../api/reconciler.ts';
-import type { Instance } from '../../api/resource.ts';
 import { bounded } from '../../api/values/text.ts';
 import { FALLBACK_PERIOD_MS, nextSlot } from '../../core/schedule.ts';
 import { PAUSED_ANNOTATION, statusWhilePaused } from '../../core/status.ts';
@@ -13,9 +14,10 @@ import { timerFor } from '../../queue/message.ts';
 import { requireAccepted, SendError } from '../../queue/outbox.ts';
 import type { OUTCOMES } from '../metrics.ts';
 import { attempt } from './attempt.ts';
-import { describeInterruption, type Interruption, Interruptions } from './interruption.ts';
+import { describeInterruption, type Interruption } from './interruption.ts';
 import { recordEvent } from './kubernetes-events.ts';
-import { MAX_CONFLICT_RETRIES, ObjectWriter } from './object-writer.ts';
+import { MAX_CONFLICT_RETRIES, type StatusStore } from './object-writer.ts';
+import { type ReconciledObject, readObject } from './read-object.ts';
 import { recordOutcome } from './record-outcome.ts';
 import { currentTime, type ReconcileRun, scopeOf } from './run.ts';
 
@@ -45,8 +47,8 @@ type Ending =
  */
 export async function reconcileKey(run: ReconcileRun): Promise<ReconcileReport> {
   for (let retries = 0; ; retries++) {
-    const { ending, object } = await reconcileOnce(run);
-    const seen = object?.metadata.resourceVersion;
+    const { ending, reconciled } = await reconcileOnce(run);
+    const [object, seen] = [reconciled?.writer.object, reconciled?.store.version];
     try {
       switch (ending.type) {
         case 'done':
@@ -75,21 +77,21 @@ export async function reconcileKey(run: ReconcileRun): Promise<ReconcileReport> 
   }
 }
 
-/** Never rejects. `object` is as last read or written, and is missing if it was never read. */
-async function reconcileOnce(run: ReconcileRun): Promise<{ ending: Ending; object?: Instance | undefined }> {
-  const { reconciler, cluster, key, deadline } = run;
-  if (run.isPaused(key.cluster)) return { ending: { type: 'fleetPaused', cluster: key.cluster } };
-  let writer: ObjectWriter | undefined;
+/** Never rejects. `reconciled` is missing if the object was never read. */
+async function reconcileOnce(
+  run: ReconcileRun,
+): Promise<{ ending: Ending; reconciled?: ReconciledObject | undefined }> {
+  const { cluster } = run.key;
+  if (run.isPaused(cluster)) return { ending: { type: 'fleetPaused', cluster } };
+  let reconciled: ReconciledObject | undefined;
   try {
-    const object = await cluster.client(scopeOf(run, deadline.work)).get(reconciler.resource, key);
-    if (!object) return { ending: done({ outcome: 'gone' }) };
-    const interruptions = new Interruptions();
-    writer = new ObjectWriter(reconciler, object as Instance, interruptions);
-    const isAnnotatedPaused = object.metadata.annotations?.[PAUSED_ANNOTATION] === 'true';
-    const ending = await (isAnnotatedPaused ? recordPaused(run, writer) : attemptAndRecord(run, writer, interruptions));
-    return { ending, object: writer.object };
+    reconciled = await readObject(run);
+    if (!reconciled) return { ending: done({ outcome: 'gone' }) };
+    const isAnnotatedPaused = reconciled.writer.object.metadata.annotations?.[PAUSED_ANNOTATION] === 'true';
+    const ending = await (isAnnotatedPaused ? recordPaused(run, reconciled.store) : attemptAndRecord(run, reconciled));
+    return { ending, reconciled };
   } catch (error) {
-    return { ending: { type: 'error', error }, object: writer?.object };
+    return { ending: { type: 'error', error }, reconciled };
   }
 }
 
@@ -98,26 +100,32 @@ function done(report: ReconcileReport): Ending {
 }
 
 /** Sets the `Paused` condition on an object that its annotation has paused. */
-async function recordPaused(run: ReconcileRun, writer: ObjectWriter): Promise<Ending> {
-  const { generation } = writer.object.metadata;
+async function recordPaused(run: ReconcileRun, store: StatusStore): Promise<Ending> {
+  const { generation } = store;
   const kube = run.cluster.client(scopeOf(run, run.deadline.record));
-  const result = await writer.writeStatus(kube, (status) => statusWhilePaused(status, generation, currentTime(run)));
+  const result = await store.writeStatus(kube, (status) => statusWhilePaused(status, generation, currentTime(run)));
   return result.type === 'written' || result.type === 'unchanged' ? done({ outcome: 'paused' }) : result;
 }
 
-async function attemptAndRecord(
-  run: ReconcileRun,
-  writer: ObjectWriter,
-  interruptions: Interruptions,
-): Promise<Ending> {
-  const result = await attempt(run, writer, interruptions);
-  if (result.type === 'finalized') return done({ outcome: 'finalized' });
+async function attemptAndRecord(run: ReconcileRun, reconciled: ReconciledObject): Promise<Ending> {
+  const { writer, store } = reconciled;
+  const result = await attempt(run, reconciled);
+  if (result.type === 'finalized') {
+    // An empty status deletes a controller's record of an earlier failure.
+    const kube = run.cluster.client(scopeOf(run, run.deadline.record));
+    if (isController(run.reconciler)) await store.writeStatus(kube, () => ({}));
+    return done({ outcome: writer.object.metadata.deletionTimestamp ? 'finalized' : 'unselected' });
+  }
   if (result.type !== 'completed') return result;
 
-  const trouble = troubleOf(writer.object, result.outcome, currentTime(run));
+  const trouble = troubleOf(
+    { metadata: writer.object.metadata, status: store.status },
+    result.outcome,
+    currentTime(run),
+  );
   // An object that has failed for good gets no timer. The sweep's reconciles keep its alarm raised.
   const needsChecks = run.alerts.length > 0 || (trouble && trouble !== 'FailedForGood');
-  const recorded = await recordOutcome(run, writer, needsChecks ? withFrequentChecks(result.outcome) : result.outcome);
+  const recorded = await recordOutcome(run, store, needsChecks ? withFrequentChecks(result.outcome) : result.outcome);
   if (recorded.type !== 'recorded') return recorded;
 
   const { outcome, decision } = recorded;
@@ -134,7 +142,7 @@ async function attemptAndRecord(
 
 /**
  * Schedules another reconcile within about 30 s, without spending an attempt, and resolves to when
- * it is due. `seen` is the object's `resourceVersion`, if a status write was tried and did not land.
+ * it is due. `seen` is the version of its status, if a status write was tried and did not land.
  *
  * The alternative, leaving the message for SQS to deliver again, would hold up fresh edits behind
  * it in its FIFO group, and would dead-letter objects that are only waiting for their cluster.
@@ -180,7 +188,7 @@ function raiseAlarmFor({ key, deadline, alerts, tally }: ReconcileRun, error: un
 }
 
 /** Records the Kubernetes Events that the run has collected. Never rejects. */
-async function flushEvents(run: ReconcileRun, object: Instance): Promise<void> {
+async function flushEvents(run: ReconcileRun, object: Live<unknown>): Promise<void> {
   const kube = run.cluster.client(scopeOf(run, run.deadline.record));
   try {
     for (const event of run.events) {

@@ -2,6 +2,7 @@
 // that order. `decideRetry` and `statusAfter` in lib/core make the decisions.
 import { findCondition, timestamp } from '../../api/conditions.ts';
 import type { KubeEvent } from '../../api/context.ts';
+import { isController } from '../../api/controller.ts';
 import { isStatus, messageOf } from '../../api/errors.ts';
 import { failed, type Outcome } from '../../api/outcome.ts';
 import type { RuntimeStatus } from '../../api/runtime-status.ts';
@@ -11,7 +12,7 @@ import { retryAt, statusAfter } from '../../core/status.ts';
 import { requestFor, timerFor } from '../../queue/message.ts';
 import { requireAccepted } from '../../queue/outbox.ts';
 import type { Interruption } from './interruption.ts';
-import type { ObjectWriter } from './object-writer.ts';
+import type { StatusStore } from './object-writer.ts';
 import { currentTime, type ReconcileRun, scopeOf } from './run.ts';
 
 export interface RecordedOutcome {
@@ -27,37 +28,37 @@ export interface RecordedOutcome {
  */
 export async function recordOutcome(
   run: ReconcileRun,
-  writer: ObjectWriter,
+  store: StatusStore,
   wanted: Outcome,
 ): Promise<RecordedOutcome | Interruption> {
   const { environment, cluster, key, requests, deadline } = run;
-  const { status: earlier, metadata } = writer.object;
+  const { status: earlier, generation, version } = store;
   const kube = cluster.client(scopeOf(run, deadline.record));
   const now = currentTime(run);
   const inputs = {
     key,
     now,
     jitter: Math.random(),
-    retry: retryAt(earlier, metadata.generation),
+    retry: retryAt(earlier, generation),
     tokens: requests.flatMap(({ nextAt }) => nextAt ?? []),
-    unwritable: requests.some(({ seen }) => seen === metadata.resourceVersion),
+    unwritable: requests.some(({ seen }) => seen === version),
   };
   let sent: RetryDecision | undefined;
 
   const record = async (outcome: Outcome): Promise<RecordedOutcome | Interruption> => {
     const decision = decideRetry({ ...inputs, outcome }, retryPolicyOf(environment.settings));
     const nextStatus = (status: RuntimeStatus | undefined): RuntimeStatus =>
-      statusAfter(status, metadata.generation, outcome, decision, now);
+      statusAfter(status, generation, outcome, decision, now);
     // The message is sent first. In the other order, a crash between the two would leave status
     // waiting for a retry that nobody has sent. A second call does not send the same retry again.
     if (!sent || sent.retry?.nextAt !== decision.retry?.nextAt) {
-      await sendFollowUp(run, decision, { status: nextStatus(earlier), seen: metadata.resourceVersion, now });
+      await sendFollowUp(run, outcome, decision, { status: nextStatus(earlier), seen: version, now });
     }
     sent = decision;
-    const result = await writer.writeStatus(kube, nextStatus);
+    const result = await store.writeStatus(kube, nextStatus);
     if (result.type !== 'written' && result.type !== 'unchanged') return result;
-    warnOfDroppedFields(run, outcome, writer.object.status);
-    run.events.push(...eventsFor(earlier, metadata.generation, outcome, decision));
+    warnOfDroppedFields(run, outcome, store.status);
+    run.events.push(...eventsFor(earlier, generation, outcome, decision));
     return { type: 'recorded', outcome, decision };
   };
 
@@ -91,12 +92,20 @@ function warnOfDroppedFields({ log }: ReconcileRun, outcome: Outcome, stored: Ru
 
 /** Sends the timer or the dead letter that the decision calls for, if any. */
 async function sendFollowUp(
-  { environment, key, deadline }: ReconcileRun,
+  { environment, reconciler, key, requests, deadline }: ReconcileRun,
+  outcome: Outcome,
   decision: RetryDecision,
   { status, seen, now }: { status: RuntimeStatus; seen: string; now: number },
 ): Promise<void> {
   const { outbox, telemetry } = environment;
-  if (decision.send === 'check') {
+  if (decision.send === 'check' && outcome.type === 'waiting' && isController(reconciler)) {
+    const waitingSince = findCondition(status.conditions, 'Reconciling')?.lastTransitionTime;
+    // Of the timers for one slot, the relay keeps the first to arrive. One that starts the count
+    // afresh is held back a second, so that it loses to one that knows of an earlier start.
+    const isFresh = !outcome.checkAt && !requests.some((request) => request.waitingSince);
+    const timer = { ...timerFor(key, 'check', decision.dueAt), waitingSince };
+    await requireAccepted(outbox.delay([timer], isFresh ? now - 1000 : now, deadline.send));
+  } else if (decision.send === 'check') {
     await requireAccepted(outbox.delay([timerFor(key, 'check', decision.dueAt)], now, deadline.send));
   } else if (decision.send === 'retry') {
     const { nextAt } = decision.retry;

@@ -1,7 +1,8 @@
 import { MESSAGE_LIMIT } from '../../api/conditions.ts';
 import type { KubeEvent, Log } from '../../api/context.ts';
+import type { AnyReconciler } from '../../api/controller.ts';
 import type { Key } from '../../api/key.ts';
-import { fieldManagerOf, type Reconciler } from '../../api/reconciler.ts';
+import { fieldManagerOf } from '../../api/reconciler.ts';
 import { bounded } from '../../api/values/text.ts';
 import type { ClientScope, RequestTally } from '../../kube/client/client.ts';
 import type { Cluster } from '../../kube/cluster.ts';
@@ -12,7 +13,7 @@ import type { Environment } from '../environment.ts';
 /** The state that the steps of one reconcile of one object share. */
 export interface ReconcileRun {
   environment: Environment;
-  reconciler: Reconciler;
+  reconciler: AnyReconciler;
   /** The cluster that the object lives in. */
   cluster: Cluster;
   key: Key;

@@ -3,6 +3,7 @@
 import type * as k8s from '@kubernetes/client-node';
 import type { PersistentVolumeClaim } from '../../../api/kinds.ts';
 import type { Live } from '../../../api/object.ts';
+import { type LabelSelector, matchesLabels } from '../../../api/values/labels.ts';
 import type { BodyOf } from './stand-in.ts';
 
 export type VolumeClaim = Live<BodyOf<typeof PersistentVolumeClaim>>;
@@ -39,18 +40,12 @@ export function isReservedFor({ spec: { claimRef } }: Volume, { metadata }: Volu
 }
 
 function fits({ metadata: { labels = {} }, spec: offered }: Volume, { spec: wanted = {} }: VolumeClaim): boolean {
-  const { matchLabels = {}, matchExpressions = [] } = wanted.selector ?? {};
   return (
     (offered.storageClassName ?? '') === (wanted.storageClassName ?? '') &&
     offered.volumeMode === wanted.volumeMode &&
     (wanted.accessModes ?? []).every((mode) => offered.accessModes?.includes(mode)) &&
     bytesOf(offered.capacity?.storage) >= bytesOf(wanted.resources?.requests?.storage) &&
-    Object.entries(matchLabels).every(([key, value]) => labels[key] === value) &&
-    matchExpressions.every(({ key, operator, values }) => {
-      const value = labels[key];
-      const isIn = value !== undefined && (!values?.length || values.includes(value));
-      return isIn === (operator === 'In' || operator === 'Exists');
-    })
+    matchesLabels((wanted.selector ?? {}) as LabelSelector, labels)
   );
 }
 
