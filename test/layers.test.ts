@@ -10,9 +10,10 @@ const CLIENTS = ['secrets', 'kube', 'queue', ...BASE];
 const MAY_IMPORT = {
   cli: [
     ...['testing', 'local', 'deploy', 'fleet', 'doctor', 'worker', 'reconcilers', 'apply', 'health'],
-    ...['runtime', 'events', 'files', ...CLIENTS],
+    ...['runtime', 'events', 'input', 'files', ...CLIENTS],
   ],
-  testing: ['local', 'runtime', 'events', ...CLIENTS],
+  input: ['apply', 'kube', ...BASE],
+  testing: ['local', 'runtime', 'events', 'input', ...CLIENTS],
   local: ['deploy', 'launcher', 'events', ...CLIENTS],
   infra: ['deploy', 'runtime', 'queue', ...BASE],
   deploy: ['reconcilers', 'health', 'events', 'files', ...CLIENTS],

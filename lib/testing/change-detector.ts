@@ -3,9 +3,10 @@ import type { LiveMetadata } from '../api/object.ts';
 import { selectorText } from '../api/values/labels.ts';
 import { References } from '../events/references.ts';
 import { type EventSource, keysToReconcile, type Observation } from '../events/rules.ts';
-import { listMetadataPages } from '../kube/client/pages.ts';
 import type { Cluster } from '../kube/cluster.ts';
+import { listIfServed } from '../kube/reconciled-keys.ts';
 import { type ReconcileRequest, requestFor } from '../queue/message.ts';
+import type { TestScope } from './scope.ts';
 
 /**
  * Finds changes by the forwarder's rules, but by comparing lists instead of watching. A list shows
@@ -23,15 +24,15 @@ export class ChangeDetector {
   }
 
   /**
-   * Returns the reconcile requests for one namespace's objects, for all that has changed since the
+   * Returns the reconcile requests for one test's objects, for all that has changed since the
    * last call. `newest` is the latest creation or deletion timestamp among those objects, which the
    * test's clock must not lag behind.
    */
-  async poll(namespace: string): Promise<{ requests: ReconcileRequest[]; newest: number }> {
+  async poll(scope: TestScope): Promise<{ requests: ReconcileRequest[]; newest: number }> {
     const timestamps: (string | undefined)[] = [];
     const requests = [...this.#seen].map(async ([source, before]) => {
       const objects = await this.#list(source);
-      const own = source.cause === 'change' ? objects.filter((each) => each.namespace === namespace) : [];
+      const own = source.cause === 'change' ? objects.filter((each) => scope.has(each)) : [];
       timestamps.push(...own.map((each) => each.deletionTimestamp ?? each.creationTimestamp));
       const after = new Map(objects.map((each) => [`${each.namespace}/${each.name}`, source.observe(each)]));
       this.#seen.set(source, after);
@@ -40,7 +41,7 @@ export class ChangeDetector {
         .map((key) => requestFor(key, source.cause));
     });
     return {
-      requests: (await Promise.all(requests)).flat().filter((request) => request.namespace === namespace),
+      requests: (await Promise.all(requests)).flat().filter((request) => request.related || scope.has(request)),
       newest: timestamps.reduce((newest, stamp) => Math.max(newest, Date.parse(stamp ?? '') || 0), 0),
     };
   }
@@ -51,13 +52,7 @@ export class ChangeDetector {
 
   async #list({ kind, select }: EventSource): Promise<LiveMetadata[]> {
     const labelSelector = selectorText(select.labels);
-    const signal = AbortSignal.timeout(60_000);
-    try {
-      const pages = await Array.fromAsync(listMetadataPages(this.#cluster.connection, kind, { labelSelector }, signal));
-      return pages.flatMap(({ items }) => items.map(({ metadata }) => metadata));
-    } catch (error) {
-      if (await this.#cluster.provesUnserved(error, kind, signal)) return [];
-      throw error;
-    }
+    const pages = listIfServed(this.#cluster, kind, labelSelector, AbortSignal.timeout(60_000));
+    return (await Array.fromAsync(pages)).flat();
   }
 }

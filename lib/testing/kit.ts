@@ -1,11 +1,14 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { findCondition } from '../api/conditions.ts';
-import { keyText } from '../api/key.ts';
+import { type AnyReconciler, isController } from '../api/controller.ts';
+import { ConfigError } from '../api/errors.ts';
+import { type Key, keyText } from '../api/key.ts';
 import type { Kube } from '../api/kube.ts';
-import { type Kind, type Live, type Metadata, titleOf } from '../api/object.ts';
+import { type Kind, type Live, type Metadata, type Ref, titleOf } from '../api/object.ts';
 import type { Reconciler } from '../api/reconciler.ts';
 import type { Instance } from '../api/resource.ts';
 import { parseDuration } from '../api/values/duration.ts';
+import { ControllerFailure, failureMetadataOf } from '../core/failure-record.ts';
 import type { ActiveFault, Fault } from './faults.ts';
 import type { LogLine, Measurement, Reconcile } from './recording.ts';
 import type { Rig } from './rig.ts';
@@ -26,20 +29,38 @@ export interface DeadLetter {
 
 const DEFAULT_TIMEOUT = '30s';
 
+/** An object's name. A namespaced object is in the test's namespace, unless another is given. */
+type Named = string | Ref;
+
+/** An object to apply: its name, perhaps a namespace, labels and annotations, and the fields of its kind. */
+export type TestObject<Body> = Body & Ref & Pick<Metadata, 'labels' | 'annotations'>;
+
+/** Why a controller is failing on an object, from its ControllerFailure. */
+export interface Failure {
+  reason: string;
+  message: string;
+  /** 0 if it has failed for good. */
+  attempts: number;
+}
+
 /**
  * One test's reconciler, in a namespace of its own. Reconciles run and timers fire only while a
- * method of this object is awaited, so a test never has to sleep.
+ * method of this object is awaited, so a test never has to sleep. `Reconciled` is the type of the
+ * objects that it reconciles.
  */
-export class TestKit<Spec = unknown, Status = unknown> implements AsyncDisposable {
-  /** Only objects in this namespace are reconciled. */
+export class Kit<Reconciled> implements AsyncDisposable {
+  /**
+   * Objects in this namespace are reconciled. So are the namespaces and cluster-scoped objects that
+   * `apply` creates, or whose names begin with this.
+   */
   readonly namespace: string;
   /** A client with an administrator's rights. Faults added with `fail` do not apply to it. */
   readonly kube: Kube;
-  readonly #reconciler: Reconciler<Spec, Status>;
+  readonly #reconciler: AnyReconciler;
   readonly #rig: Rig;
 
-  constructor(reconciler: Reconciler<Spec, Status>, rig: Rig) {
-    this.namespace = rig.namespace;
+  constructor(reconciler: AnyReconciler, rig: Rig) {
+    this.namespace = rig.scope.namespace;
     this.kube = rig.kube;
     this.#reconciler = reconciler;
     this.#rig = rig;
@@ -74,40 +95,50 @@ export class TestKit<Spec = unknown, Status = unknown> implements AsyncDisposabl
     return this.#rig.simulation.now;
   }
 
-  /** Creates an object of the reconciler's resource, or replaces its spec. It is not reconciled yet. */
-  async apply(
-    name: string,
-    spec: SpecInput<Spec>,
-    { labels, annotations }: Pick<Metadata, 'labels' | 'annotations'> = {},
-  ): Promise<Instance<Spec, Status>> {
-    const metadata = { namespace: this.namespace, name, labels, annotations };
-    return (await this.kube.apply(this.#reconciler.resource, { metadata, spec: spec as Spec })) as Instance<
-      Spec,
-      Status
-    >;
+  /**
+   * Creates or updates an object of any kind, by server-side apply. It is not reconciled yet. A
+   * cluster-scoped object that this creates is deleted at the end of the test.
+   * @example await kit.apply(ConfigMap, { name: 'settings', data: { colour: 'red' } });
+   */
+  async apply<Body>(kind: Kind<Body>, object: TestObject<NoInfer<Body>>): Promise<Live<Body>> {
+    const { name, namespace, labels, annotations, ...body } = object;
+    const [, ref] = this.#locate([kind, { name, namespace }]);
+    const isNew = !kind.namespaced && !(await this.kube.get(kind, ref));
+    const applied = await this.kube.apply(kind, { ...(body as Body), metadata: { ...ref, labels, annotations } });
+    if (isNew) this.#rig.scope.add(kind, name);
+    return applied;
   }
 
-  /**
-   * Reads an object in the test's namespace: by default one of the reconciler's resource, or else
-   * of the given kind.
-   */
-  get(name: string): Promise<Instance<Spec, Status> | undefined>;
-  get<Body>(kind: Kind<Body>, name: string): Promise<Live<Body> | undefined>;
+  /** Reads an object: by default one of the reconciler's kind, or else of the given kind. */
+  get(name: Named): Promise<Reconciled | undefined>;
+  get<Body>(kind: Kind<Body>, name: Named): Promise<Live<Body> | undefined>;
   get(...args: ObjectArguments): Promise<unknown> {
     return this.kube.get(...this.#locate(args));
   }
 
   /** Asks for an object's deletion. `finalize` runs at the next reconcile. */
-  delete(name: string): Promise<void>;
-  delete(kind: Kind<unknown>, name: string): Promise<void>;
+  delete(name: Named): Promise<void>;
+  delete(kind: Kind<unknown>, name: Named): Promise<void>;
   delete(...args: ObjectArguments): Promise<void> {
     return this.kube.delete(...this.#locate(args));
   }
 
+  /** Why the object is failing, or undefined if it is not. */
+  async failure(name: Named): Promise<Failure | undefined> {
+    const holder = isController(this.#reconciler)
+      ? await this.kube.get(ControllerFailure, failureMetadataOf(this.#keyOf(name)))
+      : ((await this.get(name)) as Instance | undefined);
+    const { retry, conditions } = holder?.status ?? {};
+    const { reason = '', message = '' } = findCondition(conditions, 'Ready') ?? {};
+    return retry || findCondition(conditions, 'Stalled')
+      ? { reason, message, attempts: retry?.attempts ?? 0 }
+      : undefined;
+  }
+
   /** Reconciles one object, once. */
-  async reconcile(name: string): Promise<Reconcile> {
-    const { simulation, cluster, namespace } = this.#rig;
-    const key = { reconciler: this.#reconciler.name, cluster, namespace, name };
+  async reconcile(name: Named): Promise<Reconcile> {
+    const { simulation } = this.#rig;
+    const key = this.#keyOf(name);
     await simulation.reconcile(key);
     return simulation.recording.reconciles.findLast((each) => keyText(each) === keyText(key)) as Reconcile;
   }
@@ -165,29 +196,40 @@ export class TestKit<Spec = unknown, Status = unknown> implements AsyncDisposabl
   }
 
   /** Settles, and returns the object once it is ready. If it has failed, this throws with the reason. */
-  ready(name: string, timeout: string = DEFAULT_TIMEOUT): Promise<Instance<Spec, Status>> {
+  ready(named: Named, timeout: string = DEFAULT_TIMEOUT): Promise<Reconciled> {
     const { kind } = this.#reconciler.resource;
+    const key = this.#keyOf(named);
+    const { name } = key;
     return this.until(async () => {
-      const object = await this.get(name);
+      const object = await this.get(named);
       if (!object) throw new Error(`There is no ${titleOf(kind, { name })}.`);
-      const last = this.reconciles.findLast((each) => each.name === name && each.reconciler === this.#reconciler.name);
+      const last = this.reconciles.findLast((each) => keyText(each) === keyText(key));
       if (last?.outcome === 'waiting') return undefined;
-      const condition = findCondition(object.status?.conditions, 'Ready');
-      if (last?.outcome === 'ready' && condition?.status === 'True') return object;
+      const condition = findCondition((object as unknown as Instance).status?.conditions, 'Ready');
+      if (last?.outcome === 'ready' && (isController(this.#reconciler) || condition?.status === 'True')) return object;
       throw this.#explainFailure(`${titleOf(kind, { name })} is not ready.`, last);
     }, timeout);
   }
 
-  /** Ends the test, and deletes its namespace. */
+  /** Ends the test, and deletes its namespaces and cluster-scoped objects. */
   [Symbol.asyncDispose](): Promise<void> {
     return this.#rig.stop();
   }
 
-  #locate([first, second]: ObjectArguments): [Kind<unknown>, { namespace: string; name: string }] {
-    const { namespace } = this;
-    return typeof first === 'string'
-      ? [this.#reconciler.resource, { namespace, name: first }]
-      : [first, { namespace, name: second ?? '' }];
+  #locate(args: ObjectArguments): [Kind<unknown>, Ref] {
+    const [kind, named] = args.length === 1 ? [this.#reconciler.resource, args[0]] : args;
+    const { name, namespace = this.namespace } = typeof named === 'string' ? { name: named } : named;
+    return [kind, kind.namespaced ? { namespace, name } : { name }];
+  }
+
+  #keyOf(named: Named): Key {
+    const [, { namespace = '', name }] = this.#locate([named]);
+    if (!this.#rig.scope.has({ namespace, name })) {
+      throw new ConfigError(
+        `"${namespace || name}" does not belong to this test. Begin its name with kit.namespace.`,
+      );
+    }
+    return { reconciler: this.#reconciler.name, cluster: this.#rig.cluster, namespace, name };
   }
 
   /**
@@ -195,7 +237,10 @@ export class TestKit<Spec = unknown, Status = unknown> implements AsyncDisposabl
    * that the test's report shows that line.
    */
   #explainFailure(headline: string, last: Reconcile | undefined): Error {
-    if (!last) return new Error(`${headline} Nothing has been reconciled.`);
+    if (!last)
+      return new Error(
+        `${headline} Nothing has been reconciled.${isController(this.#reconciler) ? ' Does select match it?' : ''}`,
+      );
     const { name, outcome, reason, message = '' } = last;
     const cause = this.logs.findLast((line) => line.name === name && line.error instanceof Error)?.error;
     const hint = message.includes(' is forbidden: User ')
@@ -208,4 +253,34 @@ export class TestKit<Spec = unknown, Status = unknown> implements AsyncDisposabl
   }
 }
 
-type ObjectArguments = [name: string] | [kind: Kind<unknown>, name: string];
+type ObjectArguments = [name: Named] | [kind: Kind<unknown>, name: Named];
+
+/** The kit of a controller. */
+export type ControllerKit<Body = unknown> = Kit<Live<Body>>;
+
+/** The kit of a resource's reconciler, which can also apply an object by its name and spec alone. */
+export class TestKit<Spec = unknown, Status = unknown> extends Kit<Instance<Spec, Status>> {
+  readonly #resource: Kind<unknown>;
+
+  constructor(reconciler: Reconciler<Spec, Status>, rig: Rig) {
+    super(reconciler as Reconciler, rig);
+    this.#resource = reconciler.resource;
+  }
+
+  override apply<Body>(kind: Kind<Body>, object: TestObject<NoInfer<Body>>): Promise<Live<Body>>;
+  /** Creates an object of the reconciler's resource, or replaces its spec. It is not reconciled yet. */
+  override apply(
+    name: string,
+    spec: SpecInput<Spec>,
+    metadata?: Pick<Metadata, 'labels' | 'annotations'>,
+  ): Promise<Instance<Spec, Status>>;
+  override apply(
+    first: string | Kind<unknown>,
+    second: unknown,
+    { labels, annotations }: Partial<Metadata> = {},
+  ): Promise<unknown> {
+    return typeof first === 'string'
+      ? super.apply<object>(this.#resource as Kind<object>, { name: first, labels, annotations, ...{ spec: second } })
+      : super.apply(first, second as Ref);
+  }
+}

@@ -17,11 +17,13 @@ import { reconcileBatch } from '../runtime/reconcile/batch.ts';
 import { relayBatch } from '../runtime/relay.ts';
 import { ClockedQueues } from './clocked-queues.ts';
 import { Recording } from './recording.ts';
+import type { TestScope } from './scope.ts';
 
 export interface SimulationOptions {
   settings: Settings;
   /** Each reconciler, with connections to the clusters that use its own role. */
   functions: readonly { reconciler: AnyReconciler; clusters: ReadonlyMap<string, Cluster> }[];
+  scope: TestScope;
   /** Returns the reconcile requests for all that has changed since the last call. */
   changes(): Promise<ReconcileRequest[]>;
   timeoutMs: number;
@@ -133,10 +135,26 @@ export class Simulation {
    * there were.
    */
   async #deliver(name: string, wanted?: (record: SQSRecord) => boolean): Promise<number> {
-    const { settings, functions, timeoutMs } = this.#options;
+    const { queue } = workQueues(this.#options.settings.name, name);
+    const isAbout = ({ body }: SQSRecord, test: (request: ReconcileRequest) => unknown): boolean => {
+      const message = decodeMessage(body);
+      return message.type === 'wake' && Boolean(test(message));
+    };
+    // A lookup may be caused by another test's object, and may find that test's objects. Neither counts.
+    await this.#invoke(
+      name,
+      this.queues.take(queue, (record) => !isAbout(record, ({ related }) => !related)),
+    );
+    this.queues.take(queue, (record) => isAbout(record, (request) => !this.#options.scope.has(request)));
+    const records = this.queues.take(queue, wanted);
+    await this.#invoke(name, records);
+    return records.length;
+  }
+
+  async #invoke(name: string, records: SQSRecord[]): Promise<void> {
+    const { functions, timeoutMs } = this.#options;
     const target = functions.find(({ reconciler }) => reconciler.name === name);
-    if (!target) return 0;
-    const records = this.queues.take(workQueues(settings.name, name).queue, wanted);
+    if (!target) return;
     // All of an object's requests go in one batch, so that how often it is reconciled does not
     // depend on other objects.
     const groups = [...Map.groupBy(records, ({ attributes }) => attributes.MessageGroupId).values()];
@@ -144,7 +162,6 @@ export class Simulation {
       using deadline = deadlineIn(timeoutMs);
       await reconcileBatch(this.#environment(target.clusters), target.reconciler, { Records: batch.flat() }, deadline);
     }
-    return records.length;
   }
 
   #environment(clusters: ReadonlyMap<string, Cluster>): Environment {

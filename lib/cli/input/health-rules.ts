@@ -8,7 +8,7 @@ import { CONFIG_FILE, healthRulesIn, importConfig } from '../../deploy/config/fi
 import { mistakesInRules } from '../../health/cel/rules.ts';
 import { fieldsOf } from '../../health/rule.ts';
 import { type Located, readDocuments } from '../../kube/yaml/read.ts';
-import { readFiles } from './files.ts';
+import { readFiles } from '../../input/files.ts';
 import { warn } from './objects.ts';
 
 export interface RuleSources {

@@ -68,13 +68,23 @@ export async function installCrd(
       if (!isStatus(error, 409) || conflicts === MAX_CONFLICTS) throw error;
     }
   }
+  await untilServed(kube, crd.metadata.name, resource, signal);
+}
+
+/** Resolves once the CRD of that name is established, and discovery shows its kind. */
+export async function untilServed(
+  kube: Kube,
+  name: string,
+  { apiVersion, kind }: { apiVersion: string; kind: string },
+  signal?: AbortSignal,
+): Promise<void> {
   const served = async (): Promise<unknown> => {
-    const conditions = (await kube.get(CustomResourceDefinition, crd.metadata))?.status?.conditions;
+    const conditions = (await kube.get(CustomResourceDefinition, { name }))?.status?.conditions;
     if (findCondition(conditions, 'Established')?.status !== 'True')
       throw new Error(conditions?.find(({ status }) => status === 'False')?.message ?? 'pending');
-    return kube.discover(resource.apiVersion, resource.kind);
+    return kube.discover(apiVersion, kind);
   };
-  await until(`the CRD ${crd.metadata.name}`, served, { timeoutMs: 30_000, signal });
+  await until(`the CRD ${name}`, served, { timeoutMs: 30_000, signal });
 }
 
 /** Resolves to undefined if there is no such CRD, and throws if Outrigger did not make it. */

@@ -9,7 +9,7 @@ import { shellWord } from '../../../core/shell.ts';
 import type { Located, Warn } from '../../../kube/yaml/read.ts';
 import { writeDocument } from '../../../kube/yaml/write.ts';
 import { Work, type WorkSpec } from '../../../reconcilers/work/resource.ts';
-import type { FileObject } from '../../input/objects.ts';
+import type { FileObject } from '../../../input/objects.ts';
 import { type InputOptions, readInput, warn } from '../../input/objects.ts';
 
 const MAX_SECRETS = 100;

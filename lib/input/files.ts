@@ -2,9 +2,9 @@
 import { createReadStream, readdirSync, type Stats, statSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Readable } from 'node:stream';
-import { ConfigError, messageOf } from '../../api/errors.ts';
-import { compareText } from '../../api/values/text.ts';
-import type { Warn } from '../../kube/yaml/read.ts';
+import { ConfigError, messageOf } from '../api/errors.ts';
+import { compareText } from '../api/values/text.ts';
+import type { Warn } from '../kube/yaml/read.ts';
 
 /** The limit for all input together. It is checked before anything is parsed. */
 const MAX_INPUT_BYTES = 16 * 1024 * 1024;
