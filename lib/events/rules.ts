@@ -12,6 +12,7 @@ import { fitsScope, type RequestKey } from '../core/key.ts';
 import type { ReconcilerOutline, WatchOutline } from '../core/outline.ts';
 import { REFERENCES_ANNOTATION, referenceTo } from '../core/references.ts';
 import { hasFinalizerOf, isSelected } from '../core/selection.ts';
+import { DOCTOR_PROBE } from '../core/settings.ts';
 
 /** All that has to be remembered about one version of an object, to judge its next change. */
 export interface Observation {
@@ -171,7 +172,8 @@ export function couldRequest(
     return isWatched && key.cluster === cluster;
   }
   const couldBeOwner = key.cluster === hub && outlines.some(({ children }) => children.length > 0);
-  return fitsScope(key, outline.resource) && (key.cluster === cluster || couldBeOwner);
+  const isProbe = key.namespace === DOCTOR_PROBE.namespace && key.name === DOCTOR_PROBE.name;
+  return (isProbe || fitsScope(key, outline.resource)) && (key.cluster === cluster || couldBeOwner);
 }
 
 /**

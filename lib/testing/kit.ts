@@ -225,9 +225,7 @@ export class Kit<Reconciled> implements AsyncDisposable {
   #keyOf(named: Named): Key {
     const [, { namespace = '', name }] = this.#locate([named]);
     if (!this.#rig.scope.has({ namespace, name })) {
-      throw new ConfigError(
-        `"${namespace || name}" does not belong to this test. Begin its name with kit.namespace.`,
-      );
+      throw new ConfigError(`"${namespace || name}" does not belong to this test. Begin its name with kit.namespace.`);
     }
     return { reconciler: this.#reconciler.name, cluster: this.#rig.cluster, namespace, name };
   }

@@ -7,14 +7,14 @@ import { outrigger } from '../support/commands.ts';
 
 const NODE_TEST = ['node', '--conditions=outrigger-source', '--test'];
 
-it("passes both examples' own tests on the one control plane of `outrigger test`", async () => {
+it("passes the examples' own tests on the one control plane of `outrigger test`", async () => {
   // This etcd always fails, so a test file that started its own control plane would fail too.
   const broken = mkdtempSync(join(tmpdir(), 'outrigger-assets-'));
   onTestFinished(() => rmSync(broken, { recursive: true }));
   writeCommand(broken, 'etcd', ['false']);
   const runner = ['env', `KUBEBUILDER_ASSETS=${broken}`, ...NODE_TEST, 'examples/**/*.test.ts'];
   const { code, stdout, stderr } = await outrigger(['test', '--', ...runner]);
-  expect([code, stdout], stderr).toEqual([0, expect.stringMatching(/pass 6\b.*fail 0\b/s)]);
+  expect([code, stdout], stderr).toEqual([0, expect.stringMatching(/pass 10\b.*fail 0\b/s)]);
 });
 
 it('lets a plain `node --test` start a control plane, and end by itself', async () => {

@@ -7,8 +7,8 @@ import { describeIssues } from '../../api/values/text.ts';
 import { CONFIG_FILE, healthRulesIn, importConfig } from '../../deploy/config/file.ts';
 import { mistakesInRules } from '../../health/cel/rules.ts';
 import { fieldsOf } from '../../health/rule.ts';
-import { type Located, readDocuments } from '../../kube/yaml/read.ts';
 import { readFiles } from '../../input/files.ts';
+import { type Located, readDocuments } from '../../kube/yaml/read.ts';
 import { warn } from './objects.ts';
 
 export interface RuleSources {

@@ -6,10 +6,10 @@ import { describeIdentifier, type Identifier, identityOf, isSecret } from '../..
 import { type Manifest, readManifests } from '../../../apply/manifests/manifest.ts';
 import { BYTE_LIMIT, checkRoom, OBJECT_LIMIT, sizeOf } from '../../../apply/status/size-limit.ts';
 import { shellWord } from '../../../core/shell.ts';
+import type { FileObject } from '../../../input/objects.ts';
 import type { Located, Warn } from '../../../kube/yaml/read.ts';
 import { writeDocument } from '../../../kube/yaml/write.ts';
 import { Work, type WorkSpec } from '../../../reconcilers/work/resource.ts';
-import type { FileObject } from '../../../input/objects.ts';
 import { type InputOptions, readInput, warn } from '../../input/objects.ts';
 
 const MAX_SECRETS = 100;
