@@ -44,9 +44,12 @@ export function functionRights(deployment: Deployment, { name, reconciler, trigg
   }
   const { queue, deadLetters } = trigger.lane;
   if (!reconciler) return [on(CONSUME, [queue]), on(SEND, [...queues, deadLetters])];
+  // A lookup requests reconciles of the objects that it finds.
+  const outline = deployment.settings.reconcilers.find((each) => each.name === reconciler);
+  const looksUp = outline?.watches.some(({ lookup }) => lookup);
   return [
     on(CONSUME, [queue]),
-    on(SEND, [timers, deadLetters]),
+    on(SEND, [timers, deadLetters, ...(looksUp ? [queue] : [])]),
     on(READ_FLEET_PAUSE, [timers]),
     ...(deployment.overrides[reconciler]?.iam ?? []),
   ];

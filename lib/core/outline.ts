@@ -1,7 +1,7 @@
 // Reconcilers as plain data, for the parts that must know of them without loading their code: the
 // forwarder, the webhook, the sweep and the relay. Outlines travel in the settings file.
 import { type AnyReconciler, isController, type Selection } from '../api/controller.ts';
-import type { Kind } from '../api/object.ts';
+import { DNS_SUBDOMAIN, groupOf, isBuiltIn, isObjectName, type Kind, resourceName } from '../api/object.ts';
 import { type LookupOutline, lookupOf } from './lookups.ts';
 
 /** A watch with no label, annotation or lookup is a resource's watch by reference. */
@@ -58,4 +58,33 @@ export function outlineOf(reconciler: AnyReconciler): ReconcilerOutline {
       },
     }),
   };
+}
+
+/**
+ * The reconcilers that a word names: one by its own name, or else those of a kind, spelled as for
+ * `kubectl`. A resource's own reconciler comes before any controllers of that kind.
+ */
+export function outlinesNamed(outlines: readonly ReconcilerOutline[], text: string): ReconcilerOutline[] {
+  const word = text.toLowerCase();
+  const spellingsOf = ({ resource }: ReconcilerOutline): string[] => {
+    const kind = resource.kind.toLowerCase();
+    return [kind, `${kind}.${groupOf(resource)}`, resource.plural, resourceName(resource)];
+  };
+  const ofKind = outlines.filter((outline) => spellingsOf(outline).includes(word));
+  const choices = [
+    outlines.filter(({ name }) => name === word),
+    ofKind.filter(({ controller }) => !controller),
+    ofKind,
+  ];
+  return choices.find((found) => found.length > 0) ?? [];
+}
+
+/** How a person names the reconciler so that no other could be meant. */
+export function spellingOf({ name, resource, controller }: ReconcilerOutline): string {
+  return controller ? name : resourceName(resource);
+}
+
+/** Whether the reconciler's kind can have an object of this name. Only built-in kinds take unusual ones. */
+export function takesName({ resource }: ReconcilerOutline, name: string): boolean {
+  return isObjectName(name) && (isBuiltIn({ group: groupOf(resource) }) || DNS_SUBDOMAIN.test(name));
 }

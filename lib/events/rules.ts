@@ -9,7 +9,7 @@ import { digest, type Key, keyText, MANAGED_LABEL, ownerOf, parseKey } from '../
 import { groupOf, isBuiltIn, isObjectName, type Kind, type LiveMetadata, resourceName } from '../api/object.ts';
 import { compareText } from '../api/values/text.ts';
 import { fitsScope, type RequestKey } from '../core/key.ts';
-import type { ReconcilerOutline, WatchOutline } from '../core/outline.ts';
+import { type ReconcilerOutline, takesName, type WatchOutline } from '../core/outline.ts';
 import { REFERENCES_ANNOTATION, referenceTo } from '../core/references.ts';
 import { hasFinalizerOf, isSelected } from '../core/selection.ts';
 import { DOCTOR_PROBE } from '../core/settings.ts';
@@ -101,11 +101,12 @@ function lookupScope(reconciler: string, namespace = ''): string {
 }
 
 function observeRelated(
-  { name: reconciler, resource }: ReconcilerOutline,
+  outline: ReconcilerOutline,
   { kind, label, annotation, lookup }: WatchOutline,
   cluster: string,
   metadata: LiveMetadata,
 ): Observation {
+  const { name: reconciler, resource } = outline;
   const { namespace = '', name, labels = {}, annotations = {}, resourceVersion: fingerprint } = metadata;
   if (lookup) {
     if (!isObjectName(name)) return IGNORED;
@@ -117,7 +118,7 @@ function observeRelated(
   const value = (label ? labels[label] : annotations[annotation ?? '']) ?? '';
   const path = value.includes('/') ? value : `${resource.namespaced ? namespace : ''}/${value}`;
   const key = parseKey(`${reconciler}/${cluster}/${path}`);
-  return { keys: key && fitsScope(key, resource) ? [key] : [], fingerprint };
+  return { keys: key && fitsScope(key, resource) && takesName(outline, key.name) ? [key] : [], fingerprint };
 }
 
 /**
@@ -173,7 +174,10 @@ export function couldRequest(
   }
   const couldBeOwner = key.cluster === hub && outlines.some(({ children }) => children.length > 0);
   const isProbe = key.namespace === DOCTOR_PROBE.namespace && key.name === DOCTOR_PROBE.name;
-  return (isProbe || fitsScope(key, outline.resource)) && (key.cluster === cluster || couldBeOwner);
+  return (
+    (isProbe || (fitsScope(key, outline.resource) && takesName(outline, key.name))) &&
+    (key.cluster === cluster || couldBeOwner)
+  );
 }
 
 /**

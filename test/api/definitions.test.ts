@@ -51,7 +51,7 @@ it('derives plurals and reconciler names from the kind', () => {
 
 it('refuses to own a cluster-scoped kind', () => {
   expect(() => defineReconciler(define({}), { owns: [Namespace], reconcile: () => ready() })).toThrow(
-    'List it under tracks',
+    "set reach: 'cluster'",
   );
 });
 

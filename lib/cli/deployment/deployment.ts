@@ -4,8 +4,8 @@
 // from a file when it is the embedded stack. `functions.ts` invokes its Lambda functions. Those two
 // are apart from this file so that a command loads only the AWS clients that it uses.
 import { ConfigError } from '../../api/errors.ts';
-import { DNS_SUBDOMAIN, groupOf } from '../../api/object.ts';
-import type { ReconcilerOutline } from '../../core/outline.ts';
+import { isObjectName } from '../../api/object.ts';
+import { outlinesNamed, type ReconcilerOutline, spellingOf, takesName } from '../../core/outline.ts';
 import type { Settings } from '../../core/settings.ts';
 import { shellWord } from '../../core/shell.ts';
 import { Sqs } from '../../queue/sqs.ts';
@@ -73,17 +73,14 @@ export async function openDeployment({ stack, profile, region }: DeploymentOptio
 /** Parses `KIND/NAME`. KIND is spelled as for `kubectl`, or is a reconciler's name. */
 export function objectNamed({ reconcilers }: Settings, text: string): { outline: ReconcilerOutline; name: string } {
   const [kind = '', name = '', ...rest] = text.split('/');
-  if (rest.length > 0 || name.length > 253 || !DNS_SUBDOMAIN.test(name))
-    throw new UsageError(`"${text}" is not KIND/NAME. Write it like work/shop, and give the namespace with -n.`);
-  const spellings = ({ name: reconciler, resource }: ReconcilerOutline): string[] => [
-    reconciler,
-    ...[resource.kind.toLowerCase(), resource.plural].flatMap((word) => [word, `${word}.${groupOf(resource)}`]),
-  ];
-  const found = reconcilers.filter((outline) => spellings(outline).includes(kind.toLowerCase()));
+  const found = outlinesNamed(reconcilers, kind);
   const [outline] = found;
+  if (rest.length > 0 || !(outline ? takesName(outline, name) : isObjectName(name)))
+    throw new UsageError(`"${text}" is not KIND/NAME. Write it like work/shop, and give the namespace with -n.`);
   if (outline && found.length === 1) return { outline, name };
-  const choices = (outline ? found : reconcilers).map(({ resource }) => `${resource.plural}.${groupOf(resource)}`);
-  const problem = outline ? `"${kind}" is more than one kind` : `The deployment reconciles no kind "${kind}"`;
+  const choices = (outline ? found : reconcilers).map(spellingOf);
+  const several = outline?.controller ? 'has more than one controller' : 'is more than one kind';
+  const problem = outline ? `"${kind}" ${several}` : `The deployment reconciles no kind "${kind}"`;
   throw new UsageError(`${problem}. Choose one of: ${choices.join(', ')}.`);
 }
 

@@ -8,8 +8,8 @@
 import type { Log } from '../../api/context.ts';
 import { messageOf } from '../../api/errors.ts';
 import { type Key, keyText, parseKey } from '../../api/key.ts';
-import { resourceName } from '../../api/object.ts';
-import type { ReconcilerOutline } from '../../core/outline.ts';
+import { fitsScope } from '../../core/key.ts';
+import { outlinesNamed, type ReconcilerOutline, takesName } from '../../core/outline.ts';
 import type { Settings } from '../../core/settings.ts';
 import { type Heartbeat, type ReconcileRequest, requestFor } from '../../queue/message.ts';
 import type { Outbox, Refusals } from '../../queue/outbox.ts';
@@ -163,20 +163,24 @@ function sendHeartbeat({ settings, outbox }: Webhook, heartbeat: Heartbeat, sign
 }
 
 /**
- * The object in `cluster` that `KIND/NAMESPACE/NAME` names. It is named in the path because a caller
+ * The object in `cluster` that `KIND/NAMESPACE/NAME` names, or `KIND/NAME` if it has no namespace. It is named in the path because a caller
  * such as a Git host sends a body of its own.
  */
 function keyInPath(segments: readonly string[], cluster: string, outlines: readonly ReconcilerOutline[]): Key {
-  const [kind = '', namespace, name] = segments;
-  if (segments.length !== 3) throw new HttpError(400, 'Name the object in the path: /wake/KIND/NAMESPACE/NAME.');
-  const outline = outlines.find(({ name, resource }) =>
-    [name, resource.kind.toLowerCase(), resource.plural, resourceName(resource)].includes(kind.toLowerCase()),
-  );
-  if (!outline) {
-    const kinds = outlines.map(({ resource }) => resource.kind).join(', ');
-    throw new HttpError(400, `This deployment reconciles no such kind. Choose one of: ${kinds}.`);
+  const [kind = '', ...path] = segments;
+  const [outline, another] = outlinesNamed(outlines, kind);
+  const isClusterScoped = outline?.resource.namespaced === false;
+  if (path.length !== (isClusterScoped ? 1 : 2)) {
+    throw new HttpError(400, `Name the object in the path: /wake/KIND/${isClusterScoped ? '' : 'NAMESPACE/'}NAME.`);
   }
-  const key = parseKey(`${outline.name}/${cluster}/${namespace}/${name}`);
-  if (!key) throw new HttpError(400, 'The namespace and the name must be lower-case letters, digits, dashes and dots.');
-  return key;
+  if (!outline) {
+    const kinds = new Set(outlines.map(({ resource }) => resource.kind));
+    throw new HttpError(400, `This deployment reconciles no such kind. Choose one of: ${[...kinds].join(', ')}.`);
+  }
+  if (another?.controller) {
+    throw new HttpError(400, `Several controllers serve this kind. Put one's name for it, such as ${another.name}.`);
+  }
+  const key = parseKey(`${outline.name}/${cluster}/${isClusterScoped ? '/' : ''}${path.join('/')}`);
+  if (key && fitsScope(key, outline.resource) && takesName(outline, key.name)) return key;
+  throw new HttpError(400, 'The namespace and the name must be lower-case letters, digits, dashes and dots.');
 }

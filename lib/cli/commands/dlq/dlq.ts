@@ -31,7 +31,7 @@ export interface DlqOptions extends DeploymentOptions, DeadLetterFilter {
 /** A queue and its dead-letter queue. Every pair but the timers' belongs to a reconciler. */
 export type SelectedPair = ReturnType<typeof queuePairsOf>[number];
 
-export interface Selection {
+export interface SelectedQueues {
   deployment: OpenDeployment;
   filter: DeadLetterFilter;
   /** The pairs whose dead-letter queue can hold a message that matches the filter. */
@@ -76,7 +76,7 @@ export async function show(object: string | undefined, options: DlqOptions): Pro
 }
 
 /** Opens the deployment, and turns a command's `KIND/NAME` and flags into a filter and queues. */
-export async function selectQueues(object: string | undefined, options: DlqOptions): Promise<Selection> {
+export async function selectQueues(object: string | undefined, options: DlqOptions): Promise<SelectedQueues> {
   const { cluster, namespace, unreadable } = options;
   if (object !== undefined && (options.reconciler ?? options.name) !== undefined)
     throw new UsageError('KIND/NAME stands for --reconciler and --name: give one or the other.');
@@ -108,7 +108,7 @@ export async function selectQueues(object: string | undefined, options: DlqOptio
  * all fail.
  */
 export async function forEachPair<T>(
-  { deployment, pairs }: Selection,
+  { deployment, pairs }: SelectedQueues,
   act: (pair: SelectedPair) => Promise<T>,
 ): Promise<T[]> {
   const settled = await Promise.allSettled(pairs.map(act));
@@ -125,7 +125,7 @@ export async function forEachPair<T>(
 }
 
 /** Reads the selected queues, and explains on standard error if the listing is incomplete. */
-export async function readListing(selection: Selection): Promise<Listing> {
+export async function readListing(selection: SelectedQueues): Promise<Listing> {
   const { deployment, filter, pairs, signal } = selection;
   const { sqs } = deployment;
   const progress = new ProgressLine();
@@ -184,7 +184,7 @@ export function explainNoMatch({ others, partial }: Pick<Listing, 'others' | 'pa
 }
 
 /** The filter as flags again, for a command that we suggest. */
-function flagsOf({ filter }: Selection): string[] {
+function flagsOf({ filter }: SelectedQueues): string[] {
   return Object.entries(filter).flatMap(([flag, value]) =>
     value === true ? `--${flag}` : value ? [`--${flag}`, value] : [],
   );

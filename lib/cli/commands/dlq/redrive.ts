@@ -9,7 +9,7 @@ import { FleetPause } from '../../../queue/fleet-pause.ts';
 import { UsageError } from '../../arguments.ts';
 import type { OpenDeployment } from '../../deployment/deployment.ts';
 import { ProgressLine } from '../../output/progress.ts';
-import { type DlqOptions, forEachPair, type SelectedPair, type Selection, selectQueues } from './dlq.ts';
+import { type DlqOptions, forEachPair, type SelectedPair, type SelectedQueues, selectQueues } from './dlq.ts';
 import { dryRun, printResults, type QueueResult, type TakeSummary, takeMatching } from './take.ts';
 
 export interface RedriveOptions extends DlqOptions {
@@ -81,7 +81,7 @@ function filtersWithinQueue({ cluster, namespace, name, unreadable }: DeadLetter
 }
 
 /** Starts a move task for each queue that has none running, and with `wait` follows it to its end. */
-async function moveWholeQueues(selection: Selection, { rate, wait, json }: RedriveOptions): Promise<QueueResult[]> {
+async function moveWholeQueues(selection: SelectedQueues, { rate, wait, json }: RedriveOptions): Promise<QueueResult[]> {
   const { deployment, signal } = selection;
   const { sqs } = deployment;
   const progress = new ProgressLine();
@@ -122,7 +122,7 @@ async function moveWholeQueues(selection: Selection, { rate, wait, json }: Redri
   }).finally(() => progress.end());
 }
 
-async function cancel(selection: Selection, { json }: RedriveOptions): Promise<void> {
+async function cancel(selection: SelectedQueues, { json }: RedriveOptions): Promise<void> {
   const { deployment, filter } = selection;
   const pairs = selection.pairs.filter((pair) => !filter.reconciler || pair.reconciler === filter.reconciler);
   const results = await forEachPair({ ...selection, pairs }, async (pair): Promise<QueueResult> => {

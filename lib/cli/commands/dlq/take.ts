@@ -15,7 +15,7 @@ import {
   readListing,
   reportHidden,
   type SelectedPair,
-  type Selection,
+  type SelectedQueues,
   selectQueues,
 } from './dlq.ts';
 
@@ -70,13 +70,13 @@ export async function discard(
   printResults(selection, results, options.json ? undefined : lines, emptyMessage);
 }
 
-export async function dryRun(selection: Selection, options: DlqOptions, verb: string): Promise<void> {
+export async function dryRun(selection: SelectedQueues, options: DlqOptions, verb: string): Promise<void> {
   const listing = await readListing(selection);
   printRows(listing, options);
   console.error(`Would ${verb} ${counted(listing.matching.length, 'dead letter')}. Nothing was changed.`);
 }
 
-async function confirm({ deployment, signal }: Selection, deadLetters: DeadLetterMessage[]): Promise<void> {
+async function confirm({ deployment, signal }: SelectedQueues, deadLetters: DeadLetterMessage[]): Promise<void> {
   console.error(`${describeCauses(rowsOf(deadLetters))}\n`);
   // In terminal mode, readline would handle Ctrl-C itself, and the process would get no SIGINT.
   using input = createInterface({ input: process.stdin, output: process.stderr, terminal: false });
@@ -90,7 +90,7 @@ async function confirm({ deployment, signal }: Selection, deadLetters: DeadLette
 
 /** Removes the wanted messages from the selected queues. With `redrive`, they are sent back first. */
 export async function takeMatching(
-  selection: Selection,
+  selection: SelectedQueues,
   options: Pick<TakeOptions, 'wanted' | 'redrive' | 'rate'>,
 ): Promise<TakeSummary> {
   const { deployment, pairs, signal } = selection;
@@ -131,7 +131,7 @@ function queueResultOf(
  * the command was interrupted.
  */
 export function printResults(
-  { signal }: Selection,
+  { signal }: SelectedQueues,
   results: QueueResult[],
   lines: string[] | undefined,
   emptyMessage: string,
