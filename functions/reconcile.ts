@@ -8,9 +8,9 @@ import { type Handler, handlerOf } from '../lib/runtime/handler.ts';
 import { reconcileBatch } from '../lib/runtime/reconcile/batch.ts';
 import { loadSettings } from '../lib/runtime/settings.ts';
 
-/** Each reconciler is bundled as a function of its own, whose generated entry module calls this. */
-export function handlerFor(reconciler: AnyReconciler): Handler<SQSEvent, SQSBatchResponse> {
-  const environment = environmentOf(loadSettings());
+/** Each reconciler is bundled as a function of its own, whose generated entry module calls this. `file` is its source. */
+export function handlerFor(reconciler: AnyReconciler, file: string): Handler<SQSEvent, SQSBatchResponse> {
+  const environment = { ...environmentOf(loadSettings()), file };
   return handlerOf(environment, (event: SQSEvent, deadline) =>
     reconcileBatch(environment, reconciler, event, deadline, probeInterceptor),
   ).use(answerQuestions(environment, reconciler));

@@ -1,6 +1,8 @@
 // The checks of what is in a cluster: credentials, CRDs, rights and heartbeats. They do no I/O, and
 // judge what the functions found there.
-import { resourceName } from '../api/object.ts';
+import { type Kind, resourceName } from '../api/object.ts';
+import { ControllerFailure } from '../core/failure-record.ts';
+import type { ReconcilerOutline } from '../core/outline.ts';
 import { reconcilePart } from '../core/rbac.ts';
 import { periodMs, type Settings } from '../core/settings.ts';
 import { eventSourcesOf } from '../events/rules.ts';
@@ -32,9 +34,14 @@ export function foreignCrdsIn({ reconcilers }: Settings, reports: ClusterReports
     const report = reports.get(reconcilePart(outline));
     const missing = (report && 'value' in report && report.value.crd?.missingFields) || [];
     return missing.some((field) => /^status(\.retry(\.(attempts|nextAt|lastError))?)?$/.test(field))
-      ? resourceName(outline.resource)
+      ? resourceName(installedKindOf(outline))
       : [];
   });
+}
+
+/** The kind whose CRD the reconciler needs from us. */
+function installedKindOf({ resource, controller }: ReconcilerOutline): Kind<unknown> {
+  return controller ? ControllerFailure : resource;
 }
 
 export function judgeCluster(
@@ -87,7 +94,7 @@ function judgeCrds(
 ): CheckVerdict[] {
   const crds = reconcilers.flatMap((outline) => {
     const crd = found.get(reconcilePart(outline))?.crd;
-    return crd ? [{ ...crd, resource: outline.resource }] : [];
+    return crd ? [{ ...crd, resource: installedKindOf(outline) }] : [];
   });
   if (crds.length === 0) return [skipped("no reconciler's function could check them")];
   const { foreignCrds = [] } = cluster;
@@ -101,9 +108,9 @@ function judgeCrds(
   if (problems.length === 0) return foreign.length > 0 ? foreign : [ok('installed')];
   // The advised command applies every CRD, so it is forced only if each was seen to be ours.
   const unseen = reconcilers.filter((outline) => !found.get(reconcilePart(outline))?.crd);
-  const doubtful = [...unserved, ...unseen.map(({ resource }) => resourceName(resource))];
+  const doubtful = [...new Set([...unserved, ...unseen.map(installedKindOf).map(resourceName)])];
   const fix = doubtful.length > 0 ? installCrdsFix(cluster, doubtful) : updateCrdsFix(cluster);
-  return [...foreign, broken(problems.join('\n'), fix)];
+  return [...foreign, broken([...new Set(problems)].join('\n'), fix)];
 }
 
 function judgeRights(cluster: ClusterSettings, found: Map<string, Examination>): CheckVerdict[] {

@@ -37,11 +37,14 @@ export function loadModules({ builtIns, reconcilers = [] }: ReconcilerSet): Prom
  */
 export class Bundles {
   readonly #directory: string;
+  readonly #debuggable: boolean;
   readonly #folderOf = new Map<string, string>();
   readonly #builtIns = new Set<string>();
   #builds = 0;
 
-  constructor(directory: string) {
+  /** With `debuggable`, the user's reconcilers are built for a debugger. */
+  constructor(directory: string, debuggable = false) {
+    this.#debuggable = debuggable;
     this.#directory = directory;
   }
 
@@ -55,7 +58,7 @@ export class Bundles {
     this.#builds++;
     const toBuild = modules
       .filter(({ file }) => !this.#builtIns.has(file))
-      .map((module) => ({ ...module, mapped: !BUILT_IN_RECONCILERS.includes(module.file) }));
+      .map((module) => ({ ...module, debuggable: this.#debuggable && !BUILT_IN_RECONCILERS.includes(module.file) }));
     await (isFirstBuild
       ? bundleFunctions(toBuild, folder)
       : Promise.all(toBuild.map((module) => bundleReconciler(module, folder))));

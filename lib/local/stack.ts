@@ -37,6 +37,8 @@ export interface StackOptions extends ReconcilerSet, FleetOptions, Sizing {
    * 'forwarder'
    */
   events?: EventMode | Record<string, EventMode> | undefined;
+  /** Whether the user's reconcilers are built for a debugger. @default false */
+  debuggable?: boolean | undefined;
   /** Receives each line that a function logs. */
   onLine?: ((line: string, functionName: string) => void) | undefined;
   /** Called when one of the stack's child processes exits unexpectedly. */
@@ -82,7 +84,7 @@ export async function startStack(options: StackOptions = {}): Promise<Stack> {
   const workspace = openWorkspace(options.directory);
   const scratch = (name: string): string => join(workspace.scratch, name);
   const processes = cleanup.use(new Processes(workspace.leftovers, options.onCrash));
-  const bundles = new Bundles(scratch('bundles'));
+  const bundles = new Bundles(scratch('bundles'), options.debuggable);
   await bundles.build(modules);
   const fleet = await startFleet(options, reconcilersOf(modules), { workspace, processes, cleanup });
   const { members, kubeconfigOf } = fleet;

@@ -50,6 +50,8 @@ const requestSchema = z.looseObject({
    * losing it only delays the alarm for an overdue object.
    */
   waitingSince: time.optional(),
+  /** From `wake --wait`: the token under which the function is to store its report. */
+  reportTo: z.string().max(64).optional(),
   /** On a probe of `outrigger doctor`: the token that the function is to record. */
   probe: z.string().optional(),
   /**

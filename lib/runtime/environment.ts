@@ -17,6 +17,8 @@ export interface Environment {
   fleetPause: Pick<FleetPause, 'readCached'>;
   telemetry: Telemetry;
   now(): number;
+  /** The reconciler's source file, to name when it makes a mistake. */
+  file?: string;
   /** The least time between two lists that look up the same objects. @default 1000 */
   listPaceMs?: number;
 }

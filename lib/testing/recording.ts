@@ -2,6 +2,7 @@ import type { Log } from '../api/context.ts';
 import type { Key } from '../api/key.ts';
 import { pickKey } from '../core/key.ts';
 import { RECONCILED } from '../runtime/reconcile/batch.ts';
+import { ADD_TO_SCHEMA } from '../runtime/reconcile/dropped-fields.ts';
 import type { ReconcileReport } from '../runtime/reconcile/reconcile-key.ts';
 import { Telemetry } from '../runtime/telemetry.ts';
 
@@ -39,6 +40,9 @@ export class Recording extends Telemetry {
       (level: keyof Log) =>
       (message: string, fields?: object): void => {
         const line = { ...common, ...fields, level, message };
+        // This mistake fails no reconcile, so it would go unseen unless the test read the logs.
+        const isNew = (): boolean => !this.logs.some((earlier) => earlier.message === message);
+        if (message.endsWith(ADD_TO_SCHEMA) && isNew()) process.emitWarning(message);
         this.logs.push(line);
         if (message !== RECONCILED || !('causes' in line)) return;
         const { outcome, reason, detail, causes, ...key } = line as unknown as Key &

@@ -8,6 +8,7 @@ import { type AnyReconciler, isController } from '../api/controller.ts';
 import { ConfigError, messageOf } from '../api/errors.ts';
 import { CustomResourceDefinition, Namespace } from '../api/kinds.ts';
 import type { Kube } from '../api/kube.ts';
+import { unknownOptionOf } from '../api/reconciler.ts';
 import { parseDuration } from '../api/values/duration.ts';
 import { describeIssues } from '../api/values/text.ts';
 import { ControllerFailure } from '../core/failure-record.ts';
@@ -71,6 +72,8 @@ export async function startRig(underTest: AnyReconciler, options: TestOptions): 
       'startTest() takes what defineReconciler() or defineController() returns: the default export of its file.',
     );
   }
+  const unknown = !isController(underTest) && unknownOptionOf(underTest);
+  if (unknown) process.emitWarning(unknown);
   const settings = settingsOf(reconcilers, options);
   const timeoutMs = parseDuration(options.timeout ?? '60s');
   const { hub } = settings;

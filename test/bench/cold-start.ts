@@ -17,7 +17,9 @@ export async function measureColdStart(env) {
       directory,
     );
     const bundle = join(directory, 'reconcile-work');
-    const bytes = readdirSync(bundle).reduce((sum, file) => sum + statSync(join(bundle, file)).size, 0);
+    const bytes = readdirSync(bundle)
+      .filter((file) => !file.endsWith('.map'))
+      .reduce((sum, file) => sum + statSync(join(bundle, file)).size, 0);
     writeFileSync(join(directory, 'empty.mjs'), '');
     // Reading extra certificates would add the same time to both sides, and flatter the ratio.
     const lambdaEnv = { ...env, NODE_EXTRA_CA_CERTS: undefined };

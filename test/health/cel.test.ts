@@ -147,7 +147,9 @@ it('leaves the CEL library out of what a function loads at its start', async () 
   for (const file of loaded) {
     for (const [, name] of read(file).matchAll(/(?:from|import)"\.\/([^"]+)"/g)) loaded.add(name);
   }
-  const withLibrary = readdirSync(directory).filter((file) => read(file).includes('no_such_overload'));
+  const withLibrary = readdirSync(directory).filter(
+    (file) => file.endsWith('.mjs') && read(file).includes('no_such_overload'),
+  );
   expect(withLibrary).toHaveLength(1);
   expect(loaded).not.toContain(withLibrary[0]);
 

@@ -1,5 +1,6 @@
 // Formats dead letters for a person. They are not shown as a table, because the error matters most,
 // and it can run to several lines and include a command to copy.
+import { titleOf } from '../../api/object.ts';
 import { bounded, counted, oneLine } from '../../api/values/text.ts';
 import { type DeadLetterMessage, type DeadLetterRow, groupByCause } from '../../queue/dead-letters/summary.ts';
 
@@ -45,7 +46,7 @@ export function messageFieldsOf({
 
 function headingOf({ reconciler, cluster, namespace, name, letters, attempts, since }: DeadLetterRow): string {
   const subject = name
-    ? `${reconciler} ${namespace}/${name} on ${cluster}`
+    ? `${titleOf(reconciler ?? '', { namespace: namespace ?? '', name })} on ${cluster}`
     : `a ${cluster ? `heartbeat of ${cluster}` : 'message'} for ${reconciler ?? 'the relay'}`;
   return oneLine(`${subject}: ${counted(attempts, 'attempt')}, ${counted(letters, 'dead letter')}, since ${since}`);
 }

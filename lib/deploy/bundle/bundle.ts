@@ -2,7 +2,7 @@
 // with an `index.mjs` that exports `handler` and needs no installed package.
 //
 // `plugins.ts` has the esbuild plugins, and `substitutes/` the small modules that take the place of
-// large ones which a bundle would never use.
+// large ones which a bundle would never use. `source-names.ts` names the files in its source maps.
 import { existsSync, readdirSync } from 'node:fs';
 import { mkdtemp, rm } from 'node:fs/promises';
 import { createRequire } from 'node:module';
@@ -14,11 +14,14 @@ import { type AnyReconciler, isController } from '../../api/controller.ts';
 import { crdOf } from '../../api/crd.ts';
 import { ConfigError, messageOf } from '../../api/errors.ts';
 import { resourceName } from '../../api/object.ts';
+import { unknownOptionOf } from '../../api/reconciler.ts';
+import { oneLine } from '../../api/values/text.ts';
 import { resourceInstalledFor } from '../../core/failure-record.ts';
 import { reconcilePart } from '../../core/rbac.ts';
 import { ownModule } from '../own-module.ts';
 import { LAZY_BUILT_INS, userSources, WITHOUT_BROWSER_DETECTION, WITHOUT_KUBE_PLUGINS } from './plugins.ts';
 import { buildOrReuse } from './reuse.ts';
+import { nameSourcesIn, sourceNameOf } from './source-names.ts';
 
 /** A reconciler, and the file whose default export it is. */
 export interface ReconcilerModule {
@@ -57,7 +60,13 @@ const FOR_LAMBDA: BuildOptions = {
     ...OPTIONS.alias,
     '@aws-sdk/credential-provider-node': ownModule('lib/deploy/bundle/substitutes/aws-credentials'),
   },
+  sourcemap: 'external',
+  sourcesContent: false,
 };
+
+const FOR_DEBUGGER: BuildOptions = { sourcemap: 'both', sourcesContent: true, minify: false };
+
+const NAME_SOURCE_LINES = `import ${JSON.stringify(ownModule('lib/runtime/source-lines'))};`;
 
 /** Compiles a user's file with all that it imports, and runs it. Each call reads the files afresh. */
 export async function importFile(path: string): Promise<{ default: unknown }> {
@@ -84,7 +93,17 @@ export async function loadReconciler(path: string): Promise<ReconcilerModule> {
       `${path} exports no reconciler. End it with: export default defineReconciler(…), or defineController(…)`,
     );
   }
+  const unknown = !isController(reconciler) && unknownOptionOf(reconciler);
+  if (unknown) warnOnce(`${sourceNameOf(file)}: ${unknown}`);
   return { file, reconciler };
+}
+
+const warned = new Set<string>();
+
+/** A file is loaded several times by one command, as for each stage of a config. */
+function warnOnce(message: string): void {
+  if (!warned.has(message)) console.warn(`outrigger: warning: ${oneLine(message)}`);
+  warned.add(message);
 }
 
 /**
@@ -96,7 +115,11 @@ export async function loadReconcilers(files: readonly string[]): Promise<Reconci
   const claimed = new Map<string, string>();
   for (const { file, reconciler } of modules) {
     // This is called only for the error that it throws on an invalid resource.
-    crdOf(resourceInstalledFor(reconciler));
+    try {
+      crdOf(resourceInstalledFor(reconciler));
+    } catch (error) {
+      throw new ConfigError(`${sourceNameOf(file)}: ${messageOf(error)}`);
+    }
     // Any number of controllers may serve one kind, since they do not write its status.
     const resources = isController(reconciler) ? [] : [`reconcile ${resourceName(reconciler.resource)}`];
     for (const claim of [`are named "${reconciler.name}"`, ...resources]) {
@@ -115,8 +138,8 @@ export async function loadReconcilers(files: readonly string[]): Promise<Reconci
 export interface BundleInput {
   file: string;
   reconciler: { name: string };
-  /** Also write source maps. The code is the same, and does not load them. @default false */
-  mapped?: boolean;
+  /** For a debugger: keep the variables' names, and put the source map in the code. @default false */
+  debuggable?: boolean;
 }
 
 /** Writes the bundle of each reconciler, and of the relay, the sweep and the redrive, to a folder of its name. */
@@ -129,32 +152,29 @@ export async function bundleFunctions(modules: readonly BundleInput[], directory
 
 /** Bundles one of the functions in `functions/` that run no reconciler, such as the relay. */
 export function bundleShared(name: string, directory: string): Promise<void> {
-  return bundleOwnSource(
-    `export { handler } ${fromClause(ownModule(`functions/${name}`))}`,
-    join(directory, name),
-    FOR_LAMBDA,
-  );
+  const source = `${NAME_SOURCE_LINES} export { handler } ${fromClause(ownModule(`functions/${name}`))}`;
+  return bundleOwnSource(source, join(directory, name), FOR_LAMBDA);
 }
 
-export function bundleReconciler({ file, reconciler, mapped }: BundleInput, directory: string): Promise<void> {
+export function bundleReconciler({ file, reconciler, debuggable }: BundleInput, directory: string): Promise<void> {
   const source =
-    `import { handlerFor } ${fromClause(ownModule('functions/reconcile'))} import reconciler ${fromClause(file)}` +
-    'export const handler = handlerFor(reconciler);';
-  const maps: BuildOptions = mapped ? { sourcemap: 'external', sourcesContent: false } : {};
+    `${NAME_SOURCE_LINES} import { handlerFor } ${fromClause(ownModule('functions/reconcile'))} ` +
+    `import reconciler ${fromClause(file)} ` +
+    `export const handler = handlerFor(reconciler, ${JSON.stringify(sourceNameOf(file))});`;
   const bundle = BUILT_IN_RECONCILERS.includes(file) ? bundleOwnSource : bundleSource;
-  return bundle(source, join(directory, reconcilePart(reconciler)), { ...FOR_LAMBDA, ...maps });
+  return bundle(source, join(directory, reconcilePart(reconciler)), { ...FOR_LAMBDA, ...(debuggable && FOR_DEBUGGER) });
 }
 
 /**
  * Bundles a module's source to `index.mjs`. Whatever is imported dynamically goes to separate files
  * beside it, which a cold start does not load.
  */
-export function bundleSource(
+export async function bundleSource(
   contents: string,
   outdir: string,
   options: Omit<BuildOptions, 'plugins'> = {},
 ): Promise<void> {
-  return compile({
+  await compile({
     stdin: { contents, resolveDir: import.meta.dirname },
     entryNames: 'index',
     outdir,
@@ -165,6 +185,7 @@ export function bundleSource(
     ...options,
     plugins: [userSources(false), LAZY_BUILT_INS, WITHOUT_KUBE_PLUGINS, WITHOUT_BROWSER_DETECTION],
   });
+  if (options.sourcemap) await nameSourcesIn(outdir);
 }
 
 /** As `bundleSource`, for code that imports no file of the user's and so comes out the same each time. */

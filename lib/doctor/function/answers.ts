@@ -1,8 +1,10 @@
 // A deployed function's answer to each of the questions in `questions.ts`.
 import { findCondition } from '../../api/conditions.ts';
-import type { AnyReconciler } from '../../api/controller.ts';
+import { type AnyReconciler, isController } from '../../api/controller.ts';
 import { ConfigError, isStatus, messageOf } from '../../api/errors.ts';
 import type { Instance } from '../../api/resource.ts';
+import { ControllerFailure, failureMetadataOf } from '../../core/failure-record.ts';
+import { isSelected } from '../../core/selection.ts';
 import { PAUSED_ANNOTATION } from '../../core/status.ts';
 import { VERSION } from '../../core/version.ts';
 import type { Cluster } from '../../kube/cluster.ts';
@@ -12,6 +14,7 @@ import { requireAccepted, SendError } from '../../queue/outbox.ts';
 import { clustersOf } from '../../runtime/clusters.ts';
 import type { Environment } from '../../runtime/environment.ts';
 import { examineCluster } from './examination.ts';
+import { readOutcome } from './outcome-slots.ts';
 import { launchProbe, readProbe } from './probe.ts';
 import type { AnswerTo, ByCluster, ClusterFailure, Question, Topic } from './questions.ts';
 
@@ -65,17 +68,28 @@ const ANSWERS: { [T in Topic]: (question: Question<T>, context: AnswerContext) =
   },
 
   find({ clusters, object: ref }, context) {
-    const { resource } = requireReconciler(context);
+    const reconciler = requireReconciler(context);
     return inEachCluster(clusters, context.environment.clusters, async (cluster) => {
-      const object = (await cluster.client({ signal: context.signal }).get<unknown>(resource, ref)) as
-        | Instance
-        | undefined;
+      const kube = cluster.client({ signal: context.signal });
+      const object = (await kube.get<unknown>(reconciler.resource, ref)) as Instance | undefined;
+      const key = {
+        reconciler: reconciler.name,
+        cluster: cluster.name,
+        namespace: ref.namespace ?? '',
+        name: ref.name,
+      };
+      const holder = isController(reconciler) ? await kube.get(ControllerFailure, failureMetadataOf(key)) : object;
       return {
         exists: object !== undefined,
         paused: object?.metadata.annotations?.[PAUSED_ANNOTATION] === 'true',
-        deadLettered: findCondition(object?.status?.conditions, 'Stalled')?.reason === 'DeadLettered',
+        deadLettered: findCondition(holder?.status?.conditions, 'Stalled')?.reason === 'DeadLettered',
+        ...(isController(reconciler) && object && { unselected: !isSelected(reconciler.select, object.metadata) }),
       };
     });
+  },
+
+  readOutcome({ clusters, token }, { environment, signal }) {
+    return inEachCluster(clusters, environment.clusters, (cluster) => readOutcome(cluster, token, signal));
   },
 
   rouse({ clusters }, { environment, signal }) {

@@ -3,13 +3,15 @@
 //
 // Only a function can tell what its own role and network allow, and the person on call may have no
 // access to a cluster at all. So a command invokes a function with a question. `questions` defines
-// that protocol and `answers` implements it, with `examination`, `rights` and `probe`. This file
+// that protocol and `answers` implements it, with `examination`, `rights`, `probe` and
+// `outcome-slots`. This file
 // has the two hooks by which the entry points in functions/ attach all this to the runtime.
 import type middy from '@middy/core';
 import type { AnyReconciler } from '../../api/controller.ts';
 import { deadlineIn } from '../../runtime/deadline.ts';
 import type { Environment } from '../../runtime/environment.ts';
 import type { RequestInterceptor } from '../../runtime/reconcile/batch.ts';
+import { storeOutcome } from './outcome-slots.ts';
 import { isProbe, stampProbe } from './probe.ts';
 import { isQuestion } from './questions.ts';
 
@@ -33,5 +35,12 @@ export function answerQuestions<Event, Result>(
   };
 }
 
-/** Records the arrival of doctor's probe messages, which would otherwise be taken for objects. */
-export const probeInterceptor: RequestInterceptor = { matches: isProbe, handle: stampProbe };
+/**
+ * Records the arrival of doctor's probe messages, which would otherwise be taken for objects, and
+ * the outcomes that `wake --wait` asks for.
+ */
+export const probeInterceptor: RequestInterceptor = {
+  matches: isProbe,
+  handle: stampProbe,
+  afterReconcile: storeOutcome,
+};

@@ -3,6 +3,7 @@
 // This is a wire format. The command and the function may be of different releases, so a topic or a
 // field, including those of `Examination`, can be added but never renamed or removed.
 import type { Ref } from '../../api/object.ts';
+import type { ReconcileReport } from '../../runtime/reconcile/reconcile-key.ts';
 import type { Examination } from './examination.ts';
 import type { ProbeRoute } from './probe.ts';
 
@@ -18,6 +19,8 @@ export interface QuestionProtocol {
   readProbe: { question: { clusters: string[]; route: ProbeRoute }; answer: ByCluster<string> };
   /** Whether each cluster has an object of the reconciler's kind by that name. */
   find: { question: { clusters: string[]; object: Ref }; answer: ByCluster<ObjectPresence> };
+  /** How the reconcile ended whose request had this token as `reportTo`, or null if it has not. */
+  readOutcome: { question: { clusters: string[]; token: string }; answer: ByCluster<ReconcileReport | null> };
   /**
    * Requests an immediate reconcile of the clusters' objects, up to a limit. The answer says for
    * each cluster whether all of its objects were covered. Only the sweep function may list them.
@@ -54,6 +57,8 @@ export interface ObjectPresence {
   /** Whether the object's own annotation has paused it. */
   paused: boolean;
   deadLettered: boolean;
+  /** Whether a controller does not select it. */
+  unselected?: boolean;
 }
 
 /** No event from SQS, a schedule or a Function URL has a top-level `outrigger` field. */

@@ -21,7 +21,7 @@ import type { Deadline } from '../deadline.ts';
 import type { Environment } from '../environment.ts';
 import { receiveHeartbeat } from '../heartbeat.ts';
 import { lookUp } from './lookup.ts';
-import { reconcileKey } from './reconcile-key.ts';
+import { type ReconcileReport, reconcileKey } from './reconcile-key.ts';
 import type { ReconcileRun } from './run.ts';
 
 /** The message of the one log line that each reconcile writes. */
@@ -30,11 +30,14 @@ export const RECONCILED = 'Reconciled';
 /** A reconcile with one of these outcomes is logged as a warning. */
 const FAILURE_OUTCOMES = ['failed', 'failedForGood', 'deadLettered', 'unrecorded'];
 
-/** Handles the requests that travel through a work queue but name no object to reconcile. */
+/** Serves the commands whose requests travel through a work queue. */
 export interface RequestInterceptor {
+  /** Whether the request is for `handle`, and names no object to reconcile. */
   matches(request: ReconcileRequest): boolean;
   /** The request is acknowledged when this resolves. It is called even during a fleet pause. */
   handle(environment: Environment, cluster: Cluster, request: ReconcileRequest, signal: AbortSignal): Promise<void>;
+  /** Called when any reconcile has ended. It must not reject. */
+  afterReconcile(run: ReconcileRun, report: ReconcileReport): Promise<void>;
 }
 
 /** The records of a batch that name one object. `requests[n]` is the message in `records[n]`. */
@@ -115,7 +118,8 @@ export async function reconcileBatch(
       warnings: new Set(),
       tally: { requests: 0, unreachable: new Set() },
     };
-    tasks.push({ records, done: reconcileAndReport(run, records) });
+    const done = reconcileAndReport(run, records).then((report) => interceptor?.afterReconcile(run, report));
+    tasks.push({ records, done });
   }
   return awaitBatchResponse(environment, event.Records, tasks);
 }
@@ -135,7 +139,7 @@ async function readFleetPause(
 }
 
 /** Reconciles one object, then writes its log line and its metrics. */
-async function reconcileAndReport(run: ReconcileRun, records: readonly SQSRecord[]): Promise<void> {
+async function reconcileAndReport(run: ReconcileRun, records: readonly SQSRecord[]): Promise<ReconcileReport> {
   const { environment, key, requests, alerts, tally, log } = run;
   const { telemetry } = environment;
   const { reconciler } = key;
@@ -160,4 +164,5 @@ async function reconcileAndReport(run: ReconcileRun, records: readonly SQSRecord
   const firstChange = records.find((_, index) => ['change', 'child'].includes(requests[index]?.cause ?? ''));
   const delay = environment.now() - Number(firstChange?.attributes?.SentTimestamp);
   if (report.reason && !Number.isNaN(delay)) telemetry.measure('ChangeDelay', Math.max(delay, 0), { reconciler });
+  return report;
 }

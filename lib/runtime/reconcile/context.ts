@@ -4,6 +4,7 @@ import { isController } from '../../api/controller.ts';
 import { ConfigError } from '../../api/errors.ts';
 import { fleetOf } from '../../core/settings.ts';
 import { retryAt, withFields } from '../../core/status.ts';
+import { warnOfDroppedFields } from './dropped-fields.ts';
 import { InterruptedError } from './interruption.ts';
 import type { ReconciledObject } from './read-object.ts';
 import { currentTime, type ReconcileRun, scopeOf } from './run.ts';
@@ -54,6 +55,7 @@ export function contextOf(
       if (result.type === 'written') onStatusSaved();
       // Reconcilers rely on this to stop: what follows a save may assume that the save landed.
       else if (result.type !== 'unchanged') throw new InterruptedError(result);
+      warnOfDroppedFields(run, fields, store.status);
     },
   };
 }

@@ -11,6 +11,7 @@ import { retryPolicyOf } from '../../core/settings.ts';
 import { retryAt, statusAfter } from '../../core/status.ts';
 import { requestFor, timerFor } from '../../queue/message.ts';
 import { requireAccepted } from '../../queue/outbox.ts';
+import { warnOfDroppedFields } from './dropped-fields.ts';
 import type { Interruption } from './interruption.ts';
 import type { StatusStore } from './object-writer.ts';
 import { currentTime, type ReconcileRun, scopeOf } from './run.ts';
@@ -57,7 +58,7 @@ export async function recordOutcome(
     sent = decision;
     const result = await store.writeStatus(kube, nextStatus);
     if (result.type !== 'written' && result.type !== 'unchanged') return result;
-    warnOfDroppedFields(run, outcome, store.status);
+    warnOfDroppedFields(run, outcome.status, store.status);
     run.events.push(...eventsFor(earlier, generation, outcome, decision));
     return { type: 'recorded', outcome, decision };
   };
@@ -79,15 +80,6 @@ function isUnstorableStatus(error: unknown): boolean {
     (isStatus(error, 500) && /too large|larger than max/.test(error.message)) ||
     error instanceof TypeError
   );
-}
-
-/** The API server drops a field that the CRD does not declare, which would otherwise go unnoticed. */
-function warnOfDroppedFields({ log }: ReconcileRun, outcome: Outcome, stored: RuntimeStatus | undefined): void {
-  for (const [name, value] of Object.entries(outcome.status ?? {})) {
-    if (value != null && !(name in (stored ?? {}))) {
-      log.warn(`status.${name} was not stored. Add it to the resource's status schema.`);
-    }
-  }
 }
 
 /** Sends the timer or the dead letter that the decision calls for, if any. */

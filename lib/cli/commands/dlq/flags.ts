@@ -4,7 +4,7 @@
 // share. `take.ts` has `discard`, and the removal of single messages that a filtered redrive uses
 // too. `redrive.ts` has `redrive`.
 import { type Command, InvalidArgumentError, Option } from 'commander';
-import { DNS_SUBDOMAIN } from '../../../api/object.ts';
+import { isObjectName } from '../../../api/object.ts';
 import { positiveInteger } from '../../arguments.ts';
 import { plainName, withDeployment } from '../../deployment/flags.ts';
 
@@ -51,7 +51,8 @@ export function addDeadLetterCommands(program: Command): void {
 }
 
 function objectName(text: string): string {
-  if (!DNS_SUBDOMAIN.test(text)) throw new InvalidArgumentError('It must be a whole name: patterns are not matched.');
+  if (!isObjectName(text) || /[*?]/.test(text))
+    throw new InvalidArgumentError('It must be a whole name: patterns are not matched.');
   return text;
 }
 

@@ -81,7 +81,10 @@ function filtersWithinQueue({ cluster, namespace, name, unreadable }: DeadLetter
 }
 
 /** Starts a move task for each queue that has none running, and with `wait` follows it to its end. */
-async function moveWholeQueues(selection: SelectedQueues, { rate, wait, json }: RedriveOptions): Promise<QueueResult[]> {
+async function moveWholeQueues(
+  selection: SelectedQueues,
+  { rate, wait, json }: RedriveOptions,
+): Promise<QueueResult[]> {
   const { deployment, signal } = selection;
   const { sqs } = deployment;
   const progress = new ProgressLine();

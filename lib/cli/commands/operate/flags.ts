@@ -8,11 +8,13 @@ import { nonEmpty, plainName, withDeployment } from '../../deployment/flags.ts';
 export function addOperateCommands(program: Command): void {
   withDeployment(program.command('wake'))
     .description('Reconcile one object now.')
-    .argument('<KIND/NAME>', 'such as work/shop')
+    .argument('<KIND/NAME>', "such as work/shop; KIND may be a reconciler's name")
     .option('-n, --namespace <name>', "default: the context's, else default", plainName)
     .option('--cluster <name>', "the cluster that holds it; default: the context's, else the hub", plainName)
     .option('--context <name>', "a kubeconfig's context; default: the current one", nonEmpty)
-    .option('--json', 'print the key that was sent')
+    .option('--wait', 'print how the reconcile ended, and exit 1 if it failed')
+    .option('--timeout <duration>', 'how long --wait waits', waitingTime, '2m')
+    .option('--json', 'print the key that was sent, and with --wait the outcome')
     .action(async (object, options) => (await import('./wake.ts')).wake(object, options));
 
   withDeployment(program.command('pause'))
@@ -38,5 +40,10 @@ export function addOperateCommands(program: Command): void {
 
 function duration(text: string): string {
   if (text === 'off') throw new InvalidArgumentError('For no probe, use --no-probe.');
+  return period(text);
+}
+
+function waitingTime(text: string): string {
+  if (text === 'off') throw new InvalidArgumentError('To not wait, leave out --wait.');
   return period(text);
 }

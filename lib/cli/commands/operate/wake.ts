@@ -1,5 +1,7 @@
+import { randomUUID } from 'node:crypto';
 import { messageOf } from '../../../api/errors.ts';
 import { resourceName, titleOf } from '../../../api/object.ts';
+import { parseDuration } from '../../../api/values/duration.ts';
 import { oneLine } from '../../../api/values/text.ts';
 import { reconcilePart } from '../../../core/rbac.ts';
 import type { Settings } from '../../../core/settings.ts';
@@ -13,11 +15,14 @@ import { Outbox, requireAccepted } from '../../../queue/outbox.ts';
 import { UsageError } from '../../arguments.ts';
 import { clusterNamed, type DeploymentOptions, objectNamed, openDeployment } from '../../deployment/deployment.ts';
 import { createFunctionClient } from '../../deployment/functions.ts';
+import { awaitReport, describeReport, isSuccess } from './wait-for-outcome.ts';
 
 export interface WakeOptions extends DeploymentOptions {
   namespace?: string;
   cluster?: string;
   context?: string;
+  wait?: boolean;
+  timeout?: string;
   json?: boolean;
 }
 
@@ -35,29 +40,38 @@ export async function wake(object: string, options: WakeOptions): Promise<void> 
   const deployment = await openDeployment(options);
   const { settings, sqs, command } = deployment;
   const { outline, name } = objectNamed(settings, object);
-  const { cluster, namespace } = chooseClusterAndNamespace(settings, options);
+  const chosen = chooseClusterAndNamespace(settings, options);
+  const [cluster, namespace] = [chosen.cluster, outline.resource.namespaced ? chosen.namespace : ''];
+  const namespaceFlag = namespace ? ['-n', namespace] : [];
+  const functions = createFunctionClient(deployment, LOOKUP_TIMEOUT_MS);
   const key = { reconciler: outline.name, cluster, namespace, name };
   const title = `${titleOf(outline.resource.kind, key)} on ${cluster}`;
 
   const question = { outrigger: 'find' as const, clusters: [cluster], object: { namespace, name } };
   const [answer, pauses] = await Promise.all([
-    createFunctionClient(deployment, LOOKUP_TIMEOUT_MS)
-      .ask<'find'>(reconcilePart(outline), question)
-      .then(
-        (answers) => answers[cluster] ?? { error: 'no answer' },
-        (error: unknown) => ({ error: messageOf(error) }),
-      ),
+    functions.ask<'find'>(reconcilePart(outline), question).then(
+      (answers) => answers[cluster] ?? { error: 'no answer' },
+      (error: unknown) => ({ error: messageOf(error) }),
+    ),
     new FleetPause(sqs, settings.name).read().catch(() => []),
   ]);
   const found = 'value' in answer ? answer.value : undefined;
   if (found?.exists === false) throw new Error(`There is no ${title}. Check the name, -n and --cluster.`);
-  await requireAccepted(new Outbox(sqs, settings.name).enqueue([requestFor(key, 'manual')])).catch((error: unknown) => {
-    throw awsError(new Error(messageOf(error)), `wake ${title}`);
-  });
+  const send = async (): Promise<string> => {
+    const token = randomUUID();
+    const request = { ...requestFor(key, 'manual'), ...(options.wait && { reportTo: token }) };
+    await requireAccepted(new Outbox(sqs, settings.name).enqueue([request])).catch((error: unknown) => {
+      throw awsError(new Error(messageOf(error)), `wake ${title}`);
+    });
+    return token;
+  };
+  const token = await send();
 
   const notes: string[] = [];
   if ('error' in answer)
     notes.push(`Whether it exists is not known (${oneLine(answer.error)}). See: ${command('doctor')}`);
+  if (found?.unselected)
+    notes.push(`The controller ${outline.name} does not select it, and will only clean up after it.`);
   if (found?.paused) notes.push(`It will be skipped until you remove its annotation ${PAUSED_ANNOTATION}.`);
   // We suggest resuming only this cluster, so that the other clusters' pauses stay. That is not
   // possible while the whole fleet is paused.
@@ -65,10 +79,24 @@ export async function wake(object: string, options: WakeOptions): Promise<void> 
   if (isPaused(pauses, cluster))
     notes.push(`Changes to ${cluster} are paused, so the reconcile waits for: ${command('resume', ...resumeFlags)}`);
   if (found?.deadLettered) {
-    const redrive = command('dlq', 'redrive', object, '-n', namespace, '--cluster', cluster);
+    const redrive = command('dlq', 'redrive', object, ...namespaceFlag, '--cluster', cluster);
     notes.push(`Its dead letter stays, even if the object recovers, until a redrive: ${redrive}`);
   }
-  const kubectl = ['kubectl', 'describe', `${resourceName(outline.resource)}/${name}`, '-n', namespace].map(shellWord);
+  if (options.wait) {
+    if (!options.json) for (const note of notes) console.error(note);
+    const giveUpAt = performance.now() + parseDuration(options.timeout ?? '2m');
+    const reportOf = (sent: string): ReturnType<typeof awaitReport> =>
+      awaitReport(functions, reconcilePart(outline), { cluster, token: sent }, giveUpAt);
+    let report = isPaused(pauses, cluster) ? `Changes to ${cluster} are paused.` : await reportOf(token);
+    // An edit overtook that reconcile, so its outcome was not recorded.
+    while (typeof report !== 'string' && report.outcome === 'superseded') report = await reportOf(await send());
+    if (typeof report === 'string')
+      throw new Error(`Queued a reconcile of ${title}, and stopped waiting. ${oneLine(report)}`);
+    console.log(options.json ? JSON.stringify({ ...key, notes, ...report }, null, 2) : describeReport(title, report));
+    if (!isSuccess(report)) process.exitCode = 1;
+    return;
+  }
+  const kubectl = ['kubectl', 'describe', `${resourceName(outline.resource)}/${name}`, ...namespaceFlag].map(shellWord);
   const outcome = `For its outcome, with kubectl pointing at ${cluster}: ${kubectl.join(' ')}`;
   if (options.json) console.log(JSON.stringify({ ...key, notes }, null, 2));
   else console.log([`Queued a reconcile of ${title}. ${outcome}`, ...notes].join('\n'));

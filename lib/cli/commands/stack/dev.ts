@@ -4,6 +4,7 @@ import { bounded, oneLine } from '../../../api/values/text.ts';
 import type { EventMode } from '../../../core/settings.ts';
 import { shellWord } from '../../../core/shell.ts';
 import { CONFIG_FILE } from '../../../deploy/config/file.ts';
+import { LOOPBACK } from '../../../local/process/ports.ts';
 import { loadReconcilerSet, type ProjectChoice } from '../../../local/project.ts';
 import { SourceWatch } from '../../../local/source-watch.ts';
 import { type Stack, startStack } from '../../../local/stack.ts';
@@ -23,7 +24,11 @@ interface DevOptions extends OwnClusterOptions {
   sweepEvery?: string;
   events: EventMode;
   kubelet: boolean;
+  inspect?: number;
 }
+
+/** Lambda's longest time-out, so that a reconcile outlasts a stop at a breakpoint. */
+const DEBUGGING = { debuggable: true, timeoutSeconds: 900 };
 
 export async function dev(options: DevOptions): Promise<void> {
   const { dir, clusters, events, kubelet } = options;
@@ -31,6 +36,7 @@ export async function dev(options: DevOptions): Promise<void> {
   if (own && clusters.length > 1)
     throw new UsageError('--kubeconfig brings one cluster, so --clusters can hold only one name.');
   const project = projectOf(options);
+  const debuggerUrl = options.inspect === undefined ? undefined : await openInspector(options.inspect);
   const interrupted = interruption();
   const crashed = new AbortController();
 
@@ -40,6 +46,7 @@ export async function dev(options: DevOptions): Promise<void> {
   await sources.follow(reconcilerSet.reconcilers ?? []);
   await using stack = await startStack({
     ...reconcilerSet,
+    ...(debuggerUrl && DEBUGGING),
     directory: dir,
     clusters,
     own,
@@ -65,6 +72,7 @@ export async function dev(options: DevOptions): Promise<void> {
     [
       `Ready, with the reconcilers: ${reconcilerNames(stack)}.${reconcilerSet.reconcilers?.length ? ' Yours reload when you save.' : ''}`,
       own ? 'The CRDs stay in your cluster afterwards; our accounts and roles are removed.' : kubeletNote,
+      ...(debuggerUrl ? [`Attach a debugger to ${debuggerUrl}. Each function runs in worker threads.`] : []),
       `Logs are in ${stack.logs}. Ctrl-C stops everything. In another terminal:`,
       '',
       `  source ${shellWord(stack.envFile)}`,
@@ -75,6 +83,15 @@ export async function dev(options: DevOptions): Promise<void> {
   while (await sources.changed(ended)) await reload(stack, project, sources, ended);
   crashed.signal.throwIfAborted();
   console.log('Stopping…');
+}
+
+/** Resolves to the URL for a debugger, which reaches the functions' worker threads through this process. */
+async function openInspector(port: number): Promise<string> {
+  const inspector = await import('node:inspector');
+  inspector.open(port, LOOPBACK);
+  const url = inspector.url();
+  if (!url) throw new UsageError(`Port ${port} is taken. Give another, as in --inspect ${port + 1}.`);
+  return url;
 }
 
 function projectOf(options: DevOptions): ProjectChoice {

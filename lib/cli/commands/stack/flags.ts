@@ -23,6 +23,11 @@ export function addDevCommand(program: Command): void {
     .option('--sweep-every <duration>', 'how often every object is reconciled, or "off" (default: 1h)', period)
     .addOption(new Option('--events <mode>', 'how changes reach the queue').choices(EVENT_MODES).default('forwarder'))
     .option('--no-kubelet', 'run no stand-in kubelet, and so leave pods, volume claims and load balancers pending')
+    .addOption(
+      new Option('--inspect [port]', 'take a debugger on this loopback port, and allow a reconcile 15 minutes')
+        .preset('9229')
+        .argParser(port),
+    )
     .action(async (options) => (await import('./dev.ts')).dev(options));
 }
 
@@ -49,4 +54,11 @@ function variable(text: string, earlier: Record<string, string> = {}): Record<st
       `${name} is reserved, because such variables point a function at the stack. Choose another name.`,
     );
   return { ...earlier, [name]: value };
+}
+
+function port(text: string): number {
+  if (!/^\d+$/.test(text) || Number(text) > 65_535) {
+    throw new InvalidArgumentError('It must be a port, or 0 for any that is free. The host is always 127.0.0.1.');
+  }
+  return Number(text);
 }
