@@ -2,8 +2,15 @@
 import { periodMs } from '../lib/core/settings.ts';
 import type { DeployedCluster, Deployment } from '../lib/deploy/deployment.ts';
 import { partName } from '../lib/deploy/names.ts';
-import { type FunctionSpec, MAX_RECEIVE_COUNT, visibilitySeconds, WEBHOOK } from '../lib/deploy/topology.ts';
-import { functionSeries, ownSeries, queueSeries, type Series } from './series.ts';
+import {
+  eventRulesOf,
+  type FunctionSpec,
+  MAX_RECEIVE_COUNT,
+  visibilitySeconds,
+  WEBHOOK,
+} from '../lib/deploy/topology.ts';
+import { timerQueues } from '../lib/queue/names.ts';
+import { functionSeries, ownSeries, queueSeries, ruleSeries, type Series } from './series.ts';
 
 export interface AlarmSpec {
   /** Its heading in the runbook. */
@@ -62,6 +69,7 @@ export function sharedAlarms(deployment: Deployment): AlarmSpec[] {
       ),
     ]),
     ...sweepAlarms(deployment),
+    ...eventRuleAlarms(deployment),
     ...(deployment.webhook ? webhookAlarms(deployment) : []),
   ];
 }
@@ -238,6 +246,17 @@ function sweepAlarms({ name, settings }: Deployment): AlarmSpec[] {
       when: { minutes: 2 * every + SLACK_MINUTES, times: 2, threshold: 1 },
     },
   ];
+}
+
+/** An event that EventBridge cannot deliver is a dead letter of the timer queue, unless that fails too. */
+function eventRuleAlarms({ name, settings }: Deployment): AlarmSpec[] {
+  return eventRulesOf(settings).map((rule) => ({
+    kind: 'lost-events',
+    subject: `${rule.reconciler}-${rule.id}`,
+    advice: `The EventBridge rule ${rule.name} could neither deliver an event nor dead-letter it, so objects wait for the sweep. Check the policy of the queue ${timerQueues(name).queue}.`,
+    series: [ruleSeries(rule, 'InvocationsFailedToBeSentToDlq')],
+    when: seenWithin(60),
+  }));
 }
 
 function webhookAlarms(deployment: Deployment): AlarmSpec[] {

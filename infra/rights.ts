@@ -1,10 +1,11 @@
 // Every IAM permission that a deployment grants, as plain data.
 import { ConfigError } from '../lib/api/errors.ts';
+import { looksUpObjects } from '../lib/core/outline.ts';
 import { partsOf } from '../lib/core/rbac.ts';
 import type { Deployment } from '../lib/deploy/deployment.ts';
 import { arnOf, partName, webhookSecretPrefix } from '../lib/deploy/names.ts';
 import { type FunctionSpec, WEBHOOK } from '../lib/deploy/topology.ts';
-import { queuePairsOf, timerQueues } from '../lib/queue/names.ts';
+import { queuePairsOf, timerQueues, workQueues } from '../lib/queue/names.ts';
 
 /** One statement that allows these actions on these resources. */
 export interface AwsRight {
@@ -46,7 +47,7 @@ export function functionRights(deployment: Deployment, { name, reconciler, trigg
   if (!reconciler) return [on(CONSUME, [queue]), on(SEND, [...queues, deadLetters])];
   // A lookup requests reconciles of the objects that it finds.
   const outline = deployment.settings.reconcilers.find((each) => each.name === reconciler);
-  const looksUp = outline?.watches.some(({ lookup }) => lookup);
+  const looksUp = outline && looksUpObjects(outline);
   return [
     on(CONSUME, [queue]),
     on(SEND, [timers, deadLetters, ...(looksUp ? [queue] : [])]),
@@ -66,8 +67,16 @@ export function forwarderRights(deployment: Deployment): AwsRight[] {
   return [onQueues(deployment)(SEND, queues)];
 }
 
+/** For a function of the user's that calls `wake` for these reconcilers' objects. */
+export function wakeRight(deployment: Deployment, reconcilers: readonly string[]): AwsRight {
+  return onQueues(deployment)(
+    SEND,
+    reconcilers.map((name) => workQueues(deployment.name, name).queue),
+  );
+}
+
 /**
- * For whoever is on call: what `dlq`, `wake`, `pause`, `resume` and `doctor` need. The permission
+ * For whoever is on call: what `dlq`, `wake`, `emit`, `pause`, `resume` and `doctor` need. The permission
  * to read the stack is added by the construct, which knows the stack's id.
  */
 export function operatorRights(deployment: Deployment): AwsRight[] {

@@ -29,3 +29,9 @@ export function queueSeries(QueueName: string, metricName: string, statistic = '
 export function functionSeries(FunctionName: string, metricName: string, statistic = 'Sum'): Series {
   return { namespace: 'AWS/Lambda', metricName, dimensionsMap: { FunctionName }, statistic };
 }
+
+/** A rule on the default bus is published under its name alone. */
+export function ruleSeries({ name, eventBus }: { name: string; eventBus: string }, metricName: string): Series {
+  const dimensionsMap = { RuleName: name, ...(eventBus !== 'default' && { EventBusName: eventBus }) };
+  return { namespace: 'AWS/Events', metricName, dimensionsMap, statistic: 'Sum' };
+}

@@ -5,14 +5,15 @@
 // A construct's id is part of its resources' logical ids. Changing one replaces the resource in
 // every existing deployment.
 import { CfnOutput, Stack } from 'aws-cdk-lib';
-import { ManagedPolicy, PolicyStatement } from 'aws-cdk-lib/aws-iam';
-import { FunctionUrlAuthType, type Function as LambdaFunction, RecursiveLoop } from 'aws-cdk-lib/aws-lambda';
+import { Grant, type IGrantable, ManagedPolicy, PolicyStatement } from 'aws-cdk-lib/aws-iam';
+import { FunctionUrlAuthType, Function as LambdaFunction, RecursiveLoop } from 'aws-cdk-lib/aws-lambda';
 import type { ITopic } from 'aws-cdk-lib/aws-sns';
 import { Construct } from 'constructs';
 import { ConfigError } from '../../lib/api/errors.ts';
 import type { Deployment } from '../../lib/deploy/deployment.ts';
 import { OUTPUTS, partName, SETTINGS_METADATA } from '../../lib/deploy/names.ts';
 import { WEBHOOK } from '../../lib/deploy/topology.ts';
+import { QUEUES_VARIABLE, queuesVariableOf } from '../../lib/queue/names.ts';
 import { sharedAlarms } from '../alarms.ts';
 import {
   type AwsRight,
@@ -20,12 +21,14 @@ import {
   clusterPolicies,
   functionRights,
   operatorRights,
+  wakeRight,
   webhookRights,
 } from '../rights.ts';
 import { addAlarm, addAlarmTopic } from './alarm.ts';
 import { buildAssets } from './assets.ts';
 import { Clusters } from './clusters.ts';
 import { addDashboard } from './dashboard.ts';
+import { addEventRules } from './event-rules.ts';
 import { addTrigger, DeployedFunction, explainWildcards, sweepAfterDeploys } from './function.ts';
 import { Queues } from './queues.ts';
 import { requireStackEnv } from './stack-env.ts';
@@ -53,6 +56,7 @@ export class Outrigger extends Construct {
   /** Undefined unless the stage has `webhook`. */
   readonly webhookUrl: string | undefined;
   readonly #reconcilers = new Map<string, LambdaFunction>();
+  readonly #deployment: Deployment;
 
   constructor(scope: Construct, id: string, { deployment, vpc = deployment.vpc }: OutriggerProps) {
     super(scope, id);
@@ -60,6 +64,7 @@ export class Outrigger extends Construct {
     if (Stack.of(this).templateOptions.metadata?.[SETTINGS_METADATA]) {
       throw new ConfigError(`The stack ${Stack.of(this).node.path} has an Outrigger already. Give each its own stack.`);
     }
+    this.#deployment = deployment;
     using assets = buildAssets(deployment);
     this.#addFunctions({ ...deployment, vpc }, assets.path);
     this.webhookUrl = this.#addWebhook(deployment, assets.path);
@@ -87,8 +92,25 @@ export class Outrigger extends Construct {
     );
   }
 
+  /**
+   * Lets a function, or any other principal in this account, request reconciles of these reconcilers'
+   * objects. A function also gets the environment variable that `wake` from `outrigger-k8s/wake` reads.
+   * @example outrigger.grantWake(notifier, 'site');
+   */
+  grantWake(grantee: IGrantable, reconciler: string, ...others: string[]): Grant {
+    const reconcilers = [reconciler, ...others];
+    // This throws for a name that is not a reconciler's.
+    for (const name of reconcilers) this.functionOf(name);
+    if (grantee instanceof LambdaFunction) {
+      grantee.addEnvironment(QUEUES_VARIABLE, queuesVariableOf(this.#deployment.settings));
+    }
+    const { actions, resources } = wakeRight(this.#deployment, reconcilers);
+    return Grant.addToPrincipal({ grantee, actions, resourceArns: resources });
+  }
+
   #addFunctions(deployment: Deployment, assets: string): void {
     const queues = new Queues(this, 'Queues', deployment);
+    addEventRules(this, deployment, queues);
     const policies = clusterPolicies(deployment).map((rights, index) =>
       this.#addPolicy(`ClusterAccess${index}`, rights),
     );

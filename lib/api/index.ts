@@ -8,6 +8,7 @@
 //
 // This folder does no I/O, and imports nothing from the other folders. Only what is exported here is
 // public.
+export type { AwsEvent, AwsEventRule } from './aws-events.ts';
 export {
   type Condition,
   type ConditionUpdate,

@@ -1,6 +1,7 @@
 // What `defineReconciler` and `defineController` share: their common options, with the defaults and
 // the checks. A project's TypeScript runs without being type-checked, so mistakes that a compiler
 // would catch are checked here too.
+import type { AwsEventRule } from './aws-events.ts';
 import { ConfigError } from './errors.ts';
 import { API_VERSION, DNS_LABEL, type Kind } from './object.ts';
 import type { WatchFor } from './watch.ts';
@@ -42,6 +43,12 @@ export interface CommonOptions<Reconciled> {
    */
   watches?: readonly WatchFor<Reconciled>[];
   /**
+   * EventBridge rules whose events cause reconciles. This grants no rights in AWS: add those with
+   * `overrides` in the config.
+   * @default []
+   */
+  awsEvents?: readonly AwsEventRule<Reconciled>[];
+  /**
    * More rights for `context.kube`, as rules of the reconciler's ClusterRole.
    * @default []
    * @example rules: [{ apiGroups: [''], resources: ['nodes'], verbs: ['list'] }]
@@ -69,7 +76,7 @@ const NAME_LIMIT = 40;
 
 export const COMMON_OPTIONS: readonly string[] = [
   ...['name', 'reconcile', 'finalize', 'owns', 'reach', 'tracks', 'watches', 'rules'],
-  ...['impersonates', 'exactIntegers'],
+  ...['awsEvents', 'impersonates', 'exactIntegers'],
 ];
 
 const WATCH_METHODS = ['label', 'annotation', 'reference', 'selector'];
@@ -81,6 +88,7 @@ export function checkCommonOptions<Reconciled>(
   options: CommonOptions<Reconciled> & { name: string; reconcile: unknown },
 ): Required<Pick<CommonOptions<Reconciled>, WithDefault>> {
   const { name, reach, owns = [], tracks = [], watches = [], rules = [], impersonates = false } = options;
+  const { awsEvents = [] } = options;
   const refuse = (problem: string): never => {
     throw new ConfigError(`${title}: ${problem}`);
   };
@@ -89,7 +97,7 @@ export function checkCommonOptions<Reconciled>(
   }
   if (typeof options.reconcile !== 'function') refuse('it needs a function named reconcile.');
   if (![undefined, 'cluster', 'fleet'].includes(reach)) refuse("reach must be 'cluster' or 'fleet'.");
-  for (const [option, list] of Object.entries({ owns, tracks, watches, rules })) {
+  for (const [option, list] of Object.entries({ owns, tracks, watches, rules, awsEvents })) {
     if (!Array.isArray(list)) refuse(`${option} must be a list. Put it in square brackets.`);
   }
   for (const [option, kinds] of Object.entries({ owns, tracks })) {
@@ -109,6 +117,12 @@ export function checkCommonOptions<Reconciled>(
           'Watch it by an annotation that holds NAMESPACE/NAME, by reference, or by selector.',
       );
     }
+  }
+  for (const [index, rule] of awsEvents.entries()) {
+    const unknown = rule?.pattern ? unknownOptionIn(rule, ['pattern', 'eventBus', 'matches']) : 'it needs a pattern.';
+    if (unknown) refuse(`awsEvents[${index}]: ${unknown}`);
+    if (!['function', 'undefined'].includes(typeof rule.matches))
+      refuse(`awsEvents[${index}].matches must be a function.`);
   }
   return { owns, tracks, watches, rules, impersonates };
 }

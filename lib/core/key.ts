@@ -28,6 +28,14 @@ export interface RequestKey extends Key {
   related?: Related | undefined;
 }
 
+/** The `related.resource` of the lookup that stands for AWS events which could not be matched. */
+export const MISSED_EVENTS = 'events.amazonaws.com';
+
+/** The lookup that finds all of a reconciler's objects in a cluster, since any of them may have missed an event. */
+export function missedEventsKey(reconciler: string, cluster: string): RequestKey {
+  return { reconciler, cluster, namespace: '', name: 'aws-events', related: { resource: MISSED_EVENTS } };
+}
+
 /** Requests with the same text can be merged into one. */
 export function requestKeyText(key: RequestKey): string {
   return key.related ? `${keyText(key)}/${JSON.stringify(key.related)}` : keyText(key);

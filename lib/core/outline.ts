@@ -1,6 +1,8 @@
 // Reconcilers as plain data, for the parts that must know of them without loading their code: the
 // forwarder, the webhook, the sweep and the relay. Outlines travel in the settings file.
+import type { AwsEventRule } from '../api/aws-events.ts';
 import { type AnyReconciler, isController, type Selection } from '../api/controller.ts';
+import { digest } from '../api/key.ts';
 import { DNS_SUBDOMAIN, groupOf, isBuiltIn, isObjectName, type Kind, resourceName } from '../api/object.ts';
 import { type LookupOutline, lookupOf } from './lookups.ts';
 
@@ -19,6 +21,13 @@ export interface ControllerOutline {
   finalizes: boolean;
 }
 
+export interface AwsRuleOutline {
+  /** From `awsRuleIdOf`. */
+  id: string;
+  pattern: Record<string, unknown>;
+  eventBus: string;
+}
+
 export interface ReconcilerOutline {
   name: string;
   resource: Kind;
@@ -27,10 +36,19 @@ export interface ReconcilerOutline {
   watches: WatchOutline[];
   /** Set if it came from `defineController`. */
   controller?: ControllerOutline | undefined;
+  awsEvents?: AwsRuleOutline[] | undefined;
+}
+
+/**
+ * Names a rule in the messages that it sends. It comes from what the rule selects, and not from its
+ * place in the list, so that an event that is queued during a deploy never reaches another's `matches`.
+ */
+export function awsRuleIdOf({ pattern, eventBus = 'default' }: Omit<AwsEventRule<never>, 'matches'>): string {
+  return digest(JSON.stringify([eventBus, pattern])).slice(0, 8);
 }
 
 export function outlineOf(reconciler: AnyReconciler): ReconcilerOutline {
-  const { name, resource, owns, tracks, watches, finalize, reach } = reconciler;
+  const { name, resource, owns, tracks, watches, finalize, reach, awsEvents = [] } = reconciler;
   const plain = ({ apiVersion, kind, plural, namespaced }: Kind<unknown>): Kind => ({
     apiVersion,
     kind,
@@ -57,7 +75,19 @@ export function outlineOf(reconciler: AnyReconciler): ReconcilerOutline {
         finalizes: Boolean(finalize || reach),
       },
     }),
+    ...(awsEvents.length > 0 && {
+      awsEvents: awsEvents.map(({ pattern, eventBus = 'default' }) => ({
+        id: awsRuleIdOf({ pattern, eventBus }),
+        pattern,
+        eventBus,
+      })),
+    }),
   };
+}
+
+/** Whether the reconciler's function lists its objects and requests reconciles of them, as `lookups.ts` tells. */
+export function looksUpObjects({ watches, awsEvents = [] }: ReconcilerOutline): boolean {
+  return awsEvents.length > 0 || watches.some(({ lookup }) => lookup);
 }
 
 /**

@@ -6,8 +6,7 @@ import { ConfigMap, Lease } from '../api/kinds.ts';
 import { type Draft, groupOf, type Kind } from '../api/object.ts';
 import type { Rule } from '../api/options.ts';
 import { ControllerFailure } from './failure-record.ts';
-import { lookupOf } from './lookups.ts';
-import { outlineOf, type ReconcilerOutline } from './outline.ts';
+import { looksUpObjects, outlineOf, type ReconcilerOutline } from './outline.ts';
 import { ADMISSION_PROBE, DOCTOR_PROBE, HEARTBEAT_LEASE } from './settings.ts';
 
 export interface PartRules {
@@ -54,7 +53,7 @@ export function sweepRulesOf(outlines: readonly ReconcilerOutline[]): Rule[] {
 /** The rules of one reconciler's function. */
 export function rulesOf(reconciler: AnyReconciler): Rule[] {
   const { resource, owns, reach, watches, rules, impersonates, finalize } = reconciler;
-  const looksUp = watches.some((watch) => lookupOf(reconciler, watch));
+  const looksUp = looksUpObjects(outlineOf(reconciler));
   // The runtime patches the object itself only for a finalizer or the references annotation.
   const annotates = !isController(reconciler) && watches.some((watch) => 'reference' in watch);
   const verbs = ['get', ...(looksUp ? ['list'] : []), ...(finalize || reach || annotates ? ['patch'] : [])];

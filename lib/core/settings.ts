@@ -94,6 +94,9 @@ const outline = z.object({
   children: z.array(kind),
   watches: z.array(watch).default([]),
   controller: controller.optional(),
+  awsEvents: z
+    .array(z.object({ id: z.string(), pattern: z.record(z.string(), z.unknown()), eventBus: z.string() }))
+    .optional(),
 });
 
 export const settingsSchema = z.object({

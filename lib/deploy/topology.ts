@@ -1,8 +1,10 @@
 // What a deployment consists of: its queues, its functions, and what triggers each function. The
 // CDK constructs and the embedded stack are both built from this, so they cannot differ.
+import type { AwsRuleOutline } from '../core/outline.ts';
 import { reconcilePart } from '../core/rbac.ts';
 import { periodMs, type Settings } from '../core/settings.ts';
 import { isFifo, type QueuePair, timerQueues, workQueues } from '../queue/names.ts';
+import { partName } from './names.ts';
 
 /**
  * What invokes a function. `lane` is the queue that it reads, with that queue's dead-letter queue.
@@ -120,4 +122,12 @@ export function queuesOf(functions: readonly FunctionSpec[]): QueueSpec[] {
       },
     ];
   });
+}
+
+/** The EventBridge rules of a deployment. A reconciler's entries with the same pattern share one. */
+export function eventRulesOf(settings: Settings): (AwsRuleOutline & { name: string; reconciler: string })[] {
+  const rules = settings.reconcilers.flatMap(({ name: reconciler, awsEvents = [] }) =>
+    awsEvents.map((rule) => ({ ...rule, reconciler, name: partName(settings.name, `${reconciler}-${rule.id}`) })),
+  );
+  return [...new Map(rules.map((rule) => [rule.name, rule])).values()];
 }

@@ -15,6 +15,7 @@ import type { ReconcilerModule } from '../deploy/bundle/bundle.ts';
 import { ownModule } from '../deploy/own-module.ts';
 import { functionsOf, type Sizing } from '../deploy/topology.ts';
 import { findProgram } from '../launcher/programs.mjs';
+import { QUEUES_VARIABLE, queuesVariableOf } from '../queue/names.ts';
 import { Outbox } from '../queue/outbox.ts';
 import type { Sqs } from '../queue/sqs.ts';
 import { EmbeddedSqs } from './aws/embedded-sqs.ts';
@@ -118,6 +119,7 @@ export async function startStack(options: StackOptions = {}): Promise<Stack> {
       ...sqsServer.envOf(part),
       ...webhook.env,
       OUTRIGGER_SETTINGS: scratch(`${part}.json`),
+      [QUEUES_VARIABLE]: queuesVariableOf(settings),
       KUBECONFIG: kubeconfigOf(part),
     };
   };

@@ -71,7 +71,16 @@ const heartbeatSchema = z.looseObject({
   watching: z.array(z.string()).default([]),
 });
 
-const messageSchema = z.discriminatedUnion('type', [requestSchema, heartbeatSchema]);
+const eventSchema = z.looseObject({
+  v: z.literal(FORMAT_VERSION),
+  type: z.literal('event'),
+  /** The rule that matched, and its reconciler. Both are unknown for an event that came without them. */
+  reconciler: label.optional(),
+  rule: z.string().optional(),
+  event: z.looseObject({ source: z.string() }),
+});
+
+const messageSchema = z.discriminatedUnion('type', [requestSchema, heartbeatSchema, eventSchema]);
 
 /**
  * Asks for an object to be reconciled. It holds a key and no state, so repeats and reordering are
@@ -80,9 +89,11 @@ const messageSchema = z.discriminatedUnion('type', [requestSchema, heartbeatSche
 export type ReconcileRequest = z.output<typeof requestSchema>;
 export type Timer = ReconcileRequest & { dueAt: string };
 export type Heartbeat = z.output<typeof heartbeatSchema>;
-export type Message = ReconcileRequest | Heartbeat;
+/** An EventBridge event, as a rule's input transformer wraps it. */
+export type EventMessage = z.output<typeof eventSchema>;
+export type Message = ReconcileRequest | Heartbeat | EventMessage;
 
-export type Cause = 'change' | 'child' | 'retry' | 'check' | 'sweep' | 'redrive' | 'manual';
+export type Cause = 'change' | 'child' | 'event' | 'retry' | 'check' | 'sweep' | 'redrive' | 'manual';
 
 export function requestFor(key: RequestKey, cause: Cause): ReconcileRequest {
   const { related } = key;
@@ -93,10 +104,18 @@ export function timerFor(key: RequestKey, cause: Cause, dueAt: number): Timer {
   return { ...requestFor(key, cause), dueAt: new Date(dueAt).toISOString() };
 }
 
+export function eventMessageFor(
+  reconciler: string,
+  rule: string,
+  event: { source: string },
+): EventMessage & { reconciler: string } {
+  return { v: FORMAT_VERSION, type: 'event', reconciler, rule, event };
+}
+
 /** The message in a body, or a sentence that says why it cannot be read. Never throws. */
 export function decodeMessage(body: string): Message | { type: 'unreadable'; error: string } {
   const unreadable = (error: string): { type: 'unreadable'; error: string } => ({ type: 'unreadable', error });
-  let json: { v?: unknown } | null;
+  let json: { v?: unknown; 'detail-type'?: unknown } | null;
   try {
     json = JSON.parse(body);
   } catch {
@@ -108,6 +127,8 @@ export function decodeMessage(body: string): Message | { type: 'unreadable'; err
         'Deploy a release that reads it, then redrive.',
     );
   }
-  const parsed = messageSchema.safeParse(json);
+  // When EventBridge dead-letters an event, it may do so without the rule's input transformer.
+  const isBareEvent = json?.v === undefined && typeof json?.['detail-type'] === 'string';
+  const parsed = messageSchema.safeParse(isBareEvent ? { v: FORMAT_VERSION, type: 'event', event: json } : json);
   return parsed.data ?? unreadable(`Malformed message: ${describeIssues(parsed.error?.issues ?? [])}`);
 }

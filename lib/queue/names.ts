@@ -25,6 +25,13 @@ export function queuePairsOf(settings: {
   ];
 }
 
+/** The environment variable that tells `wake` where the queues are: their base URL, a slash, and the deployment's name. */
+export const QUEUES_VARIABLE = 'OUTRIGGER_QUEUES';
+
+export function queuesVariableOf({ queueBaseUrl, name }: { queueBaseUrl: string; name: string }): string {
+  return `${queueBaseUrl}/${name}`;
+}
+
 export function isFifo(queue: string): boolean {
   return queue.endsWith('.fifo');
 }

@@ -3,7 +3,7 @@ import { MESSAGE_LIMIT } from '../api/conditions.ts';
 import { digest } from '../api/key.ts';
 import { bounded } from '../api/values/text.ts';
 import { groupIdOf, requestKeyText } from '../core/key.ts';
-import type { Heartbeat, ReconcileRequest, Timer } from './message.ts';
+import type { EventMessage, Heartbeat, ReconcileRequest, Timer } from './message.ts';
 import { isFifo, type QueuePair, timerQueues, workQueues } from './names.ts';
 import type { Entry, Transport } from './sqs.ts';
 
@@ -28,6 +28,8 @@ export type Refusals = (string | undefined)[];
 
 const MAX_DELAY_SECONDS = 900;
 
+type AddressedEvent = EventMessage & { reconciler: string };
+
 /**
  * Sends each kind of message to the right queue, with the group, deduplication id and delay that it
  * needs. No method rejects: each resolves to `Refusals`, which `requireAccepted` turns into an
@@ -47,7 +49,7 @@ export class Outbox {
    * key or the body, SQS would drop a second change to the same object for five minutes.
    */
   enqueue(requests: readonly ReconcileRequest[], signal?: AbortSignal): Promise<Refusals> {
-    return this.#toWorkQueues(requests, () => randomUUID(), signal);
+    return this.#toWorkQueues(requests, (request) => fifoEntry(request, groupIdOf(request), randomUUID()), signal);
   }
 
   /**
@@ -57,7 +59,7 @@ export class Outbox {
   release(timers: readonly ReconcileRequest[], signal?: AbortSignal): Promise<Refusals> {
     return this.#toWorkQueues(
       timers,
-      (timer) => digest(`${requestKeyText(timer)} ${timer.dueAt} ${timer.nextAt}`),
+      (timer) => fifoEntry(timer, groupIdOf(timer), digest(`${requestKeyText(timer)} ${timer.dueAt} ${timer.nextAt}`)),
       signal,
     );
   }
@@ -69,6 +71,20 @@ export class Outbox {
       DelaySeconds: Math.min(Math.max(Math.ceil((Date.parse(timer.dueAt) - now) / 1000), 0), MAX_DELAY_SECONDS),
     }));
     return this.#transport.send(timerQueues(this.#deployment).queue, entries, signal);
+  }
+
+  /** Sends events to the timer queue, as EventBridge's rules do. */
+  emit(events: readonly EventMessage[], signal?: AbortSignal): Promise<Refusals> {
+    const entries = events.map((event) => ({ MessageBody: JSON.stringify(event) }));
+    return this.#transport.send(timerQueues(this.#deployment).queue, entries, signal);
+  }
+
+  /**
+   * Sends events on to their work queues. They share one group, so that a burst occupies one
+   * invocation at a time, and leaves the others to the objects.
+   */
+  forward(events: readonly AddressedEvent[], signal?: AbortSignal): Promise<Refusals> {
+    return this.#toWorkQueues(events, (event) => fifoEntry(event, 'aws-events', randomUUID()), signal);
   }
 
   /**
@@ -103,18 +119,16 @@ export class Outbox {
     return this.#transport.send(workQueues(this.#deployment, reconciler).queue, [entry], signal);
   }
 
-  async #toWorkQueues(
-    requests: readonly ReconcileRequest[],
-    deduplicationIdOf: (request: ReconcileRequest) => string,
+  async #toWorkQueues<Sent extends { reconciler: string }>(
+    messages: readonly Sent[],
+    entryOf: (message: Sent) => Entry,
     signal: AbortSignal | undefined,
   ): Promise<Refusals> {
-    const refusals: Refusals = requests.map(() => undefined);
-    const byReconciler = Map.groupBy(requests.entries(), ([, request]) => request.reconciler);
+    const refusals: Refusals = messages.map(() => undefined);
+    const byReconciler = Map.groupBy(messages.entries(), ([, message]) => message.reconciler);
     await Promise.all(
       [...byReconciler].map(async ([reconciler, members]) => {
-        const entries = members.map(([, request]) =>
-          fifoEntry(request, groupIdOf(request), deduplicationIdOf(request)),
-        );
+        const entries = members.map(([, message]) => entryOf(message));
         const answers = await this.#transport.send(workQueues(this.#deployment, reconciler).queue, entries, signal);
         for (const [position, [index]] of members.entries()) refusals[index] = answers[position];
       }),

@@ -28,6 +28,8 @@ export interface QueueState {
 
 /** The most messages that SQS takes or returns in one call. */
 export const BATCH_LIMIT = 10;
+/** Ten messages of this size fit in a batch's 1 MiB, with their attributes. */
+const SMALL_MESSAGE_BYTES = 64 * 1024;
 const CALL_TIMEOUT_MS = 10_000;
 
 export function inBatches<T>(items: readonly T[]): T[][] {
@@ -58,7 +60,10 @@ export class Sqs implements Transport {
   }
 
   async send(queue: string, entries: readonly Entry[], signal?: AbortSignal): Promise<(string | undefined)[]> {
-    return (await Promise.all(inBatches(entries).map((batch) => this.#sendBatch(queue, batch, signal)))).flat();
+    // The limit on size is for a whole batch, so large messages go one by one.
+    const isSmall = ({ MessageBody = '' }: Entry): boolean => Buffer.byteLength(MessageBody) < SMALL_MESSAGE_BYTES;
+    const batches = inBatches(entries).flatMap((batch) => (batch.every(isSmall) ? [batch] : batch.map((one) => [one])));
+    return (await Promise.all(batches.map((batch) => this.#sendBatch(queue, batch, signal)))).flat();
   }
 
   async receive(

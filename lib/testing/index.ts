@@ -10,6 +10,7 @@ import type { Reconciler } from '../api/reconciler.ts';
 import { type ControllerKit, Kit, TestKit } from './kit.ts';
 import { startRig, type TestOptions } from './rig.ts';
 
+export type { EventInput } from '../events/aws/rules.ts';
 export type { ActiveFault, Fault } from './faults.ts';
 export type { ControllerKit, DeadLetter, Failure, TestKit, TestObject } from './kit.ts';
 export type { LogLine, Measurement, Reconcile } from './recording.ts';

@@ -9,6 +9,7 @@ import type { Reconciler } from '../api/reconciler.ts';
 import type { Instance } from '../api/resource.ts';
 import { parseDuration } from '../api/values/duration.ts';
 import { ControllerFailure, failureMetadataOf } from '../core/failure-record.ts';
+import { completeEvent, type EventInput, messagesFor } from '../events/aws/rules.ts';
 import type { ActiveFault, Fault } from './faults.ts';
 import type { LogLine, Measurement, Reconcile } from './recording.ts';
 import type { Rig } from './rig.ts';
@@ -161,6 +162,19 @@ export class Kit<Reconciled> implements AsyncDisposable {
     await simulation.settle();
     if (ms !== undefined) await simulation.advanceTo(simulation.now + ms);
     else if (!(await simulation.advanceToTimer())) throw new Error('No timer is set, so there is none to advance to.');
+  }
+
+  /**
+   * Delivers an EventBridge event if it matches a pattern in `awsEvents`, and settles. Resolves to
+   * whether it did. As on AWS, an event that matches none is dropped.
+   * @example await kit.emit({ source: 'aws.ecr', 'detail-type': 'ECR Image Action', detail: { 'repository-name': 'shop' } });
+   */
+  async emit(event: EventInput, { eventBus }: { eventBus?: string } = {}): Promise<boolean> {
+    const { simulation } = this.#rig;
+    const complete = completeEvent(event, { account: '000000000000', region: 'us-east-1', now: simulation.now });
+    const messages = messagesFor(simulation.outlines, complete, eventBus);
+    await (messages.length > 0 ? simulation.emit(messages) : simulation.settle());
+    return messages.length > 0;
   }
 
   /** Gives every dead letter one more attempt, and settles. */

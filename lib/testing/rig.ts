@@ -15,6 +15,7 @@ import { ControllerFailure } from '../core/failure-record.ts';
 import { outlineOf } from '../core/outline.ts';
 import { partsOf, reconcilePart } from '../core/rbac.ts';
 import { type Settings, settingsSchema } from '../core/settings.ts';
+import { checkAwsEvents } from '../events/aws/rules.ts';
 import { eventSourcesOf } from '../events/rules.ts';
 import { readCrds } from '../input/crds.ts';
 import { Cluster } from '../kube/cluster.ts';
@@ -75,6 +76,7 @@ export async function startRig(underTest: AnyReconciler, options: TestOptions): 
   const unknown = !isController(underTest) && unknownOptionOf(underTest);
   if (unknown) process.emitWarning(unknown);
   const settings = settingsOf(reconcilers, options);
+  for (const outline of settings.reconcilers) checkAwsEvents(outline);
   const timeoutMs = parseDuration(options.timeout ?? '60s');
   const { hub } = settings;
 

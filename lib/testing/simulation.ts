@@ -5,9 +5,10 @@ import type { SQSRecord } from 'aws-lambda';
 import type { AnyReconciler } from '../api/controller.ts';
 import { type Key, keyText } from '../api/key.ts';
 import { groupIdOf } from '../core/key.ts';
+import type { ReconcilerOutline } from '../core/outline.ts';
 import type { Settings } from '../core/settings.ts';
 import type { Cluster } from '../kube/cluster.ts';
-import { decodeMessage, type ReconcileRequest, requestFor } from '../queue/message.ts';
+import { decodeMessage, type EventMessage, type ReconcileRequest, requestFor } from '../queue/message.ts';
 import { timerQueues, workQueues } from '../queue/names.ts';
 import { Outbox } from '../queue/outbox.ts';
 import { inBatches } from '../queue/sqs.ts';
@@ -46,6 +47,10 @@ export class Simulation {
     this.#options = options;
     this.recording = new Recording(options.settings.name);
     this.#outbox = new Outbox(this.queues, options.settings.name);
+  }
+
+  get outlines(): readonly ReconcilerOutline[] {
+    return this.#options.settings.reconcilers;
   }
 
   get now(): number {
@@ -98,6 +103,13 @@ export class Simulation {
     return false;
   }
 
+  /** Sends events as EventBridge's rules would, has the relay pass them on, and settles. */
+  async emit(messages: readonly EventMessage[]): Promise<void> {
+    await this.#outbox.emit(messages);
+    await this.#relay();
+    await this.settle();
+  }
+
   deadLetters(): ReconcileRequest[] {
     const records = this.#workQueues().flatMap(({ deadLetters }) => this.queues.peek(deadLetters));
     return records.map(({ body }) => decodeMessage(body)).filter((message) => message.type === 'wake');
@@ -140,7 +152,7 @@ export class Simulation {
       const message = decodeMessage(body);
       return message.type === 'wake' && Boolean(test(message));
     };
-    // A lookup may be caused by another test's object, and may find that test's objects. Neither counts.
+    // Lookups and events go first, since they may find another test's objects, which do not count.
     await this.#invoke(
       name,
       this.queues.take(queue, (record) => !isAbout(record, ({ related }) => !related)),

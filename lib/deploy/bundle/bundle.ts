@@ -17,7 +17,9 @@ import { resourceName } from '../../api/object.ts';
 import { unknownOptionOf } from '../../api/reconciler.ts';
 import { oneLine } from '../../api/values/text.ts';
 import { resourceInstalledFor } from '../../core/failure-record.ts';
+import { outlineOf } from '../../core/outline.ts';
 import { reconcilePart } from '../../core/rbac.ts';
+import { checkAwsEvents } from '../../events/aws/rules.ts';
 import { ownModule } from '../own-module.ts';
 import { LAZY_BUILT_INS, userSources, WITHOUT_BROWSER_DETECTION, WITHOUT_KUBE_PLUGINS } from './plugins.ts';
 import { buildOrReuse } from './reuse.ts';
@@ -49,7 +51,11 @@ const OPTIONS: BuildOptions = {
   // Users' imports of this package resolve to the running copy, because a second copy would have
   // error classes that the runtime does not recognise. `/cdk` resolves to `defineConfig` alone, so
   // that reading a config does not load CDK.
-  alias: { 'outrigger-k8s': ownModule('lib/api/index'), 'outrigger-k8s/cdk': ownModule('lib/deploy/config/define') },
+  alias: {
+    'outrigger-k8s': ownModule('lib/api/index'),
+    'outrigger-k8s/cdk': ownModule('lib/deploy/config/define'),
+    'outrigger-k8s/wake': ownModule('lib/events/aws/wake'),
+  },
   // This lets a reconciler file that is outside any project import our copy of zod.
   nodePaths: [join(createRequire(import.meta.url).resolve('zod/package.json'), '../..')],
   logLevel: 'silent',
@@ -114,9 +120,10 @@ export async function loadReconcilers(files: readonly string[]): Promise<Reconci
   const modules = await Promise.all(files.map(loadReconciler));
   const claimed = new Map<string, string>();
   for (const { file, reconciler } of modules) {
-    // This is called only for the error that it throws on an invalid resource.
+    // These are called only for the errors that they throw.
     try {
       crdOf(resourceInstalledFor(reconciler));
+      checkAwsEvents(outlineOf(reconciler));
     } catch (error) {
       throw new ConfigError(`${sourceNameOf(file)}: ${messageOf(error)}`);
     }

@@ -7,6 +7,7 @@ import { LOOPBACK } from '../process/ports.ts';
 const REGION = 'us-east-1';
 const DUMMY_KEY = 'outrigger-local';
 const PART_IN_SIGNATURE = new RegExp(`Credential=${DUMMY_KEY}-([^/]+)/`);
+const RETURNS_QUEUE_URLS = /\.(CreateQueue|GetQueueUrl|ListQueues|ListDeadLetterSourceQueues)$/;
 
 /** SQS on a free loopback port, in this process and in memory. */
 export class EmbeddedSqs implements AsyncDisposable {
@@ -30,6 +31,13 @@ export class EmbeddedSqs implements AsyncDisposable {
       const [, part] = PART_IN_SIGNATURE.exec(request.headers.authorization ?? '') ?? [];
       if (part) this.onCallOf?.(part, action, request.body);
     });
+    // The emulator names a host under `localhost` in its queue URLs. A stock SQS client sends to that
+    // host, and many resolvers do not know it.
+    this.#app.addHook('onSend', async (request, _, payload) =>
+      RETURNS_QUEUE_URLS.test(String(request.headers['x-amz-target'])) && typeof payload === 'string'
+        ? payload.replace(/http:\/\/sqs\.[a-z\d-]+\.localhost:\d+/g, this.#endpoint)
+        : payload,
+    );
     this.#endpoint = await this.#app.listen({ host: LOOPBACK, port: 0 });
   }
 

@@ -49,17 +49,18 @@ export function parseDeadLetter(
 ): DeadLetterMessage {
   const decoded = decodeMessage(message.Body ?? '');
   const request = decoded.type === 'wake' ? decoded : undefined;
-  const { error, since } = message.MessageAttributes ?? {};
+  const { error, since, ERROR_MESSAGE: undelivered } = message.MessageAttributes ?? {};
   const errorInBody = decoded.type === 'unreadable' ? decoded.error : request?.failure?.error;
+  const fromEventBridge = undelivered && `EventBridge could not deliver an event: ${undelivered.StringValue}`;
   const sentAt = Number(message.Attributes?.SentTimestamp ?? 0);
   const row = {
-    reconciler: queues.reconciler ?? request?.reconciler ?? null,
-    cluster: decoded.type === 'unreadable' ? null : decoded.cluster,
+    reconciler: queues.reconciler ?? (decoded.type === 'event' ? decoded : request)?.reconciler ?? null,
+    cluster: decoded.type === 'unreadable' || decoded.type === 'event' ? null : decoded.cluster,
     namespace: request?.namespace ?? null,
     name: request?.name ?? null,
     letters: 1,
     attempts: request?.failure?.attempts ?? 0,
-    error: error?.StringValue ?? errorInBody ?? NO_RECORDED_ERROR,
+    error: error?.StringValue ?? fromEventBridge ?? errorInBody ?? NO_RECORDED_ERROR,
     since: request?.failure?.since ?? since?.StringValue ?? new Date(sentAt).toISOString(),
   };
   // The tilde sorts after every name, which puts messages that name no object last.

@@ -1,10 +1,11 @@
 // This folder takes a reconcile request from a work queue to a status write.
 //
-// `batch` groups a batch's messages by object, and leaves those about related objects to `lookup`.
-// For each object, `reconcile-key` reads it live and has `attempt` call the reconciler, with the `context` that offers `children` and `target`. Then
+// `batch` groups a batch's messages by object. It leaves those about related objects to `lookup`, and
+// those from EventBridge to `aws-events`. For each object, `reconcile-key` reads it live and has
+// `attempt` call the reconciler, with the `context` that offers `children` and `target`. Then
 // `record-outcome` sends the timer or dead letter that the outcome needs, and writes status through
-// `object-writer` or, for a controller, `failure-store`. The fleet pause or a concurrent edit cuts this short with an `interruption`.
-// `run` is the state that these steps share.
+// `object-writer` or, for a controller, `failure-store`. The fleet pause or a concurrent edit cuts
+// this short with an `interruption`. `run` is the state that these steps share.
 import type { SQSBatchResponse, SQSEvent, SQSRecord } from 'aws-lambda';
 import { MESSAGE_LIMIT } from '../../api/conditions.ts';
 import type { AnyReconciler } from '../../api/controller.ts';
@@ -20,6 +21,7 @@ import { awaitBatchResponse, type RecordTask, rejectRecord } from '../batch-resp
 import type { Deadline } from '../deadline.ts';
 import type { Environment } from '../environment.ts';
 import { receiveHeartbeat } from '../heartbeat.ts';
+import { type ReceivedEvent, requestForEvents } from './aws-events.ts';
 import { lookUp } from './lookup.ts';
 import { type ReconcileReport, reconcileKey } from './reconcile-key.ts';
 import type { ReconcileRun } from './run.ts';
@@ -63,6 +65,7 @@ export async function reconcileBatch(
   const isClusterPaused = await readFleetPause(environment, deadline);
   const tasks: RecordTask[] = [];
   const objects = new Map<string, ObjectRecords>();
+  const events: ReceivedEvent[] = [];
 
   for (const record of event.Records) {
     const track = (done: Promise<void>): void => void tasks.push({ records: [record], done });
@@ -72,6 +75,10 @@ export async function reconcileBatch(
     const message = decodeMessage(record.body);
     if (message.type === 'unreadable') {
       reject(message.error);
+      continue;
+    }
+    if (message.type === 'event') {
+      events.push({ message, record });
       continue;
     }
     const cluster = clusters.get(message.cluster);
@@ -103,6 +110,10 @@ export async function reconcileBatch(
     }
   }
 
+  if (events.length > 0) {
+    const done = requestForEvents({ environment, reconciler, deadline }, events);
+    tasks.push({ records: events.map(({ record }) => record), done });
+  }
   for (const { key, cluster, requests, records } of objects.values()) {
     const run: ReconcileRun = {
       environment,
@@ -161,7 +172,7 @@ async function reconcileAndReport(run: ReconcileRun, records: readonly SQSRecord
 
   // The delay is measured only for a change, and only if its outcome reached status, which is when
   // the report has a reason.
-  const firstChange = records.find((_, index) => ['change', 'child'].includes(requests[index]?.cause ?? ''));
+  const firstChange = records.find((_, index) => ['change', 'child', 'event'].includes(requests[index]?.cause ?? ''));
   const delay = environment.now() - Number(firstChange?.attributes?.SentTimestamp);
   if (report.reason && !Number.isNaN(delay)) telemetry.measure('ChangeDelay', Math.max(delay, 0), { reconciler });
   return report;

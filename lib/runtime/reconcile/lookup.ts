@@ -7,14 +7,14 @@ import { type AnyReconciler, isController } from '../../api/controller.ts';
 import { messageOf } from '../../api/errors.ts';
 import { isObjectName, type Live, resourceName } from '../../api/object.ts';
 import { selectorText } from '../../api/values/labels.ts';
-import type { Related } from '../../core/key.ts';
+import { MISSED_EVENTS, type Related } from '../../core/key.ts';
 import { isRelated, lookupOf } from '../../core/lookups.ts';
 import { FALLBACK_PERIOD_MS, nextSlot } from '../../core/schedule.ts';
 import { isLeaving } from '../../core/selection.ts';
 import { isSlowOrStoppedByWebhook } from '../../kube/client/refusals.ts';
 import type { Cluster } from '../../kube/cluster.ts';
 import { type Cause, type ReconcileRequest, requestFor, timerFor } from '../../queue/message.ts';
-import { requireAccepted, SendError } from '../../queue/outbox.ts';
+import { requireAccepted } from '../../queue/outbox.ts';
 import type { Deadline } from '../deadline.ts';
 import type { Environment } from '../environment.ts';
 import { instanceOf } from './instance.ts';
@@ -44,10 +44,11 @@ interface SharedList {
 /** The latest list of each reconciler, cluster and namespace that an instance has made. */
 const latestLists = new WeakMap<Cluster, Map<string, SharedList>>();
 
-/** Handles a lookup. If the cluster cannot be listed, the lookup is repeated within about 30 s. */
+/** Handles a lookup. */
 export async function lookUp(search: Search, request: ReconcileRequest & { related: Related }): Promise<void> {
-  const { environment, reconciler, cluster, deadline } = search;
+  const { reconciler } = search;
   const related = { ...request, ...request.related };
+  if (related.resource === MISSED_EVENTS) return void (await requestMatching(search, request, () => true));
   const watches = reconciler.watches.flatMap((watch) => {
     const lookup = lookupOf(reconciler, watch);
     const applies =
@@ -56,48 +57,63 @@ export async function lookUp(search: Search, request: ReconcileRequest & { relat
   });
   if (watches.length === 0) return;
   const namespace = watches.every(({ inNamespace }) => inNamespace) ? related.namespace : undefined;
-  try {
-    await requestMatching({ ...search, namespace }, 'child', (object) =>
-      watches.some(
-        ({ watch, inNamespace }) =>
-          (!inNamespace || object.metadata.namespace === related.namespace) && isRelated(object, watch, related),
-      ),
-    );
-  } catch (error) {
-    if (error instanceof SendError) throw error;
-    const { telemetry, outbox, now } = environment;
-    telemetry.log({ cluster: cluster.name }).warn('A lookup was put off', { detail: messageOf(error) });
-    if (!isSlowOrStoppedByWebhook(error)) telemetry.measure('Unreachable', 1, { cluster: cluster.name });
-    // Our clock may be behind the relay's, and the slot that has just fired must not be chosen again.
-    const from = Math.max(now(), Date.parse(request.dueAt ?? '') || 0);
-    const timer = timerFor(request, 'child', nextSlot(request, FALLBACK_PERIOD_MS, from));
-    await requireAccepted(outbox.delay([timer], now(), deadline.send));
-  }
+  await requestMatching({ ...search, namespace }, request, (object) =>
+    watches.some(
+      ({ watch, inNamespace }) =>
+        (!inNamespace || object.metadata.namespace === related.namespace) && isRelated(object, watch, related),
+    ),
+  );
 }
 
 /**
  * Requests a reconcile of each object that matches, and resolves to how many did. An object for which
- * `matches` throws counts as matching, since a needless reconcile does no harm. Rejects with
- * `SendError` if SQS refuses, and otherwise with the error of the list.
+ * `matches` throws counts as matching, since a needless reconcile does no harm. If the cluster cannot
+ * be listed, `lookup` is put off instead. Rejects only if SQS refuses a message.
  */
 export async function requestMatching(
   search: Search,
-  cause: Cause,
+  lookup: ReconcileRequest,
   matches: (object: Live<unknown>) => boolean,
 ): Promise<number> {
   const { environment, reconciler, cluster, deadline } = search;
-  const matching = (await listSince(search)).filter((object) => {
+  const { telemetry, outbox } = environment;
+  const log = telemetry.log({ cluster: cluster.name });
+  const objects = await listSince(search).catch(async (error: unknown) => {
+    log.warn('A lookup was put off', { detail: messageOf(error) });
+    if (!isSlowOrStoppedByWebhook(error)) telemetry.measure('Unreachable', 1, { cluster: cluster.name });
+    await putOff(search, lookup);
+    return [];
+  });
+  const errors = new Set<string>();
+  const matching = objects.filter((object) => {
     try {
       return matches(object);
-    } catch {
-      return true;
+    } catch (error) {
+      return errors.add(messageOf(error));
     }
   });
+  const [detail] = errors;
+  if (detail) log.warn('Objects are reconciled because matching them failed', { detail });
   const requests = matching.map(({ metadata: { namespace = '', name } }) =>
-    requestFor({ reconciler: reconciler.name, cluster: cluster.name, namespace, name }, cause),
+    requestFor({ reconciler: reconciler.name, cluster: cluster.name, namespace, name }, causeOf(lookup)),
   );
-  await requireAccepted(environment.outbox.enqueue(requests, deadline.send));
+  await requireAccepted(outbox.enqueue(requests, deadline.send));
   return requests.length;
+}
+
+/** Has the lookup repeated within about 30 s. SQS merges the timers of equal lookups. */
+export async function putOff(
+  { environment: { outbox, now }, deadline }: Search,
+  lookup: ReconcileRequest,
+): Promise<void> {
+  // Our clock may be behind the relay's, and the slot that has just fired must not be chosen again.
+  const from = Math.max(now(), Date.parse(lookup.dueAt ?? '') || 0);
+  const timer = timerFor(lookup, causeOf(lookup), nextSlot(lookup, FALLBACK_PERIOD_MS, from));
+  await requireAccepted(outbox.delay([timer], now(), deadline.send));
+}
+
+function causeOf({ related }: ReconcileRequest): Cause {
+  return related?.resource === MISSED_EVENTS ? 'event' : 'child';
 }
 
 /**

@@ -1,8 +1,8 @@
-// The commands for whoever is on call, apart from `dlq`: `wake` requests one reconcile, `pause` and
-// `resume` control the fleet pause, and `doctor` checks a deployment. They reach the deployment
-// through AWS, and need no access to a cluster.
+// The commands for whoever is on call, apart from `dlq`: `wake` requests one reconcile, `emit`
+// delivers an AWS event, `pause` and `resume` control the fleet pause, and `doctor` checks a
+// deployment. They reach the deployment through AWS, and need no access to a cluster.
 import { type Command, InvalidArgumentError } from 'commander';
-import { period } from '../../arguments.ts';
+import { collect, period } from '../../arguments.ts';
 import { nonEmpty, plainName, withDeployment } from '../../deployment/flags.ts';
 
 export function addOperateCommands(program: Command): void {
@@ -16,6 +16,17 @@ export function addOperateCommands(program: Command): void {
     .option('--timeout <duration>', 'how long --wait waits', waitingTime, '2m')
     .option('--json', 'print the key that was sent, and with --wait the outcome')
     .action(async (object, options) => (await import('./wake.ts')).wake(object, options));
+
+  withDeployment(program.command('emit'))
+    .description('Deliver EventBridge events as the rules in awsEvents would. Exits 1 if no pattern matches any.')
+    .requiredOption(
+      '-f, --filename <path>',
+      'events as JSON or YAML, or - for standard input; may be repeated',
+      collect,
+    )
+    .option('--event-bus <name>', 'the bus that they arrive on', nonEmpty, 'default')
+    .option('--json', 'print an array, with the reconcilers that got each event')
+    .action(async (options) => (await import('./emit.ts')).emit(options));
 
   withDeployment(program.command('pause'))
     .description('Pause all changes to one cluster, or to the whole fleet. No reconcile request is lost.')
