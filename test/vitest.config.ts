@@ -36,6 +36,7 @@ const project = (name, include, globalSetup = []) => ({
     alias: {
       'outrigger-k8s/cdk': `${root}/infra/index.ts`,
       'outrigger-k8s/testing': `${root}/lib/testing/index.ts`,
+      'outrigger-k8s/wake': `${root}/lib/events/aws/wake.ts`,
       'outrigger-k8s/worker': `${root}/lib/worker/index.ts`,
       'outrigger-k8s': `${root}/lib/api/index.ts`,
     },

@@ -4,6 +4,8 @@ import { ConfigError } from './errors.ts';
 import { type Draft, resourceName, splitApiVersion } from './object.ts';
 import type { Column, Resource } from './resource.ts';
 import { runtimeStatusSchema } from './runtime-status.ts';
+import { expandDefinition } from './templates/expand.ts';
+import { EMBEDS } from './templates/templates.ts';
 
 interface Schema {
   type?: string;
@@ -129,6 +131,7 @@ function toStructural(node: Schema, path: string): Schema {
   if (node.oneOf) refuse('a union');
 
   const result: Schema = Object.fromEntries(Object.entries(node).filter(([keyword]) => CRD_KEYWORDS.test(keyword)));
+  if (typeof node[EMBEDS] === 'string') return { ...result, ...expandDefinition(node[EMBEDS]) };
   if (result.minimum === Number.MIN_SAFE_INTEGER) delete result.minimum;
   if (result.maximum === Number.MAX_SAFE_INTEGER) delete result.maximum;
   if (node.format === 'date-time') result.format = node.format;

@@ -2,9 +2,9 @@
 //
 // `defineResource` describes a custom resource, from which its types, its CRD and its RBAC are
 // derived. `defineReconciler` adds the function that reconciles it, and `defineController` does so
-// for a kind that exists already. That function is given the object and a `Context`, reaches clusters through `Kube`, and returns an `Outcome`: `ready`,
-// `waiting`, `failed` or `failedForGood`. The rest are the types of Kubernetes objects, and helpers
-// for plain values.
+// for a kind that exists already. That function is given the object and a `Context`, reaches clusters
+// through `Kube`, and returns an `Outcome`: `ready`, `waiting`, `failed` or `failedForGood`. The rest
+// are the types of Kubernetes objects, schemas of pod and Job templates, and helpers for plain values.
 //
 // This folder does no I/O, and imports nothing from the other folders. Only what is exported here is
 // public.
@@ -63,6 +63,7 @@ export {
   type Validation,
   validated,
 } from './resource.ts';
+export { type JobTemplate, jobTemplateSchema, type PodTemplate, podTemplateSchema } from './templates/templates.ts';
 export { DURATION, parseDuration } from './values/duration.ts';
 export { fromJson, toJson } from './values/json.ts';
 export { type LabelSelector, type Labels, matchesLabels } from './values/labels.ts';

@@ -17,6 +17,7 @@ import { addClusterCommands } from './commands/cluster/flags.ts';
 import { addDeadLetterCommands } from './commands/dlq/flags.ts';
 import { addFleetCommands } from './commands/fleet/flags.ts';
 import { addForwardCommand } from './commands/forward/flags.ts';
+import { addImportCommand } from './commands/import/flags.ts';
 import { addInitCommand } from './commands/init/flags.ts';
 import { addOperateCommands } from './commands/operate/flags.ts';
 import { addDevCommand, addTestAndExecCommands } from './commands/stack/flags.ts';
@@ -33,6 +34,7 @@ const program = new Command('outrigger')
 // `--help` lists the commands in this order.
 addDevCommand(program);
 addInitCommand(program);
+addImportCommand(program);
 addTestAndExecCommands(program);
 addDemoCommand(program);
 addFleetCommands(program);

@@ -17,7 +17,8 @@ import { partsOf, reconcilePart } from '../core/rbac.ts';
 import { type Settings, settingsSchema } from '../core/settings.ts';
 import { checkAwsEvents } from '../events/aws/rules.ts';
 import { eventSourcesOf } from '../events/rules.ts';
-import { readCrds } from '../input/crds.ts';
+import { crdsIn } from '../input/crds.ts';
+import { readFiles } from '../input/files.ts';
 import { Cluster } from '../kube/cluster.ts';
 import { untilServed } from '../local/cluster/crds.ts';
 import { Installation } from '../local/cluster/installation.ts';
@@ -164,7 +165,8 @@ async function loadIfBuiltIn(reconciler: AnyReconciler | BuiltInName): Promise<A
 
 async function installCrdFiles(kube: Kube, files: readonly (string | URL)[]): Promise<void> {
   const paths = files.map((file) => (file instanceof URL ? fileURLToPath(file) : file));
-  const crds = await readCrds(paths, (message) => process.emitWarning(message));
+  const warn = (message: string): void => process.emitWarning(message);
+  const crds = crdsIn(await readFiles(paths, { recursive: true, warn }), warn);
   const install = async ({ value: { metadata, spec }, where }: (typeof crds)[number]): Promise<void> => {
     // A CRD that was saved from a cluster has a uid and a status, which must not be sent back.
     const { name, labels, annotations } = metadata ?? {};

@@ -14,7 +14,7 @@ it("passes the examples' own tests on the one control plane of `outrigger test`"
   writeCommand(broken, 'etcd', ['false']);
   const runner = ['env', `KUBEBUILDER_ASSETS=${broken}`, ...NODE_TEST, 'examples/**/*.test.ts'];
   const { code, stdout, stderr } = await outrigger(['test', '--', ...runner]);
-  expect([code, stdout], stderr).toEqual([0, expect.stringMatching(/pass 10\b.*fail 0\b/s)]);
+  expect([code, stdout], stderr).toEqual([0, expect.stringMatching(/pass 12\b.*fail 0\b/s)]);
 });
 
 it('lets a plain `node --test` start a control plane, and end by itself', async () => {

@@ -1,7 +1,8 @@
 // Observes a run's namespace. It waits until Kubernetes has finished reacting, works out the
 // reconcile requests that the forwarder would send, and takes snapshots for comparing runs.
 import { outlineOf } from '../../../lib/core/outline.ts';
-import { eventSourcesOf, keysToReconcile, References } from '../../../lib/events/rules.ts';
+import { References } from '../../../lib/events/references.ts';
+import { eventSourcesOf, keysToReconcile } from '../../../lib/events/rules.ts';
 import { until } from '../../../lib/local/until.ts';
 import { requestFor } from '../../../lib/queue/message.ts';
 
