@@ -29,8 +29,9 @@ const linksOf = (page) =>
 
 const isBroken = ({ file, anchor }) => !existsSync(join(root, file)) || (anchor && !anchorsOf(file).includes(anchor));
 
-it('shows the very example that the tests run', () => {
+it('shows the very examples that the tests run', () => {
   expect(read('docs/guides/reconcilers/reconcilers.md')).toContain(read('examples/site/reconciler.ts'));
+  expect(read('README.md')).toContain(read('examples/teams/controller.ts'));
 });
 
 it('links only to pages and headings that exist', () => {

@@ -3,7 +3,7 @@
 // clusters, `aws/` stands in for SQS, Lambda and Secrets Manager, and `events.ts` and `webhook/`
 // bring changes to the queues. `process/` supervises the child processes, and `workspace.ts` holds
 // the files. `project.ts`, `reconciler-set.ts` and `source-watch.ts` load the user's reconcilers
-// and notice when they change.
+// and notice when they change. `debugger.ts` lets a debugger attach to them.
 
 import { appendFileSync, renameSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
@@ -135,7 +135,7 @@ export async function startStack(options: StackOptions = {}): Promise<Stack> {
       functionsOf(settingsOf('admin'), options).map((spec) => ({
         spec,
         bundle: bundles.fileOf(spec.name),
-        env: { ...(spec.reconciler && reconcilerSet.environmentOf?.(spec.reconciler)), ...envOf(spec.name) },
+        env: { ...envOf(spec.name), ...(spec.reconciler && reconcilerSet.environmentOf?.(spec.reconciler)) },
         settings: settingsOf(spec.name),
       })),
     );

@@ -1,7 +1,15 @@
 import { expect, it } from 'vitest';
 import * as z from 'zod';
 import site from '../../examples/site/reconciler.ts';
-import { crdOf, defineReconciler, defineResource, Namespace, ready } from '../../lib/api/index.ts';
+import {
+  ConfigMap,
+  crdOf,
+  defineController,
+  defineReconciler,
+  defineResource,
+  Namespace,
+  ready,
+} from '../../lib/api/index.ts';
 import { partsOf } from '../../lib/core/rbac.ts';
 import work from '../../lib/reconcilers/work/reconciler.ts';
 
@@ -53,6 +61,23 @@ it('refuses to own a cluster-scoped kind', () => {
   expect(() => defineReconciler(define({}), { owns: [Namespace], reconcile: () => ready() })).toThrow(
     "set reach: 'cluster'",
   );
+});
+
+it.each([
+  [() => defineReconciler(ConfigMap, {}), 'use defineController(ConfigMap, …)'],
+  [() => defineController('ConfigMap', {}), 'The first argument of defineController() is not a kind'],
+  [{ name: undefined }, 'set name to'],
+  [{ finalise() {} }, 'there is no option "finalise"'],
+  [{ owns: [undefined] }, 'owns[0] is not a kind'],
+  [{ select: { tenant: 'yes' } }, 'select must be like'],
+  [{ select: { labels: undefined } }, 'select must be like'],
+  [{ select: { labels: { tenant: true } } }, 'invalid requirement for "tenant"'],
+  [{ watches: [{ kind: ConfigMap, labels: {} }] }, 'watches[0] needs one of'],
+  [{ awsEvents: [{ source: ['aws.ecr'] }] }, 'awsEvents[0]: it needs a pattern'],
+  [{ awsEvents: [{ pattern: {}, match() {} }] }, 'awsEvents[0]: there is no option "match"'],
+])('names the mistake in a definition (%#)', (mistake, message) => {
+  const withOptions = () => defineController(ConfigMap, { name: 'a', reconcile: () => ready(), ...mistake });
+  expect(typeof mistake === 'function' ? mistake : withOptions).toThrow(message);
 });
 
 it('grants impersonation only to reconcilers that ask for it, and Secrets or a wildcard to nobody', () => {

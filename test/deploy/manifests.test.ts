@@ -2,7 +2,9 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { delimiter, dirname, join } from 'node:path';
 import { afterAll, beforeAll, beforeEach, describe, expect, it } from 'vitest';
 import { parseAllDocuments } from 'yaml';
-import { ConfigMap, CustomResourceDefinition, Lease, Pod, ServiceAccount } from '../../lib/api/index.ts';
+import teams from '../../examples/teams/controller.ts';
+import { ClusterRole, ConfigMap, CustomResourceDefinition, Lease, Pod, ServiceAccount } from '../../lib/api/index.ts';
+import { failureMetadataOf, resourceInstalledFor } from '../../lib/core/failure-record.ts';
 import { ADMISSION_PROBE } from '../../lib/core/settings.ts';
 import { loadDeployment } from '../../lib/deploy/config/file.ts';
 import { ValidatingWebhookConfiguration } from '../../lib/deploy/manifests/admission.ts';
@@ -12,7 +14,7 @@ import { findProgram } from '../../lib/launcher/programs.mjs';
 import { until } from '../../lib/local/until.ts';
 import work from '../../lib/reconcilers/work/reconciler.ts';
 import { Work } from '../../lib/reconcilers/work/resource.ts';
-import { startCluster } from '../support/cluster/cluster.ts';
+import { installCrd, startCluster } from '../support/cluster/cluster.ts';
 import { runPod } from '../support/cluster/pod.ts';
 import { startIdentities } from '../support/cluster/pod-identity.ts';
 import { outrigger, run } from '../support/commands.ts';
@@ -350,9 +352,28 @@ describe("the manual's commands", () => {
     expect(now.map(({ spec }) => spec.deletionPolicy)).toEqual(['Keep', 'Delete']);
   });
 
+  it("take one controller's finalizers and failures away, and nothing else", async () => {
+    const Failure = resourceInstalledFor(teams);
+    await installCrd(real.kube, Failure);
+    const theirs = ['example.com/theirs', 'outrigger.dev/teams-2'];
+    const finalizers = ['outrigger.dev/teams', ...theirs, 'edge-1.children.outrigger.dev/teams'];
+    const { metadata } = await real.kube.create(ClusterRole, { metadata: { name: 'system:held', finalizers } });
+    const key = { reconciler: 'teams', cluster: 'hub', namespace: '', name: metadata.name };
+    const spec = { controller: 'teams', revision: '1', subject: { apiVersion: 'v1', kind: 'Any', name: key.name } };
+    await real.kube.create(Failure, { metadata: failureMetadataOf(key), spec });
+
+    const [unfinalize] = /^unfinalize\(\).*?^}/ms.exec(readFileSync('docs/operations/deploying/upgrading.md', 'utf8'));
+    await follow('After a controller', `${unfinalize}\nname=teams kind=clusterroles`);
+    expect((await real.kube.get(ClusterRole, metadata)).metadata.finalizers).toEqual(theirs);
+    expect(await real.kube.list(Failure)).toEqual([]);
+  });
+
   it('remove Outrigger, strand no finalizer and leave the workloads', async () => {
     const ours = 'outrigger.dev/work';
-    const [shared, stuck] = [await workFor('hub', ['example.com/theirs', ours]), await workFor('hub', [ours])];
+    const [shared, stuck] = [
+      await workFor('hub', ['example.com/theirs', ours]),
+      await workFor('hub', [ours, 'hub.children.outrigger.dev/work']),
+    ];
     await real.kube.delete(Work, stuck.metadata);
     const { namespace, name, uid } = shared.metadata;
     const ownerReferences = [{ apiVersion: Work.apiVersion, kind: 'Work', name, uid }];

@@ -4,10 +4,12 @@ import { readFileSync } from 'node:fs';
 import { SourceMap } from 'node:module';
 import { join } from 'node:path';
 import { expect, it } from 'vitest';
+import { startRegistry } from '../../examples/image-follower/registry.ts';
 import { root } from '../support/commands.ts';
 import { newProject, startDevIn } from '../support/project.ts';
 
 const TALKATIVE = 'test/fixtures/talkative.ts';
+const FOLLOWER = 'examples/image-follower/controller.ts';
 const lineOf = (text) =>
   readFileSync(join(root, TALKATIVE), 'utf8')
     .split('\n')
@@ -37,7 +39,9 @@ async function attachDebugger(url) {
     if (method !== 'NodeWorker.receivedMessageFromWorker') return;
     const { method: event, params, result } = JSON.parse(message);
     if (event === 'Debugger.scriptParsed') maps.set(`${sessionId}/${params.scriptId}`, params.sourceMapURL);
-    if (event === 'Debugger.paused') {
+    // The second stop is left as it is, as when an editor is closed.
+    if (event === 'Debugger.paused' && place) socket.close();
+    else if (event === 'Debugger.paused') {
       const [{ callFrameId, location }] = params.callFrames;
       const map = JSON.parse(Buffer.from(maps.get(`${sessionId}/${location.scriptId}`).split(',')[1], 'base64'));
       place = new SourceMap(map).findOrigin(location.lineNumber + 1, location.columnNumber + 1);
@@ -45,16 +49,22 @@ async function attachDebugger(url) {
     }
     if (place && result?.result) {
       stopped.resolve({ file: place.fileName, line: place.lineNumber, words: result.result.value });
-      socket.close();
+      tell('Debugger.resume');
     }
   });
   send('NodeWorker.enable', { waitForDebuggerOnStart: true });
-  return { stopped: stopped.promise, enabled: () => [...maps.values()].some((each) => each?.startsWith('data:')) };
+  return {
+    stopped: stopped.promise,
+    socket,
+    enabled: () => [...maps.values()].some((each) => each?.startsWith('data:')),
+  };
 }
 
 it('runs the examples, and shows an author what happens', { timeout: 300_000 }, async () => {
-  const files = ['examples/reloader/controller.ts', 'examples/teams/controller.ts', TALKATIVE];
+  const files = ['examples/reloader/controller.ts', 'examples/teams/controller.ts', FOLLOWER, TALKATIVE];
   const flags = files.flatMap((file) => ['--reconciler', join(root, file)]);
+  using registry = await startRegistry();
+  flags.push('--env', `AWS_ENDPOINT_URL_ECR=${registry.url}`);
   const dev = await startDevIn(await newProject(), '--inspect', '0', '--max-attempts', '2', ...flags);
   const { shell } = dev;
   const output = () => dev.output;
@@ -69,6 +79,15 @@ it('runs the examples, and shows an author what happens', { timeout: 300_000 }, 
   await shell('kubectl -n shop wait --for=create resourcequota/team rolebinding/team');
   expect(await shell('outrigger wake namespace/shop --wait')).toBe('Namespace shop on hub: ready\n');
 
+  const image = () => shell('kubectl get deployment shop -o jsonpath={..image}');
+  const first = registry.push('shop:stable');
+  await shell(`kubectl apply -f '${root}/examples/image-follower/shop.yaml'`);
+  await expect.poll(image).toContain(first);
+  await shell('outrigger wake image-follower/shop --wait');
+  const second = registry.push('shop:stable');
+  await shell(`outrigger emit -f '${root}/examples/image-follower/push.json'`);
+  await expect.poll(image).toContain(second);
+
   // A failing Namespace shows in kubectl and among the dead letters, until a redrive finds it healthy.
   await shell('kubectl create ns taken; kubectl -n taken create quota team; kubectl label ns taken team=blue');
   await expect.poll(() => shell('outrigger dlq list')).toContain('teams taken on hub: 2 attempts');
@@ -82,7 +101,7 @@ it('runs the examples, and shows an author what happens', { timeout: 300_000 }, 
   await expect.poll(() => shell('kubectl get controllerfailures -o name')).toBe('');
   expect(await shell('outrigger doctor')).not.toContain('broken');
 
-  const { stopped, enabled } = await attachDebugger(/Attach a debugger to (ws:\S+)\./.exec(dev.output)[1]);
+  const { stopped, socket, enabled } = await attachDebugger(/Attach a debugger to (ws:\S+)\./.exec(dev.output)[1]);
   await expect.poll(enabled).toBe(true);
   await shell('kubectl apply -f -', note('two words'));
   expect(await stopped).toEqual({
@@ -95,4 +114,10 @@ it('runs the examples, and shows an author what happens', { timeout: 300_000 }, 
 
   await shell('kubectl apply -f -', note('bug'));
   await expect.poll(output).toContain(`TypeError at ${TALKATIVE}:${lineOf('spec.missing')}\n`);
+
+  // A function that is left at a breakpoint must not keep `dev` from stopping.
+  await shell('kubectl apply -f -', note('more words'));
+  await expect.poll(() => socket.readyState).toBe(WebSocket.CLOSED);
+  dev.child.kill('SIGINT');
+  await expect.poll(() => dev.child.exitCode).toBe(0);
 });

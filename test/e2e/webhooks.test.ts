@@ -6,14 +6,16 @@ import { HEARTBEAT_LEASE } from '../../lib/core/settings.ts';
 import { VERSION } from '../../lib/core/version.ts';
 import { until } from '../../lib/local/until.ts';
 import { Work } from '../../lib/reconcilers/work/resource.ts';
-import { run } from '../support/commands.ts';
+import { REPLICATED } from '../fixtures/replicator.ts';
+import { root, run } from '../support/commands.ts';
 import { conditionOf, configMap, deployment, grant, newNamespace } from '../support/objects.ts';
 import { startTestStack } from '../support/stack.ts';
 
 let t, stack, kubes;
 beforeAll(async () => {
   const events = { hub: 'admission', edge: 'webhook' };
-  t = await startTestStack({ clusters: ['hub', 'edge'], events, settings: { sweepEvery: 'off' } });
+  const reconcilers = [join(root, 'test/fixtures/replicator.ts')];
+  t = await startTestStack({ clusters: ['hub', 'edge'], events, reconcilers, settings: { sweepEvery: 'off' } });
   stack = t.stack;
   kubes = Object.fromEntries(stack.members.map(({ name, cluster }) => [name, cluster.client()]));
 });
@@ -98,6 +100,71 @@ describe('with the webhook up', () => {
     await until('its reconcile', () =>
       t.reconcilesOf({ metadata: key }).some(({ causes }) => causes.includes('manual')),
     );
+  });
+});
+
+describe('a controller of ConfigMaps', () => {
+  const UNLABELLED = { metadata: { labels: null } };
+  async function replicate(home, to) {
+    const namespace = await team(home, to);
+    const metadata = { namespace, name: 'app', labels: REPLICATED };
+    const source = await kubes[home].create(ConfigMap, { metadata, data: { to } });
+    const copy = { namespace, name: `${to}-app` };
+    const read = () => kubes[to].get(ConfigMap, copy);
+    await until('the copy', read);
+    const leftovers = async () => [await read(), (await kubes[home].get(ConfigMap, metadata))?.metadata.finalizers];
+    return { source, copy, read, isCleanedUp: () => expect.poll(leftovers).toEqual([undefined, undefined]) };
+  }
+
+  it.each([
+    ['hub', 'edge'],
+    ['edge', 'edge'],
+  ])('in %s keeps a child in %s, and cleans up when it is no longer selected', async (home, to) => {
+    const { source, copy, read, isCleanedUp } = await replicate(home, to);
+    await kubes[home].patch(ConfigMap, source.metadata, { data: { a: '1' } });
+    await until('the edit', async () => (await read()).data.a === '1');
+    await kubes[to].delete(ConfigMap, copy);
+    await until('the child to be back', read);
+    await kubes[home].patch(ConfigMap, source.metadata, UNLABELLED);
+    await isCleanedUp();
+  });
+
+  it('is woken by an event from outrigger emit', async () => {
+    const { source } = await replicate('edge', 'edge');
+    const causes = () => t.reconcilesOf(source).flatMap((line) => line.causes);
+    const event = { source: 'test', 'detail-type': 'Test', detail: { uid: source.metadata.uid } };
+    const emit = (input) => t.command('outrigger', ['emit', '-f', '-'], JSON.stringify(input));
+    expect(await emit({ ...event, source: 'other' })).toMatchObject({
+      code: 1,
+      stdout: 'other "Test": no pattern matches\n',
+    });
+    expect(await emit([event, {}])).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining('not an EventBridge event'),
+    });
+    expect(await emit([event, event])).toMatchObject({
+      code: 0,
+      stdout: 'test "Test": sent to replicator (2 events)\n',
+    });
+    await expect.poll(causes).toContain('event');
+  });
+
+  it('strands no finalizer when the event that unselects an object is lost', async () => {
+    const [onHub, onEdge] = [await replicate('hub', 'edge'), await replicate('edge', 'edge')];
+    await stack.forwarders.get('edge').stop();
+    stack.webhook.server.down = true;
+    await kubes.hub.patch(ConfigMap, onHub.source.metadata, UNLABELLED);
+    await kubes.edge.patch(ConfigMap, onEdge.source.metadata, UNLABELLED);
+    stack.webhook.server.down = false;
+    await sweep();
+    await Promise.all([onHub.isCleanedUp(), onEdge.isCleanedUp()]);
+
+    await stack.forwarders.get('edge').start();
+    const later = await replicate('edge', 'edge');
+    await stack.forwarders.get('edge').stop();
+    await kubes.edge.patch(ConfigMap, later.source.metadata, UNLABELLED);
+    await stack.forwarders.get('edge').start();
+    await later.isCleanedUp();
   });
 });
 

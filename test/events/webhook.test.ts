@@ -1,5 +1,6 @@
 import { createHmac } from 'node:crypto';
 import { describe, expect, it } from 'vitest';
+import teams from '../../examples/teams/controller.ts';
 import { defineReconciler, ready } from '../../lib/api/index.ts';
 import { reviewOf, Site, siteRequest, startWebhook } from '../support/webhook.ts';
 
@@ -215,4 +216,11 @@ describe('the secrets', () => {
     clock.aheadMs += 60_000;
     expect((await wake('site/a/shop', strong)).status).toBe(200);
   });
+});
+
+it('wakes a cluster-scoped object by its kind or its controller, and only without a namespace', async () => {
+  const { post, token, sent } = await startWebhook([teams]);
+  const statusOf = async (path) => (await post(`/wake/${path}?token=${token('wake')}`)).status;
+  expect(await Promise.all(['namespace/shop', 'teams/shop', 'teams/a/shop'].map(statusOf))).toEqual([200, 200, 400]);
+  expect(sent).toMatchObject([1, 2].map(() => ({ reconciler: 'teams', namespace: '', name: 'shop' })));
 });

@@ -1,7 +1,7 @@
-// Crashes each built-in reconciler after each of its writes, by the method of Sieve (OSDI 2022). A
-// scenario first runs cleanly, which lists its writes and records the state after each stage. It
-// then runs twice for each write, with the invocation crashing just after that write. In one run
-// the user carries on, and every state must match the clean run's. In the other the user abandons
+// Crashes each built-in reconciler, and a controller, after each of its writes, by the method of Sieve
+// (OSDI 2022). A scenario first runs cleanly, which lists its writes and records the state after each
+// stage. It then runs twice for each write, with the invocation crashing just after that write. In one
+// run the user carries on, and every state must match the clean run's. In the other the user abandons
 // the scenario by deleting everything, and nothing may be left behind.
 //
 // In `crashes/`, `scenario` describes the form of the scenarios, which are in the files named after
@@ -14,6 +14,7 @@ import { partsOf, reconcilePart } from '../../lib/core/rbac.ts';
 import { Installation } from '../../lib/local/cluster/installation.ts';
 import { startKubelet } from '../../lib/testing/test-cluster.ts';
 import { startCluster } from '../support/cluster/cluster.ts';
+import { controller } from './crashes/controller.ts';
 import { failing, provided } from './crashes/environment-request.ts';
 import { operations } from './crashes/operation.ts';
 import { runScenario } from './crashes/run.ts';
@@ -21,7 +22,7 @@ import { refused, workload } from './crashes/work.ts';
 import { binding, component } from './crashes/work-owners.ts';
 import { isFull, report, seed } from './mode.ts';
 
-const SCENARIOS = [workload, failing, component, provided, binding, operations, refused];
+const SCENARIOS = [workload, failing, component, provided, binding, operations, refused, controller];
 /** How many writes of each scenario are tried, except in a full run. */
 const SAMPLE_SIZE = 1;
 

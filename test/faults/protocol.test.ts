@@ -3,9 +3,10 @@
 // on a virtual clock and with no I/O, so a run is repeatable and a failing one can be shrunk.
 //
 // In `protocol/`, `simulation` joins the handlers to models of SQS (`queues`) and of the API server
-// (`store`), and `widget` is the reconciler that they run. An `invocation` holds each call that a
-// handler makes until one of the `steps` decides how it ends. `invariants` are checked throughout a
-// run. After the last step, `recovery` ends the faults and checks that everything converges.
+// (`store`), and `widget` is the reconciler that they run. In half the runs it is a controller, which
+// `controlled` accounts for. An `invocation` holds each call that a handler makes until one of the
+// `steps` decides how it ends. `invariants` are checked throughout a run. After the last step,
+// `recovery` ends the faults and checks that everything converges.
 import * as fc from 'fast-check';
 import { expect, it } from 'vitest';
 import { isFull, report, seed } from './mode.ts';
@@ -24,6 +25,7 @@ const setups = (sweepEvery) =>
       maxAttempts: fc.constantFrom(3, 1, 2, 5),
       finalizes: fc.boolean(),
       sharesStatus: fc.boolean(),
+      asController: fc.boolean(),
       skewed: fc.boolean(),
       serviceMode: fc.constantFrom('failing', ...SERVICE_MODES),
       jitter: fc.constantFrom(0, 0.37, 0.99),

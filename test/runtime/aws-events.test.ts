@@ -16,7 +16,11 @@ import { recordOf } from '../support/runtime.ts';
 
 const real = sharedCluster();
 
-const pushOf = (repository, more = {}) => ({ source: 'aws.ecr', 'detail-type': 'Push', detail: { repository, ...more } });
+const pushOf = (repository, more = {}) => ({
+  source: 'aws.ecr',
+  'detail-type': 'Push',
+  detail: { repository, ...more },
+});
 
 /** A controller of the ConfigMaps `a` and `b`, which each follow the repository of their own name. */
 async function setUp() {
@@ -25,7 +29,10 @@ async function setUp() {
     name,
     select: { labels: { [name]: 'yes' } },
     awsEvents: [
-      { pattern: { source: ['aws.ecr'] }, matches: ({ detail }, { data }) => detail.repository.trim() === data.follows },
+      {
+        pattern: { source: ['aws.ecr'] },
+        matches: ({ detail }, { data }) => detail.repository.trim() === data.follows,
+      },
       { pattern: { source: ['aws.ssm'] } },
     ],
     reconcile: () => ready(),

@@ -45,12 +45,9 @@ export async function runScenario(hub, scenario, { crashAfter = undefined, aband
   if (abandon) {
     proxy.stage = 'abandoned';
     await scenario.abandon(user);
-    await run.settle(
-      (objects) => !Object.values(objects).some(({ apiVersion }) => apiVersion.startsWith('outrigger')),
-      {
-        anyTimer: true,
-      },
-    );
+    const hasNoneOfOurs = (objects) =>
+      !Object.values(objects).some(({ apiVersion }) => apiVersion.startsWith('outrigger'));
+    await run.settle(scenario.isAbandoned ?? hasNoneOfOurs, { anyTimer: true });
   }
   return { states, end: observer.objects, writes: proxy.writes, hasCrashed: proxy.hasCrashed };
 }
@@ -101,7 +98,7 @@ class Run {
       await this.outbox.enqueue(await observer.observe());
       if (stopAtCrash && proxy.hasCrashed) return;
       if (await this.#deliverWork()) continue;
-      if (done(observer.objects)) return;
+      if (done(observer.objects, proxy.writes)) return;
       if (!(await this.#fireTimer(anyTimer))) break;
     }
     const statuses = Object.entries(observer.objects).map(([id, { status }]) => `${id} ${JSON.stringify(status)}`);

@@ -3,8 +3,10 @@
 //
 // - `reconcilers`: those that run. The first is under test.
 // - `kinds`: the other kinds whose objects are part of the state that is compared.
-// - `stages`: each has what the user does (`act`), and a test of whether it is over (`done`).
+// - `stages`: each has what the user does (`act`), and a test of whether it is over (`done`), which is
+//   given the objects and the writes so far.
 // - `abandon`: deletes everything that the user has created.
+// - `isAbandoned`, optional: whether that is over. By default, once no object of our own kinds is left.
 // - `alwaysAbandonAt`, optional: the write after which most could be lost. Every sample includes it.
 // - `check`, optional: further assertions on how often each object was created and deleted.
 // - `mayKeep`, optional: whether objects may remain if it is abandoned after a given write.

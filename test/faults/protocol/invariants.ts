@@ -62,8 +62,8 @@ export class Invariants {
 
   /** An object that has no message on its way must have nothing left to do. */
   checkNoneForgotten() {
-    const { store, unsent, settings } = this.simulation;
-    for (const [name, object] of store.objects) {
+    const { objects, unsent, settings } = this.simulation;
+    for (const [name, object] of objects) {
       if (isPaused(object) || this.lost.has(name) || unsent.has(name) || this.messagesOf(name).length > 0) continue;
       const { metadata, spec, status } = object;
       const state = stateOf(object);
@@ -86,7 +86,7 @@ export class Invariants {
     );
     const twice = invocation.calls.some(({ title }) => title === `reconcile ${name}`);
     assertPromise('exclusive', holders.length === 1 && !twice, `${name} is reconciled twice at once`);
-    const stored = simulation.store.objects.get(name)?.metadata;
+    const stored = simulation.objects.get(name)?.metadata;
     if (stored?.uid !== uid || stored.deletionTimestamp) return;
     const held = stored.finalizers?.some((each) => each !== THEIR_FINALIZER);
     assertPromise('noLoss', held || !simulation.setup.finalizes, `${name} has a side effect before its finalizer`);
@@ -116,11 +116,11 @@ export class Invariants {
     if (['failing', 'throwing'].includes(invocation.serviceModes.get(name)) && !invocation.failures.time)
       assertPromise('retried', status.retry, `${name} failed, and is ${state}`);
     const earlier = before.status.observedGeneration === generation ? before.status.retry : undefined;
-    if (status.retry && !isDeepStrictEqual(status.retry, earlier)) this.#onAttempt(after, earlier, invocation);
+    if (status.retry && !isDeepStrictEqual(status.retry, earlier)) this.onAttempt(after, earlier, invocation);
   }
 
   /** Only a failure that was due may use an attempt, and its retry must already have been sent. */
-  #onAttempt({ metadata: { name }, status: { retry } }, earlier, invocation) {
+  onAttempt({ metadata: { name }, status: { retry } }, earlier, invocation) {
     const { now, settings } = this.simulation;
     assertPromise('waiting', this.#hasFailed(name, invocation), `${name} spent an attempt without failing`);
     const expected = (earlier?.attempts ?? 0) + 1;

@@ -81,7 +81,7 @@ export class Invocation {
     const { method = 'GET', path, signal } = request;
     // Events are best effort, and nothing reads them.
     if (path.includes('/events')) return Promise.resolve({});
-    const title = `${method} ${path.split('/widgets')[1]}`;
+    const title = `${method} ${path.split('/widgets')[1] ?? path.split('/v1alpha1')[1]}`;
     return this.call('api', title, () => this.simulation.serve(request, this), { signal, isWrite: method !== 'GET' });
   }
 

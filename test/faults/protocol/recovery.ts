@@ -13,7 +13,7 @@ const RECOVERY_MS = 8 * MINUTE;
 
 const deadLettersOf = ({ queues }, name) =>
   queues.messages(WORK.deadLetters).filter(({ request }) => request.name === name);
-const inState = ({ store }, state) => [...store.objects].filter(([, object]) => stateOf(object) === state);
+const inState = ({ objects }, state) => [...objects].filter(([, object]) => stateOf(object) === state);
 
 export async function checkRecovery(simulation) {
   for (const stage of [
@@ -76,7 +76,7 @@ async function endFaults(simulation) {
   const crashed = [WORK, TIMERS].flatMap(({ deadLetters }) => simulation.queues.messages(deadLetters));
   if (crashed.some(({ request }) => !request.failure)) await redriveAndWait(simulation);
 
-  for (const [name, object] of simulation.store.objects) {
+  for (const [name, object] of simulation.objects) {
     const state = stateOf(object);
     // The message that crashed five times may itself have been a redriven dead letter. It then has
     // a `failure`, and was not redriven above.
@@ -101,7 +101,7 @@ async function redriveOnce(simulation) {
   simulation.redrive();
   await simulation.drain();
   for (const name of NAMES) {
-    const object = simulation.store.objects.get(name);
+    const object = simulation.objects.get(name);
     const state = object ? stateOf(object) : 'gone';
     const messages = deadLettersOf(simulation, name);
     if (state !== 'deadLettered')
@@ -154,9 +154,9 @@ async function repeatEvents(simulation) {
 
 /** An edit is reconciled at once, whatever state its object is in. */
 async function editAgain(simulation) {
-  for (const name of simulation.store.objects.keys()) edit(simulation, name);
+  for (const name of simulation.objects.keys()) edit(simulation, name);
   await simulation.drain();
-  for (const [name, object] of simulation.store.objects)
+  for (const [name, object] of simulation.objects)
     assertPromise('freshChange', stateOf(object) !== 'unseen', `the edit to ${name} is held up`);
 }
 
@@ -166,13 +166,18 @@ async function restoreService(simulation) {
   simulation.serviceModes.clear();
   await simulation.enqueue(...refused);
   await redriveAndWait(simulation);
-  for (const [name, object] of simulation.store.objects) {
+  for (const [name, object] of simulation.objects) {
     const done = stateOf(object) === 'ready' && object.status.of === specIdOf(object);
     assertPromise('noLoss', done && !object.metadata.deletionTimestamp, `${name} has not converged`);
   }
-  const live = new Set(simulation.store.objects.values().map(({ metadata }) => metadata.uid));
+  const live = new Set(simulation.objects.values().map(({ metadata }) => metadata.uid));
   if (simulation.setup.finalizes)
     assertPromise('noLoss', simulation.records.isSubsetOf(live), 'a record has outlived its object');
+  assertPromise(
+    'noWaste',
+    !simulation.controlled?.failures.objects.size,
+    'a ControllerFailure has outlived its failure',
+  );
   assertPromise(
     'deadLetter',
     simulation.queues.messages(WORK.deadLetters).length === 0,

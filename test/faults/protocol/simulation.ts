@@ -13,6 +13,7 @@ import { Outbox } from '../../../lib/queue/outbox.ts';
 import { reconcileBatch } from '../../../lib/runtime/reconcile/batch.ts';
 import { relayBatch } from '../../../lib/runtime/relay.ts';
 import { sweep } from '../../../lib/runtime/sweep.ts';
+import { ControlledWidgets } from './controlled.ts';
 import { assertPromise, Invariants, MAX_SKEW_MS } from './invariants.ts';
 import { Invocation } from './invocation.ts';
 import { ModelQueues } from './queues.ts';
@@ -53,10 +54,15 @@ export class Simulation {
     const base = { version: 1, name: 'test', hub: 'hub', queueBaseUrl: 'memory://queues', clusters: [] };
     this.settings = settingsSchema.parse({ ...base, ...setup, reconcilers: [outline] });
     Object.assign(this, { setup, count, invariants: new Invariants(this, WORK, TIMERS) });
+    this.controlled = setup.asController ? new ControlledWidgets(this) : undefined;
     this.queues = new ModelQueues(queuesOf(functionsOf(this.settings)), () => this.now);
     this.store = new ModelStore((before, after) => {
       for (const { name } of keysToReconcile(...[before, after].map((each) => each && source.observe(each.metadata)))) {
-        assertPromise('noWaste', !this.writer || !after, 'a write of our own triggered a reconcile');
+        assertPromise(
+          'noWaste',
+          !this.writer || !after || (setup.asController && !source.observe(after.metadata).keys.length),
+          'a write of our own triggered a reconcile',
+        );
         this.unsent.add(name);
       }
     });
@@ -67,19 +73,25 @@ export class Simulation {
     this.trace.push([this.now, text]);
   }
 
+  /** The objects by name, as a user would judge them. */
+  get objects() {
+    return (this.controlled ?? this.store).objects;
+  }
+
   get calls() {
     return [...this.running].flatMap(({ calls }) => calls);
   }
 
   /** Serves an invocation's request to the API server, and checks any write that it makes. */
   serve(request, invocation) {
+    if (request.path.includes('/controllerfailures')) return this.controlled.serveFailures(request, invocation);
     if (!request.method) return this.store.serve(request);
     const name = request.path.split('/widgets/')[1].split('/')[0];
     const before = this.store.objects.get(name);
     this.writer = invocation;
     try {
       const after = this.store.serve(request);
-      this.invariants.onWrite(before, after, invocation);
+      (this.controlled ?? this.invariants).onWrite(before, after, invocation);
       return after;
     } finally {
       this.writer = undefined;
@@ -226,6 +238,7 @@ export class Simulation {
       if (wanted) this.records.add(uid);
       else if (serviceMode === 'healthy') this.records.delete(uid);
       invocation.serviceModes.set(name, serviceMode);
+      this.controlled?.lastCalls.set(name, { object: widget, wanted, serviceMode });
       return serviceMode;
     };
     return invocation.call('service', `reconcile ${name}`, effect, {

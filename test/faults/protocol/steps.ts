@@ -4,7 +4,7 @@ import * as fc from 'fast-check';
 import { PAUSED_ANNOTATION } from '../../../lib/core/status.ts';
 import { MAX_SKEW_MS, THEIR_FINALIZER } from './invariants.ts';
 import { TIMERS, WORK } from './simulation.ts';
-import { NAMESPACE, SERVICE_MODES } from './widget.ts';
+import { NAMESPACE, SELECTED, SERVICE_MODES } from './widget.ts';
 
 export const NAMES = ['a', 'b'];
 
@@ -21,7 +21,7 @@ export function edit(simulation, name, check = 'none') {
   const timing = { ...(at && { at }), ...(/^\d/.test(check) && { every: check }) };
   const spec = { value: (store.objects.get(name)?.spec.value ?? 0) + 1, ...timing };
   if (store.objects.has(name)) store.update(name, (object) => Object.assign(object, { spec }));
-  else store.create({ metadata: { namespace: NAMESPACE, name }, spec });
+  else store.create({ metadata: { namespace: NAMESPACE, name, labels: { [SELECTED]: 'yes' } }, spec });
 }
 
 export function annotate(simulation, name, key, value) {
@@ -84,6 +84,12 @@ const STEPS = {
     1,
     { name, on: fc.boolean() },
     (simulation, { name, on }) => annotate(simulation, name, PAUSED_ANNOTATION, `${on}`),
+  ],
+  select: [
+    2,
+    { name, on: fc.boolean() },
+    (simulation, { name, on }) =>
+      change(simulation, name, ({ metadata }) => Object.assign(metadata.labels, { [SELECTED]: on ? 'yes' : 'no' })),
   ],
   delete: [2, { name, again: fc.boolean() }, (simulation, { name, again }) => remove(simulation, name, again)],
   // Another controller's writes. Both change `resourceVersion` without triggering a reconcile.

@@ -37,8 +37,9 @@ export class ModelStore {
   }
 
   /** Answers a request of `KubeClient`: a list, a read or a JSON patch. */
-  serve({ method = 'GET', path, body }) {
-    const [, name, subresource] = /\/namespaces\/[^/]+\/[^/]+\/([^/]+)(?:\/(.+))?$/.exec(path) ?? [];
+  serve({ method = 'GET', path, body }, { hasStatusSubresource = true } = {}) {
+    const [, name, subresource] =
+      /^\/apis\/[^/]+\/[^/]+(?:\/namespaces\/[^/]+)?\/(?!namespaces\/)[^/]+\/([^/]+)(?:\/(.+))?$/.exec(path) ?? [];
     if (!name) return { metadata: {}, items: [...this.objects.values()] };
     if (method === 'GET') return structuredClone(this.#find(name));
     const patched = this.update(name, (object) => {
@@ -50,7 +51,8 @@ export class ModelStore {
       }
       if (draft.metadata.resourceVersion !== object.metadata.resourceVersion)
         throw new ApiError('The object has been modified.', { status: 409, reason: 'Conflict' });
-      Object.assign(object, subresource ? { status: draft.status } : { ...draft, status: object.status });
+      const kept = hasStatusSubresource && { status: object.status };
+      Object.assign(object, subresource ? { status: draft.status } : { ...draft, ...kept });
     });
     return structuredClone(patched);
   }

@@ -4,7 +4,7 @@ import { bounded, oneLine } from '../../../api/values/text.ts';
 import type { EventMode } from '../../../core/settings.ts';
 import { shellWord } from '../../../core/shell.ts';
 import { CONFIG_FILE } from '../../../deploy/config/file.ts';
-import { LOOPBACK } from '../../../local/process/ports.ts';
+import { openInspector, resumeWorkers } from '../../../local/debugger.ts';
 import { loadReconcilerSet, type ProjectChoice } from '../../../local/project.ts';
 import { SourceWatch } from '../../../local/source-watch.ts';
 import { type Stack, startStack } from '../../../local/stack.ts';
@@ -31,12 +31,14 @@ interface DevOptions extends OwnClusterOptions {
 const DEBUGGING = { debuggable: true, timeoutSeconds: 900 };
 
 export async function dev(options: DevOptions): Promise<void> {
-  const { dir, clusters, events, kubelet } = options;
+  const { dir, clusters, events, kubelet, inspect } = options;
   const own = ownCluster(options);
   if (own && clusters.length > 1)
     throw new UsageError('--kubeconfig brings one cluster, so --clusters can hold only one name.');
   const project = projectOf(options);
-  const debuggerUrl = options.inspect === undefined ? undefined : await openInspector(options.inspect);
+  const debuggerUrl = inspect === undefined ? undefined : openInspector(inspect);
+  if (inspect !== undefined && !debuggerUrl)
+    throw new UsageError(`Port ${inspect} is taken. Give another, as in --inspect ${inspect + 1}.`);
   const interrupted = interruption();
   const crashed = new AbortController();
 
@@ -81,17 +83,9 @@ export async function dev(options: DevOptions): Promise<void> {
   );
   const ended = AbortSignal.any([interrupted, crashed.signal]);
   while (await sources.changed(ended)) await reload(stack, project, sources, ended);
+  if (debuggerUrl) resumeWorkers();
   crashed.signal.throwIfAborted();
   console.log('Stopping…');
-}
-
-/** Resolves to the URL for a debugger, which reaches the functions' worker threads through this process. */
-async function openInspector(port: number): Promise<string> {
-  const inspector = await import('node:inspector');
-  inspector.open(port, LOOPBACK);
-  const url = inspector.url();
-  if (!url) throw new UsageError(`Port ${port} is taken. Give another, as in --inspect ${port + 1}.`);
-  return url;
 }
 
 function projectOf(options: DevOptions): ProjectChoice {

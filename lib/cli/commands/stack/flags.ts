@@ -49,7 +49,8 @@ export function addTestAndExecCommands(program: Command): void {
 function variable(text: string, earlier: Record<string, string> = {}): Record<string, string> {
   const [, name, value = ''] = /^([A-Za-z_]\w*)=(.*)$/s.exec(text) ?? [];
   if (!name) throw new InvalidArgumentError('Write it like DIRECTORY_URL=http://127.0.0.1:8099.');
-  if (/^(AWS_|OUTRIGGER_|KUBECONFIG$)/.test(name))
+  // Any service but SQS may be pointed at a stand-in of the user's.
+  if (/^(AWS_|OUTRIGGER_|KUBECONFIG$)/.test(name) && !/^AWS_ENDPOINT_URL_(?!SQS$)./.test(name))
     throw new InvalidArgumentError(
       `${name} is reserved, because such variables point a function at the stack. Choose another name.`,
     );
