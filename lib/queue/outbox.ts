@@ -67,7 +67,7 @@ export class Outbox {
   /** Sends timers to the timer queue, delayed for as long as SQS allows. The relay sees to the rest. */
   delay(timers: readonly Timer[], now: number, signal?: AbortSignal): Promise<Refusals> {
     const entries = timers.map((timer) => ({
-      MessageBody: JSON.stringify(timer),
+      MessageBody: bodyOf(timer),
       DelaySeconds: Math.min(Math.max(Math.ceil((Date.parse(timer.dueAt) - now) / 1000), 0), MAX_DELAY_SECONDS),
     }));
     return this.#transport.send(timerQueues(this.#deployment).queue, entries, signal);
@@ -75,7 +75,7 @@ export class Outbox {
 
   /** Sends events to the timer queue, as EventBridge's rules do. */
   emit(events: readonly EventMessage[], signal?: AbortSignal): Promise<Refusals> {
-    const entries = events.map((event) => ({ MessageBody: JSON.stringify(event) }));
+    const entries = events.map((event) => ({ MessageBody: bodyOf(event) }));
     return this.#transport.send(timerQueues(this.#deployment).queue, entries, signal);
   }
 
@@ -144,5 +144,16 @@ export async function requireAccepted(sending: Promise<Refusals>): Promise<void>
 }
 
 function fifoEntry(message: object, groupId: string, deduplicationId: string): Entry {
-  return { MessageBody: JSON.stringify(message), MessageGroupId: groupId, MessageDeduplicationId: deduplicationId };
+  return { MessageBody: bodyOf(message), MessageGroupId: groupId, MessageDeduplicationId: deduplicationId };
+}
+
+/**
+ * A message as JSON, whatever text an event or an error has put in it. SQS refuses U+FFFE and U+FFFF, and
+ * the embedded SQS also refuses anything beyond them, such as an emoji. Those are written as escapes.
+ */
+function bodyOf(message: object): string {
+  return JSON.stringify(message).replace(
+    /[\ud800-\udfff\ufffe\uffff]/g,
+    (unit) => `\\u${unit.charCodeAt(0).toString(16)}`,
+  );
 }

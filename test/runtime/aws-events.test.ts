@@ -115,6 +115,12 @@ it('relays events that are too large to share a batch, and dead-letters one for 
   });
 });
 
+it('relays an event whose text has characters that a message body may not', async () => {
+  const t = await setUp();
+  const event = pushOf('a', { note: 'shipped 🚀 \uffff' });
+  expect(await t.queuedBy(() => t.relay(...t.messagesOf(event)))).toMatchObject([{ event }]);
+});
+
 it("shows EventBridge's own reason for a dead letter", () => {
   const MessageAttributes = { ERROR_MESSAGE: { StringValue: 'Access to the resource is denied.' } };
   const { row } = parseDeadLetter({ Body: JSON.stringify(pushOf('a')), MessageAttributes }, { deadLetters: 'dead' });

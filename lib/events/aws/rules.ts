@@ -40,7 +40,7 @@ export type EventInput = Pick<AwsEvent, 'source' | 'detail-type'> & Partial<AwsE
 /** Checks an event that a user has written, and adds the fields that EventBridge would. */
 export function completeEvent(input: unknown, origin: { account: string; region: string; now: number }): AwsEvent {
   const { source, 'detail-type': detailType, detail = {} } = isJsonObject(input) ? input : {};
-  if (typeof source !== 'string' || typeof detailType !== 'string' || !isJsonObject(detail)) {
+  if (![source, detailType].every((text) => typeof text === 'string' && text) || !isJsonObject(detail)) {
     throw new ConfigError(
       'This is not an EventBridge event. It must be like: {"source": "aws.ecr", "detail-type": "ECR Image Action", "detail": {}}',
     );
