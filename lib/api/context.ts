@@ -126,6 +126,12 @@ export interface Context<Status = unknown> {
   /** How long until `signal` aborts. */
   remainingMs(): number;
   /**
+   * Reaches a cluster with the reconciler's own rights, as `kube` does the object's. Needs
+   * `reach: 'fleet'`, and only an object in the hub may name another cluster than its own.
+   * @example const nodes = await context.target({ cluster: 'edge-1' }).asController.list(Node);
+   */
+  target(choice: { cluster: string; serviceAccountName?: never }): Pick<Target, 'cluster' | 'asController'>;
+  /**
    * Acts as a service account of the object's namespace. Needs `impersonates: true`.
    * `cluster` is by default the object's own, and only an object in the hub may name another.
    * A cluster-scoped object must give the account's `namespace`, and no other may.

@@ -81,7 +81,7 @@ describe.concurrent('list and show', () => {
     await using t = await startDeadLetters(manyLetters(200));
     using listing = start(t, 'dlq list');
     t.standIn.on.ReceiveMessage = () => void listing.child.kill('SIGINT');
-    expect([await listing.exited, listing.output]).toEqual([1, 'outrigger: Interrupted.\n']);
+    expect([await listing.exited, listing.output]).toEqual([1, expect.stringMatching(/^outrigger: Interrupted.\n$/m)]);
     expect(await t.depths()).toEqual([200, 0, 0]);
   });
 

@@ -108,9 +108,10 @@ it('notifies every topic when an alarm fires and when it clears', () => {
     expect(alarm).toMatchObject({ AlarmActions: topics, OKActions: topics });
 });
 
-it('points each alarm at its section of the runbook, which gives its timing, and leaves no section unused', () => {
-  const anchors = out
-    .all('CloudWatch::Alarm')
+it('points each alarm at its section of the runbook, which gives its timing, and leaves no section unused', async () => {
+  using withEvents = await synthesise(configOf({}, { builtIns: [], reconcilers: ['test/fixtures/replicator.ts'] }));
+  const anchors = [out, withEvents]
+    .flatMap((assembly) => assembly.all('CloudWatch::Alarm'))
     .map(
       ({ AlarmDescription }) =>
         /^.{40,900}\nRunbook: docs\/operations\/on-call\/runbook\.md#([a-z-]+)$/.exec(AlarmDescription)[1],

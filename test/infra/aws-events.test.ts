@@ -43,12 +43,11 @@ it('lets that rule alone send to the timer queue and its dead-letter queue', () 
   expect(rule.Targets[0].DeadLetterConfig).toEqual({ Arn: queue('timers_dead') });
 });
 
-it('alarms on an event that could not be dead-lettered either, with a section in the runbook', () => {
+it('alarms on an event that could not be dead-lettered either', () => {
   expect(out.alarm(`${rule.Name.replace('outrigger-test-', '')}/lost-events`)).toMatchObject({
     MetricName: 'InvocationsFailedToBeSentToDlq',
     Dimensions: [{ Name: 'RuleName', Value: rule.Name }],
   });
-  expect(readFileSync(join(root, 'docs/operations/on-call/runbook.md'), 'utf8')).toContain('### Lost events\n');
 });
 
 it('lets a function send to a work queue only if it has events, or was granted it', () => {

@@ -164,7 +164,7 @@ it('requests a reconcile when a related object changes, by label, by annotation 
   expect(requestCount()).toBe(before);
 
   const lease = () => kube.get(Lease, { namespace: 'outrigger-system', name: 'outrigger-heartbeat' });
-  await kube.create(Namespace, { metadata: { name: 'outrigger-system' } });
+  await kube.apply(Namespace, { metadata: { name: 'outrigger-system' } });
   await t.handle([recordOf(await until('a heartbeat', () => t.sent.find(({ type }) => type === 'heartbeat')))]);
   expect((await lease()).metadata.annotations['outrigger.dev/watching']).toContain('things.test.outrigger.dev');
 });

@@ -148,6 +148,24 @@ describe('far children', () => {
   });
 });
 
+it.each([
+  ['fleet', undefined],
+  ['cluster', "needs reach: 'fleet'"],
+])('with reach %s, reads another cluster as itself or says why not', async (reach, problem) => {
+  const seen = [];
+  const t = await setUp({
+    reach,
+    async reconcile({ metadata }, { target }) {
+      seen.push((await target({ cluster: 'edge' }).asController.get(ConfigMap, metadata)).metadata.uid);
+      return ready();
+    },
+  });
+  await t.reconcile(t.source);
+  expect([seen, t.edge.requests.length, (await t.failureOf(t.source))?.status.retry.lastError]).toEqual(
+    problem ? [[], 0, expect.stringContaining(problem)] : [[t.source.metadata.uid], 1, undefined],
+  );
+});
+
 describe('a cluster-scoped owner', () => {
   it('has children in any namespace by owner reference, and takes them back when it is deselected', async () => {
     const name = unique('teams');

@@ -1,5 +1,5 @@
 // The `Context` that a reconciler is called with.
-import type { Children, Context } from '../../api/context.ts';
+import type { Children, Context, Target, TargetChoice } from '../../api/context.ts';
 import { isController } from '../../api/controller.ts';
 import { ConfigError } from '../../api/errors.ts';
 import { fleetOf } from '../../core/settings.ts';
@@ -8,7 +8,7 @@ import { warnOfDroppedFields } from './dropped-fields.ts';
 import { InterruptedError } from './interruption.ts';
 import type { ReconciledObject } from './read-object.ts';
 import { currentTime, type ReconcileRun, scopeOf } from './run.ts';
-import { targetOf } from './target.ts';
+import { reachableCluster, targetOf } from './target.ts';
 
 export const NO_STATUS =
   'A controller has no status of its own. To write to the object, use context.kube, and add that right to rules.';
@@ -23,6 +23,20 @@ export function contextOf(
   const { environment, reconciler, cluster, key, log, deadline } = run;
   const scope = scopeOf(run, deadline.work);
   const kube = cluster.client(scope);
+  const target = (choice: TargetChoice | { cluster: string }): Pick<Target, 'cluster' | 'asController'> => {
+    const isAccount = 'serviceAccountName' in choice;
+    if (isAccount ? !reconciler.impersonates : reconciler.reach !== 'fleet') {
+      const needs = isAccount ? 'impersonates: true to use target()' : "reach: 'fleet' to use target() with no account";
+      throw new ConfigError(`Reconciler "${reconciler.name}" needs ${needs}.`);
+    }
+    const chosen = isAccount
+      ? targetOf(environment, key, choice, scope)
+      : { cluster: choice.cluster, asController: reachableCluster(environment, key, choice.cluster).client(scope) };
+    if (run.isPaused(chosen.cluster)) {
+      throw new InterruptedError(interruptions.record({ type: 'fleetPaused', cluster: chosen.cluster }));
+    }
+    return chosen;
+  };
   return {
     key,
     kube,
@@ -37,17 +51,7 @@ export function contextOf(
     event: (event) => void run.events.push(event),
     alert: (reason, message) => void run.alerts.push({ reason, message }),
     measure: (name, value) => environment.telemetry.count(name, value, reconciler.name),
-
-    target(choice) {
-      if (!reconciler.impersonates) {
-        throw new ConfigError(`Reconciler "${reconciler.name}" needs impersonates: true to use target().`);
-      }
-      const target = targetOf(environment, key, choice, scope);
-      if (run.isPaused(target.cluster)) {
-        throw new InterruptedError(interruptions.record({ type: 'fleetPaused', cluster: target.cluster }));
-      }
-      return target;
-    },
+    target: target as Context['target'],
 
     async saveStatus(fields) {
       if (isController(reconciler)) throw new ConfigError(NO_STATUS);

@@ -10,8 +10,8 @@ import type { Environment } from '../environment.ts';
 
 /**
  * The clients behind `context.target`. Guarantees that writing a spec gives nobody more rights than
- * they have: the account is always one of the object's own namespace, if it has one, within the limits of the
- * `impersonation` settings, and only an object in the hub may reach another cluster. Throws
+ * they have: the account is always one of the object's own namespace, if it has one, within the limits
+ * of the `impersonation` settings, and only an object in the hub may reach another cluster. Throws
  * `PermanentError` otherwise.
  */
 export function targetOf(
