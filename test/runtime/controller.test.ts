@@ -31,6 +31,9 @@ async function setUp(kind, options, settings = {}, body = {}) {
   const labels = { [name]: 'yes' };
   const controller = defineController(kind, { name, select: { labels }, ...options });
   const t = await startWithOwnRole(real, controller, settings);
+  // The clock stands still, so that no retry comes due while the API server is slow.
+  const startedAt = Date.now();
+  t.environment.now = () => startedAt + t.clock.aheadMs;
   const namespace = kind.namespaced ? t.namespace : undefined;
   const object = await kube.create(kind, {
     ...body,
