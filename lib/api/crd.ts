@@ -79,6 +79,7 @@ export function crdOf(resource: Resource): Draft {
           storage: true,
           subresources: { status: {} },
           additionalPrinterColumns,
+          selectableFields: resource.selectableFields?.map((jsonPath) => ({ jsonPath })),
           schema: { openAPIV3Schema },
         },
       ],

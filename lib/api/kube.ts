@@ -13,6 +13,8 @@ export interface Selector {
   namespace?: string | undefined;
   /** Such as `app=web,tier!=cache`. @default every object */
   labelSelector?: string | undefined;
+  /** Such as `spec.nodeName=a`. A field that the kind cannot select by gives a 400. @default every object */
+  fieldSelector?: string | undefined;
 }
 
 /** The options of every call that changes an object. */

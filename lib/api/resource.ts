@@ -71,6 +71,8 @@ export interface ResourceOptions<Spec extends z.ZodObject, Status extends z.ZodO
   status?: Status;
   /** Columns of `kubectl get`, shown before the standard Ready, Reason, Attempts and Age. @default [] */
   columns?: Column[];
+  /** Fields that a `fieldSelector` may name from Kubernetes 1.31 on, such as `.spec.zone`. @default none */
+  selectableFields?: string[];
   /**
    * CEL rules on the whole object, which see both `spec` and `status`. For one field, use
    * `validated`.
@@ -90,6 +92,7 @@ export interface Resource<Spec = unknown, Status = unknown> extends Kind<Resourc
   readonly spec: z.ZodType<Spec>;
   readonly status: z.ZodType<Status>;
   readonly columns: readonly Column[];
+  readonly selectableFields?: readonly string[] | undefined;
   readonly validations: readonly Validation[];
 }
 
@@ -137,6 +140,7 @@ export function defineResource<
     namespaced: scope === 'Namespaced',
     description,
     columns,
+    selectableFields: options.selectableFields,
     validations,
     spec: options.spec as z.ZodType as z.ZodType<z.output<Spec>>,
     status: status as z.ZodType as z.ZodType<z.output<Status>>,

@@ -117,6 +117,7 @@ export class MetadataWatch<Summary> {
         resourceVersion: from,
         timeoutSeconds: String(renewSeconds),
         labelSelector: selector?.labelSelector,
+        fieldSelector: selector?.fieldSelector,
       },
       headers: { accept: 'application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1' },
       // The server need not send bookmarks, so a quiet watch may be healthy. The only sure sign of

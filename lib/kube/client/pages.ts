@@ -17,13 +17,13 @@ const PAGE_SIZE = 500;
 export async function* listPages<Item>(
   fetchPage: (request: ApiRequest) => Promise<Page<Item>>,
   kind: Kind<unknown>,
-  { namespace, labelSelector }: Selector,
+  { namespace, labelSelector, fieldSelector }: Selector,
 ): AsyncGenerator<Page<Item>> {
   let token: string | undefined;
   do {
     const page = await fetchPage({
       path: collectionPath(kind, namespace),
-      query: { limit: String(PAGE_SIZE), continue: token, labelSelector },
+      query: { limit: String(PAGE_SIZE), continue: token, labelSelector, fieldSelector },
     });
     // An empty PartialObjectMetadataList has `items: null`.
     yield { ...page, items: page.items ?? [] };
