@@ -97,6 +97,29 @@ describe('the target', () => {
     expect(raced.map(({ status }) => status.phase).sort()).toEqual(['Active', 'Pending']);
   });
 
+  it.each([
+    ['selects by field', []],
+    ['cannot select by field', ['elsewhere']],
+  ])('is queued for by its exact text, on a server that %s', async (_, unrelated) => {
+    using proxy = await startProxy(c.credentials);
+    const { create, pass } = await setUp(proxy.cluster);
+    const listed = [];
+    proxy.intercept = async ({ url }, response) => {
+      if (!url.includes('labelSelector')) return false;
+      if (unrelated.length > 0 && url.includes('fieldSelector')) return answer(response, 400);
+      const { pathname: path, searchParams } = new URL(url, 'http://127.0.0.1');
+      const list = await c.cluster.connection.json({ path, query: Object.fromEntries(searchParams) });
+      listed.push(...list.items.map(({ metadata }) => metadata.name));
+      return answer(response, 200, list);
+    };
+    const target = ' rack=7,slot!=3\\é ';
+    await create('elsewhere');
+    await create('older', { target });
+    const younger = await pass(await create('younger', { target }));
+    expect(conditionOf(younger, 'Ready').message).toContain('is busy with Operation older.');
+    expect(listed).toEqual([...unrelated, 'older', 'younger']);
+  });
+
   it('fails an Operation at once under Reject, but only while the same target in the same namespace is busy', async () => {
     const { start, claim, pass } = await setUp();
     const holder = await start('holder');

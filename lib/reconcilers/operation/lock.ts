@@ -116,9 +116,12 @@ async function deleteLease(kube: Kube, { metadata }: LeaseObject): Promise<void>
 
 /** The other unsettled Operations on the same target. */
 async function listCompetitors(kube: Kube, { metadata, spec }: OperationObject): Promise<OperationObject[]> {
-  const all = (await kube.list(Operation, {
-    namespace: metadata.namespace,
-    labelSelector: UNSETTLED,
+  const unsettled = { namespace: metadata.namespace, labelSelector: UNSETTLED };
+  const fieldSelector = `spec.target=${spec.target.replace(/[\\,=]/g, '\\$&')}`;
+  const all = (await kube.list(Operation, { ...unsettled, fieldSelector }).catch((error: unknown) => {
+    // The API server cannot select by target before Kubernetes 1.31, or with an older CRD.
+    if (isStatus(error, 400)) return kube.list(Operation, unsettled);
+    throw error;
   })) as OperationObject[];
   return all.filter((other) => other.spec.target === spec.target && other.metadata.uid !== metadata.uid);
 }

@@ -127,6 +127,7 @@ export const Operation = defineResource({
     { name: 'Step', jsonPath: '.status.steps[?(@.state=="Active")].name' },
     { name: 'Worker', jsonPath: '.status.steps[?(@.state=="Active")].worker', priority: 1 },
   ],
+  selectableFields: ['.spec.target'],
   validations: [finalVerdict(['Succeeded', 'Failed'], ['finishedAt', 'steps'])],
 });
 
