@@ -20,7 +20,7 @@ const MAY_IMPORT = {
   functions: ['doctor', 'runtime', 'events', ...CLIENTS],
   doctor: ['runtime', 'events', ...CLIENTS],
   fleet: ['reconcilers', 'apply', 'kube', ...BASE],
-  worker: ['reconcilers', 'kube', ...BASE],
+  worker: ['reconcilers', 'kube', 'files', ...BASE],
   runtime: CLIENTS,
   events: CLIENTS,
   reconcilers: ['apply', 'health', 'api'],

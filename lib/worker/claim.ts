@@ -5,7 +5,7 @@ import { randomUUID } from 'node:crypto';
 import { isStatus } from '../api/errors.ts';
 import type { Kube } from '../api/kube.ts';
 import type { Ref } from '../api/object.ts';
-import { isFinished, isHeldBack, REPORT_ANNOTATION, reportText } from '../reconcilers/operation/protocol.ts';
+import { isFinished, isHeldBack, openSince, REPORT_ANNOTATION, reportText } from '../reconcilers/operation/protocol.ts';
 import { Operation, type OperationObject, type StepStatus } from '../reconcilers/operation/resource.ts';
 
 /** Thrown when the step is no longer this worker's to run. */
@@ -15,11 +15,10 @@ export class ToldToStop extends Error {
 
 /** The index of the step that is open to these kinds, if there is one. */
 export function openStepOf(operation: OperationObject, kinds: readonly string[]): number | undefined {
-  if (operation.status?.phase !== 'Active' || isHeldBack(operation)) return undefined;
-  const steps = operation.status.steps ?? [];
-  const index = steps.findIndex(({ state }) => state !== 'Succeeded');
-  const open = steps[index]?.state === 'Pending' && steps[index].openedAt;
-  return open && kinds.includes(operation.spec.steps[index]?.kind ?? '') ? index : undefined;
+  if (operation.status?.phase !== 'Active') return undefined;
+  const index = operation.status.steps?.findIndex((step) => step.state === 'Pending' && openSince(step)) ?? -1;
+  const step = operation.spec.steps[index];
+  return step && kinds.includes(step.kind) && !isHeldBack(operation, step) ? index : undefined;
 }
 
 export function readOperation(kube: Kube, ref: Ref): Promise<OperationObject | undefined> {
@@ -47,7 +46,12 @@ export class StepClaim {
    */
   async take(kube: Kube, worker: string, time: string): Promise<boolean> {
     const fields = { state: 'Active', worker, claim: this.#id, startedAt: time, heartbeatAt: time } as const;
-    while (!(await this.#compareAndSwap(kube, fields))) {
+    const nextAttempt = (): Partial<StepStatus> => ({
+      attempt: (this.#step?.attempt ?? 0) + 1,
+      log: undefined,
+      linesLogged: undefined,
+    });
+    while (!(await this.#compareAndSwap(kube, { ...fields, ...nextAttempt() }))) {
       const fresh = await readOperation(kube, this.#operation.metadata);
       if (fresh?.metadata.uid !== this.#operation.metadata.uid) return false;
       this.#operation = fresh;
@@ -98,7 +102,8 @@ export class StepClaim {
     const step = this.#step;
     if (isFinished(this.#operation))
       throw new ToldToStop(`The Operation has finished (${step?.reason ?? step?.state}).`);
-    if (step?.claim !== this.#id || step.state !== 'Active') throw new ToldToStop('The step is no longer ours.');
+    if (step?.claim !== this.#id) throw new ToldToStop('The step is no longer ours.');
+    if (step.state !== 'Active') throw new ToldToStop(`The step has ended (${step.reason ?? step.state}).`);
   }
 
   async #refresh(kube: Kube): Promise<void> {

@@ -1,4 +1,4 @@
-// Runs one step, from claiming it to reporting its result.
+// Runs one attempt at a step, from claiming it to reporting its result.
 
 import { isStatus, messageOf } from '../api/errors.ts';
 import type { Kube } from '../api/kube.ts';
@@ -6,15 +6,19 @@ import { parseDuration } from '../api/values/duration.ts';
 import { bounded } from '../api/values/text.ts';
 import type { Cluster } from '../kube/cluster.ts';
 import { sleepUnlessAborted } from '../kube/sleep.ts';
-import { LINE_LENGTH, LOG_LINES, STEP_MESSAGE_LENGTH, type StepStatus } from '../reconcilers/operation/resource.ts';
+import { inputsFrom } from '../reconcilers/operation/outputs.ts';
+import { NOT_STOPPED } from '../reconcilers/operation/protocol.ts';
+import { STEP_MESSAGE_LENGTH, type StepStatus } from '../reconcilers/operation/resource.ts';
 import { type StepClaim, ToldToStop } from './claim.ts';
 import { HeartbeatDeadline } from './heartbeat-deadline.ts';
-import type { Step, StepHandler } from './step.ts';
+import { StepProgress } from './progress.ts';
+import type { AttemptHandler, StepAttempt } from './step.ts';
+import { TimeLimit } from './time-limit.ts';
 
 export interface StepRunOptions {
   cluster: Cluster;
   name: string;
-  handler: StepHandler;
+  handler: AttemptHandler;
   /** Aborts when the worker is shutting down. */
   signal: AbortSignal;
   /** What to add to this machine's clock to get the API server's. */
@@ -30,6 +34,8 @@ export interface StepRunOptions {
 const TICK_MS = 100;
 /** New log lines bring the next heartbeat forward, but to no sooner than this after the last one. */
 const LOG_PERIOD_MS = 2000;
+/** So do new outputs, and by more, since they are lost if the worker dies first. */
+const OUTPUT_PERIOD_MS = 250;
 const MAX_HEARTBEAT_PERIOD_MS = 15_000;
 
 export class StepRun {
@@ -38,7 +44,7 @@ export class StepRun {
   readonly #timeoutMs: number;
   readonly #heartbeatPeriodMs: number;
   readonly #toldToStop = new AbortController();
-  #log: string[] = [];
+  #claimedAt = 0;
 
   constructor(claim: StepClaim, options: StepRunOptions) {
     this.#claim = claim;
@@ -47,35 +53,72 @@ export class StepRun {
     this.#heartbeatPeriodMs = Math.min(this.#timeoutMs / 6, MAX_HEARTBEAT_PERIOD_MS);
   }
 
-  /**
-   * Resolves when the work has ended, or another worker has got the step. It throws only if the
-   * attempt to claim the step fails.
-   */
-  async run(): Promise<void> {
-    const { name, onMessage } = this.#options;
-    const claimedAt = Date.now();
-    using deadline = new HeartbeatDeadline(this.#timeoutMs, claimedAt);
-    const take = (kube: Kube): Promise<boolean> => this.#claim.take(kube, name, this.#serverTime(claimedAt));
-    if (!(await this.#retry(take, deadline.signal))) return;
+  /** Tries to claim the step, and resolves to whether this worker got it. */
+  async claim(): Promise<boolean> {
+    this.#claimedAt = Date.now();
+    using deadline = new HeartbeatDeadline(this.#timeoutMs, this.#claimedAt);
+    const time = this.#serverTime(this.#claimedAt);
+    return await this.#retry((kube) => this.#claim.take(kube, this.#options.name, time), deadline.signal);
+  }
 
-    const step = this.#stepOf(deadline);
+  /** Runs the step that was claimed, and reports its result. It never throws. */
+  async run(): Promise<void> {
+    const { onMessage } = this.#options;
+    const { operation, index } = this.#claim;
+    using deadline = new HeartbeatDeadline(this.#timeoutMs, this.#claimedAt);
+    using limit = new TimeLimit(operation.spec.steps[index]?.timeout, this.#timeoutMs);
+    const progress = new StepProgress(operation.status?.steps?.[index]?.outputs);
+    const step = this.#stepOf(deadline, limit, progress);
     onMessage(`Claimed, for target ${step.target}.`);
+
     const working = new AbortController();
-    const heartbeats = this.#sendHeartbeats(deadline, working.signal);
-    const result = await this.#work(step);
+    const heartbeats = this.#sendHeartbeats(deadline, progress, working.signal).then(() => {
+      if (!working.signal.aborted) progress.close(step.signal.reason);
+    });
+    const overrun = limit.overrun.then(() =>
+      failure(NOT_STOPPED, `${messageOf(limit.signal.reason)} It did not stop when told to, and may still be running.`),
+    );
+    const result = await Promise.race([this.#work(step, limit), overrun]);
     // This is read as soon as the work ends. If the heartbeats had lapsed by then, the work was
     // told to stop and the target may be another's, so the result does not count.
     const lost = deadline.signal.aborted;
     working.abort();
     await heartbeats;
-    if (lost) return onMessage(`Stopped, and reported nothing. ${messageOf(deadline.signal.reason)}`);
+    if (lost) onMessage(`Stopped, and reported nothing. ${messageOf(deadline.signal.reason)}`);
+    else await this.#report(result, progress, deadline);
+    progress.close(new ToldToStop('The attempt has ended.'));
+  }
 
+  /** Calls the handler, and turns the way it ended into the step's status. It never throws. */
+  async #work(step: StepAttempt, limit: TimeLimit): Promise<Partial<StepStatus>> {
+    const { handler, name, signal } = this.#options;
+    let exitCode: number | undefined;
+    let message: string | undefined;
+    try {
+      step.signal.throwIfAborted();
+      const { exitCode: code, outputs } = (await handler(step)) ?? {};
+      if (Number.isSafeInteger(code)) exitCode = code;
+      if (code !== undefined && code !== 0) message = `it exited with code ${code}.`;
+      if (outputs !== undefined) void step.save(outputs);
+    } catch (error) {
+      message = messageOf(error);
+    }
+    // Work that was told to stop may be half done, even if the handler returns normally.
+    if (limit.signal.aborted) return { ...failure('StepTimeout', messageOf(limit.signal.reason)), exitCode };
+    if (signal.aborted) return { ...failure('WorkerStopped', `worker ${name} was stopped.`), exitCode };
+    return { ...(message === undefined ? { state: 'Succeeded' } : failure('StepFailed', message)), exitCode };
+  }
+
+  async #report(result: Partial<StepStatus>, progress: StepProgress, deadline: HeartbeatDeadline): Promise<void> {
+    const { onMessage } = this.#options;
     try {
       this.#toldToStop.signal.throwIfAborted();
-      const fields = { ...result, log: this.#log, finishedAt: this.#serverTime(Date.now()) };
+      const { fields } = progress;
+      const report = { ...result, ...fields, finishedAt: this.#serverTime(Date.now()) };
       // This is retried even past the deadline. Work that finished in time has a valid result
-      // however late it is written, unless the reconciler has reached a verdict first.
-      await this.#retry((kube) => this.#claim.report(kube, fields));
+      // however late it is written, unless the reconciler has failed the attempt first.
+      await this.#retry((kube) => this.#claim.report(kube, report));
+      progress.markStored(fields);
       onMessage(result.state === 'Succeeded' ? 'Succeeded.' : `Failed: ${result.message}`);
     } catch (error) {
       onMessage(`${error instanceof ToldToStop ? 'Stopped.' : 'Its result was not recorded.'} ${messageOf(error)}`);
@@ -86,47 +129,30 @@ export class StepRun {
     );
   }
 
-  /** Calls the handler, and turns the way it ended into the step's status. It never throws. */
-  async #work(step: Step): Promise<Partial<StepStatus>> {
-    const { handler, name, signal } = this.#options;
-    let exitCode: number | undefined;
-    let message: string | undefined;
-    try {
-      step.signal.throwIfAborted();
-      const code = (await handler(step))?.exitCode;
-      if (Number.isSafeInteger(code)) exitCode = code;
-      if (code !== undefined && code !== 0) message = `it exited with code ${code}.`;
-    } catch (error) {
-      message = messageOf(error);
-    }
-    // Work that was told to stop may be half done, even if the handler returns normally.
-    if (signal.aborted)
-      return { state: 'Failed', exitCode, reason: 'WorkerStopped', message: `worker ${name} was stopped.` };
-    if (message === undefined) return { state: 'Succeeded', exitCode };
-    return { state: 'Failed', exitCode, reason: 'StepFailed', message: bounded(message, STEP_MESSAGE_LENGTH) };
-  }
-
   /**
    * Sends heartbeats until the work has ended, even while the worker shuts down. Between them it
    * reads the Operation whenever the watch sees someone else change it, to notice a cancellation
    * quickly.
    */
-  async #sendHeartbeats(deadline: HeartbeatDeadline, working: AbortSignal): Promise<void> {
+  async #sendHeartbeats(deadline: HeartbeatDeadline, progress: StepProgress, working: AbortSignal): Promise<void> {
     const { seenVersion, onMessage } = this.#options;
     let lastHeartbeatAt = Date.now();
-    let sentLog = this.#log;
     let checkedVersion = seenVersion();
     let announced = false;
     while (!working.aborted && !deadline.signal.aborted) {
       const now = Date.now();
-      const period = Math.min(this.#heartbeatPeriodMs, sentLog === this.#log ? Infinity : LOG_PERIOD_MS);
+      const period = Math.min(
+        this.#heartbeatPeriodMs,
+        progress.hasNewLines ? LOG_PERIOD_MS : Infinity,
+        progress.hasNewOutputs ? OUTPUT_PERIOD_MS : Infinity,
+      );
       try {
         if (Math.abs(now - lastHeartbeatAt) >= period) {
-          const log = this.#log;
-          await this.#claim.report(this.#client(deadline.signal), { heartbeatAt: this.#serverTime(now), log });
+          const { fields } = progress;
+          await this.#claim.report(this.#client(deadline.signal), { heartbeatAt: this.#serverTime(now), ...fields });
           deadline.renew(now);
           lastHeartbeatAt = now;
-          sentLog = log;
+          progress.markStored(fields);
         } else if (!announced) {
           announced = true;
           await this.#claim.announce(this.#client(deadline.signal), 'started');
@@ -175,26 +201,37 @@ export class StepRun {
     return new Date(time + this.#options.skewMs).toISOString();
   }
 
-  #stepOf(deadline: HeartbeatDeadline): Step {
-    const { metadata, spec } = this.#claim.operation;
-    const { name = '', kind = '', parameters = {} } = spec.steps[this.#claim.index] ?? {};
+  #stepOf(deadline: HeartbeatDeadline, limit: TimeLimit, progress: StepProgress): StepAttempt {
+    const { operation, index } = this.#claim;
+    const { metadata, spec, status: { steps = [] } = {} } = operation;
+    const { name = '', kind = '', parameters = {} } = spec.steps[index] ?? {};
+    const attempt = steps[index]?.attempt;
     return {
       operation: { namespace: metadata.namespace, name: metadata.name, uid: metadata.uid },
       name,
       kind,
       target: spec.target,
       parameters: structuredClone(parameters),
-      signal: AbortSignal.any([this.#toldToStop.signal, deadline.signal, this.#options.signal]),
+      attempt: attempt ?? 1,
+      inputs: inputsFrom(steps.slice(0, index)),
+      failedStep: steps.find(({ state }) => state === 'Failed')?.name,
+      signal: AbortSignal.any([this.#toldToStop.signal, deadline.signal, limit.signal, this.#options.signal]),
       get deadline(): Date {
-        return deadline.endBy;
+        return new Date(Math.min(deadline.endBy.getTime(), limit.endBy));
       },
-      log: (text) => {
-        const lines = text
-          .replace(/\r?\n$/, '')
-          .split(/\r?\n/)
-          .slice(-LOG_LINES);
-        this.#log = [...this.#log, ...lines.map((line) => bounded(line, LINE_LENGTH))].slice(-LOG_LINES);
+      get saved(): Record<string, string> {
+        return { ...progress.fields.outputs };
+      },
+      log: (text) => progress.log(text),
+      save(outputs) {
+        // The claim wrote `attempt`. A CRD that has dropped it would drop the outputs as silently.
+        if (attempt) return progress.save(outputs);
+        throw new Error('the cluster\'s Operation CRD is too old to hold outputs. Apply "outrigger manifests" to it.');
       },
     };
   }
+}
+
+function failure(reason: string, message: string): Partial<StepStatus> {
+  return { state: 'Failed', reason, message: bounded(message, STEP_MESSAGE_LENGTH) };
 }

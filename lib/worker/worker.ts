@@ -13,11 +13,20 @@ import { Operation, STEP_KIND } from '../reconcilers/operation/resource.ts';
 import { openStepOf, readOperation, StepClaim } from './claim.ts';
 import { measureSkew } from './clock.ts';
 import { StepRun } from './run.ts';
-import type { StepHandler } from './step.ts';
+import type { AttemptHandler } from './step.ts';
+import { matchesTarget } from './targets.ts';
 
 export interface WorkerOptions extends KubeconfigChoice {
   /** The kind of step to claim, or several. */
   kind: string | readonly string[];
+  /**
+   * Claim steps only on the targets that match this pattern, or one of these. As in a shell, `*`, `?`,
+   * `[1-4]` and `{a,b}` are special.
+   * @default every target
+   */
+  target?: string | readonly string[] | undefined;
+  /** How many steps to run at once. They are always of different Operations. @default 1 */
+  concurrency?: number | undefined;
   /** The namespace of the Operations. @default that of the context, as for `kubectl` */
   namespace?: string | undefined;
   /** Shown in the status of its steps. @default the host's name and the process id */
@@ -31,11 +40,14 @@ export interface WorkerOptions extends KubeconfigChoice {
   onMessage?: ((message: string) => void) | undefined;
 }
 
+export const NO_OPERATIONS =
+  'This cluster has no Operations. Choose another context, or apply "outrigger manifests" to it.';
+
 const IDLE_MS = 50;
 const RETRY_MS = 2000;
 
 /**
- * Claims steps and runs them, one at a time, until `signal` aborts. It waits for a cluster that is
+ * Claims steps and runs them until `signal` aborts. It waits for a cluster that is
  * down. It throws if the kubeconfig is unusable, the cluster has no Operation CRD, or a permission
  * is missing.
  * @example
@@ -44,9 +56,11 @@ const RETRY_MS = 2000;
  *   step.log(`The controller answered ${response.status}.`);
  * });
  */
-export async function runWorker(options: WorkerOptions, handler: StepHandler): Promise<void> {
-  const { signal = new AbortController().signal, onMessage = () => {} } = options;
-  const { kinds, namespace, name } = identityOf(options);
+export async function runWorker(options: WorkerOptions, handler: AttemptHandler): Promise<void> {
+  const { onMessage = () => {} } = options;
+  const { kinds, targets, concurrency, namespace, name } = checkOptions(options);
+  const stopping = new AbortController();
+  const signal = AbortSignal.any([stopping.signal, ...(options.signal ? [options.signal] : [])]);
   const credentials = fromKubeconfig(options);
   const cluster = new Cluster((await credentials()).server.host, credentials);
   const kube = cluster.client({ signal });
@@ -55,6 +69,10 @@ export async function runWorker(options: WorkerOptions, handler: StepHandler): P
   // since the worker last checked them for an open step.
   const versions = new Map<string, string>();
   const changed = new Map<string, LiveMetadata>();
+  // The uids of the Operations on other workers' targets. A target cannot change, so each is read once.
+  const elsewhere = new Set<string>();
+  // The steps that are under way, by the name of their Operation.
+  const running = new Map<string, Promise<void>>();
   const watch = new MetadataWatch<LiveMetadata>(cluster, {
     kind: Operation,
     selector: { namespace, labelSelector: UNSETTLED },
@@ -67,22 +85,27 @@ export async function runWorker(options: WorkerOptions, handler: StepHandler): P
     observe(before, after) {
       if (after) {
         versions.set(after.name, after.resourceVersion);
-        changed.set(after.name, after);
+        if (!elsewhere.has(after.uid)) changed.set(after.name, after);
       } else if (before) {
         versions.delete(before.name);
         changed.delete(before.name);
+        elsewhere.delete(before.uid);
       }
     },
     onState(state) {
       if (state.phase === 'failing') onMessage(`Cannot watch for steps: ${state.error}`);
-      if (state.phase === 'watching') onMessage(`Waiting for steps of kind ${kinds.join(', ')} in ${namespace}.`);
+      if (state.phase !== 'watching') return;
+      const on = targets.length > 0 ? ` on ${targets.join(', ')}` : '';
+      onMessage(`Waiting for steps of kind ${kinds.join(', ')}${on} in ${namespace}.`);
     },
   });
 
-  const runOpenStep = async (operationName: string): Promise<void> => {
+  const startOpenStep = async (operationName: string): Promise<void> => {
     const operation = await readOperation(kube, { namespace, name: operationName });
-    const index = operation && openStepOf(operation, kinds);
-    if (!operation || index === undefined) return;
+    if (!operation) return;
+    if (!matchesTarget(operation.spec.target, targets)) return void elsewhere.add(operation.metadata.uid);
+    const index = openStepOf(operation, kinds);
+    if (index === undefined) return;
     const title = `Operation ${operationName}, step ${operation.spec.steps[index]?.name}`;
     const skewMs = await measureSkew(cluster, namespace, signal);
     const run = new StepRun(new StepClaim(operation, index), {
@@ -94,25 +117,28 @@ export async function runWorker(options: WorkerOptions, handler: StepHandler): P
       seenVersion: () => versions.get(operationName),
       onMessage: (message) => onMessage(`${title}: ${message}`),
     });
-    await run.run();
+    if (!(await run.claim())) return;
+    const ended = run.run().finally(() => running.delete(operationName));
+    running.set(operationName, ended);
   };
 
-  const stopping = new AbortController();
   let watching: Promise<void> | undefined;
   try {
     while (!signal.aborted) {
-      const [next] = [...changed.values()].sort((a, b) =>
-        compareText(a.creationTimestamp ?? '', b.creationTimestamp ?? ''),
-      );
+      // An Operation's next step or attempt waits until this worker has finished with the last one.
+      const candidates = running.size < concurrency ? [...changed.values()] : [];
+      const [next] = candidates
+        .filter((candidate) => !running.has(candidate.name))
+        .sort((a, b) => compareText(a.creationTimestamp ?? '', b.creationTimestamp ?? ''));
       try {
         if (watching === undefined) {
           // This request fails at once if the CRD or a permission is missing, where the watch would
           // only keep retrying.
           await measureSkew(cluster, namespace, signal);
-          watching = watch.run(stopping.signal);
+          watching = watch.run(signal);
         } else if (next) {
           changed.delete(next.name);
-          await runOpenStep(next.name);
+          await startOpenStep(next.name);
         } else {
           await sleepUnlessAborted(IDLE_MS, signal);
         }
@@ -129,21 +155,38 @@ export async function runWorker(options: WorkerOptions, handler: StepHandler): P
     }
   } finally {
     stopping.abort();
-    await watching;
+    await Promise.all([watching, ...running.values()]);
     cluster.connection.close();
   }
 }
 
-function identityOf(options: WorkerOptions): { kinds: string[]; namespace: string; name: string } {
+interface CheckedOptions {
+  kinds: string[];
+  targets: string[];
+  concurrency: number;
+  namespace: string;
+  name: string;
+}
+
+function checkOptions(options: WorkerOptions): CheckedOptions {
   const kinds = [options.kind].flat();
   if (kinds.length === 0 || !kinds.every((kind) => typeof kind === 'string' && STEP_KIND.test(kind))) {
     throw new ConfigError(
       `${JSON.stringify(options.kind)} is not a valid kind of step. Write it as in spec.steps, like firmware.`,
     );
   }
+  const { target, concurrency = 1 } = options;
+  const targets = [target ?? []].flat();
+  // An empty list must not come to mean every target.
+  if (target !== undefined && (targets.length === 0 || !targets.every((each) => each && typeof each === 'string'))) {
+    throw new ConfigError(`${JSON.stringify(target)} is not a pattern for targets. Write it like rack7-*.`);
+  }
+  if (!Number.isInteger(concurrency) || concurrency < 1) {
+    throw new ConfigError(`A concurrency of ${concurrency} cannot work. Give a whole number, 1 or more.`);
+  }
   const namespace = options.namespace ?? readDefaultNamespace(options);
   if (!DNS_LABEL.test(namespace)) throw new ConfigError(`${JSON.stringify(namespace)} is not the name of a namespace.`);
-  return { kinds, namespace, name: bounded(options.name || `${hostname()}-${process.pid}`, 253) };
+  return { kinds, targets, concurrency, namespace, name: bounded(options.name || `${hostname()}-${process.pid}`, 253) };
 }
 
 /**
@@ -169,10 +212,6 @@ function throwIfFatal(error: unknown, namespace: string, starting: boolean): voi
     );
   }
   if (!starting) return;
-  if (isStatus(error, 404)) {
-    throw new ConfigError(
-      'This cluster has no Operations. Choose another context, or apply "outrigger manifests" to it.',
-    );
-  }
+  if (isStatus(error, 404)) throw new ConfigError(NO_OPERATIONS);
   if (isStatus(error, 401, 403) || error instanceof ConfigError) throw error;
 }

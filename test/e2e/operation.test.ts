@@ -129,23 +129,49 @@ it('runs 20 Operations on one target one at a time and in order, each step once,
 });
 
 describe.concurrent('outrigger worker', () => {
-  it('runs the example, with two steps of one kind', async (context) => {
+  it('runs the example, which `outrigger run` follows through its retry to the verdict', async (context) => {
     const { namespace, kubeconfig, command } = await setUp(context);
-    await t.command('kubectl', ['apply', '-n', namespace, '-f', 'examples/operation/operation.yaml']);
-    const kinds = ['--kind', 'firmware', '--kind', 'inventory', '--name', 'bench', '--kubeconfig', kubeconfig];
-    const worker = command(['sh', 'examples/operation/step.sh'], kinds);
-    const done = await settled({ metadata: { namespace, name: 'upgrade-server3' } });
-    const step = (name, line) => ({ name, state: 'Succeeded', worker: 'bench', exitCode: 0, log: [line] });
+    const kinds = ['power', 'firmware', 'inventory'].flatMap((kind) => ['--kind', kind]);
+    const worker = command(['sh', 'examples/operation/step.sh'], [...kinds, '--kubeconfig', kubeconfig]);
+    const run = () => t.command('outrigger', ['run', '-n', namespace, '-f', 'examples/operation/operation.yaml']);
+    const { code, stdout, stderr } = await run();
+    context.expect([code, stderr]).toEqual([0, context.expect.stringContaining('4 steps succeeded.')]);
     context
-      .expect(done.status.steps)
-      .toMatchObject([
-        step('bios', 'Running firmware on rack7-server3 with {"component":"bios","version":"2.19.1"}'),
-        step('bmc', 'Running firmware on rack7-server3 with {"component":"bmc","version":"7.10.30"}'),
-        step('inventory', 'Running inventory on rack7-server3 with {}'),
-      ]);
-    context.expect(conditionOf(done, 'Ready')).toMatchObject({ status: 'True', reason: 'Succeeded' });
+      .expect(stdout.split('\n'))
+      .toEqual(
+        context.expect.arrayContaining([
+          '[power-off] Setting the power of rack7-server3 to {"state":"off"}',
+          '[bios] Task JID_4711 has completed',
+          '[inventory] Recorded BIOS 2.19.1 for rack7-server3',
+        ]),
+      );
+    context.expect(await run()).toMatchObject({ code: 1, stderr: context.expect.stringContaining('exists already') });
     worker.child.kill('SIGINT');
     context.expect(await worker.exited).toEqual([0, null]);
+  });
+
+  it('ends a hung command at its timeout, resumes it once it is gone, and powers on after all', async (context) => {
+    const { namespace, command } = await setUp(context);
+    // The second attempt checks that the first one's process is gone, and then hangs too.
+    const flash = `if [ -n "$OUTRIGGER_SAVED_PID" ] && ! kill -0 "$OUTRIGGER_SAVED_PID"; then echo alone=yes; fi
+      echo pid=$$; trap 'sleep 1; exit 0' TERM; sleep 300 & wait`;
+    const script = `case $OUTRIGGER_STEP in flash) ${flash};; *) echo "after=$OUTRIGGER_FAILED_STEP";; esac`;
+    command(['sh', '-c', `exec >>"$OUTRIGGER_OUTPUTS"; ${script}`]);
+    const steps = [{ name: 'flash', timeout: '4s', retries: 1, backoff: '1s' }, { name: 'verify' }];
+    steps.push({ name: 'power-on', always: true });
+    const spec = { target: 'server', steps: steps.map((step) => ({ ...step, kind: 'firmware' })) };
+    const file = JSON.stringify({ apiVersion: Operation.apiVersion, kind: 'Operation', spec });
+    const run = (input) => t.command('outrigger', ['run', '-n', namespace, '-f', '-', '--json'], input);
+    const { code, stdout } = await run(file);
+    context.expect([code, JSON.parse(stdout)]).toMatchObject([
+      1,
+      {
+        reason: 'StepTimeout',
+        message: 'Step flash failed after 2 attempts: it did not finish within 4s.',
+        outputs: { flash: { alone: 'yes' }, 'power-on': { after: 'flash' } },
+      },
+    ]);
+    context.expect((await run(file.replace('always', 'allways'))).stderr).toContain('"spec.steps[2].allways"');
   });
 
   it('reports an exit code and the last lines, passes text as text, and ends what the command left', async (context) => {
@@ -241,17 +267,47 @@ describe.concurrent('outrigger worker', () => {
 
 describe.concurrent('the worker client', () => {
   it('runs the example as a program, which ends on SIGTERM', async (context) => {
-    const { namespace, kubeconfig, create } = await setUp(context);
+    const { namespace, kubeconfig } = await setUp(context);
     await t.command('kubectl', ['config', '--kubeconfig', kubeconfig, 'set-context', 'hub', '--namespace', namespace]);
     const env = { ...process.env, KUBECONFIG: kubeconfig };
     const line = ['--conditions=outrigger-source', 'examples/operation/worker.ts'];
     const child = spawn(process.execPath, line, { cwd: root, env, stdio: 'ignore' });
     const exited = once(child, 'exit');
     context.onTestFinished(() => void child.kill('SIGKILL'));
-    const { status } = await settled(await create('op'));
-    context.expect(status.steps).toMatchObject([{ state: 'Succeeded', log: ['Running firmware on server with {}'] }]);
+    await t.command('kubectl', ['apply', '-n', namespace, '-f', 'examples/operation/operation.yaml']);
+    const { status } = await settled({ metadata: { namespace, name: 'upgrade-server3' } });
+    context.expect([status.phase, status.steps[3].log.at(-1)]).toEqual(['Succeeded', 'Recorded BIOS 2.19.1']);
     child.kill('SIGTERM');
     context.expect(await exited).toEqual([0, null]);
+  });
+
+  it('runs as many steps at once as it may, and only on its own targets', async (context) => {
+    const { create, serve } = await setUp(context);
+    const operations = [];
+    for (const target of ['rack8-a', 'rack7-a', 'rack7-b', 'rack7-c'])
+      operations.push(await create(target, { target }));
+    for (const operation of operations) await t.reaches(operation, 'Reconciling', { reason: 'WaitingForWorker' });
+    const gate = Promise.withResolvers();
+    const handler = ({ target }) => gate.promise.then(() => ({ outputs: { target } }));
+    serve(handler, { target: 'rack7-*', concurrency: 2 });
+    const states = () => Promise.all(operations.map(async (each) => (await t.fresh(each)).status.steps[0].state));
+    for (const operation of operations.slice(1, 3)) await t.reaches(operation, 'Reconciling', { reason: 'Running' });
+    const atTheLimit = await states();
+    gate.resolve();
+    context.expect(atTheLimit).toEqual(['Pending', 'Active', 'Active', 'Pending']);
+    context.expect((await settled(operations[3])).status.steps[0].outputs).toEqual({ target: 'rack7-c' });
+    context.expect((await states())[0]).toBe('Pending');
+  });
+
+  it('gives up on a handler that ignores its timeout, and does not retry beside it', async (context) => {
+    const { create, serve } = await setUp(context);
+    const steps = [
+      { name: 'flash', kind: 'firmware', timeout: '1s', retries: 3 },
+      { name: 'power-on', kind: 'firmware', always: true },
+    ];
+    serve(async ({ name }) => name === 'flash' && (await new Promise(() => {})));
+    const { status } = await settled(await create('op', { heartbeatTimeout: '8s', steps }));
+    context.expect(status.steps).toMatchObject([{ reason: 'NotStopped', attempt: 1 }, { state: 'Succeeded' }]);
   });
 
   it('causes no reconcile by its heartbeats', async (context) => {

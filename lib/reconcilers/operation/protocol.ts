@@ -1,6 +1,7 @@
 // What the reconciler and the workers agree on.
 import { findCondition, parseDuration } from '../../api/index.ts';
-import type { OperationObject, StepStatus } from './resource.ts';
+import { inputsFrom } from './outputs.ts';
+import type { OperationObject, StepSpec, StepStatus } from './resource.ts';
 
 /**
  * Set on an Operation that has finished and freed its target, so that lists and watches can leave
@@ -24,11 +25,33 @@ export function isFinished({ status }: OperationObject): boolean {
 }
 
 /**
- * Whether the Operation is cancelled, being deleted or paused. It must then neither take its target
- * nor have a step claimed, even if its status does not show that yet.
+ * The reason of an attempt whose work went on after its timeout, although it was told to stop. Such a
+ * step is not retried, since the next attempt could run beside it.
  */
-export function isHeldBack({ metadata, spec, status }: OperationObject): boolean {
-  return Boolean(spec.cancel || metadata.deletionTimestamp || findCondition(status?.conditions, 'Paused'));
+export const NOT_STOPPED = 'NotStopped';
+
+/**
+ * Whether the Operation is paused, cancelled or being deleted. It must then neither take its target
+ * nor have a step claimed, even if its status does not show that yet. A `step` with `always` is held
+ * back only by a pause.
+ */
+export function isHeldBack({ metadata, spec, status }: OperationObject, step?: StepSpec): boolean {
+  if (findCondition(status?.conditions, 'Paused')) return true;
+  return !step?.always && Boolean(spec.cancel || metadata.deletionTimestamp);
+}
+
+/**
+ * Whether a worker of version 0.1.0 would ignore something that the step relies on: an option, or the
+ * outputs of the steps before it. Such a worker claims only a step that has `openedAt`, so this one
+ * is opened with `offeredAt`.
+ */
+export function needsCurrentWorker(spec: Partial<StepSpec>, steps: readonly StepStatus[]): boolean {
+  return Boolean(spec.timeout || spec.retries || spec.always) || Object.keys(inputsFrom(steps)).length > 0;
+}
+
+/** When the step's latest attempt was opened, if it has been. */
+export function openSince({ openedAt, offeredAt }: StepStatus): string | undefined {
+  return offeredAt ?? openedAt;
 }
 
 /**
@@ -36,5 +59,5 @@ export function isHeldBack({ metadata, spec, status }: OperationObject): boolean
  * cluster stops its own work before this time.
  */
 export function heartbeatExpiresAt({ spec }: OperationObject, step: StepStatus): number {
-  return Date.parse(step.heartbeatAt ?? step.startedAt ?? step.openedAt ?? '') + parseDuration(spec.heartbeatTimeout);
+  return Date.parse(step.heartbeatAt ?? step.startedAt ?? openSince(step) ?? '') + parseDuration(spec.heartbeatTimeout);
 }

@@ -4,10 +4,11 @@
 // - `state.ts` works out the next status from the spec, the workers' reports and the time. It is
 //   pure.
 // - `lock.ts` lets one Operation at a time have a target, in order of creation.
-// - `protocol.ts` has what the reconciler and the workers must agree on.
+// - `protocol.ts` has what the reconciler and the workers must agree on, and `outputs.ts` the
+//   rules for the values that steps hand on.
+// - `summary.ts` puts the status into words.
 import {
   type Context,
-  counted,
   defineReconciler,
   failedForGood,
   type Outcome,
@@ -21,13 +22,13 @@ import { Operation, type OperationObject, type OperationStatus } from './resourc
 import {
   currentStep,
   deadlineOf,
-  failOperation,
-  kindOf,
+  failWithoutTarget,
   nextState,
   type OperationState,
   occupiesUntil,
   startOperation,
 } from './state.ts';
+import { summarizeProgress, summarizeVerdict } from './summary.ts';
 
 type OperationContext = Context<OperationStatus>;
 
@@ -58,7 +59,7 @@ export default defineReconciler(Operation, {
       } else {
         const busy = `${target} is busy with Operation ${attempt.behind}.`;
         if (whenBusy === 'Queue') return waiting(`Target ${busy}`, { reason: 'Queued', overdue: false });
-        current = failOperation(current, 'TargetBusy', `target ${busy}`, now);
+        current = failWithoutTarget(current, { reason: 'TargetBusy', message: `target ${busy}` }, now);
       }
     }
     if (current.phase === 'Active') return activeOutcome(operation, current);
@@ -74,18 +75,17 @@ export default defineReconciler(Operation, {
 
   async finalize(operation, context) {
     const current = nextState(operation, context.now());
+    // The steps with `always` run before a deleted Operation goes.
+    if (current.phase === 'Active') return activeOutcome(operation, current);
     const heldUntil = await settle(operation, current, context);
     return heldUntil ? finishedOutcome(current, heldUntil) : ready();
   },
 });
 
 function activeOutcome(operation: OperationObject, status: OperationState): Outcome<OperationStatus> {
-  const step = currentStep(status);
+  const step = currentStep(operation, status);
   if (!step) throw new Error('An active Operation has no step left.');
-  const [reason, message] =
-    step.state === 'Active'
-      ? ['Running', `Worker ${step.worker} is running step ${step.name}.`]
-      : ['WaitingForWorker', `Step ${step.name} is open to workers of kind ${kindOf(operation, step)}.`];
+  const { reason, message } = summarizeProgress(operation, status, step);
   // Every heartbeat moves the deadline, so timers that were set for it would all differ and never
   // be merged. This periodic check always comes before a healthy worker's deadline, so it is the
   // timer that gets set. It also notices a claim whose reconcile request was lost.
@@ -94,7 +94,7 @@ function activeOutcome(operation: OperationObject, status: OperationState): Outc
     reason,
     status,
     checkEvery,
-    checkAt: new Date(deadlineOf(operation, step)),
+    checkAt: new Date(deadlineOf(operation, status.steps, step)),
     overdue: false,
   });
 }
@@ -136,11 +136,9 @@ async function setSettledLabel(
 
 function finishedOutcome(current: OperationState, checkAgainAt: number): Outcome<OperationStatus> {
   const checkAt = new Date(checkAgainAt);
-  if (current.phase === 'Succeeded') {
-    return ready({}, { reason: 'Succeeded', message: `${counted(current.steps.length, 'step')} succeeded.`, checkAt });
-  }
-  const { name, reason = 'StepFailed', message = 'its worker gave no reason.' } = currentStep(current) ?? {};
-  return failedForGood(`Step ${name} failed: ${message}`, { reason, checkAt, expected: true });
+  const { reason, message } = summarizeVerdict(current);
+  if (current.phase === 'Succeeded') return ready({}, { reason, message, checkAt });
+  return failedForGood(message, { reason, checkAt, expected: true });
 }
 
 function withState(operation: OperationObject, current: OperationState): OperationObject {

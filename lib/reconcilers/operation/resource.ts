@@ -8,9 +8,12 @@ import {
   type Validation,
   validated,
 } from '../../api/index.ts';
+import { outputsSchema } from './outputs.ts';
 
 /** Few enough that the object fits in etcd even when every step's log is full. */
 const MAX_STEPS = 32;
+const MAX_RETRIES = 100;
+export const DEFAULT_BACKOFF = '5s';
 export const LOG_LINES = 20;
 export const LINE_LENGTH = 400;
 export const STEP_MESSAGE_LENGTH = 1000;
@@ -31,6 +34,22 @@ const step = z.object({
     .record(z.string(), z.unknown())
     .optional()
     .describe('Any values, which are passed to the worker unchanged.'),
+  timeout: durationSchema
+    .optional()
+    .describe('How long each attempt may run before it is stopped and fails. By default there is no limit.'),
+  retries: z
+    .int()
+    .min(0)
+    .max(MAX_RETRIES)
+    .optional()
+    .describe('How many more attempts the step gets after its first has failed. By default it runs at most once.'),
+  backoff: durationSchema
+    .optional()
+    .describe(`The wait before the first retry, by default ${DEFAULT_BACKOFF}. It doubles with each retry, up to 5m.`),
+  always: z
+    .boolean()
+    .optional()
+    .describe('Run it even if an earlier step has failed, or the Operation is cancelled or deleted.'),
 });
 
 const spec = z.object({
@@ -53,14 +72,23 @@ const spec = z.object({
   heartbeatTimeout: validated(durationSchema, FIXED)
     .default('3m')
     .describe('How long a worker may go without reporting before its step fails.'),
-  cancel: z.boolean().default(false).describe('Set it to fail the Operation and stop its worker.'),
+  cancel: z
+    .boolean()
+    .default(false)
+    .describe('Set it to fail the Operation and stop its worker. Steps with always still run.'),
   ttlAfterFinished: durationSchema.default('240h').describe('How long a finished Operation is kept.'),
 });
 
 const stepStatus = z.object({
   name: z.string().max(63).describe("The step's name, as in spec.steps."),
-  state: state.describe('Pending until a worker claims the step, then Active until it succeeds or fails.'),
-  openedAt: time.optional().describe('When the step became open for workers to claim.'),
+  state: state.describe(
+    'Pending until a worker claims the step, then Active until it succeeds or fails. A retry makes it Pending again.',
+  ),
+  openedAt: time.optional().describe('When the step became open for any worker of its kind to claim.'),
+  offeredAt: time.optional().describe('In place of openedAt, if workers of version 0.1.0 must not claim the step.'),
+  attempt: z.int().optional().describe('How often the step has been claimed.'),
+  retryAt: time.optional().describe('When it opens again, after a failed attempt.'),
+  lastFailure: z.string().max(STEP_MESSAGE_LENGTH).optional().describe('Why the last attempt that was retried failed.'),
   worker: z.string().max(253).optional().describe('The name of the worker that claimed it.'),
   claim: z
     .string()
@@ -78,6 +106,8 @@ const stepStatus = z.object({
     .max(LOG_LINES)
     .optional()
     .describe('The last lines that the worker logged.'),
+  linesLogged: z.int().optional().describe('How many lines the attempt has logged in all.'),
+  outputs: outputsSchema.optional().describe('What the step has saved, for later steps and its own retries.'),
 });
 
 const status = z.object({
@@ -93,6 +123,7 @@ const status = z.object({
 
 export type OperationSpec = z.output<typeof spec>;
 export type OperationStatus = z.output<typeof status>;
+export type StepSpec = z.output<typeof step>;
 export type StepStatus = z.output<typeof stepStatus>;
 export type OperationObject = Instance<OperationSpec, OperationStatus>;
 

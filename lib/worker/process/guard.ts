@@ -3,6 +3,7 @@
 // succeed, so a frozen worker's command is ended too.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
+import { rmSync } from 'node:fs';
 import { constants } from 'node:os';
 import { messageOf } from '../../api/errors.ts';
 import { endProcessTree } from './process-tree.ts';
@@ -11,6 +12,8 @@ interface CommandToStart {
   command: string[];
   env: NodeJS.ProcessEnv;
   input: string;
+  /** The folder of the command's outputs, which the guard removes if the worker has died. */
+  folder: string | undefined;
 }
 
 export interface ToGuard {
@@ -68,5 +71,8 @@ async function guard({ command: [program = '', ...args], env, input }: CommandTo
 
 const failure = (error: unknown): FromGuard => ({ error: `its command could not be run: ${messageOf(error)}` });
 const instruction = await Promise.race([starting.promise, stopping.promise]);
-if (instruction !== 'stop') await sendToWorker(await guard(instruction).catch(failure));
+if (instruction !== 'stop') {
+  await sendToWorker(await guard(instruction).catch(failure));
+  if (instruction.folder && !process.connected) rmSync(instruction.folder, { recursive: true, force: true });
+}
 process.exit(0);

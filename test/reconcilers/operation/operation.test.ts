@@ -1,14 +1,14 @@
 import { beforeAll, describe, expect, it } from 'vitest';
-import { Lease } from '../../lib/api/index.ts';
-import { until } from '../../lib/local/until.ts';
-import reconciler from '../../lib/reconcilers/operation/reconciler.ts';
-import { Operation } from '../../lib/reconcilers/operation/resource.ts';
-import { openStepOf, StepClaim, ToldToStop } from '../../lib/worker/claim.ts';
-import { installCrd, sharedCluster } from '../support/cluster/cluster.ts';
-import { answer, startProxy } from '../support/cluster/proxy.ts';
-import { conditionOf, newNamespace } from '../support/objects.ts';
-import { createOperation } from '../support/reconcilers/operations.ts';
-import { startRuntime } from '../support/runtime.ts';
+import { Lease } from '../../../lib/api/index.ts';
+import { until } from '../../../lib/local/until.ts';
+import reconciler from '../../../lib/reconcilers/operation/reconciler.ts';
+import { Operation } from '../../../lib/reconcilers/operation/resource.ts';
+import { openStepOf, StepClaim, ToldToStop } from '../../../lib/worker/claim.ts';
+import { installCrd, sharedCluster } from '../../support/cluster/cluster.ts';
+import { answer, startProxy } from '../../support/cluster/proxy.ts';
+import { conditionOf, newNamespace } from '../../support/objects.ts';
+import { createOperation } from '../../support/reconcilers/operations.ts';
+import { startRuntime } from '../../support/runtime.ts';
 
 const MINUTE = 60_000;
 let c, kube;
@@ -160,6 +160,19 @@ describe('the target', () => {
     expect((await pass(third)).status.phase).toBe('Active');
   });
 
+  it('stays with a deleted Operation until its step with always has run', async () => {
+    const { start, claim, pass } = await setUp();
+    const first = await start('a', { steps: [TWO_STEPS[0], { ...TWO_STEPS[1], always: true }] });
+    const second = await start('b');
+    await kube.delete(Operation, first.metadata);
+    expect((await pass(first)).status).toMatchObject({ phase: 'Active', steps: [{ reason: 'Deleted' }, {}] });
+    const worker = await claim(first);
+    await pass(first);
+    expect((await pass(second)).status.phase).toBe('Pending');
+    await worker.report(kube, { state: 'Succeeded' });
+    expect([await pass(first), (await pass(second)).status.phase]).toEqual([undefined, 'Active']);
+  });
+
   it('is free one heartbeat timeout after its holder was removed by force', async () => {
     const { start, pass, clock } = await setUp();
     const { metadata } = await start('holder');
@@ -223,6 +236,21 @@ describe('a step', () => {
     };
     expect((await pass(operation)).status).toMatchObject({ phase: 'Active', steps: [{ state: 'Active' }] });
     expect(proxy.intercept).toBeUndefined();
+  });
+
+  it('has a timer for its retry, on which the last attempt can no longer report', async () => {
+    const { start, pass, claim, clock, timers } = await setUp();
+    const operation = await start('op', { heartbeatTimeout: '24h', steps: [{ ...TWO_STEPS[0], retries: 1 }] });
+    const silent = await claim(operation);
+    clock.aheadMs = 24 * 60 * MINUTE;
+    const { status } = await pass(operation);
+    expect(Date.parse(timers().at(-1).dueAt)).toBeLessThanOrEqual(Date.parse(status.steps[0].retryAt));
+    clock.aheadMs += 5000;
+    await claim(await pass(operation));
+    await expect(silent.report(kube, { state: 'Succeeded' })).rejects.toThrow(ToldToStop);
+    expect(conditionOf(await pass(operation), 'Ready').message).toBe(
+      'Worker bench is running step bios, attempt 2 of 2.',
+    );
   });
 
   it('is open in an Operation that was copied from a finished one', async () => {
