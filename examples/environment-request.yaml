@@ -21,8 +21,11 @@ roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: provisioner }
 subjects:
   - { kind: ServiceAccount, name: provisioner }
 ---
-# The embedded stack runs no containers. Its stand-in kubelet reports each Job as a success, unless
-# an argument that begins with "stand-in:" says otherwise.
+# Reserves a board, and then starts a test runner that needs the board's address. It runs under the
+# "restricted" Pod Security level and a CPU quota. The echoes stand in for a lab's own tools.
+#
+# The embedded stack runs no containers. Its stand-in kubelet reports each Job as a success, with the
+# termination message in an argument that begins with "stand-in:". A real shell ignores that argument.
 apiVersion: outrigger.dev/v1alpha1
 kind: EnvironmentRequest
 metadata:
@@ -36,18 +39,37 @@ spec:
       image: busybox:1.37
       command: [sh, -c]
       args:
-        - echo '{"conclusion":"Successful","description":"Reserved board 12."}' > /dev/termination-log
+        - echo '{"description":"Reserved board 12.","outputs":{"board":"12","address":"10.0.7.12"}}' > /dev/termination-log
+        - 'stand-in:message={"description":"Reserved board 12.","outputs":{"board":"12","address":"10.0.7.12"}}'
+      envFrom:
+        - secretRef: { name: lab-credentials, optional: true }
+      resources: &resources
+        requests: { cpu: 50m, memory: 32Mi }
+        limits: { cpu: 100m, memory: 32Mi }
+      securityContext: &restricted
+        runAsNonRoot: true
+        runAsUser: 65534 # Leave this out on OpenShift, which chooses the user itself.
+        allowPrivilegeEscalation: false
+        capabilities: { drop: [ALL] }
+        seccompProfile: { type: RuntimeDefault }
       release:
-        args: ['echo "Gave back what $OUTRIGGER_REQUEST_UID held." > /dev/termination-log']
+        args: ['echo "Gave back board $OUTRIGGER_INPUT_DEVICE_BOARD." > /dev/termination-log']
     - name: runner
+      after: [device]
       image: busybox:1.37
       command: [sh, -c]
-      args: [sleep 1, "stand-in:after=1s"]
-    - name: logs
-      image: busybox:1.37
-      command: [sh, -c]
+      args:
+        - echo "device=$DEVICE_URL" > /work/runner.conf && echo "Started a runner for $DEVICE_URL." > /dev/termination-log
       env:
-        - { name: AREA, value: nightly }
-      args: ['echo "Made the log area $AREA." > /dev/termination-log']
+        - { name: DEVICE_URL, value: "ssh://$(OUTRIGGER_INPUT_DEVICE_ADDRESS)" }
+      resources: *resources
+      securityContext: *restricted
+      volumeMounts:
+        - { name: work, mountPath: /work }
+      pod:
+        labels: { app.kubernetes.io/name: runner }
+        nodeSelector: { kubernetes.io/os: linux }
+        volumes:
+          - { name: work, emptyDir: {} }
       release:
-        args: ['echo "Archived $AREA."']
+        args: ['echo "Stopped the runner for $DEVICE_URL." > /dev/termination-log']

@@ -5,7 +5,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, describe, it } from 'vitest';
-import { Job, Lease, Role, RoleBinding, ServiceAccount } from '../../lib/api/index.ts';
+import { Job, Lease, Namespace, ResourceQuota, Role, RoleBinding, ServiceAccount } from '../../lib/api/index.ts';
 import { fromKubeconfig } from '../../lib/kube/auth/credentials.ts';
 import { selectContext } from '../../lib/kube/auth/kubeconfig.ts';
 import { objectPath } from '../../lib/kube/client/paths.ts';
@@ -385,13 +385,23 @@ describe.concurrent('the worker client', () => {
   });
 });
 
-it('runs the example of an EnvironmentRequest, and releases it on deletion', async ({ expect }) => {
+it('runs the example of an EnvironmentRequest under restricted Pod Security and a CPU quota, and releases it', async ({
+  expect,
+}) => {
   const namespace = await newNamespace(kube);
+  const labels = { 'pod-security.kubernetes.io/enforce': 'restricted' };
+  await kube.patch(Namespace, { name: namespace }, { metadata: { labels } });
+  const hard = { 'requests.cpu': '1', 'limits.cpu': '1' };
+  const quota = await kube.create(ResourceQuota, { metadata: { namespace, name: 'cpu' }, spec: { hard } });
+  await whenObject(kube, ResourceQuota, quota, ({ status }) => status.used);
   await t.command('kubectl', ['apply', '-n', namespace, '-f', 'examples/environment-request.yaml']);
   const request = { ...EnvironmentRequest, metadata: { namespace, name: 'nightly' } };
   const { status } = await t.reaches(request, 'Ready', { reason: 'Done' }, 60_000);
-  expect(status.providers.map(({ conclusion }) => conclusion)).toEqual(Array(3).fill('Successful'));
-  expect(status.providers[0].description).toContain('No container runs');
+  const { spec } = await kube.get(Job, { namespace, name: status.providers[1].job });
+  expect(spec.template.spec.containers[0].env).toContainEqual({
+    name: 'OUTRIGGER_INPUT_DEVICE_ADDRESS',
+    value: '10.0.7.12',
+  });
   const { code } = await t.command('kubectl', [
     'delete',
     '-n',

@@ -33,6 +33,13 @@ it('ends a pod when its time is up, counted from its start', () => {
   expect(podReportOf({ ...pod, status }, changesAt)).toMatchObject({ status: { phase: 'Succeeded' } });
 });
 
+it("leaves a container that has exited as it is, while the pod's others run", () => {
+  const pod = podOf('Never', 'app:1');
+  pod.spec.containers.push({ name: 'mesh', image: 'mesh:1', args: ['stand-in:after=never'] });
+  const { status } = podReportOf(pod, NOW);
+  expect(podReportOf({ ...pod, status }, NOW + 5000).status).toEqual({ ...status, phase: 'Running' });
+});
+
 it('prefers a cue in an annotation to one in the arguments', () => {
   const pod = podOf('Never', 'app:1', ['stand-in:after=never'], { 'stand-in.outrigger.dev/after': '0s' });
   expect(podReportOf(pod, NOW).status.phase).toBe('Succeeded');

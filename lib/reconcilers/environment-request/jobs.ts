@@ -1,25 +1,28 @@
-// The Jobs of a request: their names, their manifests, and how they are read.
-import { type Draft, digest, Job, type Key, type Kube, type Live, marked, Pod } from '../../api/index.ts';
-import type { Provider, RequestObject } from './resource.ts';
+// The Jobs of a request: their names, how they are read, and how they are stopped.
+import { type Context, digest, Job, type Kube, type Live } from '../../api/index.ts';
+import { hasPodEnded, jobNameOf, keepsRunning, listPods, type PodObject } from './pods.ts';
+import { readRefusal } from './refusal.ts';
+import type { RequestObject, RequestStatus } from './resource.ts';
 
-type JobBody = NonNullable<typeof Job.body>;
+export type JobBody = NonNullable<typeof Job.body>;
 export type JobObject = Live<JobBody>;
-export type PodObject = Live<NonNullable<typeof Pod.body>>;
 
 /** What the cluster has under one Job's name. The pods may still be there after the Job has gone. */
 export interface ObservedJob {
   job: JobObject | undefined;
   pods: PodObject[];
+  /** Why the API server refused its pod, if it has never had one. */
+  refusal?: string | undefined;
 }
 
-export const REQUEST_LABEL = 'outrigger.dev/request-uid';
-export const PROVIDER_LABEL = 'outrigger.dev/provider';
-export const CONTAINER = 'provider';
-/**
- * The deadline of a release Job. One that hangs, for example on an image that cannot be pulled, has
- * to fail before it can be tried again.
- */
-const RELEASE_SECONDS = 1800;
+export interface ObservedJobs {
+  named(job: string): ObservedJob;
+  /** Every pod of the request, including those of earlier attempts at a release. */
+  pods: PodObject[];
+}
+
+/** The longest that the API server may take to accept or refuse a pod, with its webhooks. */
+const ADMISSION_MS = 35_000;
 
 /**
  * The name of a provider's Job, or of one attempt at its release. Every reconcile of the request
@@ -31,59 +34,25 @@ export function jobName({ metadata }: RequestObject, provider: string, releaseAt
   return `${stem}${releaseAttempt ? '-release' : ''}-${hash}`;
 }
 
-/**
- * The manifest of a provider's Job, or of one attempt at its release.
- *
- * It has no owner reference. With one, the garbage collector could delete the Job before its result
- * is saved, and would not do so as the request's service account. The ownership label and
- * annotation make a change to the Job reconcile the request.
- */
-export function jobManifestOf(
-  request: RequestObject,
-  key: Key,
-  provider: Provider,
-  releaseAttempt?: number,
-): Draft<JobBody> {
-  const { namespace, name, uid } = request.metadata;
-  const labels = { [REQUEST_LABEL]: uid, [PROVIDER_LABEL]: provider.name };
-  const { command = provider.command, args } = (releaseAttempt && provider.release) || provider;
-  const identity = { OUTRIGGER_REQUEST: name, OUTRIGGER_REQUEST_UID: uid, OUTRIGGER_PROVIDER: provider.name };
-  const env = [...Object.entries(identity).map(([name, value]) => ({ name, value })), ...(provider.env ?? [])];
-  return {
-    metadata: marked({ namespace, name: jobName(request, provider.name, releaseAttempt), labels }, key),
-    spec: {
-      // A failed pod is not retried, because a second pod might reserve a second device.
-      backoffLimit: 0,
-      activeDeadlineSeconds: releaseAttempt ? RELEASE_SECONDS : undefined,
-      template: {
-        metadata: { labels },
-        spec: {
-          restartPolicy: 'Never',
-          serviceAccountName: request.spec.serviceAccountName,
-          containers: [{ name: CONTAINER, image: provider.image, command, args, env }],
-        },
-      },
-    },
-  };
-}
-
-/**
- * Reads all of the named Jobs and their pods, or throws. Returns a function that looks one up by
- * name.
- */
+/** Reads all of the named Jobs and their pods as the request's account, or throws. */
 export async function readJobs(
-  kube: Kube,
-  { metadata: { namespace, uid } }: RequestObject,
+  request: RequestObject,
+  context: Context<RequestStatus>,
   names: readonly string[],
-): Promise<(name: string) => ObservedJob> {
-  const jobs = await Promise.all(names.map((name) => kube.get(Job, { namespace, name })));
+): Promise<ObservedJobs> {
+  const kube = context.target(request.spec).asAccount;
+  const jobs = await Promise.all(names.map((name) => kube.get(Job, { namespace: request.metadata.namespace, name })));
   // The pods are read after the Jobs, so that a finished Job is never paired with an older state of
   // its pods.
-  const pods = await kube.list(Pod, { namespace, labelSelector: `${REQUEST_LABEL}=${uid}` });
-  return (name) => ({
-    job: jobs[names.indexOf(name)],
-    pods: pods.filter(({ metadata }) => metadata.labels?.['job-name'] === name),
-  });
+  const pods = await listPods(kube, request);
+  const observed = await Promise.all(
+    names.map(async (name, index): Promise<ObservedJob> => {
+      const [job, own] = [jobs[index], pods.filter((pod) => jobNameOf(pod) === name)];
+      const isWaiting = job && !endOf(job) && neverHadPod({ job, pods: own });
+      return { job, pods: own, refusal: isWaiting ? await readRefusal(context, job.metadata) : undefined };
+    }),
+  );
+  return { pods, named: (name) => observed[names.indexOf(name)] ?? { job: undefined, pods: [] } };
 }
 
 /**
@@ -94,9 +63,44 @@ export function endOf(job: JobObject): { type: string; reason?: string; message?
   return job.status?.conditions?.find(({ type, status }) => status === 'True' && ['Complete', 'Failed'].includes(type));
 }
 
+/**
+ * The Job controller keeps each pod until it has counted it, so a pod that is gone shows in the counts.
+ * It stops counting once the Job is being deleted.
+ */
+export function neverHadPod({ job, pods }: ObservedJob): boolean {
+  if (!job || job.metadata.deletionTimestamp || pods.length > 0) return false;
+  const { active, terminating, succeeded, failed, uncountedTerminatedPods: uncounted } = job.status ?? {};
+  const counts = [active, terminating, succeeded, failed, uncounted?.succeeded?.length, uncounted?.failed?.length];
+  return !counts.some(Boolean);
+}
+
+/**
+ * Whether the Job is so new that its pod may be in admission at this moment. A refusal triggers no
+ * reconcile, so it has to be polled for.
+ */
+export function awaitsAdmission(observed: ObservedJob, now: number): boolean {
+  const { job, refusal } = observed;
+  if (!job || refusal || endOf(job)) return false;
+  return neverHadPod(observed) && now < Date.parse(job.metadata.creationTimestamp ?? '') + ADMISSION_MS;
+}
+
+/**
+ * Whether a pod of the Job runs, or may yet. The pods decide, because before Kubernetes 1.31 a Job is
+ * marked as finished while they are still running.
+ */
 export function isRunning({ job, pods }: ObservedJob): boolean {
-  if (job) return !endOf(job);
-  return pods.some(({ status }) => status?.phase !== 'Succeeded' && status?.phase !== 'Failed');
+  return pods.length > 0 ? !pods.every(hasPodEnded) : Boolean(job && !endOf(job));
+}
+
+/**
+ * Deletes a Job that would otherwise go on. One that is ending anyway stays, with its logs. So, for
+ * now, does one whose pod is in admission: that pod could appear after the request has gone, and
+ * nothing would then remove its finalizer.
+ */
+export async function stopJob(kube: Kube, observed: ObservedJob, now: number): Promise<void> {
+  const { job, pods } = observed;
+  const goesOn = pods.length > 0 ? pods.some(keepsRunning) : isRunning(observed) && !awaitsAdmission(observed, now);
+  if (goesOn) await deleteJob(kube, job);
 }
 
 /**

@@ -1,12 +1,15 @@
 // Starts the providers' Jobs, and follows them until the request has a verdict.
 import { type Context, isStatus, Job } from '../../api/index.ts';
-import { jobManifestOf, jobName, type ObservedJob, readJobs } from './jobs.ts';
+import { awaitsAdmission, jobName, type ObservedJob, readJobs } from './jobs.ts';
+import { jobManifestOf } from './manifest.ts';
+import { findCycle } from './order.ts';
 import type { RequestObject, RequestStatus } from './resource.ts';
 import { providerResult } from './result.ts';
 import {
   abortProviders,
   decideVerdict,
   hasVerdict,
+  isDueToStart,
   observeProviders,
   type ProvisioningStatus,
   recordedProviders,
@@ -23,37 +26,52 @@ export function mayHaveJobs({ status }: RequestObject): boolean {
   return Boolean(status?.providers?.some(({ job }) => job));
 }
 
-/**
- * Reads every provider's Job and, unless that gives a verdict, creates the Jobs that have not been
- * started.
- */
-export async function provide(request: RequestObject, context: Context<RequestStatus>): Promise<ProvisioningStatus> {
-  const now = context.now();
-  if (now >= timeAfter(request, 'timeout') && !mayHaveJobs(request)) {
-    return decideVerdict(observeProviders(request, () => NO_JOB, now));
-  }
-  const kube = context.target(request.spec).asAccount;
-  const provisioning = decideVerdict(
-    observeProviders(request, await readJobs(kube, request, providerJobNames(request)), now),
-  );
-  if (hasVerdict(provisioning)) return provisioning;
+export interface ProvisioningProgress {
+  status: ProvisioningStatus;
+  /** Whether some Job's pod has been neither created nor refused yet. */
+  awaitsPod?: boolean;
+}
 
-  const providers = provisioning.providers.map((each) => ({ ...each, job: jobName(request, each.name) }));
-  const save = (): Promise<void> => context.saveStatus(structuredClone({ ...provisioning, providers }));
+/**
+ * Reads every provider's Job and, unless that fails the request, saves their results and creates the
+ * Jobs whose turn has come.
+ */
+export async function provide(request: RequestObject, context: Context<RequestStatus>): Promise<ProvisioningProgress> {
+  const now = context.now();
+  const cycle = findCycle(request.spec.providers);
+  if (cycle.length > 0) {
+    const message = `Providers ${cycle.join(', ')} wait for each other. Create a request whose "after" has no cycle.`;
+    return { status: abortProviders(recordedProviders(request), message, 'the order has a cycle') };
+  }
+  if (now >= timeAfter(request, 'timeout') && !mayHaveJobs(request)) {
+    return { status: decideVerdict(observeProviders(request, () => NO_JOB, now)) };
+  }
+  const names = providerJobNames(request);
+  const jobs = await readJobs(request, context, names);
+  const providers = observeProviders(request, jobs.named, now);
+  const status = decideVerdict(providers);
+  if (status.phase === 'Failed') return { status };
+
+  const due = providers.filter((each) => isDueToStart(request, providers, each));
+  for (const entry of due) entry.job = jobName(request, entry.name);
+  // `Done` is left to the outcome, which writes it together with `Ready`.
+  const phase = hasVerdict(status) ? 'Running' : status.phase;
+  const save = (): Promise<void> => context.saveStatus(structuredClone({ phase, providers }));
   await save();
-  for (const [index, provider] of request.spec.providers.entries()) {
-    const entry = providers[index];
-    if (!entry || entry.startedAt) continue;
+  const kube = context.target(request.spec).asAccount;
+  const withOutputs = { ...request, status: { ...request.status, providers } };
+  for (const provider of request.spec.providers) {
+    const entry = due.find(({ name }) => name === provider.name);
+    if (!entry) continue;
     try {
-      entry.startedAt = (
-        await kube.create(Job, jobManifestOf(request, context.key, provider))
-      ).metadata.creationTimestamp;
+      const { metadata } = await kube.create(Job, jobManifestOf(withOutputs, context.key, provider));
+      entry.startedAt = metadata.creationTimestamp;
     } catch (error) {
       // Another reconcile has just created it.
       if (isStatus(error, 409)) continue;
       // An invalid Job fails its provider, because `spec.providers` cannot change. A denial by an
       // admission policy is retried, because the policy can.
-      if (isStatus(error, 422) && error.reason === 'Invalid') {
+      if (isStatus(error, 400, 422) && ['BadRequest', 'Invalid'].includes(error.reason ?? '')) {
         Object.assign(entry, providerResult('Failed', error.message));
         break;
       }
@@ -63,7 +81,8 @@ export async function provide(request: RequestObject, context: Context<RequestSt
       throw error;
     }
   }
-  return decideVerdict(providers);
+  const awaitsPod = due.length > 0 || names.some((name) => awaitsAdmission(jobs.named(name), now));
+  return { status: decideVerdict(providers), awaitsPod };
 }
 
 /**
@@ -77,8 +96,8 @@ export async function decideOnDeletion(
 ): Promise<ProvisioningStatus> {
   let providers = recordedProviders(request);
   if (readable && mayHaveJobs(request)) {
-    const jobNamed = await readJobs(context.target(request.spec).asAccount, request, providerJobNames(request));
-    providers = observeProviders(request, jobNamed, context.now());
+    const jobs = await readJobs(request, context, providerJobNames(request));
+    providers = observeProviders(request, jobs.named, context.now());
   }
   const provisioning = decideVerdict(providers);
   if (hasVerdict(provisioning)) return provisioning;

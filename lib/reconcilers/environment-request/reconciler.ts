@@ -1,9 +1,13 @@
 // An EnvironmentRequest runs one Job for each of its providers, and is ready when all have
 // succeeded. Its verdict, `Done` or `Failed`, is final. When it fails, expires or is deleted,
 // release Jobs give back what the providers took.
-// - `provide.ts` creates the providers' Jobs, and `release.ts` stops them and runs the releases.
-// - `jobs.ts` names, builds and reads Jobs.
-// - `result.ts` reads the result of one Job, and `verdict.ts` combines the results. Both are pure.
+// - `provide.ts` creates the providers' Jobs, and `tidy.ts` clears up after those that succeed.
+//   `release.ts` stops them and runs the releases.
+// - `jobs.ts` names, reads and stops Jobs, and `refusal.ts` finds out why one has no pod. `pods.ts`
+//   keeps each pod until its result is saved.
+// - The rest is pure. `manifest.ts` builds a Job, and `order.ts` works out what `after` implies.
+//   `result.ts` reads the result of one Job, `verdict.ts` combines the results, and
+//   `release-state.ts` decides what is owed.
 //
 // This file chooses between providing and releasing, and turns their progress into an outcome.
 import {
@@ -19,13 +23,15 @@ import {
   type Outcome,
   outcomeOfError,
   PermanentError,
+  Pod,
   ready,
   waiting,
 } from '../../api/index.ts';
-import { deleteJob } from './jobs.ts';
-import { decideOnDeletion, provide } from './provide.ts';
-import { isReleaseOver, type ReleaseProgress, release, skipReleases } from './release.ts';
-import { EnvironmentRequest, type RequestObject, type RequestStatus } from './resource.ts';
+import { decideOnDeletion, type ProvisioningProgress, provide } from './provide.ts';
+import { type ReleaseProgress, release, skipReleases } from './release.ts';
+import { isReleaseOver } from './release-state.ts';
+import { EnvironmentRequest, MESSAGE_LENGTH, type RequestObject, type RequestStatus } from './resource.ts';
+import { tidyUp } from './tidy.ts';
 import { describeEach, hasVerdict, type ProvisioningStatus, timeAfter } from './verdict.ts';
 
 type RequestContext = Context<RequestStatus>;
@@ -36,16 +42,21 @@ type RequestOutcome = Outcome<RequestStatus>;
  * message.
  */
 const RELEASE_MESSAGE_LENGTH = 500;
+/** How often to look for a refusal while a Job's pod is in admission. */
+const ADMISSION_CHECK = '2s';
 
 export default defineReconciler(EnvironmentRequest, {
   impersonates: true,
   // With this, a status write that conflicts is not repeated on top of the newer status. Writing
   // what was decided from an old read could make a release run twice.
   sharesStatus: true,
-  tracks: [Job],
+  // A pod is tracked too, since its Job does not change if a sidecar runs on after the provider.
+  tracks: [Job, Pod],
   rules: [
     { apiGroups: ['outrigger.dev'], resources: ['environmentrequests'], verbs: ['delete'] },
     { apiGroups: [''], resources: ['namespaces'], verbs: ['get'] },
+    { apiGroups: [''], resources: ['pods'], verbs: ['get', 'list', 'patch'] },
+    { apiGroups: [''], resources: ['events'], verbs: ['list'] },
   ],
 
   async reconcile(original, context) {
@@ -57,18 +68,18 @@ export default defineReconciler(EnvironmentRequest, {
         return waiting(`Its ttl of ${request.spec.ttl} is over.`, { reason: phaseOf(request), checkEvery: '1s' });
       }
       if (!hasVerdict(request.status)) {
-        const provisioning = await provide(request, context);
-        if (!hasVerdict(provisioning)) return runningOutcome(request, provisioning);
-        if (provisioning.phase === 'Done') return doneOutcome(provisioning, expiry);
-        request = await saveVerdict(request, provisioning, context);
+        const progress = await provide(request, context);
+        if (progress.status.phase === 'Done') return doneOutcome(request, progress.status, context);
+        if (progress.status.phase !== 'Failed') return runningOutcome(request, progress, context);
+        request = await saveVerdict(request, progress.status, context);
       }
-      if (request.status?.phase === 'Done') return doneOutcome(request.status, expiry);
+      if (request.status?.phase === 'Done') return doneOutcome(request, request.status, context);
       const released = findCondition(request.status?.conditions, 'Released');
       if (released?.status === 'True') {
         return failedForGood(request.status?.message, { reason: 'Failed', checkAt: expiry, expected: true });
       }
       const terminating = await isTerminating(request, context);
-      const progress = terminating ? skipReleases(request, context) : await release(request, context);
+      const progress = await (terminating ? skipReleases : release)(request, context);
       return releaseOutcome(request, progress, expiry);
     } catch (error) {
       return errorOutcome(request, error);
@@ -87,10 +98,12 @@ export default defineReconciler(EnvironmentRequest, {
       if (!hasVerdict(request.status)) {
         request = await saveVerdict(request, await decideOnDeletion(request, context, !terminating), context);
       }
-      const progress = terminating ? skipReleases(request, context) : await release(request, context);
+      const progress = await (terminating ? skipReleases : release)(request, context);
       if (progress.stopping.length > 0 || !progress.releases.every(isReleaseOver))
         return releaseOutcome(request, progress);
-      for (const job of progress.jobs) await deleteJob(context.target(request.spec).asAccount, job);
+      for (const { metadata } of progress.jobs) {
+        await context.target(request.spec).asAccount.delete(Job, metadata, { uid: metadata.uid });
+      }
       return ready();
     } catch (error) {
       return errorOutcome(request, error);
@@ -98,15 +111,32 @@ export default defineReconciler(EnvironmentRequest, {
   },
 });
 
-function runningOutcome(request: RequestObject, status: ProvisioningStatus): RequestOutcome {
-  const names = status.providers.filter(({ conclusion }) => !conclusion).map(({ name }) => name);
-  const checkAt = new Date(Math.min(timeAfter(request, 'timeout'), timeAfter(request, 'ttl')));
-  const details = { reason: status.phase, status, checkAt, checkEvery: '1m', overdue: false };
-  return waiting(`Waiting for ${names.join(', ')}.`, details);
+async function runningOutcome(
+  request: RequestObject,
+  { status, awaitsPod }: ProvisioningProgress,
+  context: RequestContext,
+): Promise<RequestOutcome> {
+  const tidyAt = await tidyUp(request, status.providers, context);
+  const checkAt = new Date(Math.min(timeAfter(request, 'timeout'), timeAfter(request, 'ttl'), tidyAt));
+  const checkEvery = awaitsPod ? ADMISSION_CHECK : '1m';
+  const open = status.providers.filter(({ conclusion }) => !conclusion);
+  const message = withObstacles(`Waiting for ${open.map(({ name }) => name).join(', ')}.`, open, MESSAGE_LENGTH);
+  return waiting(message, { reason: status.phase, status, checkAt, checkEvery, overdue: false });
 }
 
-function doneOutcome({ phase, message, providers }: Partial<RequestStatus>, checkAt: Date): RequestOutcome {
+async function doneOutcome(
+  request: RequestObject,
+  { phase, message, providers = [] }: Partial<RequestStatus>,
+  context: RequestContext,
+): Promise<RequestOutcome> {
+  const checkAt = new Date(Math.min(timeAfter(request, 'ttl'), await tidyUp(request, providers, context)));
   return ready({ phase, message, providers }, { reason: 'Done', message, checkAt });
+}
+
+/** The sentence, and then a line for each of the unfinished entries that is stuck. */
+function withObstacles(sentence: string, open: { name: string; description?: string }[], limit: number): string {
+  const stuck = open.filter(({ description }) => description);
+  return stuck.length > 0 ? `${sentence}\n${describeEach(stuck, limit)}` : sentence;
 }
 
 /**
@@ -124,7 +154,7 @@ async function saveVerdict(
 
 function releaseOutcome(
   request: RequestObject,
-  { releases, stopping }: ReleaseProgress,
+  { releases, stopping, awaitsPod }: ReleaseProgress,
   checkAt?: Date,
 ): RequestOutcome {
   const headline = headlineOf(request);
@@ -140,11 +170,14 @@ function releaseOutcome(
     const message = `A release failed, and is tried again.\n${describeEach(failing, RELEASE_MESSAGE_LENGTH)}`;
     return failed(`${headline}\n${message}`, details(false, 'ReleaseFailed', message));
   }
-  const open = new Set([...stopping, ...releases.filter((entry) => !isReleaseOver(entry)).map(({ name }) => name)]);
+  const pending = releases.filter((entry) => !isReleaseOver(entry));
+  const open = new Set([...stopping, ...pending.map(({ name }) => name)]);
   if (open.size > 0) {
-    const message = `${stopping.length > 0 ? 'Stopping and releasing' : 'Releasing'} ${[...open].join(', ')}.`;
-    // The periodic check is for a pod that has outlived its Job, whose end triggers no reconcile.
-    const unfinished = { ...details(false, 'Releasing', message), checkAt, checkEvery: '30s', expected: true };
+    const sentence = `${stopping.length > 0 ? 'Stopping and releasing' : 'Releasing'} ${[...open].join(', ')}.`;
+    const message = withObstacles(sentence, pending, RELEASE_MESSAGE_LENGTH);
+    // The slower check is for a pod that version 0.1.0 made, whose end triggers no reconcile.
+    const checkEvery = awaitsPod ? ADMISSION_CHECK : '30s';
+    const unfinished = { ...details(false, 'Releasing', message), checkAt, checkEvery, expected: true };
     return (phaseOf(request) === 'Failed' ? failedForGood : waiting)(headline, unfinished);
   }
   const skipped = releases.some(({ state }) => state === 'Skipped');

@@ -3,19 +3,21 @@
 // nothing.
 import { type Context, isStatus, Job, type Kube } from '../../api/index.ts';
 import {
+  awaitsAdmission,
   deleteJob,
   isRunning,
   type JobObject,
-  jobManifestOf,
   jobName,
   type ObservedJob,
-  PROVIDER_LABEL,
-  REQUEST_LABEL,
   readJobs,
+  stopJob,
 } from './jobs.ts';
+import { jobManifestOf } from './manifest.ts';
+import { followersOf } from './order.ts';
+import { hasPodEnded, isAllButGone, jobNameOf, listPods, type PodObject, stopKeeping } from './pods.ts';
 import { mayHaveJobs, providerJobNames } from './provide.ts';
+import { advanceRelease, hasNeverStarted, isReleaseOver, owedReleases } from './release-state.ts';
 import type { Provider, ReleaseStatus, RequestObject, RequestStatus } from './resource.ts';
-import { providerResultOf } from './result.ts';
 
 export interface ReleaseProgress {
   releases: ReleaseStatus[];
@@ -23,16 +25,8 @@ export interface ReleaseProgress {
   stopping: string[];
   /** Every Job of the request that still exists. */
   jobs: JobObject[];
-}
-
-/**
- * The least time between two attempts at a release. The runtime's backoff normally decides when the
- * next one starts. This only keeps the failed Job's own events from starting it at once.
- */
-const retryDelayMs = (attempt: number): number => Math.min(1000 * 2 ** attempt, 60_000);
-
-export function isReleaseOver({ state }: ReleaseStatus): boolean {
-  return state === 'Succeeded' || state === 'Skipped';
+  /** Whether some Job's pod has been neither created nor refused yet. */
+  awaitsPod?: boolean;
 }
 
 /**
@@ -41,48 +35,76 @@ export function isReleaseOver({ state }: ReleaseStatus): boolean {
  */
 export async function release(request: RequestObject, context: Context<RequestStatus>): Promise<ReleaseProgress> {
   if (!mayHaveJobs(request)) return { releases: [], stopping: [], jobs: [] };
+  const { providers } = request.spec;
   const kube = context.target(request.spec).asAccount;
+  const now = context.now();
   const names = [...providerJobNames(request), ...(request.status?.releases ?? []).map(({ job }) => job)];
-  const jobNamed = await readJobs(kube, request, names);
-  const providerJob = (name: string): ObservedJob => jobNamed(jobName(request, name));
+  const jobs = await readJobs(request, context, names);
+  const providerJob = (name: string): ObservedJob => jobs.named(jobName(request, name));
 
-  // A provider whose Job exists is owed a release even if status has no record of its start. The
-  // response to creating that Job came late or was lost.
-  const releases = owedReleases(request, (name) => Boolean(providerJob(name).job)).map((entry) =>
-    advanceRelease(request, entry, jobNamed(entry.job), context.now()),
+  const neverStarted = providers
+    .filter(({ name, release }) => release && hasNeverStarted(request, name, providerJob(name)))
+    .map(({ name }) => name);
+  // A provider whose Job or pod exists is owed a release even if status has no record of its start.
+  // The response to creating that Job came late or was lost.
+  const hasJob = (name: string): boolean => Boolean(providerJob(name).job ?? providerJob(name).pods[0]);
+  const releases = owedReleases(request, neverStarted, hasJob).map((entry) =>
+    advanceRelease(request, entry, jobs.named(entry.job), now),
   );
-  const save = (): Promise<void> => context.saveStatus({ releases: structuredClone(releases) });
+  const fields = { releases, neverStarted: neverStarted.length > 0 ? neverStarted : undefined };
+  const save = (): Promise<void> => context.saveStatus(structuredClone(fields));
   await save();
 
-  const stopping = request.spec.providers.map(({ name }) => name).filter((name) => isRunning(providerJob(name)));
+  // An error with one provider must not keep the others from being released.
   const errors: unknown[] = [];
-  for (const provider of request.spec.providers) {
+  const carryOn = (work: Promise<void>): Promise<unknown> => work.catch((error: unknown) => errors.push(error));
+  const finishedWith = jobs.pods.filter((pod) => !hasMoreToTell(request, pod, releases, neverStarted));
+  await carryOn(stopKeeping(context.kube, finishedWith));
+
+  const stopping = providers.map(({ name }) => name).filter((name) => isRunning(providerJob(name)));
+  const isReleased = (name: string): boolean =>
+    !stopping.includes(name) && releases.every((entry) => entry.name !== name || isReleaseOver(entry));
+  let awaitsPod = names.some((name) => awaitsAdmission(jobs.named(name), now));
+  for (const provider of providers) {
     const entry = releases.find(({ name }) => name === provider.name);
-    try {
-      // A release starts only after its provider has stopped. Otherwise the provider might take
-      // something just after the release had finished.
-      if (stopping.includes(provider.name)) await deleteJob(kube, providerJob(provider.name).job);
-      else if (entry?.state === 'Pending') await startRelease(kube, request, context, provider, entry);
-    } catch (error) {
-      // An error with one provider must not keep the others from being released.
-      errors.push(error);
+    // A release starts only after its provider has stopped, which might otherwise take something just
+    // after the release had finished. It also waits for its followers, which use what it gives back.
+    if (stopping.includes(provider.name)) await carryOn(stopJob(kube, providerJob(provider.name), now));
+    else if (entry?.state === 'Failed') await carryOn(stopJob(kube, jobs.named(entry.job), now));
+    else if (entry?.state === 'Pending' && followersOf(providers, provider.name).every(isReleased)) {
+      await carryOn(startRelease(kube, request, context, provider, entry));
+      awaitsPod = true;
     }
   }
   await save();
   if (errors.length > 0) throw errors[0];
-  return { releases, stopping, jobs: names.flatMap((name) => jobNamed(name).job ?? []) };
+  return { releases, stopping, awaitsPod, jobs: names.flatMap((name) => jobs.named(name).job ?? []) };
+}
+
+/** Whether the pod has yet to give a release's result, or to show whether its provider starts after all. */
+function hasMoreToTell(
+  request: RequestObject,
+  pod: PodObject,
+  releases: readonly ReleaseStatus[],
+  neverStarted: readonly string[],
+): boolean {
+  const job = jobNameOf(pod);
+  if (releases.some((entry) => entry.job === job && entry.state === 'Running')) return true;
+  return neverStarted.some((name) => jobName(request, name) === job) && !hasPodEnded(pod) && !isAllButGone(pod);
 }
 
 /**
  * Marks the unfinished releases as skipped, and raises an alert. This is for a terminating
  * namespace, where no Job can be created and those that run are killed.
  */
-export function skipReleases(request: RequestObject, context: Context<RequestStatus>): ReleaseProgress {
+export async function skipReleases(request: RequestObject, context: Context<RequestStatus>): Promise<ReleaseProgress> {
+  // A pod's finalizer would keep the namespace from being deleted.
+  await stopKeeping(context.kube, await listPods(context.kube, request));
   // Jobs cannot be read there either. So a provider whose Job is named in status counts as started,
   // unless `status.releases` exists: that was written from a read of the Jobs after the verdict.
-  const { providers = [], releases: recorded } = request.status ?? {};
+  const { providers = [], releases: recorded, neverStarted = [] } = request.status ?? {};
   const named = (name: string): boolean => !recorded && providers.some((each) => each.name === name && each.job);
-  const releases = owedReleases(request, named).map(
+  const releases = owedReleases(request, neverStarted, named).map(
     (entry): ReleaseStatus =>
       isReleaseOver(entry)
         ? entry
@@ -98,46 +120,6 @@ export function skipReleases(request: RequestObject, context: Context<RequestSta
     );
   }
   return { releases, stopping: [], jobs: [] };
-}
-
-/**
- * The next status of a release, given its Job. A failed release becomes a new attempt once
- * `retryAt` has passed.
- */
-export function advanceRelease(
-  request: RequestObject,
-  entry: ReleaseStatus,
-  observed: ObservedJob,
-  now: number,
-): ReleaseStatus {
-  if (isReleaseOver(entry) || (entry.state === 'Pending' && !observed.job)) return entry;
-  if (entry.state === 'Failed') {
-    if (now < Date.parse(entry.retryAt ?? '') || isRunning(observed)) return entry;
-    const attempt = entry.attempt + 1;
-    return { ...entry, attempt, job: jobName(request, entry.name, attempt), state: 'Pending', retryAt: undefined };
-  }
-  // The message points to the logs by label. Each attempt deletes the Job of the one before, so a
-  // Job's name would be out of date by the time that somebody reads it.
-  const pods = `${REQUEST_LABEL}=${request.metadata.uid},${PROVIDER_LABEL}=${entry.name}`;
-  const ended = providerResultOf(entry.job, observed, `--prefix -l ${pods}`);
-  if (!ended) return { ...entry, state: 'Running' };
-  const { conclusion, description } = ended;
-  if (conclusion === 'Successful') return { ...entry, state: 'Succeeded', description };
-  return { ...entry, state: 'Failed', description, retryAt: new Date(now + retryDelayMs(entry.attempt)).toISOString() };
-}
-
-/**
- * An entry for each provider that has a release and was started. Entries in status are kept as they
- * are.
- */
-function owedReleases(request: RequestObject, hasJob: (provider: string) => boolean): ReleaseStatus[] {
-  const { providers = [], releases = [] } = request.status ?? {};
-  return request.spec.providers.flatMap(({ name, release }): ReleaseStatus[] => {
-    const recorded = releases.find((each) => each.name === name);
-    if (recorded) return [recorded];
-    const started = providers.some((each) => each.name === name && each.startedAt) || hasJob(name);
-    return release && started ? [{ name, job: jobName(request, name, 1), attempt: 1, state: 'Pending' }] : [];
-  });
 }
 
 /** Creates the Job of this attempt in place of the last one's, and sets `entry` to `Running`. */

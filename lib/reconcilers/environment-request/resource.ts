@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import { DNS_LABEL, DNS_SUBDOMAIN, defineResource, durationSchema, type Instance, validated } from '../../api/index.ts';
+import { outputsSchema } from '../operation/outputs.ts';
 import { finalVerdict } from '../operation/resource.ts';
 
 const MAX_PROVIDERS = 20;
@@ -31,12 +32,43 @@ const variable = z.object({
     .describe('Where to read the value from, instead of giving it in value.'),
 });
 
+// These are copied into the Job as they are. The API server checks them there, by the schema of its own
+// version of Kubernetes.
+const copied = z.record(z.string(), z.unknown());
+const copiedList = z.array(copied).max(64);
+const texts = z.record(z.string(), z.string());
+
+const pod = z.object({
+  labels: texts.optional().describe("The pod's labels, besides Outrigger's own."),
+  annotations: texts.optional().describe("The pod's annotations, besides Outrigger's own."),
+  volumes: copiedList.optional().describe('The volumes that volumeMounts may name, as in a pod.'),
+  securityContext: copied.optional().describe("The pod's security context."),
+  imagePullSecrets: copiedList.optional().describe('The Secrets with which to pull the image, as in a pod.'),
+  nodeSelector: texts.optional().describe('The labels that its node must have.'),
+  tolerations: copiedList.optional().describe('The taints that it tolerates, as in a pod.'),
+  affinity: copied.optional().describe('Its affinity to nodes and other pods, as in a pod.'),
+  topologySpreadConstraints: copiedList.optional().describe('How it spreads across zones or nodes, as in a pod.'),
+  priorityClassName: z.string().max(253).optional().describe('The name of its PriorityClass.'),
+  runtimeClassName: z.string().max(253).optional().describe('The name of its RuntimeClass.'),
+});
+
 const provider = z.object({
   name: z.string().max(63).regex(DNS_LABEL).describe("The provider's name, which must be unique within the request."),
+  after: z
+    .array(z.string().max(63))
+    .max(MAX_PROVIDERS)
+    .optional()
+    .describe('The providers that must succeed before this one starts. It gets their outputs, and is released first.'),
   image: z.string().min(1).max(1024).describe('The image of its Job, and of its release Job.'),
+  imagePullPolicy: z.enum(['Always', 'IfNotPresent', 'Never']).optional().describe('When the image is pulled.'),
   command: words.describe("Replaces the image's entry point."),
   args: words.describe("Replaces the image's arguments."),
   env: z.array(variable).max(256).optional().describe('Environment variables for its Job and its release Job.'),
+  envFrom: copiedList.optional().describe('Secrets and ConfigMaps whose keys become variables, as in a container.'),
+  resources: copied.optional().describe("The container's requests and limits."),
+  securityContext: copied.optional().describe("The container's security context."),
+  volumeMounts: copiedList.optional().describe('Where to mount the volumes of pod.volumes, as in a container.'),
+  pod: pod.optional().describe('Settings for the pod of its Job, and of its release Job.'),
   release: z
     .object({
       command: words.describe("The command of the release Job. The default is the provider's command."),
@@ -64,7 +96,11 @@ const spec = z.object({
       message: 'cannot change, or what was started could not be released. Create a new request.',
     },
     { rule: 'self.all(a, self.exists_one(b, a.name == b.name))', message: 'must each have a name of their own' },
-  ).describe('The providers of the environment. Each runs as one Job, and all run at the same time.'),
+    {
+      rule: 'self.all(a, !has(a.after) || a.after.all(name, name != a.name && self.exists(b, b.name == name)))',
+      message: 'may name in after only other providers of this request',
+    },
+  ).describe('The providers of the environment. Each runs as one Job, as soon as those in its after have succeeded.'),
   timeout: durationSchema
     .default('10m')
     .describe("How long after the request's creation all providers must have succeeded."),
@@ -87,6 +123,7 @@ const providerStatus = z.object({
     .optional()
     .describe('How the provider ended. Absent while it runs. Any value but Successful fails the request.'),
   description,
+  outputs: outputsSchema.optional().describe('The outputs from its termination message.'),
 });
 
 const releaseStatus = z.object({
@@ -111,6 +148,10 @@ const status = z.object({
     .array(releaseStatus)
     .max(MAX_PROVIDERS)
     .describe('An entry for each started provider that has a release.'),
+  neverStarted: z
+    .array(name)
+    .max(MAX_PROVIDERS)
+    .describe('The providers that are owed no release, because they were stopped before their container could start.'),
 });
 
 export type Provider = z.output<typeof provider>;

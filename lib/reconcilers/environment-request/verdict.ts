@@ -2,7 +2,14 @@
 import { bounded, counted, parseDuration } from '../../api/index.ts';
 import { jobName, type ObservedJob } from './jobs.ts';
 import { MESSAGE_LENGTH, type ProviderStatus, type RequestObject, type RequestStatus } from './resource.ts';
-import { explainDelay, type ProviderResult, providerResult, providerResultOf } from './result.ts';
+import {
+  describeIfStuck,
+  exitTimeOf,
+  explainDelay,
+  type ProviderResult,
+  providerResult,
+  providerResultOf,
+} from './result.ts';
 
 /** The part of status that is final once `phase` is `Done` or `Failed`. */
 export type ProvisioningStatus = Pick<RequestStatus, 'phase' | 'providers'> & Partial<Pick<RequestStatus, 'message'>>;
@@ -33,23 +40,36 @@ export function observeProviders(
   const deadline = timeAfter(request, 'timeout');
   const timedOut = (detail: string): ProviderResult =>
     providerResult('TimedOut', `It did not finish within ${request.spec.timeout}. ${detail}`.trim());
-  return recordedProviders(request).map((recorded) => {
+  const providers = recordedProviders(request).map((recorded): ProviderStatus => {
     if (recorded.conclusion) return recorded;
     const job = jobName(request, recorded.name);
     const observed = jobNamed(job);
-    const startedAt = recorded.startedAt ?? observed.job?.metadata.creationTimestamp;
-    if (!startedAt) {
-      const why = `Its Job was never created. ${request.status?.retry?.lastError ?? ''}`;
-      return { ...recorded, ...(now >= deadline && timedOut(why)) };
-    }
-    const started = { ...recorded, job, startedAt };
+    const startedAt = recorded.startedAt ?? (observed.job ?? observed.pods[0])?.metadata.creationTimestamp;
+    if (!startedAt) return recorded;
+    const started = { ...recorded, job, startedAt, description: describeIfStuck(observed) };
     const ended = providerResultOf(job, observed);
     if (!ended) return { ...started, ...(now >= deadline && timedOut(explainDelay(observed))) };
-    // This goes by the Job's completion time, so that the verdict does not depend on when the
+    // This goes by when the container exited, so that the verdict does not depend on when the
     // reconcile ran.
-    const tooLate = Date.parse(observed.job?.status?.completionTime ?? '') > deadline;
-    return { ...started, ...(tooLate && ended.conclusion === 'Successful' ? timedOut(ended.description) : ended) };
+    const tooLate = ended.conclusion === 'Successful' && exitTimeOf(observed) > deadline;
+    return { ...started, ...ended, ...(tooLate && timedOut(ended.description)) };
   });
+  if (now < deadline) return providers;
+  // A provider that still waits for another is not to blame. It is aborted along with the request.
+  const neverCreated = timedOut(`Its Job was never created. ${request.status?.retry?.lastError ?? ''}`);
+  return providers.map((each) => (isDueToStart(request, providers, each) ? { ...each, ...neverCreated } : each));
+}
+
+/** Whether the provider has not been started, although all that it follows have succeeded. */
+export function isDueToStart(
+  { spec }: RequestObject,
+  providers: readonly ProviderStatus[],
+  { name, startedAt, conclusion }: ProviderStatus,
+): boolean {
+  const { after = [] } = spec.providers.find((each) => each.name === name) ?? {};
+  const hasSucceeded = (other: string): boolean =>
+    providers.some((each) => each.name === other && each.conclusion === 'Successful');
+  return !startedAt && !conclusion && after.every(hasSucceeded);
 }
 
 /**
@@ -72,8 +92,11 @@ export function abortProviders(
   message: string,
   cause: string,
 ): ProvisioningStatus {
-  const aborted = ({ startedAt }: ProviderStatus): ProviderResult =>
-    providerResult('Aborted', `It was ${startedAt ? 'stopped' : 'not started'}, because ${cause}.`);
+  const aborted = ({ startedAt, description = '' }: ProviderStatus): ProviderResult =>
+    providerResult(
+      'Aborted',
+      `It was ${startedAt ? 'stopped' : 'not started'}, because ${cause}. ${description}`.trim(),
+    );
   return {
     phase: 'Failed',
     message: bounded(message, MESSAGE_LENGTH),

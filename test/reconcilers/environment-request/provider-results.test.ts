@@ -1,5 +1,5 @@
 import { expect, it } from 'vitest';
-import { advanceRelease } from '../../../lib/reconcilers/environment-request/release.ts';
+import { advanceRelease, hasNeverStarted } from '../../../lib/reconcilers/environment-request/release-state.ts';
 import { providerResultOf } from '../../../lib/reconcilers/environment-request/result.ts';
 import { decideVerdict } from '../../../lib/reconcilers/environment-request/verdict.ts';
 
@@ -59,8 +59,91 @@ it.each([
   );
 });
 
-it('has no result while a Job is only about to end', () => {
-  expect(providerResultOf('j', { job: jobOf('FailureTarget'), pods: [podOf(1, 'broke')] })).toBeUndefined();
+const RUNNING = { metadata: { namespace: 'lab', name: 'j' }, status: {} };
+const at = (second) => `2030-01-01T00:00:${second}Z`;
+const exited = (message, metadata = {}) => ({
+  metadata,
+  status: {
+    containerStatuses: [{ name: 'provider', state: { terminated: { exitCode: 0, message, finishedAt: at(20) } } }],
+  },
+});
+const deleted = (second, grace = 0) => ({ deletionTimestamp: at(second), deletionGracePeriodSeconds: grace });
+const running = (metadata) => ({
+  metadata,
+  status: { containerStatuses: [{ name: 'provider', state: { running: {} } }] },
+});
+
+it.each([
+  ['a complete Job whose pod is gone', jobOf('Complete'), undefined, 'Inconclusive'],
+  ['a failed Job whose pod is gone', jobOf('Failed'), undefined, 'Inconclusive'],
+  ['a Job past its deadline', jobOf('Failed', 'DeadlineExceeded'), running(deleted(40, 30)), 'TimedOut'],
+  ['a pod that has outlived its Job', undefined, exited(json('Failed'), deleted(30)), 'Failed'],
+  ['a pod whose sidecar runs on', RUNNING, exited(''), 'Successful'],
+  ['a pod whose sidecar has failed its Job', jobOf('Failed'), exited(''), 'Successful'],
+  ['a pod that was collected in the second of its exit', jobOf('Complete'), exited('', deleted(20)), 'Successful'],
+  ['a pod that exited with 0 on SIGTERM', RUNNING, exited('', deleted(40, 30)), 'Inconclusive'],
+  ['a pod that did so at once', jobOf('FailureTarget'), exited('', deleted(20)), 'Inconclusive'],
+  ['a pod that finished its work despite SIGTERM', RUNNING, exited(json('Successful'), deleted(10)), 'Successful'],
+  ['a pod that is still stopping', jobOf('FailureTarget'), running(deleted(40, 30)), undefined],
+  ['a pod that was deleted by force', jobOf('FailureTarget'), running(deleted(10)), 'Inconclusive'],
+])('concludes for %s', (_, job, pod, conclusion) => {
+  expect(providerResultOf('j', { job, pods: pod ? [pod] : [] })?.conclusion).toBe(conclusion);
+});
+
+it.each([
+  [
+    '{"outputs":{"ip":"a","port":22,"id":9007199254740993}}',
+    'Successful',
+    { ip: 'a', port: '22', id: '9007199254740993' },
+  ],
+  ['{"conclusion":"Failed","Outputs":{"board":"12"}}', 'Failed', { board: '12' }],
+  ['{"outputs":null}', 'Successful', undefined],
+  ['{"outputs":["a"]}', 'Inconclusive', undefined],
+  ['{"conclusion":"Successful","outputs":{"a b":""}}', 'Inconclusive', undefined],
+  ['{"conclusion":"Failed","outputs":7}', 'Failed', undefined],
+  ['{"outputs":{"key":"cut at 4 Ki', 'Inconclusive', undefined],
+])('reads the outputs in %s', (message, conclusion, outputs) => {
+  const result = providerResultOf('j', { job: RUNNING, pods: [exited(message)] });
+  expect([result.conclusion, result.outputs]).toEqual([conclusion, outputs]);
+});
+
+it.each([
+  ['exceeded quota: q, requested: pods=1, used: pods=0, limited: pods=0', true],
+  ['exceeded quota: q, requested: pods=1, used: pods=1, limited: pods=1', false],
+  ['exceeded quota: q, requested: cpu=500m, used: cpu=600m, limited: cpu=1', false],
+  ['exceeded quota: q, requested: cpu=1,memory=1Gi, used: cpu=1,memory=0, limited: cpu=1,memory=1G', true],
+  ['exceeded quota: q, requested: memory=1000Ki, used: memory=1Mi, limited: memory=1Mi', false],
+  ['failed quota: q: must specify limits.cpu for: provider', true],
+  ['status unknown for quota: q, resources: pods', false],
+  ['maximum cpu usage per Container is 1, but limit is 2', true],
+  ['admission webhook "images.example.com" denied the request: unsigned', true],
+  ['Internal error occurred: failed calling webhook "mesh.example.com": connection refused', false],
+  ['error looking up service account lab/a: serviceaccount "a" not found', false],
+])('takes the refusal "%s" to be lasting: %s', (refusal, isLasting) => {
+  const failure = { conclusion: 'Failed', description: `Its pod was refused: ${refusal}` };
+  expect(providerResultOf('j', { job: RUNNING, pods: [], refusal })).toEqual(isLasting ? failure : undefined);
+});
+
+const waiting = (finalizers, state = { waiting: { reason: 'ImagePullBackOff' } }) => ({
+  metadata: { finalizers },
+  status: { containerStatuses: [{ name: 'provider', state }] },
+});
+const KEPT = ['outrigger.dev/result'];
+const NOTED = { neverStarted: ['a'] };
+
+it.each([
+  ['has never had a pod', {}, RUNNING, undefined, true],
+  ['has counted a pod that is gone', {}, { ...RUNNING, status: { failed: 1 } }, undefined, false],
+  ['is being deleted, and so counts no pods', {}, { metadata: deleted(10) }, undefined, false],
+  ['is gone', {}, undefined, undefined, false],
+  ['is gone since that was noted', NOTED, undefined, undefined, true],
+  ['cannot pull its image', {}, RUNNING, waiting(KEPT), true],
+  ['cannot pull its image, in a pod that could start and vanish unseen', {}, RUNNING, waiting([]), false],
+  ['was stopped before it could start', NOTED, undefined, waiting(KEPT, { terminated: { exitCode: 137 } }), true],
+  ['has started after all', NOTED, undefined, waiting(KEPT, { terminated: { startedAt: at(10) } }), false],
+  ['was found to owe one before', { releases: [{ name: 'a' }] }, RUNNING, undefined, false],
+])('spares the release of a provider whose Job %s: %#', (_, status, job, pod, isSpared) => {
+  expect(hasNeverStarted({ status }, 'a', { job, pods: pod ? [pod] : [] })).toBe(isSpared);
 });
 
 it('names every failure within a bounded message, and cuts only the long ones', () => {

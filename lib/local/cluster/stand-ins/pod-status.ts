@@ -123,6 +123,10 @@ function simulateContainer(pod: PodObject, container: Container, startedAt: numb
   if (after !== 'never' && !DURATION.test(after))
     return waitingFor('CreateContainerConfigError', `The cue after is "${after}". Give a duration like 5s, or never.`);
 
+  // A container that has exited for good stays as it is, however long the pod's others run.
+  const earlier = pod.status?.containerStatuses?.find((each) => each.name === name)?.state;
+  if (earlier?.terminated) return result({ state: earlier });
+
   const endsAt = after === 'never' ? Infinity : startedAt + parseDuration(after);
   if (now < endsAt)
     return result({ ready: true, started: true, state: { running: { startedAt: timestamp(startedAt) } } }, endsAt);
