@@ -15,14 +15,14 @@ import { Installation } from '../../lib/local/cluster/installation.ts';
 import { startKubelet } from '../../lib/testing/test-cluster.ts';
 import { startCluster } from '../support/cluster/cluster.ts';
 import { controller } from './crashes/controller.ts';
-import { failing, provided } from './crashes/environment-request.ts';
-import { operations } from './crashes/operation.ts';
+import { failing, provided, sidecar } from './crashes/environment-request.ts';
+import { operations, retried } from './crashes/operation.ts';
 import { runScenario } from './crashes/run.ts';
 import { refused, workload } from './crashes/work.ts';
 import { binding, component } from './crashes/work-owners.ts';
 import { isFull, report, seed } from './mode.ts';
 
-const SCENARIOS = [workload, failing, component, provided, binding, operations, refused, controller];
+const SCENARIOS = [workload, failing, component, provided, binding, operations, retried, sidecar, refused, controller];
 /** How many writes of each scenario are tried, except in a full run. */
 const SAMPLE_SIZE = 1;
 

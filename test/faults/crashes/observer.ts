@@ -31,10 +31,12 @@ export class NamespaceObserver {
   #kube;
   #namespace;
   #kinds;
+  #isSettled;
   #seen;
   #references = new References();
 
-  constructor(kube, namespace, { reconcilers, kinds }) {
+  constructor(kube, namespace, { reconcilers, kinds, isSettled }) {
+    this.#isSettled = { ...IS_SETTLED, ...isSettled };
     this.#kube = kube;
     this.#namespace = namespace;
     this.#kinds = [...reconcilers.map(({ resource }) => resource), ...kinds];
@@ -50,7 +52,9 @@ export class NamespaceObserver {
   async observe() {
     const listIfSettled = async () => {
       const lists = await Promise.all(this.#kinds.map((kind) => this.#kube.list(kind, { namespace: this.#namespace })));
-      const busy = lists.flat().find((object) => IS_SETTLED[object.kind] && !IS_SETTLED[object.kind](object));
+      const busy = lists
+        .flat()
+        .find((object) => this.#isSettled[object.kind] && !this.#isSettled[object.kind](object, lists.flat()));
       if (busy) throw new Error(JSON.stringify(busy));
       return lists.flat().filter(({ metadata }) => metadata.name !== 'kube-root-ca.crt');
     };
@@ -71,13 +75,14 @@ export class NamespaceObserver {
     return [...new Map(requests.map((request) => [`${request.reconciler}/${request.name}`, request])).values()];
   }
 
-  /** Replaces what differs between any two runs: the namespace, times, uids and hashes of them. */
+  /** Replaces what differs between any two runs: the namespace, times, uids, their hashes and random names. */
   normalize = (text) =>
     text
       .replaceAll(this.#namespace, 'NAMESPACE')
       .replace(/\d{4}-\d\d-\d\dT[\d:.]+Z/g, 'TIME')
       .replace(/\b[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}\b/g, 'UID')
-      .replace(/\b[\da-f]{8,}\b/g, 'HASH');
+      .replace(/\b[\da-f]{8,}\b/g, 'HASH')
+      .replace(/(HASH|kube-api-access)-[\da-z]{5}\b/g, '$1-RANDOM');
 
   /**
    * Every object, normalized, without its unstable fields, and with its field managers sorted.

@@ -22,10 +22,13 @@ const claim = (name) => async (user) => {
   await user.claim.announce(user.kube, 'started');
 };
 
-async function succeed({ kube, claim, now }) {
-  await claim.report(kube, { state: 'Succeeded', finishedAt: new Date(now()).toISOString() });
-  await claim.announce(kube, 'ended');
-}
+const end =
+  (result) =>
+  async ({ kube, claim, now }) => {
+    await claim.report(kube, { ...result, finishedAt: new Date(now()).toISOString() });
+    await claim.announce(kube, 'ended');
+  };
+const succeed = end({ state: 'Succeeded' });
 
 export const operations = {
   name: 'Operation: three on one target',
@@ -69,5 +72,48 @@ export const operations = {
   async abandon(user) {
     await deleteAll(Operation)(user);
     await user.claim?.announce(user.kube, 'ended');
+  },
+};
+
+export const retried = {
+  name: 'Operation: retried, deleted, powered on',
+  reconcilers: [reconciler],
+  kinds: [Lease],
+  stages: [
+    {
+      name: 'create',
+      act: create('op', {
+        steps: [
+          { name: 'flash', kind: 'firmware', retries: 1, backoff: '3s' },
+          { name: 'power-on', kind: 'firmware', always: true },
+        ],
+      }),
+      done: shows('op', 'WaitingForWorker'),
+    },
+    {
+      name: 'fail',
+      async act(user) {
+        await claim('op')(user);
+        await end({ state: 'Failed', reason: 'StepFailed', message: 'no answer.', outputs: { task: '7' } })(user);
+      },
+      done: shows('op', 'WaitingForWorker'),
+    },
+    { name: 'retry', act: claim('op'), done: shows('op', 'Running') },
+    { name: 'delete', act: deleteAll(Operation), done: shows('op', 'Stopping') },
+    {
+      name: 'worker stops',
+      act: ({ kube, claim }) => claim.announce(kube, 'ended'),
+      done: shows('op', 'WaitingForWorker'),
+    },
+    {
+      name: 'power on',
+      act: (user) => claim('op')(user).then(() => succeed(user)),
+      done: (objects) => noneOf(Operation)(objects) && noneOf(Lease)(objects),
+    },
+  ],
+  // No worker takes the step with `always`, so the Operation goes when that step has timed out.
+  async abandon(user) {
+    await user.kube.patch(Operation, user.at('op'), { spec: { startTimeout: '1s' } }).catch(() => {});
+    await operations.abandon(user);
   },
 };

@@ -3,6 +3,7 @@
 //
 // - `reconcilers`: those that run. The first is under test.
 // - `kinds`: the other kinds whose objects are part of the state that is compared.
+// - `isSettled`, optional: by kind, whether Kubernetes has finished with an object, given all objects.
 // - `stages`: each has what the user does (`act`), and a test of whether it is over (`done`), which is
 //   given the objects and the writes so far.
 // - `abandon`: deletes everything that the user has created.
