@@ -1,8 +1,6 @@
 import { parseDuration } from '../api/values/duration.ts';
 import { sleepUnlessAborted } from '../kube/sleep.ts';
-
-/** The longest that work may take to stop after its timeout. A command is killed well within it. */
-const MAX_STOPPING_MS = 30_000;
+import { MAX_STOPPING_MS } from '../reconcilers/operation/protocol.ts';
 
 /**
  * Holds an attempt to its step's `timeout`, if there is one. At the timeout `signal` aborts. Work

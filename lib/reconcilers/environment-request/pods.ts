@@ -61,6 +61,12 @@ export function obstacleOf(pod: PodObject): { reason?: string; message?: string 
   );
 }
 
+/** The injected init container whose failure has ended the pod before the provider could start. */
+export function failedInitOf(pod: PodObject | undefined): ContainerStatus | undefined {
+  if (pod?.status?.phase !== 'Failed' || !containerOf(pod)?.state?.waiting) return undefined;
+  return pod.status.initContainerStatuses?.find(({ state }) => state?.terminated?.exitCode);
+}
+
 /** A pod that version 0.1.0 made has no finalizer. */
 export function isKept({ metadata }: PodObject): boolean {
   return Boolean(metadata.finalizers?.includes(RESULT_FINALIZER));

@@ -1,6 +1,6 @@
 // Decides which providers are owed a release, and the next state of each release. It is pure.
 import { isRunning, jobName, neverHadPod, type ObservedJob } from './jobs.ts';
-import { hasPodEnded, hasStarted, isKept, obstacleOf, PROVIDER_LABEL, REQUEST_LABEL } from './pods.ts';
+import { failedInitOf, hasPodEnded, hasStarted, isKept, obstacleOf, PROVIDER_LABEL, REQUEST_LABEL } from './pods.ts';
 import type { ReleaseStatus, RequestObject } from './resource.ts';
 import { describeIfStuck, providerResultOf } from './result.ts';
 
@@ -29,7 +29,7 @@ export function hasNeverStarted({ status }: RequestObject, name: string, observe
   if (hasSucceeded || status?.releases?.some((each) => each.name === name)) return false;
   if (pods.length === 0) return neverHadPod(observed);
   // A pod that was ended with its node may have started since its status was last written.
-  return pods.every((pod) => isKept(pod) && !hasPodEnded(pod) && obstacleOf(pod));
+  return pods.every((pod) => failedInitOf(pod) || (isKept(pod) && !hasPodEnded(pod) && obstacleOf(pod)));
 }
 
 /**

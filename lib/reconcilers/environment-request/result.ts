@@ -3,7 +3,7 @@
 import { bounded, compareText, fromJson, messageOf, toJson } from '../../api/index.ts';
 import { type Outputs, toOutputs } from '../operation/outputs.ts';
 import { endOf, type JobObject, type ObservedJob } from './jobs.ts';
-import { containerOf, isAllButGone, obstacleOf, type PodObject } from './pods.ts';
+import { containerOf, failedInitOf, isAllButGone, obstacleOf, type PodObject } from './pods.ts';
 import { isLasting } from './refusal.ts';
 import { CONCLUSIONS, DESCRIPTION_LENGTH } from './resource.ts';
 
@@ -149,6 +149,8 @@ function failureOf(job: JobObject | undefined): { reason?: string; message?: str
 
 function explainFailure(name: string, job: JobObject | undefined, pod: PodObject | undefined, logs: string): string {
   const exit = containerOf(pod)?.state?.terminated;
+  const init = failedInitOf(pod);
+  if (init) return `Its init container ${init.name} exited with code ${init.state?.terminated?.exitCode}.`;
   // A pod has a reason of its own when its node ended it, as in an eviction. Failing that, the exit
   // code explains the failure, and without one the Job's condition does.
   if (pod?.status?.reason || !exit) {

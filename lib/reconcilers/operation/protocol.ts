@@ -30,6 +30,9 @@ export function isFinished({ status }: OperationObject): boolean {
  */
 export const NOT_STOPPED = 'NotStopped';
 
+/** The longest that work may take to stop after its step's timeout. A command is killed well within it. */
+export const MAX_STOPPING_MS = 30_000;
+
 /**
  * Whether the Operation is paused, cancelled or being deleted. It must then neither take its target
  * nor have a step claimed, even if its status does not show that yet. A `step` with `always` is held

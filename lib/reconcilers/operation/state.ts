@@ -7,6 +7,7 @@ import { bounded, parseDuration } from '../../api/index.ts';
 import {
   heartbeatExpiresAt,
   isFinished,
+  MAX_STOPPING_MS,
   NOT_STOPPED,
   needsCurrentWorker,
   openSince,
@@ -27,7 +28,7 @@ export type OperationState = Partial<OperationStatus> & Pick<OperationStatus, 'p
 
 /** Why the reconciler fails a step. A worker gives reasons of its own, such as `StepFailed`. */
 interface StepFailure {
-  reason: 'Cancelled' | 'Deleted' | 'HeartbeatTimeout' | 'StartTimeout' | 'TargetBusy';
+  reason: 'Cancelled' | 'Deleted' | 'HeartbeatTimeout' | 'StartTimeout' | 'TargetBusy' | typeof NOT_STOPPED;
   message: string;
 }
 
@@ -82,7 +83,7 @@ export function specOf({ spec }: OperationObject, { name }: StepStatus): Partial
 
 /** When the step that has the turn opens or fails, unless a worker reports. */
 export function deadlineOf(operation: OperationObject, steps: readonly StepStatus[], step: StepStatus): number {
-  if (step.state === 'Active') return heartbeatExpiresAt(operation, step);
+  if (step.state === 'Active') return Math.min(heartbeatExpiresAt(operation, step), overrunsAt(operation, step));
   const since = openSince(step);
   if (since) return Date.parse(since) + parseDuration(operation.spec.startTimeout);
   return step.retryAt ? Date.parse(step.retryAt) : interruptedWorkerStopsBy(operation, steps);
@@ -116,6 +117,10 @@ function advanceStep(
   if (now < deadlineOf(operation, steps, step)) return step;
 
   const { heartbeatTimeout, startTimeout } = operation.spec;
+  if (step.state === 'Active' && overrunsAt(operation, step) < heartbeatExpiresAt(operation, step)) {
+    const message = `worker ${step.worker} went on long after its timeout, and may still be running it.`;
+    return failStep(step, { reason: NOT_STOPPED, message }, now);
+  }
   if (step.state === 'Active') {
     const message = `worker ${step.worker} was silent for ${heartbeatTimeout}.`;
     return advanceStep(operation, steps, failStep(step, { reason: 'HeartbeatTimeout', message }, now), now);
@@ -160,6 +165,17 @@ function interruptedWorkerStopsBy(operation: OperationObject, steps: readonly St
   const report = operation.metadata.annotations?.[REPORT_ANNOTATION];
   if (!step?.worker || report === reportText(step.claim ?? '', 'ended')) return 0;
   return heartbeatExpiresAt(operation, step);
+}
+
+/**
+ * When a claimed step fails even though heartbeats keep coming. Its worker enforces the timeout, and
+ * has reported or fallen silent by then, unless it is faulty or its clock was set back.
+ */
+function overrunsAt(operation: OperationObject, step: StepStatus): number {
+  const { timeout } = specOf(operation, step);
+  if (!timeout || !step.startedAt) return Infinity;
+  const allowedMs = parseDuration(timeout) + MAX_STOPPING_MS + parseDuration(operation.spec.heartbeatTimeout);
+  return Date.parse(step.startedAt) + allowedMs;
 }
 
 function hasEnded({ state }: StepStatus): boolean {

@@ -17,6 +17,14 @@ const podOf = (exitCode, message, { second = 0, reason, ...status } = {}) => ({
     ],
   },
 });
+const FAILED_INIT = {
+  metadata: {},
+  status: {
+    phase: 'Failed',
+    initContainerStatuses: [{ name: 'vault', state: { terminated: { exitCode: 2 } } }],
+    containerStatuses: [{ name: 'provider', state: { waiting: { reason: 'PodInitializing' } } }],
+  },
+};
 const json = (conclusion, description = 'Why.') => JSON.stringify({ conclusion, description });
 
 it.each([
@@ -52,6 +60,7 @@ it.each([
   ['the newest pod', [podOf(1, 'new', { second: 2 }), podOf(1, 'old', { second: 1 })], 'new'],
   ['the reason of its container', [podOf(137, '', { reason: 'OOMKilled' })], 'code 137 (OOMKilled)'],
   ['its node', [{ metadata: {}, status: { reason: 'Evicted', message: 'No disk.' } }], 'Evicted: No disk.'],
+  ['an injected init container', [FAILED_INIT], 'Its init container vault exited with code 2.'],
   ['the Job, when its pod is gone', [], 'Job j failed (BackoffLimitExceeded).'],
 ])('describes a failure by %s', (_, pods, description) => {
   expect(providerResultOf('j', { job: jobOf('Failed', 'BackoffLimitExceeded'), pods }).description).toContain(
@@ -140,6 +149,7 @@ it.each([
   ['cannot pull its image', {}, RUNNING, waiting(KEPT), true],
   ['cannot pull its image, in a pod that could start and vanish unseen', {}, RUNNING, waiting([]), false],
   ['was stopped before it could start', NOTED, undefined, waiting(KEPT, { terminated: { exitCode: 137 } }), true],
+  ['failed in an injected init container', {}, RUNNING, FAILED_INIT, true],
   ['has started after all', NOTED, undefined, waiting(KEPT, { terminated: { startedAt: at(10) } }), false],
   ['was found to owe one before', { releases: [{ name: 'a' }] }, RUNNING, undefined, false],
 ])('spares the release of a provider whose Job %s: %#', (_, status, job, pod, isSpared) => {

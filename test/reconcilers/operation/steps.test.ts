@@ -27,7 +27,14 @@ function simulate(steps, phase = 'Active') {
       const step = t.step(t.open());
       const attempt = (step.attempt ?? 0) + 1;
       const heartbeatAt = new Date(t.now).toISOString();
-      Object.assign(step, { state: 'Active', worker: 'w', claim: step.name, attempt, heartbeatAt });
+      Object.assign(step, {
+        state: 'Active',
+        worker: 'w',
+        claim: step.name,
+        attempt,
+        heartbeatAt,
+        startedAt: heartbeatAt,
+      });
       return t.pass();
     },
     end(fields) {
@@ -93,6 +100,23 @@ describe('a retry', () => {
     expect(t.pass(1).pass(5000).open()).toBe('flash');
     expect(t.step('flash')).toMatchObject({ outputs: { task: '7' }, lastFailure: 'worker w was silent for 3m.' });
     expect(t.step('flash').claim).toBeUndefined();
+  });
+
+  it('follows a worker that dies at its timeout, but not one whose heartbeats go on', () => {
+    const reportingAt = (minutes) => {
+      const t = simulate({ flash: { retries: 1, timeout: '1m' } }).claim();
+      return t.pass(minutes * MINUTE).end({ heartbeatAt: new Date(t.now).toISOString() });
+    };
+    expect(
+      reportingAt(1)
+        .pass(60 * MINUTE)
+        .states(),
+    ).toEqual(['Active', 'Pending']);
+    expect(
+      reportingAt(2)
+        .pass(2.5 * MINUTE)
+        .states(),
+    ).toEqual(['Failed', 'NotStopped']);
   });
 
   it('does not follow a step that nobody claimed, or a cancel', () => {

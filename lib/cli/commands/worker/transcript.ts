@@ -24,7 +24,7 @@ export function changesBetween(before: OperationObject | undefined, after: Opera
 /** Why the Operation stands still, where its steps do not show that. */
 function holdOf({ status }: OperationObject): string | undefined {
   const ready = findCondition(status?.conditions, 'Ready');
-  const isHeld = ready && (['Queued', 'Stopping'].includes(ready.reason) || status?.retry);
+  const isHeld = ready && (ready.reason === 'Queued' || status?.retry);
   return findCondition(status?.conditions, 'Paused')?.message ?? (isHeld ? ready.message : undefined);
 }
 
