@@ -67,11 +67,15 @@ export async function release(request: RequestObject, context: Context<RequestSt
   let awaitsPod = names.some((name) => awaitsAdmission(jobs.named(name), now));
   for (const provider of providers) {
     const entry = releases.find(({ name }) => name === provider.name);
-    // A release starts only after its provider has stopped, which might otherwise take something just
-    // after the release had finished. It also waits for its followers, which use what it gives back.
-    if (stopping.includes(provider.name)) await carryOn(stopJob(kube, providerJob(provider.name), now));
-    else if (entry?.state === 'Failed') await carryOn(stopJob(kube, jobs.named(entry.job), now));
-    else if (entry?.state === 'Pending' && followersOf(providers, provider.name).every(isReleased)) {
+    if (stopping.includes(provider.name)) {
+      // A release starts only after its provider has stopped, which might otherwise take something
+      // just after the release had finished.
+      await carryOn(stopJob(kube, providerJob(provider.name), now));
+    } else if (entry?.state === 'Failed' || entry?.state === 'Succeeded') {
+      // A sidecar that runs on would hold up the next attempt, or use quota that another release needs.
+      await carryOn(stopJob(kube, jobs.named(entry.job), now));
+    } else if (entry?.state === 'Pending' && followersOf(providers, provider.name).every(isReleased)) {
+      // Its followers are released first, since they use what this release gives back.
       await carryOn(startRelease(kube, request, context, provider, entry));
       awaitsPod = true;
     }

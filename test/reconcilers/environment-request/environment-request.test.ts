@@ -5,6 +5,7 @@ import { objectPath } from '../../../lib/kube/client/paths.ts';
 import { runStandInKubelet } from '../../../lib/local/cluster/stand-ins/kubelet.ts';
 import { until } from '../../../lib/local/until.ts';
 import { endOf, jobName } from '../../../lib/reconcilers/environment-request/jobs.ts';
+import { isKept } from '../../../lib/reconcilers/environment-request/pods.ts';
 import reconciler from '../../../lib/reconcilers/environment-request/reconciler.ts';
 import { EnvironmentRequest } from '../../../lib/reconcilers/environment-request/resource.ts';
 import { installCrd, startCluster } from '../../support/cluster/cluster.ts';
@@ -229,6 +230,9 @@ describe('the verdict', () => {
     await t.drive(request, (live) => !live);
     await t.noPods();
     expect(t.creates()).toBe(2);
+
+    await t.drive(await t.create([provider('a', failing('broke'), [])], {}, 'failing'), isReleased);
+    await t.noPods();
   });
 
   it.each([
@@ -478,6 +482,6 @@ describe('a release', () => {
     await remove(request);
     expect([await t.pass(request), t.creates()]).toEqual([undefined, 1]);
     expect(measure).toHaveBeenCalledWith('Alerts', 1, { reconciler: 'environment-request' });
-    await t.noPods();
+    expect((await kube.list(Pod, { namespace: t.namespace })).filter(isKept)).toEqual([]);
   });
 });
