@@ -10,6 +10,7 @@ import { objectPath } from '../../lib/kube/client/paths.ts';
 import { Cluster } from '../../lib/kube/cluster.ts';
 import { fromAccess } from '../../lib/runtime/clusters.ts';
 import { sharedCluster } from '../support/cluster/cluster.ts';
+import { toleratingHangUps } from '../support/listener.ts';
 import { grant, unique } from '../support/objects.ts';
 
 let real, aws;
@@ -19,16 +20,18 @@ const DEFAULT = { name: 'default' };
 
 beforeAll(async () => {
   real = sharedCluster();
-  aws = createServer(async (request, response) => {
-    if (request.url === '/clusters/prod') {
-      const cluster = { endpoint: 'https://127.0.0.1:7443', certificateAuthority: { data: btoa('the CA') } };
-      return response.end(JSON.stringify({ cluster }));
-    }
-    const { SecretId } = await json(request);
-    reads.push(SecretId);
-    if (secrets.has(SecretId)) return response.end(JSON.stringify({ SecretString: secrets.get(SecretId) }));
-    return response.writeHead(400).end(JSON.stringify({ __type: 'ResourceNotFoundException' }));
-  });
+  aws = createServer(
+    toleratingHangUps(async (request, response) => {
+      if (request.url === '/clusters/prod') {
+        const cluster = { endpoint: 'https://127.0.0.1:7443', certificateAuthority: { data: btoa('the CA') } };
+        return response.end(JSON.stringify({ cluster }));
+      }
+      const { SecretId } = await json(request);
+      reads.push(SecretId);
+      if (secrets.has(SecretId)) return response.end(JSON.stringify({ SecretString: secrets.get(SecretId) }));
+      return response.writeHead(400).end(JSON.stringify({ __type: 'ResourceNotFoundException' }));
+    }),
+  );
   await once(aws.listen(0, '127.0.0.1'), 'listening');
   vi.stubEnv('AWS_ENDPOINT_URL', `http://127.0.0.1:${aws.address().port}`);
   vi.stubEnv('AWS_REGION', 'us-east-1');

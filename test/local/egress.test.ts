@@ -14,6 +14,7 @@ import { APIService } from '../../lib/local/cluster/stand-ins/aggregated-apis.ts
 import { until } from '../../lib/local/until.ts';
 import { createLoopbackCertificate } from '../../lib/local/webhook/certificate.ts';
 import { startCluster } from '../support/cluster/cluster.ts';
+import { toleratingHangUps } from '../support/listener.ts';
 import { conditionOf, newNamespace } from '../support/objects.ts';
 
 it.each([
@@ -37,12 +38,15 @@ it.each([
 describe('an embedded API server', async () => {
   const certificate = await createLoopbackCertificate();
   const caBundle = Buffer.from(certificate.cert).toString('base64');
-  const server = createServer(certificate, async (request, response) => {
-    const { uid } = JSON.parse(Buffer.concat(await request.toArray()).toString()).request;
-    const verdict = { uid, allowed: false, status: { message: 'the hook was called' } };
-    response.setHeader('content-type', 'application/json');
-    response.end(JSON.stringify({ apiVersion: 'admission.k8s.io/v1', kind: 'AdmissionReview', response: verdict }));
-  });
+  const server = createServer(
+    certificate,
+    toleratingHangUps(async (request, response) => {
+      const { uid } = JSON.parse(Buffer.concat(await request.toArray()).toString()).request;
+      const verdict = { uid, allowed: false, status: { message: 'the hook was called' } };
+      response.setHeader('content-type', 'application/json');
+      response.end(JSON.stringify({ apiVersion: 'admission.k8s.io/v1', kind: 'AdmissionReview', response: verdict }));
+    }),
+  );
   let hub: Awaited<ReturnType<typeof startCluster>>;
   let port: number;
   let connections = 0;

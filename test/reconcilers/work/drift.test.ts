@@ -1,4 +1,5 @@
 // Finding, reporting and correcting the differences between live objects and their manifests.
+
 import { once } from 'node:events';
 import { createServer } from 'node:https';
 import { json } from 'node:stream/consumers';
@@ -19,6 +20,7 @@ import { until } from '../../../lib/local/until.ts';
 import { createLoopbackCertificate } from '../../../lib/local/webhook/certificate.ts';
 import { Work } from '../../../lib/reconcilers/work/resource.ts';
 import { installCrd, sharedCluster } from '../../support/cluster/cluster.ts';
+import { toleratingHangUps } from '../../support/listener.ts';
 import { configMap, deployment, newNamespace, unique } from '../../support/objects.ts';
 import { diffsOf, driftsOf, expectApplied, messageOf, startWork, stateOf } from '../../support/reconcilers/work-rig.ts';
 
@@ -299,16 +301,19 @@ describe('no false drift', () => {
 
   it('comes from a sidecar that a webhook injects, or from a timestamp that it adds', async () => {
     const tls = await createLoopbackCertificate();
-    const server = createServer(tls, async (incoming, response) => {
-      const { uid, object } = (await json(incoming)).request;
-      const injected = object.spec.template.spec.containers.some(({ name }) => name === 'proxy');
-      const patch = [
-        ...set('/metadata/annotations/seen', unique('at')),
-        ...(injected ? [] : set(CONTAINER, { name: 'proxy', image: 'proxy' })),
-      ];
-      const answer = { uid, allowed: true, patchType: 'JSONPatch', patch: btoa(JSON.stringify(patch)) };
-      response.end(JSON.stringify({ apiVersion: 'admission.k8s.io/v1', kind: 'AdmissionReview', response: answer }));
-    });
+    const server = createServer(
+      tls,
+      toleratingHangUps(async (incoming, response) => {
+        const { uid, object } = (await json(incoming)).request;
+        const injected = object.spec.template.spec.containers.some(({ name }) => name === 'proxy');
+        const patch = [
+          ...set('/metadata/annotations/seen', unique('at')),
+          ...(injected ? [] : set(CONTAINER, { name: 'proxy', image: 'proxy' })),
+        ];
+        const answer = { uid, allowed: true, patchType: 'JSONPatch', patch: btoa(JSON.stringify(patch)) };
+        response.end(JSON.stringify({ apiVersion: 'admission.k8s.io/v1', kind: 'AdmissionReview', response: answer }));
+      }),
+    );
     await once(server.listen(0, '127.0.0.1'), 'listening');
     onTestFinished(() => server.close().closeAllConnections());
     const w = await startWork(c, [app()], { applyStrategy: { ...LEAVE, ...FULL } });

@@ -1,9 +1,11 @@
 // What SQS does and the embedded one does not, and what goes wrong with either, in front of the embedded SQS.
+
 import { hash } from 'node:crypto';
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { json } from 'node:stream/consumers';
 import { Sqs } from '../../../lib/queue/sqs.ts';
+import { toleratingHangUps } from '../listener.ts';
 
 /**
  * `on[action]` may answer a request: with a body, or with `refusal(…)`. If it returns nothing, the embedded SQS does.
@@ -12,24 +14,26 @@ import { Sqs } from '../../../lib/queue/sqs.ts';
 export async function startSqsStandIn(queues) {
   const upstream = queues.server.env.AWS_ENDPOINT_URL;
   const on = {};
-  const server = createServer(async (request, response) => {
-    const headers = {
-      'content-type': request.headers['content-type'],
-      'x-amz-target': request.headers['x-amz-target'],
-    };
-    const pass = async (input) => {
-      const answer = await fetch(upstream, { method: 'POST', headers, body: JSON.stringify(input) });
-      return { ...(await answer.json()), status: answer.status };
-    };
-    try {
-      const input = await json(request);
-      const { status = 200, ...body } =
-        (await on[headers['x-amz-target'].split('.')[1]]?.(input, pass)) ?? (await pass(input));
-      response.writeHead(status, { 'content-type': 'application/x-amz-json-1.0' }).end(JSON.stringify(body));
-    } catch {
-      response.destroy();
-    }
-  });
+  const server = createServer(
+    toleratingHangUps(async (request, response) => {
+      const headers = {
+        'content-type': request.headers['content-type'],
+        'x-amz-target': request.headers['x-amz-target'],
+      };
+      const pass = async (input) => {
+        const answer = await fetch(upstream, { method: 'POST', headers, body: JSON.stringify(input) });
+        return { ...(await answer.json()), status: answer.status };
+      };
+      try {
+        const input = await json(request);
+        const { status = 200, ...body } =
+          (await on[headers['x-amz-target'].split('.')[1]]?.(input, pass)) ?? (await pass(input));
+        response.writeHead(status, { 'content-type': 'application/x-amz-json-1.0' }).end(JSON.stringify(body));
+      } catch {
+        response.destroy();
+      }
+    }),
+  );
   await once(server.listen(0, '127.0.0.1'), 'listening');
   const endpoint = `http://127.0.0.1:${server.address().port}`;
   return {

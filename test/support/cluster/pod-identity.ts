@@ -4,6 +4,7 @@ import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { onTestFinished } from 'vitest';
+import { toleratingHangUps } from '../listener.ts';
 
 const TOKEN = 'projected-token';
 
@@ -16,19 +17,22 @@ export async function startIdentities(directory, roleArn) {
     SecretAccessKey: 'pod',
     Expiration: new Date(Date.now() + 3600_000).toISOString(),
   };
-  const server = createServer(async (request, response) => {
-    if (request.headers.authorization === TOKEN) return response.end(JSON.stringify({ ...keys, Token: 'pod' }));
-    const form = new URLSearchParams(await text(request));
-    if (form.get('WebIdentityToken') !== TOKEN || form.get('RoleArn') !== roleArn) return response.writeHead(403).end();
-    const tag = ([name, inner]) => `<${name}>${inner}</${name}>`;
-    const credentials = tag([
-      'Credentials',
-      Object.entries({ ...keys, SessionToken: 'pod' })
-        .map(tag)
-        .join(''),
-    ]);
-    response.end(tag(['AssumeRoleWithWebIdentityResponse', tag(['AssumeRoleWithWebIdentityResult', credentials])]));
-  });
+  const server = createServer(
+    toleratingHangUps(async (request, response) => {
+      if (request.headers.authorization === TOKEN) return response.end(JSON.stringify({ ...keys, Token: 'pod' }));
+      const form = new URLSearchParams(await text(request));
+      if (form.get('WebIdentityToken') !== TOKEN || form.get('RoleArn') !== roleArn)
+        return response.writeHead(403).end();
+      const tag = ([name, inner]) => `<${name}>${inner}</${name}>`;
+      const credentials = tag([
+        'Credentials',
+        Object.entries({ ...keys, SessionToken: 'pod' })
+          .map(tag)
+          .join(''),
+      ]);
+      response.end(tag(['AssumeRoleWithWebIdentityResponse', tag(['AssumeRoleWithWebIdentityResult', credentials])]));
+    }),
+  );
   await once(server.listen(0, '127.0.0.1'), 'listening');
   onTestFinished(() => server.close().closeAllConnections());
   const url = `http://127.0.0.1:${server.address().port}`;

@@ -2,27 +2,30 @@ import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { request } from 'node:https';
 import { Cluster } from '../../../lib/kube/cluster.ts';
+import { toleratingHangUps } from '../listener.ts';
 
 /** Plain HTTP on loopback in front of the real API server. `intercept` returns true when it has dealt with a request. */
 export async function startProxy(credentials, options = {}) {
   const { server: upstream, options: tls } = await credentials();
-  const server = createServer(async (incoming, response) => {
-    proxy.requests.push(`${incoming.method} ${incoming.url}`);
-    proxy.accepts.push(incoming.headers.accept);
-    if (await proxy.intercept?.(incoming, response)) return;
-    const headers = { ...incoming.headers, ...tls.headers };
-    const outgoing = request(
-      new URL(incoming.url, upstream),
-      { ...tls, method: incoming.method, headers },
-      (answer) => {
-        response.writeHead(answer.statusCode, answer.headers).flushHeaders();
-        answer.on('error', () => response.destroy()).pipe(response);
-        if (incoming.url.includes('watch=true')) proxy.watches.add({ answer, response });
-      },
-    );
-    incoming.pipe(outgoing.on('error', () => response.destroy()));
-    response.on('close', () => response.writableFinished || outgoing.destroy());
-  });
+  const server = createServer(
+    toleratingHangUps(async (incoming, response) => {
+      proxy.requests.push(`${incoming.method} ${incoming.url}`);
+      proxy.accepts.push(incoming.headers.accept);
+      if (await proxy.intercept?.(incoming, response)) return;
+      const headers = { ...incoming.headers, ...tls.headers };
+      const outgoing = request(
+        new URL(incoming.url, upstream),
+        { ...tls, method: incoming.method, headers },
+        (answer) => {
+          response.writeHead(answer.statusCode, answer.headers).flushHeaders();
+          answer.on('error', () => response.destroy()).pipe(response);
+          if (incoming.url.includes('watch=true')) proxy.watches.add({ answer, response });
+        },
+      );
+      incoming.pipe(outgoing.on('error', () => response.destroy()));
+      response.on('close', () => response.writableFinished || outgoing.destroy());
+    }),
+  );
   server.on('connection', () => proxy.connections++);
   await once(server.listen(0, '127.0.0.1'), 'listening');
   const url = new URL(`http://127.0.0.1:${server.address().port}`);

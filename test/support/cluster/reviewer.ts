@@ -5,6 +5,7 @@ import { onTestFinished } from 'vitest';
 import { ConfigMap } from '../../../lib/api/index.ts';
 import { until } from '../../../lib/local/until.ts';
 import { createLoopbackCertificate } from '../../../lib/local/webhook/certificate.ts';
+import { toleratingHangUps } from '../listener.ts';
 import { unique } from '../objects.ts';
 
 const PROBE = 'admission-probe';
@@ -15,19 +16,22 @@ const PROBE = 'admission-probe';
  */
 export async function admit(kube, namespace, review) {
   const tls = await createLoopbackCertificate();
-  const server = createServer(tls, async (incoming, response) => {
-    const { request } = await json(incoming);
-    const probed = { patch: [{ op: 'add', path: '/data', value: { seen: 'yes' } }] };
-    const { patch, deny, warnings } = (request.name === PROBE ? probed : await review(request)) || {};
-    const answer = {
-      uid: request.uid,
-      allowed: !deny,
-      warnings,
-      ...(deny && { status: { message: deny } }),
-      ...(patch && { patchType: 'JSONPatch', patch: btoa(JSON.stringify(patch)) }),
-    };
-    response.end(JSON.stringify({ apiVersion: 'admission.k8s.io/v1', kind: 'AdmissionReview', response: answer }));
-  });
+  const server = createServer(
+    tls,
+    toleratingHangUps(async (incoming, response) => {
+      const { request } = await json(incoming);
+      const probed = { patch: [{ op: 'add', path: '/data', value: { seen: 'yes' } }] };
+      const { patch, deny, warnings } = (request.name === PROBE ? probed : await review(request)) || {};
+      const answer = {
+        uid: request.uid,
+        allowed: !deny,
+        warnings,
+        ...(deny && { status: { message: deny } }),
+        ...(patch && { patchType: 'JSONPatch', patch: btoa(JSON.stringify(patch)) }),
+      };
+      response.end(JSON.stringify({ apiVersion: 'admission.k8s.io/v1', kind: 'AdmissionReview', response: answer }));
+    }),
+  );
   await once(server.listen(0, '127.0.0.1'), 'listening');
   const kind = await kube.discover('admissionregistration.k8s.io/v1', 'MutatingWebhookConfiguration');
   const rule = (apiGroups, resources) => ({
