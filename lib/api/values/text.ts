@@ -1,5 +1,5 @@
-// This folder has helpers for plain values that know nothing of Kubernetes objects: durations, JSON
-// with large integers and, in this file, text for messages.
+// This folder has helpers for plain values that know nothing of Kubernetes objects: durations,
+// quantities, JSON with large integers and, in this file, text for messages.
 
 /**
  * Cuts text to at most `limit` characters, and replaces those that SQS refuses or that a terminal

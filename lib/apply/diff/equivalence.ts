@@ -1,6 +1,7 @@
 // Values that are written differently and mean the same.
 
 import { isJsonObject } from '../../api/values/json.ts';
+import { amountOf } from '../../api/values/quantity.ts';
 import type { Path } from '../paths.ts';
 
 /** What sort of object is being compared with the live one. */
@@ -51,8 +52,6 @@ export function meansAbsent(value: unknown, path: Path, reading: ComparisonMode)
 const QUANTITY_MAPS =
   /^(limits|requests|hard|capacity|max|min|default|defaultRequest|maxLimitRequestRatio|overhead|podFixed)$/;
 const QUANTITY_FIELDS = /^(sizeLimit|divisor|averageValue|cpu|memory|storage)$/;
-const QUANTITY = /^([+-]?(?:\d+\.?\d*|\.\d+))(?:([KMGTPE])i|([numkMGTPE])|[eE]([+-]?\d+))?$/;
-const EXPONENTS: Record<string, number> = { n: -9, u: -6, m: -3, k: 3, M: 6, G: 9, T: 12, P: 15, E: 18 };
 
 /**
  * Whether two values are the same resource quantity, as `1000m` and `1` are. That holds only in the
@@ -64,13 +63,4 @@ export function isSameQuantity(a: unknown, b: unknown, path: Path): boolean {
   if (TEXT_MAPS.includes(parent) || !(QUANTITY_MAPS.test(parent) || QUANTITY_FIELDS.test(field) || metricTarget))
     return false;
   return amountOf(a) === amountOf(b);
-}
-
-/** NaN for anything that is not a quantity, so that it equals nothing. */
-function amountOf(value: unknown): number {
-  const [, digits, binary, decimal = '', exponent] = (typeof value !== 'object' && QUANTITY.exec(String(value))) || [];
-  const scale = binary ? 1024 ** ('KMGTPE'.indexOf(binary) + 1) : 1;
-  // The digits and the exponent are parsed as one number, because multiplying by a power of ten can
-  // leave a rounding error.
-  return Number(`${digits}e${exponent ?? EXPONENTS[decimal] ?? 0}`) * scale;
 }

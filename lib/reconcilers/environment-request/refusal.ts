@@ -1,6 +1,7 @@
 // Why a Job has no pod. When admission refuses a pod, the Job's status does not change, and the only
 // record is an Event.
 import { type Context, compareText, Event, type Metadata, messageOf } from '../../api/index.ts';
+import { amountOf } from '../../api/values/quantity.ts';
 
 /** What the Job controller puts before the refusal. The pod's name in it differs with each try. */
 const PREAMBLE = /^(\(combined from similar events\): )?Error creating: (pods "[^"]*" is forbidden: )?/;
@@ -13,8 +14,6 @@ const LASTING = [
   /^Pod "[^"]*" is invalid/,
   /admission webhook .* denied|ValidatingAdmissionPolicy .* denied/,
 ];
-
-const SUFFIXES = ['m', '', 'k', 'M', 'G', 'T'];
 
 /**
  * The latest refusal of the Job's pod, in the API server's words. It only explains a delay, so Events
@@ -48,13 +47,7 @@ function exceedsWholeQuota(refusal: string): boolean {
   return [...amountsIn(requested)].some(([name, amount]) => amount > (limits.get(name) ?? Infinity));
 }
 
-/** An amount in a form that is not known here is left out, and so proves nothing. */
 function amountsIn(list: string): Map<string, number> {
-  const entries = [...list.matchAll(/([^,=]+)=(\d+)([mkKMGT]?)(i?)(?=,|$)/g)];
-  return new Map(
-    entries.map(([, name = '', digits, suffix = '', binary]) => {
-      const power = SUFFIXES.indexOf(suffix.replace('K', 'k')) - 1;
-      return [name, power < 0 ? Number(digits) / 1000 : Number(digits) * (binary ? 1024 : 1000) ** power];
-    }),
-  );
+  const entries = list.split(',').map((entry) => entry.split('='));
+  return new Map(entries.map(([name = '', quantity]) => [name, amountOf(quantity)]));
 }

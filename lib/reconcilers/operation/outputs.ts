@@ -2,6 +2,7 @@
 // to those that follow it. They are kept in status, and so are small and never secret.
 import * as z from 'zod';
 import { bounded, compareText, toJson } from '../../api/index.ts';
+import { isJsonObject } from '../../api/values/json.ts';
 
 export type Outputs = Record<string, string>;
 /** The outputs of others, by the name of the step or provider that gave them. */
@@ -18,7 +19,7 @@ export const outputsSchema = z.record(z.string(), z.string().max(OUTPUT_BYTES));
  * is not text becomes JSON. Nothing is ever cut, since half an address is worse than none.
  */
 export function toOutputs(values: unknown): Outputs {
-  if (typeof values !== 'object' || values === null || Array.isArray(values)) {
+  if (!isJsonObject(values)) {
     throw new Error('its outputs must be an object with named values, like {"address": "10.0.7.12"}.');
   }
   const entries = Object.entries(values)

@@ -3,6 +3,7 @@
 import { type Command, InvalidArgumentError } from 'commander';
 import { STEP_KIND } from '../../../reconcilers/operation/resource.ts';
 import { collect, dnsLabel, positiveInteger } from '../../arguments.ts';
+import { nonEmpty } from '../../deployment/flags.ts';
 
 const EXIT_CODES =
   '\nExits with 0 if the Operation succeeded, 1 if it failed or cannot be followed, and 130 on Ctrl-C, which\n' +
@@ -17,7 +18,7 @@ export function addWorkerCommands(program: Command): void {
     .option(
       '--target <pattern>',
       "claim only on matching targets, like 'rack7-*'; may be repeated",
-      (pattern, earlier?: string[]) => collect(notEmpty(pattern), earlier),
+      (pattern, earlier?: string[]) => collect(nonEmpty(pattern), earlier),
     )
     .option('--concurrency <count>', 'how many steps to run at once; default: 1', positiveInteger)
     .option('-n, --namespace <name>', "default: the context's")
@@ -34,8 +35,8 @@ export function addWorkerCommands(program: Command): void {
   withFollowing(program.command('run'))
     .description('Start the Operation in a file, and follow its log to the verdict.')
     .requiredOption('-f, --filename <path>', 'a YAML or JSON file with one Operation, or - for standard input', collect)
-    .option('--target <target>', "in place of the file's spec.target", notEmpty)
-    .option('--name <name>', "in place of the file's metadata.name", notEmpty)
+    .option('--target <target>', "in place of the file's spec.target", nonEmpty)
+    .option('--name <name>', "in place of the file's metadata.name", nonEmpty)
     .option('-n, --namespace <name>', "default: the file's, else the context's", dnsLabel)
     .action(async (options) => (await import('./run.ts')).run(options));
 
@@ -61,10 +62,4 @@ function withFollowing(command: Command): Command {
 function stepKinds(kind: string, earlier?: string[]): string[] {
   if (!STEP_KIND.test(kind)) throw new InvalidArgumentError('Write it as in spec.steps, like firmware.');
   return collect(kind, earlier);
-}
-
-/** An empty value is usually a shell variable that was not set, and must not mean the default. */
-function notEmpty(text: string): string {
-  if (!text) throw new InvalidArgumentError('It must not be empty.');
-  return text;
 }

@@ -4,6 +4,7 @@ import type * as k8s from '@kubernetes/client-node';
 import type { PersistentVolumeClaim } from '../../../api/kinds.ts';
 import type { Live } from '../../../api/object.ts';
 import { type LabelSelector, matchesLabels } from '../../../api/values/labels.ts';
+import { amountOf } from '../../../api/values/quantity.ts';
 import type { BodyOf } from './stand-in.ts';
 
 export type VolumeClaim = Live<BodyOf<typeof PersistentVolumeClaim>>;
@@ -51,7 +52,5 @@ function fits({ metadata: { labels = {} }, spec: offered }: Volume, { spec: want
 
 /** The number of bytes in a quantity as the API server writes it, such as `10Gi`, `500M` or `1e9`. */
 export function bytesOf(quantity: string = '0'): number {
-  const [, amount, prefix, binary] = /^(.*?)(?:([mkKMGTPE])(i?))?$/.exec(quantity) ?? [];
-  const power = prefix === undefined ? 0 : prefix === 'm' ? -1 : 'KMGTPE'.indexOf(prefix.toUpperCase()) + 1;
-  return Number(amount) * (binary ? 1024 : 1000) ** power;
+  return amountOf(quantity);
 }
