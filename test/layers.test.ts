@@ -27,11 +27,12 @@ const MAY_IMPORT = {
   apply: ['health', 'api'],
   health: ['api'],
   secrets: ['kube', ...BASE],
-  kube: ['files', ...BASE],
-  queue: BASE,
+  kube: ['files', 'net', ...BASE],
+  queue: ['net', ...BASE],
   core: ['api', 'package.json'],
   api: [],
   files: [],
+  net: [],
   launcher: [],
 };
 

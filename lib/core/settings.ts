@@ -52,6 +52,8 @@ export const accessSchema = z.union([
       region: z.string(),
       endpoint: z.url().optional(),
       certificateAuthority: z.string().optional(),
+      /** For a cluster in another account: the role there that may describe it. */
+      describeRoleArn: z.string().optional(),
     }),
   }),
   /** A kubeconfig in Secrets Manager, by name or ARN. */

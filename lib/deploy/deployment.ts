@@ -8,11 +8,12 @@
 
 import { parseDuration } from '../api/values/duration.ts';
 import { outlineOf } from '../core/outline.ts';
+import { partitionOf } from '../core/partition.ts';
 import { type Settings, settingsSchema } from '../core/settings.ts';
 import type { ReconcilerModule } from './bundle/bundle.ts';
 import { eventsOf, healthRulesOf, stageOf } from './config/checks.ts';
 import type { ClusterConfig, Deployer, Override, ParsedConfig, StageConfig } from './config/schema.ts';
-import { arnOf, deploymentName, forwarderRoleName, partitionOf, webhookSecretPrefix } from './names.ts';
+import { arnOf, deploymentName, forwarderRoleName, webhookSecretPrefix } from './names.ts';
 import { type FunctionSpec, functionsOf, type Sizing } from './topology.ts';
 
 export interface DeployedCluster {

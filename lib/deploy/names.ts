@@ -2,6 +2,7 @@
 // another. Each can be worked out from the config alone, in any account, so no stack has to refer
 // to another.
 import { digest } from '../api/key.ts';
+import { partitionOf } from '../core/partition.ts';
 
 /** The forwarder's service account, in `outrigger-system`. */
 export const FORWARDER_ACCOUNT = 'outrigger-forwarder';
@@ -50,12 +51,6 @@ export function forwarderRoleName(deployment: string, cluster: string): string {
 /** A cluster's webhook secret is named by this prefix followed by the cluster's name. */
 export function webhookSecretPrefix(deployment: string): string {
   return `${deployment}/webhook/`;
-}
-
-export function partitionOf(region: string): { name: string; domain: string } {
-  if (region.startsWith('cn-')) return { name: 'aws-cn', domain: 'amazonaws.com.cn' };
-  if (region.startsWith('eusc-')) return { name: 'aws-eusc', domain: 'amazonaws.eu' };
-  return { name: region.startsWith('us-gov-') ? 'aws-us-gov' : 'aws', domain: 'amazonaws.com' };
 }
 
 export function arnOf(

@@ -5,9 +5,9 @@
 import { ApiError, isStatus, messageOf } from '../api/errors.ts';
 import type { Selector } from '../api/kube.ts';
 import type { Kind, LiveMetadata } from '../api/object.ts';
-import type { ApiStatus } from './client/connection.ts';
 import { listMetadataPages } from './client/pages.ts';
 import { collectionPath } from './client/paths.ts';
+import type { ApiStatus } from './client/responses.ts';
 import type { Cluster } from './cluster.ts';
 import { sleepUnlessAborted } from './sleep.ts';
 
@@ -41,10 +41,17 @@ type WatchEvent =
   | { type: 'ERROR'; object: ApiStatus };
 
 const MAX_BACKOFF_MS = 5000;
+/**
+ * A watch that is cut sooner than this, with nothing delivered, has achieved nothing. After
+ * `MAX_FRUITLESS_CUTS` of those in a row, the watch counts as failing.
+ */
+const FRUITLESS_MS = 1000;
+const MAX_FRUITLESS_CUTS = 3;
 
 /**
- * Watches the metadata of a kind's objects until it is stopped. After any error it lists them again
- * and compares the list with what it remembers. So the latest state of every object is observed,
+ * Watches the metadata of a kind's objects until it is stopped. A watch that ends or is cut, as by a
+ * load balancer's idle time-out, resumes from its last version. After any other error it lists the
+ * objects again, and compares the list with what it remembers. So the latest state of every object is observed,
  * deletions included, but intermediate states may be missed.
  */
 export class MetadataWatch<Summary> {
@@ -67,10 +74,15 @@ export class MetadataWatch<Summary> {
     for (let failures = 0; !signal.aborted; failures++) {
       try {
         let version = await this.#list(signal);
-        while (!signal.aborted) {
+        for (let fruitless = 0; !signal.aborted; ) {
           const openedAt = Date.now();
-          version = await this.#watch(version, signal);
-          failures = 0;
+          const { reached, cut } = await this.#watch(version, signal);
+          fruitless = cut && reached === version && Date.now() - openedAt < FRUITLESS_MS ? fruitless + 1 : 0;
+          if (fruitless >= MAX_FRUITLESS_CUTS) {
+            throw new Error(`Every watch of ${this.#cluster.name} is cut at once. Check the proxies in front of it.`);
+          }
+          version = reached;
+          if (fruitless === 0) failures = 0;
           // Without this wait, a proxy that closes every watch at once would cause a busy loop.
           await sleepUnlessAborted(Math.max(0, openedAt + 250 - Date.now()), signal);
         }
@@ -104,10 +116,10 @@ export class MetadataWatch<Summary> {
   }
 
   /**
-   * Runs one watch request until the server ends it normally, and returns the resourceVersion to
-   * resume from.
+   * Runs one watch request until the server ends it or its connection is cut. `reached` is the
+   * resourceVersion to resume from.
    */
-  #watch(from: string, signal: AbortSignal): Promise<string> {
+  #watch(from: string, signal: AbortSignal): Promise<{ reached: string; cut: boolean }> {
     const { kind, selector, renewSeconds = 60 } = this.#options;
     const request = {
       path: collectionPath(kind, selector?.namespace),
@@ -127,14 +139,20 @@ export class MetadataWatch<Summary> {
     };
     return this.#cluster.connection.send(request, async (response) => {
       this.#setState({ phase: 'watching' });
-      let version = from;
+      let reached = from;
       let unfinishedLine = '';
-      for await (const chunk of response.setEncoding('utf8')) {
-        const lines = `${unfinishedLine}${chunk}`.split('\n');
-        unfinishedLine = lines.pop() ?? '';
-        for (const line of lines.filter(Boolean)) version = this.#handleEvent(JSON.parse(line));
+      try {
+        for await (const chunk of response.setEncoding('utf8')) {
+          const lines = `${unfinishedLine}${chunk}`.split('\n');
+          unfinishedLine = lines.pop() ?? '';
+          for (const line of lines.filter(Boolean)) reached = this.#handleEvent(JSON.parse(line));
+        }
+      } catch (error) {
+        // This is how Node reports a response whose connection closed before its end.
+        if ((error as NodeJS.ErrnoException).code === 'ECONNRESET') return { reached, cut: true };
+        throw error;
       }
-      return version;
+      return { reached, cut: false };
     });
   }
 

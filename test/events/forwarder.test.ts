@@ -178,6 +178,40 @@ it('resumes from where a closed watch ended, without listing again', async () =>
   expect(lists()).toBe(1);
 });
 
+it('resumes a watch that a load balancer cuts in mid-event, without listing again or reporting a failure', async () => {
+  const warnings = [];
+  const log = { info() {}, warn: (message) => warnings.push(message) };
+  const { proxy, caughtUp } = await setUp({ log });
+  for (let cuts = 0; cuts < 4; cuts++) {
+    await caughtUp();
+    for (const { answer: upstream, response } of proxy.watches) {
+      // An idle watch that is cut this often and this soon would rightly count as failing.
+      if (!response.req.url.includes('/things')) continue;
+      upstream.unpipe(response);
+      response.write('{"type":"ADD', () => response.destroy());
+    }
+  }
+  await caughtUp();
+  expect([proxy.requests.filter((request) => request.includes('/things?limit')).length, warnings]).toEqual([1, []]);
+});
+
+it('reports a proxy that cuts every watch at once', async () => {
+  const details = [];
+  const { proxy } = await setUp({ log: { info() {}, warn: (_, { detail }) => details.push(detail) } });
+  proxy.intercept = ({ url }, response) =>
+    url.includes('watch=true') && Boolean(response.writeHead(200).write('\n', () => response.destroy()) || true);
+  proxy.server.closeAllConnections();
+  await expect.poll(() => details).toContainEqual(expect.stringContaining('is cut at once'));
+});
+
+it('logs that its heartbeat is refused, though it has no change to send', async () => {
+  const warnings = [];
+  const log = { info() {}, warn: (message, { detail }) => warnings.push(`${message}: ${detail}`) };
+  const { queues } = await setUp({ log, heartbeatEveryMs: 20 });
+  queues.server.down = true;
+  await expect.poll(() => warnings).toEqual([expect.stringMatching(/^A heartbeat was refused: Could not send/)]);
+});
+
 it('notices a watch that has silently stalled', async () => {
   const { proxy, create, requestCount } = await setUp({ renewSeconds: 3 });
   proxy.stallWatches();

@@ -2,7 +2,7 @@ import { createHash, createHmac } from 'node:crypto';
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { connect } from 'node:net';
-import { json } from 'node:stream/consumers';
+import { json, text } from 'node:stream/consumers';
 import { afterAll, afterEach, beforeAll, describe, expect, it, onTestFinished, vi } from 'vitest';
 import { stringify } from 'yaml';
 import { Namespace, ServiceAccount } from '../../lib/api/index.ts';
@@ -16,12 +16,25 @@ import { grant, unique } from '../support/objects.ts';
 let real, aws;
 const secrets = new Map();
 const reads = [];
+/** What EKS and STS were asked, as `KEY SERVICE`, and which of them is refusing. */
+const calls = [];
+const refusing = new Set();
 const DEFAULT = { name: 'default' };
 
 beforeAll(async () => {
   real = sharedCluster();
   aws = createServer(
     toleratingHangUps(async (request, response) => {
+      const [, key, region, service] = /Credential=([^/]+)\/\d+\/([^/]+)\/([^/]+)/.exec(request.headers.authorization);
+      calls.push(`${key} ${service} ${region}`);
+      if (refusing.has(service)) return response.writeHead(403).end();
+      if (service === 'sts') {
+        const role = new URLSearchParams(await text(request)).get('RoleArn').split('/').pop();
+        const keys = `<AccessKeyId>${role}</AccessKeyId><SecretAccessKey>s</SecretAccessKey><SessionToken>t</SessionToken>`;
+        return response.end(
+          `<AssumeRoleResponse><AssumeRoleResult><Credentials>${keys}</Credentials></AssumeRoleResult></AssumeRoleResponse>`,
+        );
+      }
       if (request.url === '/clusters/prod') {
         const cluster = { endpoint: 'https://127.0.0.1:7443', certificateAuthority: { data: btoa('the CA') } };
         return response.end(JSON.stringify({ cluster }));
@@ -37,7 +50,11 @@ beforeAll(async () => {
   vi.stubEnv('AWS_REGION', 'us-east-1');
 });
 afterAll(() => aws?.close().closeAllConnections());
-afterEach(() => vi.useRealTimers());
+afterEach(() => {
+  vi.useRealTimers();
+  refusing.clear();
+  calls.length = 0;
+});
 
 describe('an EKS token', () => {
   const eks = { name: 'prod', region: 'eu-west-1', endpoint: 'https://127.0.0.1:6443', certificateAuthority: 'Q0E=' };
@@ -82,10 +99,33 @@ describe('an EKS token', () => {
     expect(Object.fromEntries(url.searchParams)).toEqual({ ...query, 'X-Amz-Signature': signature });
   });
 
-  it('is renewed well before its 15 minutes are over, and names the STS of its partition', async () => {
-    const credentials = await fromAccess({ eks: { ...eks, region: 'cn-north-1' } })();
-    expect([credentials.lifeMs, urlOf(credentials).host]).toEqual([600_000, 'sts.cn-north-1.amazonaws.com.cn']);
+  it.each([
+    ['cn-north-1', 'sts.cn-north-1.amazonaws.com.cn'],
+    ['eusc-de-east-1', 'sts.eusc-de-east-1.amazonaws.eu'],
+  ])('is renewed well before its 15 minutes are over, and in %s names %s', async (region, host) => {
+    const credentials = await fromAccess({ eks: { ...eks, region } })();
+    expect([credentials.lifeMs, urlOf(credentials).host]).toEqual([600_000, host]);
   });
+
+  const far = { name: 'prod', region: 'eu-west-1', describeRoleArn: 'arn:aws:iam::222222222222:role/describer' };
+
+  it("is the function's own for a cluster in another account, which a role there describes", async () => {
+    const credentials = await fromAccess({ eks: far })();
+    expect(calls).toEqual(['test sts us-east-1', 'describer eks eu-west-1']);
+    expect(credentials.server.href).toBe('https://127.0.0.1:7443/');
+    expect(urlOf(credentials).searchParams.get('X-Amz-Credential')).toMatch(/^test\//);
+  });
+
+  it.each(['sts', 'eks'])(
+    'goes to the last good endpoint while %s fails, and says so if there is none',
+    async (service) => {
+      const source = fromAccess({ eks: far });
+      await source();
+      refusing.add(service);
+      expect((await source()).server.href).toBe('https://127.0.0.1:7443/');
+      await expect(fromAccess({ eks: far })()).rejects.toMatchObject({ service, answered: true });
+    },
+  );
 
   it('is sent to the endpoint that EKS reports, if the config has none', async () => {
     const { server, options } = await fromAccess({ eks: { name: 'prod', region: 'eu-west-1' } })();

@@ -1,4 +1,4 @@
-import { beforeAll, describe, expect, it } from 'vitest';
+import { beforeAll, describe, expect, it, onTestFinished, vi } from 'vitest';
 import * as z from 'zod';
 import {
   ConfigMap,
@@ -40,6 +40,69 @@ describe('a connection', () => {
     await proxy.cluster.client().get(Namespace, DEFAULT);
     proxy.intercept = (request) => proxy.connections === 1 && request.socket.destroy();
     expect(await proxy.cluster.client().get(Namespace, DEFAULT)).toMatchObject({ metadata: DEFAULT });
+  });
+
+  it('is not used again after it has been idle for as long as a load balancer may forget it', async () => {
+    using proxy = await startProxy(real.credentials);
+    const get = () => proxy.cluster.client().get(Namespace, DEFAULT);
+    onTestFinished(() => vi.useRealTimers());
+    await Promise.all([get(), get()]);
+    // Only the clock moves, as for a frozen function. One of the two connections stays in use.
+    for (let step = 0; step < 2; step++) {
+      vi.useFakeTimers({ toFake: ['Date'], now: Date.now() + 40_000 });
+      await get();
+    }
+    expect(proxy.connections).toBe(2);
+    await Promise.all([get(), get()]);
+    expect(proxy.connections).toBe(3);
+  });
+
+  it('does not count a slow login against the time-out of a request', async () => {
+    using proxy = await startProxy(real.credentials);
+    const server = new URL(`http://127.0.0.1:${proxy.server.address().port}`);
+    const login = Promise.withResolvers();
+    onTestFinished(() => vi.useRealTimers());
+    vi.useFakeTimers({ toFake: ['setTimeout'] });
+    const answered = new Cluster('hub', () => login.promise).client().get(Namespace, DEFAULT);
+    await vi.advanceTimersByTimeAsync(120_000);
+    vi.useRealTimers();
+    login.resolve({ server, options: {} });
+    expect(await answered).toBeDefined();
+  });
+
+  it('follows a redirect, with the body of a write', async () => {
+    using front = await startProxy(real.credentials);
+    using back = await startProxy(real.credentials);
+    front.intercept = ({ url, method }, response) =>
+      answer(response, method === 'GET' ? 302 : 307, '', {
+        location: `http://127.0.0.1:${back.server.address().port}${url}`,
+      });
+    const metadata = { namespace, name: 'redirected' };
+    await front.cluster.client().create(ConfigMap, { metadata, data: { a: 'b' } });
+    expect((await front.cluster.client().get(ConfigMap, metadata)).data).toEqual({ a: 'b' });
+  });
+
+  it.each([
+    ['would drop a write', 302, () => '/elsewhere', /turn a write into a read/],
+    ['never ends', 307, () => '/elsewhere', /has done so 10 times/],
+    ['would give another host the token', 307, (port) => `http://localhost:${port}/`, /no certificate-authority/],
+    ['changes the protocol', 308, (port) => `https://127.0.0.1:${port}/`, /by another protocol/],
+  ])('refuses a redirect that %s', async (_, status, locationOf, message) => {
+    using proxy = await startProxy(real.credentials);
+    proxy.intercept = (_, response) =>
+      answer(response, status, '', { location: locationOf(proxy.server.address().port) });
+    await expect(proxy.cluster.client().patch(Namespace, DEFAULT, {})).rejects.toThrow(message);
+  });
+
+  it('gets a large list compressed', async () => {
+    const own = await newNamespace(kube);
+    const data = { text: 'é'.repeat(100_000) };
+    await kube.create(ConfigMap, { metadata: { namespace: own, name: 'large' }, data });
+    using proxy = await startProxy(real.credentials);
+    const sockets = [];
+    proxy.server.on('connection', (socket) => sockets.push(socket));
+    expect(await proxy.cluster.client().list(ConfigMap, { namespace: own })).toMatchObject([{ data }]);
+    expect(sockets[0].bytesWritten).toBeLessThan(10_000);
   });
 
   it('waits out Retry-After, and leaves a long one to the caller', async () => {
@@ -116,6 +179,16 @@ describe("an object's absence", () => {
 });
 
 describe('a client', () => {
+  it('discovers the resource that has the verbs, where two share a kind', async () => {
+    using proxy = await startProxy(real.credentials);
+    const resource = (name, verbs) => ({ name, kind: 'Template', namespaced: true, verbs });
+    const resources = [resource('processedtemplates', ['create']), resource('templates', ['create', 'get', 'patch'])];
+    proxy.intercept = (_, response) => answer(response, 200, { resources });
+    expect(await proxy.cluster.client().discover('template.openshift.io/v1', 'Template')).toMatchObject({
+      plural: 'templates',
+    });
+  });
+
   it('impersonates an account, and says what that account lacks', async () => {
     const account = { namespace, name: 'deployer' };
     const client = real.cluster.client({ as: account });

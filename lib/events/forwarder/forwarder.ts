@@ -14,7 +14,7 @@ import { listIfServed } from '../../kube/reconciled-keys.ts';
 import { sleepUnlessAborted } from '../../kube/sleep.ts';
 import { MetadataWatch, type WatchState } from '../../kube/watch.ts';
 import { FORMAT_VERSION } from '../../queue/message.ts';
-import type { Outbox } from '../../queue/outbox.ts';
+import type { Outbox, Refusals } from '../../queue/outbox.ts';
 import { References } from '../references.ts';
 import { type EventSource, eventSourcesOf, keysToReconcile, type Observation } from '../rules.ts';
 import { Pacer } from './pacer.ts';
@@ -46,6 +46,7 @@ export interface ForwarderHealth {
 /** How long to keep sending after being told to stop. Kubernetes gives a pod 30 s by default. */
 const DRAIN_MS = 10_000;
 const MAX_LIST_BACKOFF_MS = 30_000;
+const REPEAT_WARNING_MS = 60_000;
 
 /**
  * Watches one cluster and sends the keys of what changed. It keeps nothing on disk. Instead each
@@ -58,15 +59,15 @@ export class Forwarder {
   /** `tried` resolves when a watch first reports its state, whether or not it could be opened. */
   readonly #watches: { source: EventSource; watch: MetadataWatch<Observation>; tried: Promise<void> }[];
   #heartbeatError: string | undefined;
+  /** The warnings of the last minute, and when each was logged. */
+  readonly #warnedAt = new Map<string, number>();
 
   constructor(options: ForwarderOptions) {
     const { cluster, hub, reconcilers, log, paceMs, renewSeconds } = options;
     this.#options = options;
     this.#pacer = new Pacer(async (requests) => {
       const refusals = await options.outbox.enqueue(requests);
-      const refusal = refusals.find(Boolean);
-      if (refusal && refusal !== this.#pacer.refusal)
-        log.warn('Keys stay pending until SQS accepts them', { detail: refusal });
+      this.#logRefusals('Keys stay pending until SQS accepts them', refusals);
       return refusals;
     }, paceMs);
     const references = new References();
@@ -154,6 +155,17 @@ export class Forwarder {
     }
   }
 
+  /** Logs every distinct refusal, and repeats one that lasts once a minute. */
+  #logRefusals(message: string, refusals: Refusals): void {
+    const now = Date.now();
+    for (const [warning, at] of this.#warnedAt) if (now - at >= REPEAT_WARNING_MS) this.#warnedAt.delete(warning);
+    for (const detail of refusals) {
+      if (!detail || this.#warnedAt.has(message + detail)) continue;
+      this.#warnedAt.set(message + detail, now);
+      this.#options.log.warn(message, { detail });
+    }
+  }
+
   #isWatching(): boolean {
     return this.#watches.every(({ watch }) => watch.state.phase === 'watching' || watch.state.phase === 'absent');
   }
@@ -174,6 +186,7 @@ export class Forwarder {
         } as const;
         [this.#heartbeatError] = await outbox.heartbeat(reconcilers[0].name, heartbeat, signal);
         sent = !this.#heartbeatError;
+        if (!signal.aborted) this.#logRefusals('A heartbeat was refused', [this.#heartbeatError]);
       }
       await sleepUnlessAborted(sent ? heartbeatEveryMs : Math.min(heartbeatEveryMs, 1000), signal);
     }

@@ -1,32 +1,66 @@
-import { DescribeClusterCommand, EKSClient } from '@aws-sdk/client-eks';
+import { DescribeClusterCommand, type Cluster as DescribedCluster, EKSClient } from '@aws-sdk/client-eks';
 import { SignatureV4 } from '@smithy/signature-v4';
+import { messageOf } from '../../api/errors.ts';
+import { partitionOf } from '../../core/partition.ts';
 import type { Access } from '../../core/settings.ts';
+import { AwsCallError } from './aws-call-error.ts';
 import type { CredentialSource } from './types.ts';
 
 type EksAccess = Extract<Access, { eks: unknown }>['eks'];
+
+interface Endpoint {
+  endpoint: string;
+  certificateAuthority: string;
+}
+
+/** For a command, which signs with its user's AWS identity. */
+interface Caller {
+  profile?: string | undefined;
+  /** The account that the cluster must be in. Another may have a cluster of the same name. */
+  account?: string;
+}
+
+const CALL_TIMEOUT_MS = 5000;
 
 /**
  * Authenticates to an EKS cluster as our own AWS identity, with the token that `aws eks get-token`
  * makes: a presigned URL for STS's GetCallerIdentity. Signing needs no network. EKS is called only
  * if the settings lack the endpoint or the certificate authority.
  */
-export function eksSource({ name, region, endpoint, certificateAuthority }: EksAccess): CredentialSource {
-  const client = new EKSClient({ region });
+export function eksSource(access: EksAccess, { profile, account }: Caller = {}): CredentialSource {
+  const { name, region, endpoint, certificateAuthority, describeRoleArn } = access;
+  const client = new EKSClient({ region, profile });
   const { credentials, sha256 } = client.config;
   const signer = new SignatureV4({ service: 'sts', region, credentials, sha256 });
-  const hostname = `sts.${region}.amazonaws.com${region.startsWith('cn-') ? '.cn' : ''}`;
+  const hostname = `sts.${region}.${partitionOf(region).domain}`;
+  let lastGood: Endpoint | undefined;
 
-  const findEndpoint = async (): Promise<{ endpoint: string; certificateAuthority: string }> => {
-    if (endpoint && certificateAuthority) return { endpoint, certificateAuthority };
-    const abortSignal = AbortSignal.timeout(5000);
-    const { cluster } = await client.send(new DescribeClusterCommand({ name }), { abortSignal });
+  const describe = async (): Promise<Endpoint> => {
+    const describer = describeRoleArn
+      ? new EKSClient({ region, credentials: await (await import('./assume-role.ts')).assumeRole(describeRoleArn) })
+      : client;
+    const cluster = await describeCluster(describer, name);
+    const foundIn = cluster.arn?.split(':')[4];
+    if (account && foundIn !== account) {
+      throw new AwsCallError('eks', `These AWS credentials are for the account ${foundIn}, and not for ${account}.`);
+    }
     const found = {
-      endpoint: endpoint ?? cluster?.endpoint,
-      data: certificateAuthority ?? cluster?.certificateAuthority?.data,
+      url: endpoint ?? cluster.endpoint,
+      data: certificateAuthority ?? cluster.certificateAuthority?.data,
     };
-    if (!found.endpoint || !found.data)
-      throw new Error(`EKS cluster ${name} has no endpoint yet: it is ${cluster?.status}`);
-    return { endpoint: found.endpoint, certificateAuthority: found.data };
+    if (found.url && found.data) return { endpoint: found.url, certificateAuthority: found.data };
+    throw new AwsCallError('eks', `The EKS cluster ${name} has no endpoint yet: it is ${cluster.status}.`);
+  };
+
+  const findEndpoint = async (): Promise<Endpoint> => {
+    if (endpoint && certificateAuthority) return { endpoint, certificateAuthority };
+    try {
+      lastGood = await describe();
+    } catch (error) {
+      // An endpoint hardly ever changes, so a failure of EKS or STS is no reason to give one up.
+      if (!lastGood) throw error;
+    }
+    return lastGood;
   };
 
   const signToken = async (): Promise<string> => {
@@ -58,4 +92,16 @@ export function eksSource({ name, region, endpoint, certificateAuthority }: EksA
       lifeMs: 10 * 60_000,
     };
   };
+}
+
+async function describeCluster(client: EKSClient, name: string): Promise<DescribedCluster> {
+  try {
+    const abortSignal = AbortSignal.timeout(CALL_TIMEOUT_MS);
+    return (await client.send(new DescribeClusterCommand({ name }), { abortSignal })).cluster ?? {};
+  } catch (error) {
+    throw new AwsCallError('eks', `Cannot describe the EKS cluster ${name}: ${messageOf(error)}`, error);
+  } finally {
+    // The next call is ten minutes away, and a sweep would hold one connection for each cluster.
+    client.destroy();
+  }
 }

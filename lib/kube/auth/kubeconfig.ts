@@ -40,6 +40,12 @@ export function selectContext(choice: KubeconfigChoice): SingleContext {
   return findContext(paths.map(readKubeconfig), choice.context, paths.join(', '), '--context');
 }
 
+/** The names of all contexts. Without a kubeconfig there are none. */
+export function readContextNames(choice: KubeconfigChoice): string[] {
+  const contexts = kubeconfigPaths(choice).flatMap((path) => readKubeconfig(path).contexts ?? []);
+  return contexts.flatMap(({ name }) => name ?? []);
+}
+
 /**
  * Picks one context from a kubeconfig that is stored outside the file system, such as in a secret.
  * It is refused if it refers to a file or a program, since a function has neither.
@@ -134,6 +140,11 @@ function readKubeconfig(path: string): KubeconfigFile {
     for (const field of PATH_FIELDS) {
       if (fields?.[field]) fields[field] = resolve(dirname(path), String(fields[field]));
     }
+  }
+  for (const exec of users.map((user) => user?.exec as Fields | undefined)) {
+    // A command without a slash is looked for on PATH. One with a slash is a path like the others.
+    if (typeof exec?.command === 'string' && /[/\\]/.test(exec.command))
+      exec.command = resolve(dirname(path), exec.command);
   }
   return file;
 }

@@ -48,17 +48,34 @@ export function staticCredentials({ clusters: [{ name, cluster }], users: [{ use
     ...(insecure && { rejectUnauthorized: false }),
     ...(typeof cluster['tls-server-name'] === 'string' && { servername: cluster['tls-server-name'] }),
     ...(typeof user.username === 'string' && { auth: `${user.username}:${user.password}` }),
-    headers: {
-      ...(token ? { Authorization: `Bearer ${String(token).trim()}` } : {}),
-      ...(typeof user.as === 'string' && { 'impersonate-user': user.as }),
-    },
+    headers: token ? { Authorization: `Bearer ${String(token).trim()}` } : {},
   };
   const proxy = cluster['proxy-url'];
   if (typeof proxy === 'string' && proxy && server.protocol === 'https:') {
     options.agent = proxyAgents.get(proxy) ?? new Agent({ keepAlive: true, proxyEnv: { HTTPS_PROXY: proxy } });
     proxyAgents.set(proxy, options.agent as Agent);
   }
-  return { server, options };
+  return {
+    server,
+    options,
+    impersonation: impersonationOf(user),
+    compression: cluster['disable-compression'] !== true,
+  };
+}
+
+export function impersonationOf(user: Record<string, unknown>): Credentials['impersonation'] {
+  if (typeof user.as !== 'string' || !user.as) return undefined;
+  const fields = [
+    ['user', user.as],
+    ['uid', user['as-uid']],
+    ['group', user['as-groups']],
+    ...Object.entries(user['as-user-extra'] ?? {}).map(([key, values]) => [`extra-${encodeURIComponent(key)}`, values]),
+  ];
+  // Node writes a header as Latin-1, and the server reads it as UTF-8.
+  const asHeader = (value: unknown): string => Buffer.from(String(value)).toString('latin1');
+  return Object.fromEntries(
+    fields.filter(([, value]) => value).map(([name, value]) => [`impersonate-${name}`, [value].flat().map(asHeader)]),
+  );
 }
 
 /** A kubeconfig gives a certificate or a key either as base64 in `FIELD-data`, or as a path in `FIELD`. */

@@ -7,6 +7,10 @@ export interface Credentials {
   server: URL;
   /** TLS material, the `Authorization` header, and an agent if the cluster is behind a proxy. */
   options: RequestOptions;
+  /** The headers for a kubeconfig's `as`, `as-groups`, `as-uid` and `as-user-extra`. */
+  impersonation?: Record<string, string | string[]> | undefined;
+  /** False if the kubeconfig has `disable-compression`. @default true */
+  compression?: boolean;
   /** How long they may be cached. @default a minute */
   lifeMs?: number;
 }

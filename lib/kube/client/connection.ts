@@ -9,12 +9,13 @@ import * as https from 'node:https';
 import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { urlToHttpOptions } from 'node:url';
-import { ApiError, ConfigError, isStatus, messageOf, type StatusDetails, UnreachableError } from '../../api/errors.ts';
+import { ApiError, ConfigError, isStatus, messageOf, UnreachableError } from '../../api/errors.ts';
 import { fromJson, toJson } from '../../api/values/json.ts';
-import { oneLine } from '../../api/values/text.ts';
+import { closeIdleSockets } from '../../net/idle-sockets.ts';
 import type { CredentialSource, Credentials } from '../auth/credentials.ts';
 import { Breaker } from './breaker.ts';
 import { isAdmissionDenial, SlowRequestError } from './refusals.ts';
+import { readBody, redirectOf, throwApiError } from './responses.ts';
 import { parseWarnings } from './warnings.ts';
 
 export interface ApiRequest {
@@ -33,18 +34,12 @@ export interface ApiRequest {
    * @default the connection's time-outs
    */
   timeoutMs?: number;
+  /** Whether to ask for gzip, which the server then uses for a large answer. @default false */
+  compress?: boolean;
   /** Whether an integer beyond 2^53 in the answer comes as a `bigint`. @default false */
   exactIntegers?: boolean | undefined;
   /** Receives each `Warning` header of the response, whether it is a success or an error. */
   onWarning?: ((text: string) => void) | undefined;
-}
-
-/** Kubernetes's `Status` object: the body of an error response, or of a watch's `ERROR` event. */
-export interface ApiStatus {
-  code?: number;
-  message?: string;
-  reason?: string;
-  details?: StatusDetails;
 }
 
 export interface ConnectionOptions {
@@ -62,6 +57,17 @@ export interface ConnectionOptions {
   now?: () => number;
   /** Waits out a `Retry-After`, and ends early if the signal aborts. Tests replace it. @default a real sleep */
   sleep?: (ms: number, signal: AbortSignal | undefined) => Promise<void>;
+}
+
+/** The path is kept as text, because a `URL` would resolve a name such as `..` in it. */
+interface RequestTarget {
+  host: URL;
+  path: string;
+}
+
+interface RequestTimer {
+  cancel(): void;
+  isOverdue(): boolean;
 }
 
 const DEFAULT_CREDENTIALS_LIFE_MS = 60_000;
@@ -85,7 +91,7 @@ export class Connection {
   readonly #writeTimeoutMs: number;
   readonly #breaker: Breaker | undefined;
   readonly #sleep: NonNullable<ConnectionOptions['sleep']>;
-  #credentials: { loading: Promise<Credentials>; loadedAt: number; lifeMs: number } | undefined;
+  #credentials: { loading: Promise<Credentials>; loadedAt: number; expiresAt: number } | undefined;
   #agent: http.Agent | undefined;
   #probing: Promise<boolean> | undefined;
 
@@ -101,7 +107,7 @@ export class Connection {
   /** Sends a request, and resolves to the JSON body of a successful response. */
   json<T>(request: ApiRequest): Promise<T> {
     return this.send(request, async (response) => {
-      const body = await text(response);
+      const body = await readBody(response);
       try {
         return (request.exactIntegers ? fromJson(body) : JSON.parse(body)) as T;
       } catch {
@@ -120,8 +126,9 @@ export class Connection {
   async #sendWithRetries<T>(request: ApiRequest, read: (response: http.IncomingMessage) => Promise<T>): Promise<T> {
     let refreshed = false;
     for (let waits = 0; ; ) {
+      const used = this.#currentCredentials();
       try {
-        return await this.#sendOnce(request, read);
+        return await this.#sendOnce(request, used, read);
       } catch (error) {
         request.signal?.throwIfAborted();
         if (error instanceof StaleSocketError) continue;
@@ -129,7 +136,8 @@ export class Connection {
         if (error.status === 504 && isWrite(request)) throw await this.#explainTimeout(error, request);
         if (error.status === 401 && !refreshed) {
           refreshed = true;
-          this.#credentials = undefined;
+          // Requests that are refused together share one reload, so that a person signs in only once.
+          if (this.#credentials?.loading === used) this.#credentials = undefined;
           continue;
         }
         const wait = error.retryAfterMs;
@@ -143,31 +151,46 @@ export class Connection {
     this.#agent?.destroy();
   }
 
-  async #sendOnce<T>(request: ApiRequest, read: (response: http.IncomingMessage) => Promise<T>): Promise<T> {
+  async #sendOnce<T>(
+    request: ApiRequest,
+    loading: Promise<Credentials>,
+    read: (response: http.IncomingMessage) => Promise<T>,
+  ): Promise<T> {
     request.signal?.throwIfAborted();
     // This is outside the `try`, so that a body that cannot be encoded is not reported as an
     // unreachable cluster.
     const payload = request.body === undefined ? undefined : Buffer.from((request.encode ?? toJson)(request.body));
     const stopped = Promise.withResolvers<never>();
-    const timer = this.#startTimer(request, stopped.reject);
+    let timer: RequestTimer | undefined;
     const listener = request.signal && addAbortListener(request.signal, () => stopped.reject(request.signal?.reason));
     let outgoing: http.ClientRequest | undefined;
     let response: http.IncomingMessage | undefined;
     try {
-      const opened = this.#startRequest(
-        request,
-        payload,
-        await Promise.race([this.#currentCredentials(), stopped.promise]),
-      );
-      outgoing = opened;
-      const answered = new Promise<http.IncomingMessage>((resolve, reject) =>
-        opened.on('response', resolve).on('error', reject),
-      );
-      response = await Promise.race([answered, stopped.promise]);
+      // The time-out starts after this. A login may take as long as a person needs, and every other
+      // source of credentials has a time-out of its own.
+      const credentials = await Promise.race([loading, stopped.promise]);
+      timer = this.#startTimer(request, stopped.reject);
+      let target = targetOf(request, credentials.server);
+      for (let redirects = 0; ; redirects++) {
+        response = undefined;
+        const opened = this.#startRequest(request, target, payload, credentials);
+        outgoing = opened;
+        const answered = new Promise<http.IncomingMessage>((resolve, reject) =>
+          opened.on('response', resolve).on('error', reject),
+        );
+        response = await Promise.race([answered, stopped.promise]);
+        if (!response.headers.location) break;
+        const { cluster } = this;
+        const url = new URL(target.path, target.host);
+        const next = redirectOf(response, { cluster, method: opened.method, url, credentials, redirects });
+        if (!next) break;
+        response.on('error', () => {}).resume();
+        target = { host: next, path: `${next.pathname}${next.search}` };
+      }
       for (const warning of parseWarnings(response.headersDistinct?.warning)) request.onWarning?.(warning);
       const status = response.statusCode ?? 0;
       return await Promise.race([
-        status >= 200 && status < 300 ? read(response) : this.#throwApiError(response),
+        status >= 200 && status < 300 ? read(response) : throwApiError(this.cluster, response),
         stopped.promise,
       ]);
     } catch (error) {
@@ -178,15 +201,15 @@ export class Connection {
       const wasCut = !response && (code === 'ECONNRESET' || code === 'EPIPE');
       // A proxy may cut a slow write before our own time-out. The server has received that write,
       // so it must not be repeated as if the socket had been stale.
-      if (wasCut && timer.isOverdue() && (await this.#isClusterAnswering()))
+      if (wasCut && timer?.isOverdue() && (await this.#isClusterAnswering()))
         throw this.#slowRequestError(request, 'in time');
-      if (wasCut && outgoing?.reusedSocket && !timer.isOverdue()) throw new StaleSocketError();
+      if (wasCut && outgoing?.reusedSocket && !timer?.isOverdue()) throw new StaleSocketError();
       // The server's address or certificate authority may have been rotated, so long-lived
       // credentials are reloaded early.
-      if (this.#credentials) this.#credentials.lifeMs = DEFAULT_CREDENTIALS_LIFE_MS;
+      if (this.#credentials) this.#credentials.expiresAt = this.#credentials.loadedAt + DEFAULT_CREDENTIALS_LIFE_MS;
       throw new UnreachableError(`Cluster ${this.cluster} cannot be reached: ${messageOf(error)}`);
     } finally {
-      timer.cancel();
+      timer?.cancel();
       listener?.[Symbol.dispose]();
     }
   }
@@ -195,7 +218,7 @@ export class Connection {
    * Calls `stop` when the request times out. At the time-out for reads the cluster is probed, and a
    * write may go on to its own longer time-out only if the probe is answered.
    */
-  #startTimer(request: ApiRequest, stop: (error: Error) => void): { cancel(): void; isOverdue(): boolean } {
+  #startTimer(request: ApiRequest, stop: (error: Error) => void): RequestTimer {
     const probeAfterMs = request.timeoutMs ?? this.#timeoutMs;
     const limitMs =
       isWrite(request) && !request.timeoutMs ? Math.max(this.#writeTimeoutMs, probeAfterMs) : probeAfterMs;
@@ -247,7 +270,11 @@ export class Connection {
 
   #probe(): Promise<unknown> {
     this.#dropIdleSockets();
-    return this.#sendOnce({ path: '/version', timeoutMs: Math.min(this.#timeoutMs, PROBE_TIMEOUT_MS) }, text);
+    return this.#sendOnce(
+      { path: '/version', timeoutMs: Math.min(this.#timeoutMs, PROBE_TIMEOUT_MS) },
+      this.#currentCredentials(),
+      text,
+    );
   }
 
   /**
@@ -255,30 +282,34 @@ export class Connection {
    * forgets them all while Lambda keeps the instance frozen.
    */
   #dropIdleSockets(): void {
-    for (const socket of Object.values(this.#agent?.freeSockets ?? {}).flat()) socket?.destroy();
+    if (this.#agent) closeIdleSockets(this.#agent, -Infinity);
   }
 
   #startRequest(
-    { method = 'GET', path, query = {}, headers }: ApiRequest,
+    { method = 'GET', headers, compress }: ApiRequest,
+    { host, path }: RequestTarget,
     payload: Buffer | undefined,
-    { server, options }: Credentials,
+    { server, options, impersonation, compression = true }: Credentials,
   ): http.ClientRequest {
     const transport = server.protocol === 'http:' ? http : https;
     this.#agent ??= new transport.Agent({ keepAlive: true });
-    const search = new URLSearchParams(
-      Object.entries(query).filter((pair): pair is [string, string] => Boolean(pair[1])),
-    );
+    closeIdleSockets(options.agent instanceof http.Agent ? options.agent : this.#agent);
     const outgoing = transport.request({
-      ...urlToHttpOptions(server),
+      ...urlToHttpOptions(host),
       agent: this.#agent,
+      // Go, and so kubectl, trusts an intermediate authority without its root. Node has to be asked to.
+      ...(options.ca && { allowPartialTrustChain: true }),
       ...options,
       method,
-      path: `${server.pathname.replace(/\/$/, '')}${path}${search.size > 0 ? `?${search}` : ''}`,
+      path,
       headers: {
         accept: 'application/json',
         'user-agent': 'outrigger',
+        ...(compress && compression && { 'accept-encoding': 'gzip' }),
         ...(payload && { 'content-type': 'application/json', 'content-length': payload.length }),
         ...(options.headers as http.OutgoingHttpHeaders),
+        // A request that impersonates an account must not have the kubeconfig's groups added to it.
+        ...(!headers?.['impersonate-user'] && impersonation),
         ...headers,
       },
     });
@@ -290,12 +321,13 @@ export class Connection {
    * load is not cached.
    */
   #currentCredentials(): Promise<Credentials> {
-    if (this.#credentials && Date.now() < this.#credentials.loadedAt + this.#credentials.lifeMs) {
+    if (this.#credentials && Date.now() < this.#credentials.expiresAt) {
       return this.#credentials.loading;
     }
     const loading = this.#source().then(
       (credentials) => {
-        current.lifeMs = credentials.lifeMs ?? DEFAULT_CREDENTIALS_LIFE_MS;
+        current.loadedAt = Date.now();
+        current.expiresAt = current.loadedAt + (credentials.lifeMs ?? DEFAULT_CREDENTIALS_LIFE_MS);
         return credentials;
       },
       (error: unknown) => {
@@ -305,26 +337,11 @@ export class Connection {
           : new ConfigError(`The credentials for cluster ${this.cluster} cannot be loaded: ${messageOf(error)}`);
       },
     );
-    const current = { loading, loadedAt: Date.now(), lifeMs: DEFAULT_CREDENTIALS_LIFE_MS };
+    const current = { loading, loadedAt: Infinity, expiresAt: Infinity };
     this.#credentials = current;
+    // The request that asked for them may be aborted before it waits for them.
+    loading.catch(() => {});
     return loading;
-  }
-
-  async #throwApiError(response: http.IncomingMessage): Promise<never> {
-    const status = response.statusCode ?? 0;
-    const body = await text(response);
-    let refusal: ApiStatus = {};
-    try {
-      refusal = JSON.parse(body) ?? {};
-    } catch {
-      // The body is a proxy's error page, or the server's own plain-text 404.
-    }
-    const message =
-      status === 401
-        ? `Cluster ${this.cluster} does not accept our credentials (401). Renew them.`
-        : (refusal.message ?? `Cluster ${this.cluster} answered ${status}: ${oneLine(body, 200)}`);
-    const retryAfterMs = status === 429 || status >= 500 ? parseRetryAfter(response.headers['retry-after']) : undefined;
-    throw new ApiError(message, { status, reason: refusal.reason, details: refusal.details, retryAfterMs });
   }
 }
 
@@ -334,12 +351,13 @@ export class Connection {
  */
 class StaleSocketError extends Error {}
 
-function isWrite({ method = 'GET' }: ApiRequest): boolean {
-  return method !== 'GET';
+function targetOf({ path, query = {} }: ApiRequest, server: URL): RequestTarget {
+  const search = new URLSearchParams(
+    Object.entries(query).filter((pair): pair is [string, string] => Boolean(pair[1])),
+  );
+  return { host: server, path: `${server.pathname.replace(/\/$/, '')}${path}${search.size > 0 ? `?${search}` : ''}` };
 }
 
-/** Converts a `Retry-After` header, which holds either seconds or a date, to milliseconds from now. */
-function parseRetryAfter(header: string | undefined): number | undefined {
-  const ms = /^\d+$/.test(header ?? '') ? Number(header) * 1000 : Date.parse(header ?? '') - Date.now();
-  return Number.isNaN(ms) ? undefined : Math.max(ms, 0);
+function isWrite({ method = 'GET' }: ApiRequest): boolean {
+  return method !== 'GET';
 }

@@ -5,7 +5,7 @@ import { versionPath } from './paths.ts';
 import { Schemas } from './schemas.ts';
 
 interface ResourceList {
-  resources?: { name: string; kind: string; namespaced: boolean }[];
+  resources?: { name: string; kind: string; namespaced: boolean; verbs?: string[] | null }[];
 }
 
 interface GroupList {
@@ -67,8 +67,11 @@ export class Discovery {
   async #fetchKinds(apiVersion: string, signal: AbortSignal | undefined): Promise<Kind[]> {
     this.#cache.delete(apiVersion);
     const { resources = [] } = await this.#connection.json<ResourceList>({ path: versionPath(apiVersion), signal });
+    // Several resources can share a kind. OpenShift lists `processedtemplates`, which can only be
+    // created, before `templates`. So the one that supports the most verbs comes first.
     const kinds = resources
       .filter(({ name }) => !name.includes('/'))
+      .sort((a, b) => (b.verbs?.length ?? 0) - (a.verbs?.length ?? 0))
       .map(({ name, kind, namespaced }) => ({ apiVersion, kind, plural: name, namespaced }));
     this.#cache.set(apiVersion, { kinds, expiresAt: Date.now() + CACHE_LIFE_MS });
     return kinds;

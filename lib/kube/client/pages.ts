@@ -24,6 +24,7 @@ export async function* listPages<Item>(
     const page = await fetchPage({
       path: collectionPath(kind, namespace),
       query: { limit: String(PAGE_SIZE), continue: token, labelSelector, fieldSelector },
+      compress: true,
     });
     // An empty PartialObjectMetadataList has `items: null`.
     yield { ...page, items: page.items ?? [] };
