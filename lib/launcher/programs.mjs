@@ -8,8 +8,12 @@ import { executables, pathDirectories, SetupError, thisMachine } from './setup.m
 /** @import { Machine } from './setup.mjs' */
 /** @typedef {'etcd' | 'kube-apiserver' | 'kube-controller-manager' | 'kubectl'} Program */
 
-const KUBERNETES_MINOR = '1.34';
-const KUBERNETES_RELEASE = `v${KUBERNETES_MINOR}.3`;
+const DEFAULT_MINOR = '1.34';
+/**
+ * The versions that `OUTRIGGER_KUBERNETES` can choose: the default, and the oldest that is supported.
+ * @type {Record<string, string>}
+ */
+const KUBERNETES_RELEASES = { '1.30': 'v1.30.14', [DEFAULT_MINOR]: 'v1.34.3' };
 const ETCD_RELEASE = 'v3.6.5';
 
 const OWN_CLUSTER_ADVICE =
@@ -28,19 +32,20 @@ function goArch({ arch }) {
 /**
  * @param {string} name
  * @param {Program[]} programs
+ * @param {string} minor
  * @returns {Tool}
  */
-function kubernetesTool(name, programs) {
+function kubernetesTool(name, programs, minor) {
   return {
-    id: `${name}-${KUBERNETES_MINOR}`,
-    title: `${programs.join(' and ')} ${KUBERNETES_MINOR}`,
-    conda: [`${name}=${KUBERNETES_MINOR}`],
+    id: `${name}-${minor}`,
+    title: `${programs.join(' and ')} ${minor}`,
+    conda: [`${name}=${minor}`],
     programs,
     manualAdvice: MANUAL_ADVICE,
     async download(machine, folder) {
       const base = machine.env.OUTRIGGER_KUBERNETES_MIRROR || 'https://dl.k8s.io/release';
       for (const program of programs) {
-        const url = `${base}/${KUBERNETES_RELEASE}/bin/${machine.platform}/${goArch(machine)}/${program}`;
+        const url = `${base}/${KUBERNETES_RELEASES[minor]}/bin/${machine.platform}/${goArch(machine)}/${program}`;
         const { sha256 } = await fetchChecksum(`${url}.sha256`, () => true);
         await downloadFile(machine, url, sha256, join(folder, 'bin', program));
       }
@@ -48,38 +53,49 @@ function kubernetesTool(name, programs) {
   };
 }
 
-const SERVER = kubernetesTool('kubernetes-server', ['kube-apiserver', 'kube-controller-manager']);
-
-/** @type {Record<Program, Tool>} */
-const TOOLS = {
-  'kube-apiserver': SERVER,
-  'kube-controller-manager': SERVER,
-  kubectl: kubernetesTool('kubernetes-client', ['kubectl']),
-  etcd: {
-    id: 'etcd-3',
-    title: 'etcd',
-    conda: ['etcd>=3.4.16,<4'],
-    programs: ['etcd'],
-    manualAdvice: MANUAL_ADVICE,
-    async download(machine, folder) {
-      const base = machine.env.OUTRIGGER_ETCD_MIRROR || 'https://github.com/etcd-io/etcd/releases/download';
-      const name = `etcd-${ETCD_RELEASE}-linux-${goArch(machine)}.tar.gz`;
-      const { sha256 } = await fetchChecksum(`${base}/${ETCD_RELEASE}/SHA256SUMS`, (file) => file === name);
-      await downloadArchive(machine, `${base}/${ETCD_RELEASE}/${name}`, sha256, join(folder, 'bin'));
-    },
+/** @type {Tool} */
+const ETCD = {
+  id: 'etcd-3',
+  title: 'etcd',
+  conda: ['etcd>=3.4.16,<4'],
+  programs: ['etcd'],
+  manualAdvice: MANUAL_ADVICE,
+  async download(machine, folder) {
+    const base = machine.env.OUTRIGGER_ETCD_MIRROR || 'https://github.com/etcd-io/etcd/releases/download';
+    const name = `etcd-${ETCD_RELEASE}-linux-${goArch(machine)}.tar.gz`;
+    const { sha256 } = await fetchChecksum(`${base}/${ETCD_RELEASE}/SHA256SUMS`, (file) => file === name);
+    await downloadArchive(machine, `${base}/${ETCD_RELEASE}/${name}`, sha256, join(folder, 'bin'));
   },
 };
 
 /**
+ * @param {Program} program
+ * @param {string} minor
+ * @returns {Tool}
+ */
+function toolOf(program, minor) {
+  if (program === 'etcd') return ETCD;
+  if (program === 'kubectl') return kubernetesTool('kubernetes-client', ['kubectl'], DEFAULT_MINOR);
+  return kubernetesTool('kubernetes-server', ['kube-apiserver', 'kube-controller-manager'], minor);
+}
+
+/**
  * Returns the path of a program. It tries `KUBEBUILDER_ASSETS`, then `PATH`, then the cache, and
- * then installs it.
+ * then installs it. With `OUTRIGGER_KUBERNETES`, the servers come only from the cache, since those
+ * elsewhere may be of any version.
  * @param {Program} program
  * @param {Machine} [machine]
  * @returns {Promise<string>}
  */
 export async function findProgram(program, machine = thisMachine) {
-  const tool = TOOLS[program];
-  const directories = [machine.env.KUBEBUILDER_ASSETS, ...pathDirectories(machine), findCached(machine, tool)];
+  const chosen = machine.env.OUTRIGGER_KUBERNETES;
+  if (chosen && !Object.hasOwn(KUBERNETES_RELEASES, chosen)) {
+    throw new SetupError(`OUTRIGGER_KUBERNETES must be one of: ${Object.keys(KUBERNETES_RELEASES).join(', ')}.`);
+  }
+  const tool = toolOf(program, chosen || DEFAULT_MINOR);
+  const own =
+    chosen && program.startsWith('kube-') ? [] : [machine.env.KUBEBUILDER_ASSETS, ...pathDirectories(machine)];
+  const directories = [...own, findCached(machine, tool)];
   const [found] = executables(program, directories.filter((directory) => directory !== undefined).filter(Boolean));
   if (found) return found;
   if (machine.platform !== 'linux' && program !== 'kubectl') {

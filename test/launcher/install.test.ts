@@ -70,6 +70,18 @@ describe('a control-plane program', () => {
     expect(await found()).toBe('assets/kubectl');
   });
 
+  it('is of the version that OUTRIGGER_KUBERNETES names, whatever PATH has', async () => {
+    for (const name of ['kube-apiserver', 'kube-controller-manager']) {
+      files[`/k8s/v1.30.14/bin/linux/amd64/${name}`] = script('old');
+      files[`/k8s/v1.30.14/bin/linux/amd64/${name}.sha256`] = sha256(script('old'));
+    }
+    program('path/kube-apiserver');
+    machine.env.OUTRIGGER_KUBERNETES = '1.30';
+    expect(output(await findProgram('kube-apiserver', machine))).toBe('old');
+    machine.env.OUTRIGGER_KUBERNETES = '1.3';
+    await expect(findProgram('kube-apiserver', machine)).rejects.toThrow('must be one of: 1.30, 1.34');
+  });
+
   it.each(['micromamba', 'mamba', 'conda'])('is installed from conda-forge alone by %s', async (manager) => {
     program('etcd', script('from conda'));
     program(
