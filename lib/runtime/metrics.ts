@@ -32,9 +32,26 @@ export const OUTCOMES = [
   'unrecorded',
 ] as const;
 
+/** The causes of reconciles whose number follows from the size of the fleet, and from the retry policy. */
+const SCHEDULED_CAUSES = ['check', 'sweep', 'retry', 'redrive'];
+
+/** The metric by which the runaway alarms tell this reconcile from the others, if any. */
+export function loadMetricOf(
+  outcome: (typeof OUTCOMES)[number],
+  causes: readonly string[],
+): 'HeldReconciles' | 'UnscheduledReconciles' | undefined {
+  if (outcome === 'braked' || outcome === 'unrecorded') return 'HeldReconciles';
+  const isUnscheduled = outcome !== 'paused' && causes.some((cause) => !SCHEDULED_CAUSES.includes(cause));
+  return isUnscheduled ? 'UnscheduledReconciles' : undefined;
+}
+
 export const METRICS = {
   Reconciles: { unit: 'Count', by: ['reconciler', 'outcome'] },
   ReconcileDuration: { unit: 'Milliseconds', by: ['reconciler'] },
+  /** Reconciles that a change, an event or a person asked for, and that were not held. A loop shows here. */
+  UnscheduledReconciles: { unit: 'Count', by: ['reconciler'] },
+  /** Reconciles that a pause or an unreachable cluster put off. Each leaves one timer. */
+  HeldReconciles: { unit: 'Count', by: [] },
   /** From when SQS accepted the reconcile request for a change, to the end of that reconcile. */
   ChangeDelay: { unit: 'Milliseconds', by: ['reconciler'] },
   /** Each reconcile adds one value, so the sample count is the number of reconciles. */

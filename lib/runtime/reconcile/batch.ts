@@ -21,6 +21,7 @@ import { awaitBatchResponse, type RecordTask, rejectRecord } from '../batch-resp
 import type { Deadline } from '../deadline.ts';
 import type { Environment } from '../environment.ts';
 import { receiveHeartbeat } from '../heartbeat.ts';
+import { loadMetricOf } from '../metrics.ts';
 import { type ReceivedEvent, requestForEvents } from './aws-events.ts';
 import { lookUp } from './lookup.ts';
 import { type ReconcileReport, reconcileKey } from './reconcile-key.ts';
@@ -164,6 +165,8 @@ async function reconcileAndReport(run: ReconcileRun, records: readonly SQSRecord
   for (const { reason, message } of alerts) log.warn('Alert', { reason, detail: bounded(message, MESSAGE_LIMIT) });
 
   telemetry.measure('Reconciles', 1, { reconciler, outcome: report.outcome });
+  const load = loadMetricOf(report.outcome, causes);
+  if (load) telemetry.measure(load, 1, load === 'HeldReconciles' ? {} : { reconciler });
   telemetry.measure('ReconcileDuration', ms, { reconciler });
   telemetry.measure('ApiRequests', tally.requests, { reconciler });
   if (report.trouble) telemetry.measure(report.trouble, 1, { reconciler });
