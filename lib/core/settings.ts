@@ -119,11 +119,18 @@ export const settingsSchema = z.object({
     }),
   ),
   reconcilers: z.array(outline).min(1),
-  /** Each cluster's secret in Secrets Manager is named `secretPrefix` and then the cluster's name. */
-  webhook: z.object({ url: z.url().optional(), secretPrefix: z.string() }).optional(),
+  /**
+   * Each cluster's secret in Secrets Manager is named `secretPrefix` and then the cluster's name.
+   * `unreserved` is set if the function has no reserved concurrency.
+   */
+  webhook: z
+    .object({ url: z.url().optional(), secretPrefix: z.string(), unreserved: z.boolean().optional() })
+    .optional(),
   maxAttempts: z.int().min(1).default(10),
   redriveEvery: periodSchema.default('15m'),
   sweepEvery: periodSchema.default('1h'),
+  /** Set if the reconcilers can have so many instances that they must share their reads of the fleet pause. */
+  sharePauseReads: z.boolean().optional(),
   impersonation: z
     .object({
       /**

@@ -3,15 +3,18 @@
 import type { AwsRuleOutline } from '../core/outline.ts';
 import { reconcilePart } from '../core/rbac.ts';
 import { periodMs, type Settings } from '../core/settings.ts';
-import { isFifo, type QueuePair, timerQueues, workQueues } from '../queue/names.ts';
+import { MAX_DIRECT_READERS } from '../queue/fleet-pause.ts';
+import { isFifo, pauseCacheQueue, type QueuePair, sweepQueue, timerQueues, workQueues } from '../queue/names.ts';
 import { partName } from './names.ts';
 
 /**
  * What invokes a function. `lane` is the queue that it reads, with that queue's dead-letter queue.
- * A schedule without `everyMs` is switched off.
+ * A schedule without `everyMs` is switched off. One with `remainders` is also invoked by that queue,
+ * to which it sends what it has no time for.
  */
 export type Trigger =
-  { type: 'queue'; lane: QueuePair; maxConcurrency: number } | { type: 'schedule'; everyMs: number | undefined };
+  | { type: 'queue'; lane: QueuePair; maxConcurrency: number }
+  | { type: 'schedule'; everyMs: number | undefined; remainders?: string };
 
 export interface FunctionSpec {
   /** Also the name of its bundle, and of its role in clusters if it has one. */
@@ -22,6 +25,8 @@ export interface FunctionSpec {
   /** @default MEMORY_MB */
   memoryMb?: number | undefined;
   trigger: Trigger;
+  /** For a function that obeys the fleet pause: the queue through which instances share their reads of it. */
+  pauseCache?: string;
 }
 
 export interface Sizing {
@@ -43,11 +48,14 @@ export interface QueueSpec {
     DeduplicationScope?: 'messageGroup';
     FifoThroughputLimit?: 'perMessageGroupId';
   };
-  /** Where SQS moves a message that keeps crashing its function. A dead-letter queue has none. */
+  /** Where SQS moves a message that keeps crashing its function. Only work and timer queues have one. */
   redrive?: { queue: string; maxReceiveCount: number };
+  holdsDeadLetters?: true;
 }
 
 export const MEMORY_MB = 512;
+/** Lambda gives a whole core at this size. The sweep's time goes to the processor, so less would save nothing. */
+const SWEEP_MEMORY_MB = 1769;
 
 /**
  * The webhook function. `functionsOf` leaves it out, because it is optional and is triggered by
@@ -91,12 +99,27 @@ export function functionsOf(
     ...reconcilers.map((reconciler) => {
       const override = sizingOf(reconciler.name);
       const spec = queueFunction(reconcilePart(reconciler), workQueues(name, reconciler.name), override);
-      return { ...spec, reconciler: reconciler.name, memoryMb: override.memoryMb ?? sizing.memoryMb };
+      const memoryMb = override.memoryMb ?? sizing.memoryMb;
+      return { ...spec, reconciler: reconciler.name, memoryMb, pauseCache: pauseCacheQueue(name) };
     }),
     queueFunction('relay', timerQueues(name)),
-    { name: 'sweep', timeoutSeconds: 900, trigger: { type: 'schedule', everyMs: periodMs(sweepEvery) } },
+    {
+      name: 'sweep',
+      timeoutSeconds: 900,
+      memoryMb: SWEEP_MEMORY_MB,
+      trigger: { type: 'schedule', everyMs: periodMs(sweepEvery), remainders: sweepQueue(name) },
+    },
     { name: 'redrive', timeoutSeconds: 60, trigger: { type: 'schedule', everyMs: periodMs(redriveEvery) } },
   ];
+}
+
+/** The part of the settings that follows from how many instances these functions can have. */
+export function scaleSettingsOf(functions: readonly FunctionSpec[]): Pick<Settings, 'sharePauseReads'> {
+  const readers = functions.reduce(
+    (sum, { trigger, pauseCache }) => sum + (pauseCache && trigger.type === 'queue' ? trigger.maxConcurrency : 0),
+    0,
+  );
+  return readers > MAX_DIRECT_READERS ? { sharePauseReads: true } : {};
 }
 
 /**
@@ -104,8 +127,13 @@ export function functionsOf(
  * they can be created in this order.
  */
 export function queuesOf(functions: readonly FunctionSpec[]): QueueSpec[] {
-  return functions.flatMap((spec) => {
-    if (spec.trigger.type !== 'queue') return [];
+  const pauseCaches = [...new Set(functions.flatMap(({ pauseCache }) => pauseCache ?? []))];
+  const triggering = functions.flatMap((spec): QueueSpec[] => {
+    if (spec.trigger.type === 'schedule') {
+      // A message expires before it could be delivered again, so one that crashes the function does not repeat.
+      const attributes = { MessageRetentionPeriod: 3600, VisibilityTimeout: visibilitySeconds(spec) };
+      return spec.trigger.remainders ? [{ name: spec.trigger.remainders, attributes }] : [];
+    }
     const { queue, deadLetters } = spec.trigger.lane;
     const fifo = {
       FifoQueue: true,
@@ -114,7 +142,7 @@ export function queuesOf(functions: readonly FunctionSpec[]): QueueSpec[] {
     } as const;
     const attributes = { MessageRetentionPeriod: RETENTION_SECONDS, ...(isFifo(queue) && fifo) };
     return [
-      { name: deadLetters, attributes },
+      { name: deadLetters, attributes, holdsDeadLetters: true },
       {
         name: queue,
         attributes: { ...attributes, VisibilityTimeout: visibilitySeconds(spec) },
@@ -122,6 +150,8 @@ export function queuesOf(functions: readonly FunctionSpec[]): QueueSpec[] {
       },
     ];
   });
+  const attributes = { MessageRetentionPeriod: RETENTION_SECONDS, VisibilityTimeout: 0 };
+  return [...triggering, ...pauseCaches.map((name) => ({ name, attributes }))];
 }
 
 /** The EventBridge rules of a deployment. A reconciler's entries with the same pattern share one. */

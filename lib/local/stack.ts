@@ -13,7 +13,7 @@ import { outlineOf } from '../core/outline.ts';
 import { type EventMode, type Settings, settingsSchema } from '../core/settings.ts';
 import type { ReconcilerModule } from '../deploy/bundle/bundle.ts';
 import { ownModule } from '../deploy/own-module.ts';
-import { functionsOf, type Sizing } from '../deploy/topology.ts';
+import { functionsOf, type Sizing, scaleSettingsOf } from '../deploy/topology.ts';
 import { findProgram } from '../launcher/programs.mjs';
 import { QUEUES_VARIABLE, queuesVariableOf } from '../queue/names.ts';
 import { Outbox } from '../queue/outbox.ts';
@@ -95,8 +95,8 @@ export async function startStack(options: StackOptions = {}): Promise<Stack> {
   const sqs = cleanup.adopt(sqsServer.connect(), ({ client }) => client.destroy());
   const webhook = cleanup.use(new EmbeddedWebhook(workspace.scratch));
   await webhook.listen(members);
-  const settingsOf = (part: string): Settings =>
-    settingsSchema.parse({
+  const settingsOf = (part: string): Settings => {
+    const parsed = settingsSchema.parse({
       ...reconcilerSet.settings,
       version: 1,
       name: 'outrigger',
@@ -111,6 +111,8 @@ export async function startStack(options: StackOptions = {}): Promise<Stack> {
       reconcilers: reconcilersOf(modules).map(outlineOf),
       webhook: webhook.settings,
     });
+    return { ...parsed, ...scaleSettingsOf(functionsOf(parsed, options)) };
+  };
   // Writes the settings file of a part (a function, the forwarder or `admin`), and returns its
   // environment. Each part gets only its own credentials.
   const envOf = (part: string): Record<string, string> => {

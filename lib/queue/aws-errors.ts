@@ -10,11 +10,20 @@ const ADVICE: [errorName: RegExp, advice: string][] = [
   ],
   [/AccessDenied/, 'Your AWS identity lacks this right. See "Rights" in docs/operations/on-call/operating.md.'],
   [/QueueDoesNotExist|NonExistentQueue|ResourceNotFound/, 'It is missing in this account and region. Deploy it again.'],
+  [/Throttl/, 'Others in this account and region are using up the quota for this call. Run this again.'],
+  [
+    /ResourceNotReady|ResourceConflict/,
+    'Lambda is updating the function, or waking it after two idle weeks. Wait a few minutes.',
+  ],
   [/TooManyRequests/, "Lambda throttled it. Look at the function's reserved concurrency, and the account's limit."],
 ];
 
 export function isMissingQueue(error: unknown): boolean {
   return error instanceof Error && error.name === 'QueueDoesNotExist';
+}
+
+export function isThrottled(error: unknown): boolean {
+  return error instanceof Error && /Throttl|RequestLimitExceeded/.test(error.name);
 }
 
 /** What a person can do about an error of the AWS SDK. */

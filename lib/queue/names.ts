@@ -14,7 +14,17 @@ export function timerQueues(deployment: string): QueuePair {
   return { queue: `${deployment}-timers`, deadLetters: `${deployment}-timers_dead` };
 }
 
-/** All of a deployment's queues. `reconciler` is set on every pair but the timers'. */
+/** Holds the latest reading of the fleet pause. It has no dead-letter queue: see `pause-cache.ts`. */
+export function pauseCacheQueue(deployment: string): string {
+  return `${deployment}-pause`;
+}
+
+/** Holds the rest of an unfinished sweep. It has no dead-letter queue, since the next sweep makes up for a loss. */
+export function sweepQueue(deployment: string): string {
+  return `${deployment}-sweep`;
+}
+
+/** All of a deployment's queues that have a dead-letter queue. `reconciler` is set on every pair but the timers'. */
 export function queuePairsOf(settings: {
   name: string;
   reconcilers: readonly { name: string }[];

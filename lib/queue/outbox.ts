@@ -4,8 +4,9 @@ import { digest } from '../api/key.ts';
 import { bounded } from '../api/values/text.ts';
 import { groupIdOf, requestKeyText } from '../core/key.ts';
 import type { EventMessage, Heartbeat, ReconcileRequest, Timer } from './message.ts';
-import { isFifo, type QueuePair, timerQueues, workQueues } from './names.ts';
+import { isFifo, type QueuePair, sweepQueue, timerQueues, workQueues } from './names.ts';
 import type { Entry, Transport } from './sqs.ts';
+import type { SweepRemainder } from './sweep-remainder.ts';
 
 /** SQS did not accept a message. The message or event that led to the send must not be acknowledged. */
 export class SendError extends Error {
@@ -117,6 +118,11 @@ export class Outbox {
   heartbeat(reconciler: string, heartbeat: Heartbeat, signal?: AbortSignal): Promise<Refusals> {
     const entry = fifoEntry(heartbeat, `heartbeat-${heartbeat.cluster}`, randomUUID());
     return this.#transport.send(workQueues(this.#deployment, reconciler).queue, [entry], signal);
+  }
+
+  /** Has another invocation go on with a sweep. */
+  continueSweep(remainder: SweepRemainder, signal?: AbortSignal): Promise<Refusals> {
+    return this.#transport.send(sweepQueue(this.#deployment), [{ MessageBody: JSON.stringify(remainder) }], signal);
   }
 
   async #toWorkQueues<Sent extends { reconciler: string }>(

@@ -1,3 +1,4 @@
+import { Agent } from 'node:https';
 import {
   GetQueueAttributesCommand,
   type Message,
@@ -7,7 +8,9 @@ import {
   SQSClient,
   type SQSClientConfig,
 } from '@aws-sdk/client-sqs';
+import pLimit from 'p-limit';
 import { messageOf } from '../api/errors.ts';
+import { closeIdleSockets } from '../net/idle-sockets.ts';
 
 /** One message to send. */
 export type Entry = Omit<SendMessageBatchRequestEntry, 'Id'>;
@@ -31,6 +34,11 @@ export const BATCH_LIMIT = 10;
 /** Ten messages of this size fit in a batch's 1 MiB, with their attributes. */
 const SMALL_MESSAGE_BYTES = 64 * 1024;
 const CALL_TIMEOUT_MS = 10_000;
+/**
+ * The most batches that one client has in flight. Thousands at once would take the processor from
+ * all other I/O, and would use up their time-outs while they wait for a connection.
+ */
+export const SENDS_IN_FLIGHT = 25;
 
 export function inBatches<T>(items: readonly T[]): T[][] {
   return Array.from({ length: Math.ceil(items.length / BATCH_LIMIT) }, (_, index) =>
@@ -42,19 +50,26 @@ export function inBatches<T>(items: readonly T[]): T[][] {
 export class Sqs implements Transport {
   readonly client: SQSClient;
   readonly #baseUrl: string;
+  readonly #agent = new Agent({ keepAlive: true });
+  readonly #limit = pLimit(SENDS_IN_FLIGHT);
 
   constructor(baseUrl: string, config: SQSClientConfig = {}) {
     this.#baseUrl = baseUrl;
-    // Otherwise the SDK calls the host in the queue's URL, whatever endpoint it was given.
-    this.client = new SQSClient({ useQueueUrlAsEndpoint: false, ...config });
+    this.client = new SQSClient({
+      // Otherwise the SDK calls the host in the queue's URL, whatever endpoint it was given.
+      useQueueUrlAsEndpoint: false,
+      requestHandler: { httpsAgent: this.#agent },
+      ...config,
+    });
   }
 
   url(queue: string): string {
     return `${this.#baseUrl}/${queue}`;
   }
 
-  /** The options that give one call a time-out, since the SDK has none of its own. */
+  /** Prepares one call: it drops old connections, and returns a time-out, since the SDK has none. */
   callOptions(signal?: AbortSignal, extraMs = 0): { abortSignal: AbortSignal } {
+    closeIdleSockets(this.#agent);
     const timeout = AbortSignal.timeout(CALL_TIMEOUT_MS + extraMs);
     return { abortSignal: signal ? AbortSignal.any([signal, timeout]) : timeout };
   }
@@ -63,7 +78,7 @@ export class Sqs implements Transport {
     // The limit on size is for a whole batch, so large messages go one by one.
     const isSmall = ({ MessageBody = '' }: Entry): boolean => Buffer.byteLength(MessageBody) < SMALL_MESSAGE_BYTES;
     const batches = inBatches(entries).flatMap((batch) => (batch.every(isSmall) ? [batch] : batch.map((one) => [one])));
-    return (await Promise.all(batches.map((batch) => this.#sendBatch(queue, batch, signal)))).flat();
+    return (await this.#limit.map(batches, (batch) => this.#sendBatch(queue, batch, signal))).flat();
   }
 
   async receive(

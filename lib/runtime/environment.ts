@@ -28,7 +28,7 @@ export function environmentOf(settings: Settings, sqs: Sqs = new Sqs(settings.qu
     settings,
     clusters: clustersOf(settings),
     outbox: new Outbox(sqs, settings.name),
-    fleetPause: new FleetPause(sqs, settings.name),
+    fleetPause: new FleetPause(sqs, settings.name, settings.sharePauseReads),
     telemetry: new Telemetry(settings.name),
     now: Date.now,
   };

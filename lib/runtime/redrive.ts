@@ -4,14 +4,17 @@ import type { Sqs } from '../queue/sqs.ts';
 import type { Environment } from './environment.ts';
 
 /**
- * Gives every dead letter one more attempt. If one queue's redrive cannot be started, the others
- * still are, and then the invocation fails.
+ * Gives every dead letter one more attempt. The invocation fails if a queue's redrive cannot be
+ * started, or if its previous one has failed, since SQS tells nobody of that. Every other redrive is
+ * started first.
  */
 export async function redriveAll({ settings, telemetry }: Environment, sqs: Sqs): Promise<Redrive[]> {
   const redrives = queuePairsOf(settings).map(async (queues) => {
-    const result = await startRedrive(sqs, queues);
+    const { previous, ...result } = await startRedrive(sqs, queues);
     if (result.state !== 'empty') telemetry.log().info('Redrive', { ...result });
     if (result.state === 'started') telemetry.measure('RedrivenLetters', result.letters);
+    if (previous?.status === 'FAILED')
+      throw new Error(`The previous redrive of ${result.queue} failed: ${previous.failure ?? 'SQS gives no reason'}`);
     return result;
   });
   await Promise.allSettled(redrives);

@@ -167,6 +167,37 @@ describe.concurrent('redrive', () => {
   });
 });
 
+describe("a redrive that SQS's counts mislead", () => {
+  const completed = (ApproximateNumberOfMessagesMoved) => async (input, pass) => {
+    const { Results } = await pass(input);
+    return { Results: Results.map((task) => ({ ...task, Status: 'COMPLETED', ApproximateNumberOfMessagesMoved })) };
+  };
+  it.for([
+    [
+      'the queue is counted as empty',
+      (on) => {
+        on.GetQueueAttributes = async (input, pass) => ({
+          Attributes: { ...(await pass(input)).Attributes, ApproximateNumberOfMessages: '0' },
+        });
+      },
+    ],
+    [
+      'the task completes without moving any',
+      (on) => {
+        const Results = [];
+        on.StartMessageMoveTask = () => Results.push({ Status: 'COMPLETED', StartedTimestamp: 1 }) && {};
+        on.ListMessageMoveTasks = () => ({ Results });
+      },
+    ],
+    ['the task moves all and counts none', (on) => Object.assign(on, { ListMessageMoveTasks: completed(0) })],
+  ])('moves and counts every dead letter when %s', async ([, mislead], { expect }) => {
+    await using t = await startDeadLetters(manyLetters(4));
+    mislead(t.standIn.on);
+    const [result] = JSON.parse((await t.cli('dlq redrive --reconciler probe --json')).stdout);
+    expect([result, await t.depths()]).toEqual([{ queue: lane.deadLetters, state: 'moved', letters: 4 }, [0, 0, 4]]);
+  });
+});
+
 describe.concurrent('discard', () => {
   it('needs --yes without a terminal, and deletes only what matches', async ({ expect }) => {
     await using t = await startDeadLetters(mixed);

@@ -5,6 +5,8 @@ import { groupIdOf } from '../../lib/core/key.ts';
 import { listDeadLetters, takeDeadLetters } from '../../lib/queue/dead-letters/dead-letters.ts';
 import { startRedrive } from '../../lib/queue/dead-letters/redrive.ts';
 import { groupByCause, parseDeadLetter, rowsOf } from '../../lib/queue/dead-letters/summary.ts';
+import { environmentOf } from '../../lib/runtime/environment.ts';
+import { redriveAll } from '../../lib/runtime/redrive.ts';
 import { lane, letter, manyLetters, startDeadLetters } from '../support/aws/dead-letters.ts';
 import { refusal, withSlowMoves, withWholeGroups } from '../support/aws/sqs-stand-in.ts';
 
@@ -182,6 +184,18 @@ describe.concurrent('moving', () => {
       { state: 'empty' },
       [0, 0, 1],
     ]);
+  });
+
+  it('fails a scheduled redrive whose previous task failed, after starting the next', async ({ expect }) => {
+    await using t = await startDeadLetters([letter('a')]);
+    const tasks = withSlowMoves(t.standIn);
+    const scheduled = () => redriveAll(environmentOf(t.settings, t.standIn.sqs), t.standIn.sqs);
+    await scheduled();
+    Object.assign(tasks[0], { Status: 'FAILED', FailureReason: 'AWS.SimpleQueueService.NonExistentQueue' });
+    await expect(scheduled()).rejects.toThrow(/previous redrive of test-probe_dead.fifo failed: .*NonExistentQueue/);
+    expect(tasks.map(({ Status }) => Status)).toEqual(['RUNNING', 'FAILED']);
+    tasks[0].Status = 'COMPLETED';
+    expect(await scheduled()).toMatchObject([{ state: 'started' }, { state: 'empty' }]);
   });
 
   it('tells a task that is already running from any other refusal', async ({ expect }) => {

@@ -21,6 +21,8 @@ interface Caller {
 }
 
 const CALL_TIMEOUT_MS = 5000;
+/** More than the SDK's three, since a sweep describes a whole fleet in a burst, which EKS may throttle. */
+const maxAttempts = 5;
 
 /**
  * Authenticates to an EKS cluster as our own AWS identity, with the token that `aws eks get-token`
@@ -29,7 +31,7 @@ const CALL_TIMEOUT_MS = 5000;
  */
 export function eksSource(access: EksAccess, { profile, account }: Caller = {}): CredentialSource {
   const { name, region, endpoint, certificateAuthority, describeRoleArn } = access;
-  const client = new EKSClient({ region, profile });
+  const client = new EKSClient({ region, profile, maxAttempts });
   const { credentials, sha256 } = client.config;
   const signer = new SignatureV4({ service: 'sts', region, credentials, sha256 });
   const hostname = `sts.${region}.${partitionOf(region).domain}`;
@@ -37,7 +39,11 @@ export function eksSource(access: EksAccess, { profile, account }: Caller = {}):
 
   const describe = async (): Promise<Endpoint> => {
     const describer = describeRoleArn
-      ? new EKSClient({ region, credentials: await (await import('./assume-role.ts')).assumeRole(describeRoleArn) })
+      ? new EKSClient({
+          region,
+          maxAttempts,
+          credentials: await (await import('./assume-role.ts')).assumeRole(describeRoleArn),
+        })
       : client;
     const cluster = await describeCluster(describer, name);
     const foundIn = cluster.arn?.split(':')[4];

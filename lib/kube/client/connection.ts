@@ -147,6 +147,11 @@ export class Connection {
     }
   }
 
+  /** Closes the connections that no request is using. */
+  closeIdle(): void {
+    if (this.#agent) closeIdleSockets(this.#agent, -Infinity);
+  }
+
   close(): void {
     this.#agent?.destroy();
   }
@@ -196,7 +201,8 @@ export class Connection {
     } catch (error) {
       if (!response?.complete) outgoing?.destroy();
       if (error instanceof ApiError || error instanceof ConfigError || request.signal?.aborted) throw error;
-      this.#dropIdleSockets();
+      // Whatever cut one connection has probably cut the idle ones too.
+      this.closeIdle();
       const { code } = error as NodeJS.ErrnoException;
       const wasCut = !response && (code === 'ECONNRESET' || code === 'EPIPE');
       // A proxy may cut a slow write before our own time-out. The server has received that write,
@@ -269,20 +275,12 @@ export class Connection {
   }
 
   #probe(): Promise<unknown> {
-    this.#dropIdleSockets();
+    this.closeIdle();
     return this.#sendOnce(
       { path: '/version', timeoutMs: Math.min(this.#timeoutMs, PROBE_TIMEOUT_MS) },
       this.#currentCredentials(),
       text,
     );
-  }
-
-  /**
-   * Whatever cut one connection has probably cut the idle ones too. A NAT gateway, for example,
-   * forgets them all while Lambda keeps the instance frozen.
-   */
-  #dropIdleSockets(): void {
-    if (this.#agent) closeIdleSockets(this.#agent, -Infinity);
   }
 
   #startRequest(

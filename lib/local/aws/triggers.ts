@@ -23,16 +23,24 @@ export async function runTrigger(
     if (!signal.aborted) onError(error);
   };
 
-  if (trigger.type === 'schedule') {
-    while (trigger.everyMs !== undefined && !signal.aborted) {
-      await sleepUnlessAborted(trigger.everyMs, signal);
-      if (!signal.aborted)
-        fn.invoke({ source: 'aws.events', 'detail-type': 'Scheduled Event', detail: {} }).catch(report);
-    }
-    return;
+  if (trigger.type === 'queue') return poll(fn, sqs, trigger.lane.queue, trigger.maxConcurrency, signal, report);
+  const polling = trigger.remainders && poll(fn, sqs, trigger.remainders, 1, signal, report);
+  while (trigger.everyMs !== undefined && !signal.aborted) {
+    await sleepUnlessAborted(trigger.everyMs, signal);
+    if (!signal.aborted)
+      fn.invoke({ source: 'aws.events', 'detail-type': 'Scheduled Event', detail: {} }).catch(report);
   }
+  await polling;
+}
 
-  const { queue } = trigger.lane;
+async function poll(
+  fn: LocalFunction,
+  sqs: Sqs,
+  queue: string,
+  maxConcurrency: number,
+  signal: AbortSignal,
+  report: (error: unknown) => void,
+): Promise<void> {
   const running = new Set<Promise<void>>();
   while (!signal.aborted) {
     try {
@@ -42,7 +50,7 @@ export async function runTrigger(
         .catch(report)
         .finally(() => running.delete(invocation));
       running.add(invocation);
-      if (running.size >= trigger.maxConcurrency) await Promise.race(running);
+      if (running.size >= maxConcurrency) await Promise.race(running);
     } catch {
       await sleepUnlessAborted(250, signal);
     }

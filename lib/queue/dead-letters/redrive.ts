@@ -29,11 +29,23 @@ export interface MoveTask {
   handle: string | undefined;
 }
 
-/** Has SQS move a queue's dead letters back to it, where each gets one more attempt. */
-export async function startRedrive(sqs: Sqs, queues: QueuePair, rate?: number): Promise<Redrive> {
+/**
+ * Has SQS move a queue's dead letters back to it, where each gets one more attempt. `previous` is the
+ * task before the one that it started.
+ *
+ * SQS's counts are approximate, and it sizes a task by them. So a queue that is reported as empty,
+ * or whose task has completed, may still hold dead letters.
+ */
+export async function startRedrive(
+  sqs: Sqs,
+  queues: QueuePair,
+  rate?: number,
+): Promise<Redrive & { previous?: MoveTask | undefined }> {
   const [source, destination] = await Promise.all([sqs.readState(queues.deadLetters), sqs.readState(queues.queue)]);
   const found = { queue: queues.deadLetters, letters: source.visible };
   if (source.visible === 0) return { ...found, state: 'empty' };
+  const previous = await readLatestMove(sqs, source.arn);
+  if (previous?.active) return { ...found, state: 'alreadyRunning' };
   try {
     const command = new StartMessageMoveTaskCommand({
       SourceArn: source.arn,
@@ -43,7 +55,7 @@ export async function startRedrive(sqs: Sqs, queues: QueuePair, rate?: number): 
       MaxNumberOfMessagesPerSecond: rate,
     });
     await sqs.client.send(command, sqs.callOptions());
-    return { ...found, state: 'started' };
+    return { ...found, state: 'started', ...(previous && { previous }) };
   } catch (error) {
     // A queue has one move task at a time. SQS refuses a second without a specific error code, so we
     // have to look for the first.

@@ -90,7 +90,7 @@ export async function selectQueues(object: string | undefined, options: DlqOptio
   const pairs = queuePairsOf(settings).filter((pair) => !reconciler || (pair.reconciler ?? reconciler) === reconciler);
   if (reconciler && !pairs.some((pair) => pair.reconciler)) {
     // The deployment has no such reconciler. It may have been removed, in which case its
-    // dead-letter queue is retained and can still be read.
+    // dead-letter queue may have been retained, and can still be read.
     const retained = { ...workQueues(settings.name, reconciler), reconciler };
     await sqs.readState(retained.deadLetters).catch((error: unknown) => {
       if (!isMissingQueue(error)) throw awsError(error, `use ${sqs.url(retained.deadLetters)}`);

@@ -3,8 +3,9 @@
 import { ConfigError } from '../../../api/errors.ts';
 import { counted, oneLine } from '../../../api/values/text.ts';
 import { sleepUnlessAborted } from '../../../kube/sleep.ts';
+import { takeDeadLetters } from '../../../queue/dead-letters/dead-letters.ts';
 import { cancelMove, readLatestMove, startRedrive } from '../../../queue/dead-letters/redrive.ts';
-import { type DeadLetterFilter, matchesFilter } from '../../../queue/dead-letters/summary.ts';
+import { type DeadLetterFilter, type DeadLetterMessage, matchesFilter } from '../../../queue/dead-letters/summary.ts';
 import { FleetPause } from '../../../queue/fleet-pause.ts';
 import { UsageError } from '../../arguments.ts';
 import type { OpenDeployment } from '../../deployment/deployment.ts';
@@ -80,7 +81,10 @@ function filtersWithinQueue({ cluster, namespace, name, unreadable }: DeadLetter
   return Boolean(cluster ?? namespace ?? name ?? unreadable);
 }
 
-/** Starts a move task for each queue that has none running, and with `wait` follows it to its end. */
+/**
+ * Starts a move task for each queue that has none running, and with `wait` follows it to its end.
+ * SQS's counts do not prove that a queue is empty, so we then read it, and move what is left.
+ */
 async function moveWholeQueues(
   selection: SelectedQueues,
   { rate, wait, json }: RedriveOptions,
@@ -92,16 +96,27 @@ async function moveWholeQueues(
   const sum = (field: 'done' | 'all'): number => moved.values().reduce((total, counts) => total + counts[field], 0);
 
   return forEachPair(selection, async (pair): Promise<QueueResult> => {
+    const startedAt = Date.now();
     const { arn, visible, inFlight } = await sqs.readState(pair.deadLetters);
     const earlier = await readLatestMove(sqs, arn);
     if (earlier?.active) return { queue: pair.deadLetters, state: 'alreadyRunning', letters: visible };
-    const started = await startRedrive(sqs, pair, rate);
+    const { previous: _, ...started } = await startRedrive(sqs, pair, rate);
     const { queue, letters } = started;
     progress.end();
     if (inFlight > 0)
       console.error(
         `Another reader holds ${counted(inFlight, 'dead letter')} of ${queue}. Run this again in a minute.`,
       );
+    /** `movedBy` gives the number that the task moved, from the number that it left. */
+    const moveLeftovers = async (movedBy: (left: number) => number): Promise<QueueResult> => {
+      // A later dead letter is one that was redriven and has failed again.
+      const wanted = ({ sentAt }: DeadLetterMessage): boolean => sentAt <= startedAt;
+      const { taken, refusal } = await takeDeadLetters(sqs, pair, { wanted, redrive: true, rate, signal });
+      const result = { queue, letters: movedBy(taken.length) + taken.length };
+      if (refusal) return { ...result, state: 'failed', error: refusal };
+      return { ...result, state: result.letters > 0 ? 'moved' : 'empty' };
+    };
+    if (started.state === 'empty') return moveLeftovers(() => 0);
     if (started.state !== 'started' || !wait) return started;
     if (!json) console.log(`Redriving ${counted(letters, 'dead letter')} from ${queue}.`);
 
@@ -114,7 +129,8 @@ async function moveWholeQueues(
       }
       unlisted = 0;
       const result = { queue, letters: task.moved };
-      if (task.status === 'COMPLETED') return { ...result, state: 'moved' };
+      // A task can report that it moved none when it has moved all.
+      if (task.status === 'COMPLETED') return moveLeftovers((left) => task.moved || Math.max(letters - left, 0));
       if (task.status === 'CANCELLED')
         return { ...result, state: 'cancelled', error: 'somebody cancelled the redrive' };
       if (!task.active) return { ...result, state: 'failed', error: `SQS's move task failed: ${task.failure}` };

@@ -1,10 +1,10 @@
-// `dlq discard`, and what it shares with a filtered redrive: outcome the chosen messages out of a
+// `dlq discard`, and what it shares with a filtered redrive: taking the chosen messages out of a
 // dead-letter queue one by one, and reporting the result.
-import { createInterface } from 'node:readline/promises';
 import { counted } from '../../../api/values/text.ts';
 import { type TakeOptions, type TakeResult, takeDeadLetters } from '../../../queue/dead-letters/dead-letters.ts';
 import { type DeadLetterMessage, matchesFilter, rowsOf } from '../../../queue/dead-letters/summary.ts';
 import { UsageError } from '../../arguments.ts';
+import { askYesOrNo } from '../../input/question.ts';
 import { describeCauses } from '../../output/dead-letters.ts';
 import { ProgressLine } from '../../output/progress.ts';
 import {
@@ -78,14 +78,10 @@ export async function dryRun(selection: SelectedQueues, options: DlqOptions, ver
 
 async function confirm({ deployment, signal }: SelectedQueues, deadLetters: DeadLetterMessage[]): Promise<void> {
   console.error(`${describeCauses(rowsOf(deadLetters))}\n`);
-  // In terminal mode, readline would handle Ctrl-C itself, and the process would get no SIGINT.
-  using input = createInterface({ input: process.stdin, output: process.stderr, terminal: false });
   const question =
     `Discard ${counted(deadLetters.length, 'dead letter')} from ${deployment.title}, ` +
-    'and any hidden ones of the same objects? [y/N] ';
-  const closed = new Promise<string>((resolve) => input.once('close', () => resolve('')));
-  const answer = await Promise.race([input.question(question, { signal }).catch(() => ''), closed]);
-  if (!/^y(es)?$/i.test(answer.trim())) throw new Error('Nothing was discarded.');
+    'and any hidden ones of the same objects?';
+  if (!(await askYesOrNo(question, signal))) throw new Error('Nothing was discarded.');
 }
 
 /** Removes the wanted messages from the selected queues. With `redrive`, they are sent back first. */
