@@ -37,6 +37,8 @@ const SLACK_MINUTES = 10;
  * reconcile request, and the longest backoff of a failing object.
  */
 const MAX_DELAY_MINUTES = 15;
+/** Enough for 50 objects that are all waiting, and so are checked every 30 s, or for 850 at rest. */
+const TIMERS_PER_CLUSTER_MINUTE = 100;
 
 /**
  * Fires at the first occurrence, and stays on for `minutes`. That must be longer than the gap
@@ -104,7 +106,8 @@ export function clusterAlarms({ name, settings }: Deployment, { name: cluster, e
   return [unreachable, silent];
 }
 
-function queueAlarms({ name, alarms, modules }: Deployment, spec: FunctionSpec): AlarmSpec[] {
+function queueAlarms(deployment: Deployment, spec: FunctionSpec): AlarmSpec[] {
+  const { name } = deployment;
   const { reconciler, trigger } = spec;
   if (trigger.type !== 'queue') return [];
   const { queue, deadLetters } = trigger.lane;
@@ -112,7 +115,6 @@ function queueAlarms({ name, alarms, modules }: Deployment, spec: FunctionSpec):
   const visibility = visibilitySeconds(spec);
   // A timer is already as old as its delay when it becomes visible, so that queue is allowed more.
   const maxAge = Math.max(MAX_DELAY_MINUTES * 60, 2 * visibility) + (reconciler ? 0 : MAX_DELAY_MINUTES * 60);
-  const perPeriod = alarms.reconcilesPerMinute * PERIOD_MINUTES;
   return [
     {
       kind: 'dead-letters',
@@ -131,20 +133,30 @@ function queueAlarms({ name, alarms, modules }: Deployment, spec: FunctionSpec):
       series: [queueSeries(queue, 'ApproximateAgeOfOldestMessage')],
       when: lasting(10, maxAge),
     },
-    {
-      // This replaces Lambda's recursive loop detection, which is off for these functions. The
-      // window is twice as long as the burst of reconciles that a sweep causes.
-      kind: 'runaway',
-      subject,
-      advice: `${queue} has been busier than alarms.reconcilesPerMinute for half an hour, which suggests a reconcile loop. Find the busiest object in the logs. To stop all changes, run: outrigger pause --stack ${name}`,
-      series: [
-        reconciler
-          ? ownSeries(name, 'ReconcileDuration', { reconciler }, 'SampleCount')
-          : queueSeries(queue, 'NumberOfMessagesReceived', 'Sum'),
-      ],
-      when: lasting(2 * MAX_DELAY_MINUTES, reconciler ? perPeriod : perPeriod * modules.length),
-    },
+    runawayAlarm(deployment, queue, reconciler),
   ];
+}
+
+/**
+ * This replaces Lambda's recursive loop detection, which is off for these functions. It must stay
+ * quiet for a large fleet at rest, and during a pause or an outage. So a reconciler's alarm counts no
+ * periodic checks, and the timers' alarm, which does, grows with the fleet. Neither counts what is held.
+ */
+function runawayAlarm({ name, alarms, modules, clusters }: Deployment, queue: string, reconciler?: string): AlarmSpec {
+  const timersPerMinute = alarms.reconcilesPerMinute * modules.length + TIMERS_PER_CLUSTER_MINUTE * clusters.length;
+  return {
+    kind: 'runaway',
+    subject: reconciler ?? 'timers',
+    advice: `${queue} has been busier than alarms.reconcilesPerMinute allows for half an hour, which suggests a reconcile loop. Find the busiest object in the logs. To stop all changes, run: outrigger pause --stack ${name}`,
+    series: reconciler
+      ? [ownSeries(name, 'UnscheduledReconciles', { reconciler })]
+      : [
+          queueSeries(queue, 'NumberOfMessagesReceived', 'Sum'),
+          { ...ownSeries(name, 'HeldReconciles', {}), subtracted: true },
+        ],
+    // The window is twice as long as the burst of timers that a sweep causes.
+    when: lasting(2 * MAX_DELAY_MINUTES, PERIOD_MINUTES * (reconciler ? alarms.reconcilesPerMinute : timersPerMinute)),
+  };
 }
 
 /**
@@ -216,7 +228,7 @@ function functionAlarms({ name }: Deployment, part: string, whenErrors: AlarmSpe
       subject: part,
       advice:
         part === WEBHOOK.name
-          ? `${functionName} is at its concurrency limit. Raise webhook.concurrency, unless the callers are not yours.`
+          ? `${functionName} is at its concurrency limit. Raise webhook.concurrency, or without one the account's quota, unless the callers are not yours.`
           : `Lambda refuses to start ${functionName}. Raise the account's concurrency quota, or find what uses it up.`,
       series: [functionSeries(functionName, 'Throttles')],
       when: REPEATED,

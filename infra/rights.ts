@@ -3,7 +3,7 @@ import { ConfigError } from '../lib/api/errors.ts';
 import { looksUpObjects } from '../lib/core/outline.ts';
 import { partsOf } from '../lib/core/rbac.ts';
 import type { Deployment } from '../lib/deploy/deployment.ts';
-import { arnOf, partName, webhookSecretPrefix } from '../lib/deploy/names.ts';
+import { alarmName, arnOf, partName, VERIFIED_ALARM, webhookSecretPrefix } from '../lib/deploy/names.ts';
 import { type FunctionSpec, WEBHOOK } from '../lib/deploy/topology.ts';
 import { queuePairsOf, timerQueues, workQueues } from '../lib/queue/names.ts';
 
@@ -20,6 +20,7 @@ const CONSUME = ['sqs:ReceiveMessage', 'sqs:DeleteMessage', ...STATE];
 const MOVE = ['sqs:StartMessageMoveTask', 'sqs:ListMessageMoveTasks', ...CONSUME];
 /** The fleet pause is stored in the tags of the timer queue. */
 const READ_FLEET_PAUSE = ['sqs:ListQueueTags'];
+const SHARE_FLEET_PAUSE = [...SEND, 'sqs:ReceiveMessage', 'sqs:ChangeMessageVisibility', 'sqs:DeleteMessage'];
 
 /** A managed policy may have 6,144 characters. This leaves room for the JSON around the ARNs. */
 const ARNS_PER_POLICY_CHARACTERS = 5700;
@@ -32,16 +33,20 @@ export function clusterParts({ modules, functions }: Deployment): string[] {
   return parts.filter((part) => functions.some(({ name }) => name === part));
 }
 
-export function functionRights(deployment: Deployment, { name, reconciler, trigger }: FunctionSpec): AwsRight[] {
+export function functionRights(
+  deployment: Deployment,
+  { name, reconciler, trigger, pauseCache }: FunctionSpec,
+): AwsRight[] {
   const on = onQueues(deployment);
   const pairs = queuePairsOf(deployment.settings);
   const queues = pairs.map(({ queue }) => queue);
   const timers = timerQueues(deployment.name).queue;
   if (trigger.type === 'schedule') {
     const deadLetters = pairs.map((pair) => pair.deadLetters);
+    if (name === 'redrive') return [on(MOVE, deadLetters), on([...SEND, ...STATE], queues)];
     // The sweep normally sends only timers. It may send to the work queues too, because after
     // `resume` it requests reconciles at once.
-    return name === 'redrive' ? [on(MOVE, deadLetters), on([...SEND, ...STATE], queues)] : [on(SEND, queues)];
+    return [on(SEND, queues), ...(trigger.remainders ? [on([...SEND, ...CONSUME], [trigger.remainders])] : [])];
   }
   const { queue, deadLetters } = trigger.lane;
   if (!reconciler) return [on(CONSUME, [queue]), on(SEND, [...queues, deadLetters])];
@@ -52,6 +57,7 @@ export function functionRights(deployment: Deployment, { name, reconciler, trigg
     on(CONSUME, [queue]),
     on(SEND, [timers, deadLetters, ...(looksUp ? [queue] : [])]),
     on(READ_FLEET_PAUSE, [timers]),
+    ...(pauseCache ? [on(SHARE_FLEET_PAUSE, [pauseCache])] : []),
     ...(deployment.overrides[reconciler]?.iam ?? []),
   ];
 }
@@ -76,7 +82,7 @@ export function wakeRight(deployment: Deployment, reconcilers: readonly string[]
 }
 
 /**
- * For whoever is on call: what `dlq`, `wake`, `emit`, `pause`, `resume` and `doctor` need. The permission
+ * For whoever is on call: what `dlq`, `wake`, `emit`, `pause`, `resume`, `doctor` and `verify` need. The permission
  * to read the stack is added by the construct, which knows the stack's id.
  */
 export function operatorRights(deployment: Deployment): AwsRight[] {
@@ -84,7 +90,7 @@ export function operatorRights(deployment: Deployment): AwsRight[] {
   const { name, functions, webhook } = deployment;
   const parts = [...functions, ...(webhook ? [WEBHOOK] : [])].map((spec) => partName(name, spec.name));
   return [
-    // These are matched by a pattern, because a removed reconciler's dead-letter queue is retained.
+    // These are matched by a pattern, because a removed reconciler's dead-letter queue can be retained.
     on([...MOVE, 'sqs:CancelMessageMoveTask', 'sqs:ChangeMessageVisibility'], [`${name}-*_dead*`]),
     on(
       [...SEND, ...STATE],
@@ -95,6 +101,10 @@ export function operatorRights(deployment: Deployment): AwsRight[] {
       actions: ['lambda:InvokeFunction'],
       resources: parts.map((part) => arnOf('lambda', deployment, `function:${part}`)),
     },
+    {
+      actions: ['cloudwatch:DescribeAlarms'],
+      resources: [arnOf('cloudwatch', deployment, `alarm:${alarmName(name, VERIFIED_ALARM)}`)],
+    },
   ];
 }
 
@@ -103,18 +113,21 @@ export function operatorRights(deployment: Deployment): AwsRight[] {
  * split into several policies, because a large fleet's ARNs do not fit in one.
  */
 export function clusterPolicies(deployment: Deployment): AwsRight[][] {
-  const grants = deployment.clusters.flatMap(({ eks, secret }): [action: string, resource: string][] => {
-    if (eks) return eks.endpoint ? [] : [['eks:DescribeCluster', arnOf('eks', eks, `cluster/${eks.name}`)]];
-    if (!secret) return [];
-    // Secrets Manager adds six random characters to the end of a secret's ARN.
-    const arn = secret.id.startsWith('arn:')
-      ? secret.id
-      : arnOf('secretsmanager', deployment, `secret:${secret.id}-??????`);
-    return [
-      ['secretsmanager:GetSecretValue', arn],
-      ...(secret.kmsKeyArn ? [['kms:Decrypt', secret.kmsKeyArn] as [string, string]] : []),
-    ];
-  });
+  const grants = deployment.clusters.flatMap(
+    ({ eks, secret, describeRoleArn }): [action: string, resource: string][] => {
+      if (describeRoleArn) return [['sts:AssumeRole', describeRoleArn]];
+      if (eks) return eks.endpoint ? [] : [['eks:DescribeCluster', arnOf('eks', eks, `cluster/${eks.name}`)]];
+      if (!secret) return [];
+      // Secrets Manager adds six random characters to the end of a secret's ARN.
+      const arn = secret.id.startsWith('arn:')
+        ? secret.id
+        : arnOf('secretsmanager', deployment, `secret:${secret.id}-??????`);
+      return [
+        ['secretsmanager:GetSecretValue', arn],
+        ...(secret.kmsKeyArn ? [['kms:Decrypt', secret.kmsKeyArn] as [string, string]] : []),
+      ];
+    },
+  );
   let characters = 0;
   // Clusters can share a secret or a key, which is then listed only once.
   const actionByResource = new Map(grants.map(([action, resource]) => [resource, action]));

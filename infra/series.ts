@@ -6,6 +6,8 @@ export interface Series {
   metricName: string;
   dimensionsMap: Record<string, string>;
   statistic: string;
+  /** In an alarm on several series: take this one away from the sum. */
+  subtracted?: true;
 }
 
 /**

@@ -5,7 +5,7 @@ import { digest } from '../../lib/api/key.ts';
 import type { DeployedCluster, Deployment } from '../../lib/deploy/deployment.ts';
 import { webhookSecretPrefix } from '../../lib/deploy/names.ts';
 import { clusterAlarms } from '../alarms.ts';
-import { addAlarm } from './alarm.ts';
+import { addAlarms } from './alarm.ts';
 
 /**
  * The number of nested stacks. Never change it: a secret that moved to another stack would be
@@ -22,14 +22,20 @@ export class Clusters extends Construct {
   constructor(scope: Construct, id: string, deployment: Deployment) {
     super(scope, id);
     const shardOf = ({ name }: DeployedCluster): number => Number.parseInt(digest(name).slice(0, 4), 16) % SHARDS;
-    for (const [shard, clusters] of Map.groupBy(deployment.clusters, shardOf)) {
+    let previous: NestedStack | undefined;
+    for (const [shard, clusters] of [...Map.groupBy(deployment.clusters, shardOf)].sort(([a], [b]) => a - b)) {
       const stack = new NestedStack(this, String(shard), {
         description: `Alarms and secrets of some clusters of ${deployment.name}`,
       });
-      for (const cluster of clusters) {
-        for (const spec of clusterAlarms(deployment, cluster)) addAlarm(stack, deployment, spec);
-        if (callsWebhook(deployment, cluster)) addSecret(stack, deployment, cluster);
-      }
+      // One stack after another, since each creates as many alarms at a time as CloudWatch allows.
+      if (previous) stack.addStackDependency(previous);
+      previous = stack;
+      addAlarms(
+        stack,
+        deployment,
+        clusters.flatMap((cluster) => clusterAlarms(deployment, cluster)),
+      );
+      for (const cluster of clusters) if (callsWebhook(deployment, cluster)) addSecret(stack, deployment, cluster);
     }
   }
 }

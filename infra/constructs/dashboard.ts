@@ -93,6 +93,10 @@ export function addDashboard(scope: Construct, deployment: Deployment, alarms: r
         ownMetrics('Objects swept', ['SweptObjects']),
         ownMetrics('Timers released', ['TimersReleased']),
       ],
+      [
+        ownMetrics('Reconciles for changes and events', ['UnscheduledReconciles']),
+        ownMetrics('Reconciles held by a pause or an outage', ['HeldReconciles']),
+      ],
     ],
   });
 }

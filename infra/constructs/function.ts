@@ -7,6 +7,7 @@ import {
   Architecture,
   type CfnFunction,
   Code,
+  type EventSourceMappingOptions,
   type FunctionOptions,
   Function as LambdaFunction,
   Runtime,
@@ -111,20 +112,36 @@ export function explainWildcards(scope: Construct, rights: readonly AwsRight[], 
 }
 
 export function addTrigger(part: DeployedFunction, trigger: Trigger, queues: Queues): void {
-  if (trigger.type === 'queue') {
-    const mapping = part.function.addEventSourceMapping('Queue', {
-      eventSourceArn: queues.named(trigger.lane.queue).queueArn,
-      batchSize: BATCH_LIMIT,
-      reportBatchItemFailures: true,
-      maxConcurrency: trigger.maxConcurrency,
-    });
+  const poll = (queue: string, options: EventSourceMappingOptions): void => {
+    const eventSourceArn = queues.named(queue).queueArn;
     // The function knows the queues that it sends to only by URL, so CloudFormation cannot see that
-    // they must all exist before it gets its first message.
-    mapping.node.addDependency(queues);
-  } else if (trigger.everyMs !== undefined) {
+    // they must all exist before it gets its first message. The mapping itself must not depend on
+    // them, or cfn-lint takes each of them for its source.
+    part.function.node.defaultChild?.node.addDependency(queues);
+    part.function.addEventSourceMapping('Queue', { eventSourceArn, ...options });
+  };
+  if (trigger.type === 'queue') {
+    const { lane, maxConcurrency } = trigger;
+    poll(lane.queue, { batchSize: BATCH_LIMIT, reportBatchItemFailures: true, maxConcurrency });
+    return;
+  }
+  if (trigger.remainders) poll(trigger.remainders, { batchSize: 1, maxConcurrency: 2 });
+  if (trigger.everyMs !== undefined) {
     const schedule = Schedule.rate(Duration.minutes(trigger.everyMs / 60_000));
     new Rule(part, 'Schedule', { schedule, targets: [new FunctionTarget(part.function)] });
   }
+}
+
+/**
+ * Lambda takes a function's network interface away after 14 idle days, and fails its next invocation.
+ * A reconciler with no objects is that idle, so it is asked one of doctor's questions every day.
+ */
+export function keepActive(part: DeployedFunction): void {
+  const event = RuleTargetInput.fromObject({ outrigger: 'describe' });
+  new Rule(part, 'KeepActive', {
+    schedule: Schedule.rate(Duration.days(1)),
+    targets: [new FunctionTarget(part.function, { event })],
+  });
 }
 
 /**

@@ -1,10 +1,17 @@
 import { CfnAccessEntry, CfnPodIdentityAssociation } from 'aws-cdk-lib/aws-eks';
-import { type IPrincipal, PolicyStatement, Role, ServicePrincipal, WebIdentityPrincipal } from 'aws-cdk-lib/aws-iam';
+import {
+  AccountPrincipal,
+  type IPrincipal,
+  PolicyStatement,
+  Role,
+  ServicePrincipal,
+  WebIdentityPrincipal,
+} from 'aws-cdk-lib/aws-iam';
 import { Construct } from 'constructs';
 import { ConfigError } from '../../lib/api/errors.ts';
 import { SYSTEM_NAMESPACE } from '../../lib/core/settings.ts';
 import type { DeployedCluster, Deployment } from '../../lib/deploy/deployment.ts';
-import { arnOf, FORWARDER_ACCOUNT, forwarderRoleName, partName } from '../../lib/deploy/names.ts';
+import { arnOf, describeRoleName, FORWARDER_ACCOUNT, forwarderRoleName, partName } from '../../lib/deploy/names.ts';
 import { clusterParts, forwarderRights } from '../rights.ts';
 import { requireStackEnv } from './stack-env.ts';
 
@@ -29,7 +36,7 @@ export class OutriggerMember extends Construct {
 
   constructor(scope: Construct, id: string, { deployment, cluster }: OutriggerMemberProps) {
     super(scope, id);
-    const { eks, events } = deployment.clusters.find(({ name }) => name === cluster) ?? {};
+    const { eks, events, describeRoleArn } = deployment.clusters.find(({ name }) => name === cluster) ?? {};
     if (!eks) {
       throw new ConfigError(
         `The stage ${deployment.stage} has no EKS cluster "${cluster}". Add it to the config, with eks: {}.`,
@@ -48,6 +55,7 @@ export class OutriggerMember extends Construct {
         type: 'STANDARD',
       });
     }
+    if (describeRoleArn) this.#addDescribeRole(deployment, cluster, eks);
     if (events !== 'forwarder') return;
 
     const roleName = forwarderRoleName(deployment.name, cluster);
@@ -63,6 +71,22 @@ export class OutriggerMember extends Construct {
       serviceAccount: FORWARDER_ACCOUNT,
       roleArn: this.forwarderRole.roleArn,
     });
+  }
+
+  /** The role by which functions in another account learn the cluster's endpoint and certificate authority. */
+  #addDescribeRole(deployment: Deployment, cluster: string, eks: EksCluster): void {
+    const functions = clusterParts(deployment).map((part) =>
+      arnOf('iam', deployment, `role/${partName(deployment.name, part)}`),
+    );
+    const role = new Role(this, 'Describe', {
+      roleName: describeRoleName(deployment.name, cluster),
+      // A condition matches the roles by name. As principals, they would stop matching once recreated.
+      assumedBy: new AccountPrincipal(deployment.account).withConditions({
+        ArnEquals: { 'aws:PrincipalArn': functions },
+      }),
+    });
+    const resources = [arnOf('eks', eks, `cluster/${eks.name}`)];
+    role.addToPolicy(new PolicyStatement({ actions: ['eks:DescribeCluster'], resources }));
   }
 }
 

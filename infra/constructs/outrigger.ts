@@ -4,14 +4,16 @@
 //
 // A construct's id is part of its resources' logical ids. Changing one replaces the resource in
 // every existing deployment.
-import { CfnOutput, Stack } from 'aws-cdk-lib';
+import { Annotations, CfnOutput, Stack } from 'aws-cdk-lib';
 import { Grant, type IGrantable, ManagedPolicy, PolicyStatement } from 'aws-cdk-lib/aws-iam';
 import { FunctionUrlAuthType, Function as LambdaFunction, RecursiveLoop } from 'aws-cdk-lib/aws-lambda';
 import type { ITopic } from 'aws-cdk-lib/aws-sns';
 import { Construct } from 'constructs';
 import { ConfigError } from '../../lib/api/errors.ts';
+import { mayLackFunctionUrls } from '../../lib/core/partition.ts';
+import { VERSION } from '../../lib/core/version.ts';
 import type { Deployment } from '../../lib/deploy/deployment.ts';
-import { OUTPUTS, partName, SETTINGS_METADATA } from '../../lib/deploy/names.ts';
+import { OUTPUTS, partName, RELEASE_METADATA, SETTINGS_METADATA } from '../../lib/deploy/names.ts';
 import { WEBHOOK } from '../../lib/deploy/topology.ts';
 import { QUEUES_VARIABLE, queuesVariableOf } from '../../lib/queue/names.ts';
 import { sharedAlarms } from '../alarms.ts';
@@ -24,12 +26,13 @@ import {
   wakeRight,
   webhookRights,
 } from '../rights.ts';
-import { addAlarm, addAlarmTopic } from './alarm.ts';
+import { addAlarms } from './alarm.ts';
+import { addAlarmTopic } from './alarm-topic.ts';
 import { buildAssets } from './assets.ts';
 import { Clusters } from './clusters.ts';
 import { addDashboard } from './dashboard.ts';
 import { addEventRules } from './event-rules.ts';
-import { addTrigger, DeployedFunction, explainWildcards, sweepAfterDeploys } from './function.ts';
+import { addTrigger, DeployedFunction, explainWildcards, keepActive, sweepAfterDeploys } from './function.ts';
 import { Queues } from './queues.ts';
 import { requireStackEnv } from './stack-env.ts';
 
@@ -72,11 +75,13 @@ export class Outrigger extends Construct {
     this.alarmTopic = addAlarmTopic(this, deployment);
     const alarms = sharedAlarms(deployment);
     const monitoring = new Construct(this, 'Alarms');
-    for (const spec of alarms) addAlarm(monitoring, deployment, spec);
+    const created = addAlarms(monitoring, deployment, alarms);
     addDashboard(monitoring, deployment, alarms);
     // The alarms name the topic by a plain ARN, so CloudFormation has to be told to create it first.
-    for (const parent of [monitoring, new Clusters(this, 'Clusters', deployment)]) {
-      for (const child of parent.node.children) child.node.addDependency(this.alarmTopic);
+    for (const child of monitoring.node.children) child.node.addDependency(this.alarmTopic);
+    // The clusters' alarms wait for the others, for CloudWatch's rate limit.
+    for (const child of new Clusters(this, 'Clusters', deployment).node.children) {
+      child.node.addDependency(this.alarmTopic, ...created);
     }
 
     this.operatorPolicy = this.#addOperatorPolicy(deployment);
@@ -132,13 +137,23 @@ export class Outrigger extends Construct {
       addTrigger(part, spec.trigger, queues);
       if (spec.reconciler) this.#reconcilers.set(spec.reconciler, part.function);
       if (spec.name === 'sweep') sweepAfterDeploys(part);
+      if (deployment.vpc && callingClusters.includes(spec.name)) keepActive(part);
     }
   }
 
   #addWebhook(deployment: Deployment, assets: string): string | undefined {
     if (!deployment.webhook) return undefined;
     const rights = webhookRights(deployment);
-    const reservedConcurrentExecutions = deployment.webhook.concurrency;
+    const reservedConcurrentExecutions = deployment.settings.webhook?.unreserved
+      ? undefined
+      : deployment.webhook.concurrency;
+    if (mayLackFunctionUrls(deployment.region)) {
+      Annotations.of(this).addWarningV2(
+        'outrigger:function-url',
+        `AWS has listed ${deployment.region} as having no Lambda Function URLs, which the webhook needs. ` +
+          'If the deploy fails on AWS::Lambda::Url, remove webhook from the stage, or move the stage to another region.',
+      );
+    }
     const part = new DeployedFunction(this, {
       deployment,
       spec: WEBHOOK,
@@ -163,7 +178,7 @@ export class Outrigger extends Construct {
       resources: [Stack.of(this).stackId],
     };
     const policy = this.#addPolicy('OperatorPolicy', [...rights, stack], partName(deployment.name, 'operator'));
-    explainWildcards(policy, rights, "A removed reconciler's dead-letter queue is kept, and must stay readable.");
+    explainWildcards(policy, rights, "A removed reconciler's dead-letter queue can be kept, and must stay readable.");
     return policy;
   }
 
@@ -187,6 +202,7 @@ export class Outrigger extends Construct {
       access: access && 'eks' in access ? { eks: { name: access.eks.name, region: access.eks.region } } : access,
     }));
     stack.addMetadata(SETTINGS_METADATA, JSON.stringify({ ...settings, clusters }));
+    stack.addMetadata(RELEASE_METADATA, VERSION);
 
     const outputs = {
       [OUTPUTS.name]: name,

@@ -1,4 +1,4 @@
-import { Duration, RemovalPolicies } from 'aws-cdk-lib';
+import { Duration, RemovalPolicies, Validations } from 'aws-cdk-lib';
 import { AnyPrincipal, PolicyStatement } from 'aws-cdk-lib/aws-iam';
 import { type DeduplicationScope, type FifoThroughputLimit, Queue, QueueEncryption } from 'aws-cdk-lib/aws-sqs';
 import { Construct } from 'constructs';
@@ -11,11 +11,12 @@ import { workQueues } from '../../lib/queue/names.ts';
 export class Queues extends Construct {
   constructor(scope: Construct, id: string, deployment: Deployment) {
     super(scope, id);
-    for (const { name, attributes, redrive } of queuesOf(deployment.functions)) {
+    for (const { name, attributes, redrive, holdsDeadLetters } of queuesOf(deployment.functions)) {
       const queue = new Queue(this, name, {
         queueName: name,
         retentionPeriod: Duration.seconds(attributes.MessageRetentionPeriod),
-        visibilityTimeout: attributes.VisibilityTimeout ? Duration.seconds(attributes.VisibilityTimeout) : undefined,
+        visibilityTimeout:
+          attributes.VisibilityTimeout === undefined ? undefined : Duration.seconds(attributes.VisibilityTimeout),
         fifo: attributes.FifoQueue,
         deduplicationScope: attributes.DeduplicationScope as DeduplicationScope | undefined,
         fifoThroughputLimit: attributes.FifoThroughputLimit as FifoThroughputLimit | undefined,
@@ -25,10 +26,16 @@ export class Queues extends Construct {
         encryption: QueueEncryption.SQS_MANAGED,
         enforceSSL: true,
       });
-      // A dead-letter queue is retained, so that its messages survive the removal of their
-      // reconciler. It is still deleted if its creation is rolled back, or its name would block the
-      // next deploy.
-      if (!redrive) RemovalPolicies.of(queue).retainOnUpdateOrDelete();
+      // A queue that is left behind blocks the next deploy by its name, so retaining is a choice. Even
+      // then the queue is deleted if its creation is rolled back.
+      if (holdsDeadLetters && deployment.retainDeadLetters) RemovalPolicies.of(queue).retainOnUpdateOrDelete();
+      if (!holdsDeadLetters && !redrive) {
+        Validations.of(queue).acknowledge({
+          id: 'AwsSolutions-SQS3',
+          reason:
+            'Its messages expire by design: the next read of the pause, or the next sweep, replaces one that is lost.',
+        });
+      }
     }
     this.#admitForwarders(deployment);
   }

@@ -13,8 +13,8 @@ import { type Settings, settingsSchema } from '../core/settings.ts';
 import type { ReconcilerModule } from './bundle/bundle.ts';
 import { eventsOf, healthRulesOf, stageOf } from './config/checks.ts';
 import type { ClusterConfig, Deployer, Override, ParsedConfig, StageConfig } from './config/schema.ts';
-import { arnOf, deploymentName, forwarderRoleName, webhookSecretPrefix } from './names.ts';
-import { type FunctionSpec, functionsOf, type Sizing } from './topology.ts';
+import { arnOf, deploymentName, describeRoleName, forwarderRoleName, webhookSecretPrefix } from './names.ts';
+import { type FunctionSpec, functionsOf, type Sizing, scaleSettingsOf, WEBHOOK } from './topology.ts';
 
 export interface DeployedCluster {
   name: string;
@@ -23,15 +23,22 @@ export interface DeployedCluster {
   secret: ClusterConfig['secret'];
   /** Set when `events` is `forwarder`. */
   forwarderRoleArn: string | undefined;
+  /** Set for an EKS cluster in another account whose endpoint the config does not give. */
+  describeRoleArn?: string | undefined;
+  /** The kubeconfig's context for `outrigger prepare`, if the config names one. */
+  context?: string | undefined;
+  openShift?: boolean | undefined;
   /** The stage's deployers, followed by the cluster's own. */
   deployers: Deployer[];
 }
 
 /** One stage of a config, with every default filled in and its reconcilers loaded. */
-export interface Deployment extends Pick<StageConfig, 'account' | 'region' | 'alarms' | 'vpc' | 'webhook'> {
+export interface Deployment extends Pick<StageConfig, 'account' | 'region' | 'alarms' | 'vpc' | 'retainDeadLetters'> {
   /** Such as `outrigger-prod`. */
   name: string;
   stage: string;
+  /** `concurrency` is reserved only if the config sets it, which `settings.webhook` records. */
+  webhook?: { concurrency: number; url?: string | undefined } | undefined;
   clusters: DeployedCluster[];
   /** The reconcilers, with `tracks` replaced where the config overrides it. */
   modules: ReconcilerModule[];
@@ -45,7 +52,7 @@ export interface Deployment extends Pick<StageConfig, 'account' | 'region' | 'al
 
 export function deploymentOf(config: ParsedConfig, stage: string, loaded: readonly ReconcilerModule[]): Deployment {
   const merged = stageOf(config, stage);
-  const { account, region, alarms, vpc, webhook, logRetentionDays = 30 } = merged;
+  const { account, region, alarms, vpc, webhook, retainDeadLetters, logRetentionDays = 30 } = merged;
   const name = deploymentName(config.name, stage);
 
   const overrides: Record<string, Override> = {};
@@ -64,8 +71,14 @@ export function deploymentOf(config: ParsedConfig, stage: string, loaded: readon
       region: cluster.eks.region ?? region,
     };
     const role = `role/${forwarderRoleName(name, cluster.name)}`;
+    const needsDescribeRole = eks && eks.account !== account && !eks.endpoint;
     return {
       name: cluster.name,
+      context: cluster.context,
+      openShift: cluster.openShift,
+      describeRoleArn: needsDescribeRole
+        ? arnOf('iam', eks, `role/${describeRoleName(name, cluster.name)}`)
+        : undefined,
       events,
       eks,
       secret: cluster.secret,
@@ -82,13 +95,17 @@ export function deploymentOf(config: ParsedConfig, stage: string, loaded: readon
     name,
     queueBaseUrl: `https://sqs.${region}.${partitionOf(region).domain}/${account}`,
     hub: merged.hub ?? clusters[0]?.name,
-    clusters: clusters.map(({ eks, secret, events }, index) => ({
+    clusters: clusters.map(({ eks, secret, events, describeRoleArn }, index) => ({
       ...merged.clusters[index],
       events,
-      access: eks ? { eks } : { secret },
+      access: eks ? { eks: { ...eks, ...(describeRoleArn && { describeRoleArn }) } } : { secret },
     })),
     reconcilers: modules.map(({ reconciler }) => outlineOf(reconciler)),
-    webhook: webhook && { url: webhook.url, secretPrefix: webhookSecretPrefix(name) },
+    webhook: webhook && {
+      url: webhook.url,
+      secretPrefix: webhookSecretPrefix(name),
+      ...(!webhook.concurrency && { unreserved: true }),
+    },
   });
 
   const functions = functionsOf(settings, sizingOf(merged), (reconciler) => sizingOf(overrides[reconciler] ?? {}));
@@ -99,13 +116,14 @@ export function deploymentOf(config: ParsedConfig, stage: string, loaded: readon
     region,
     alarms,
     vpc,
-    webhook,
+    webhook: webhook && { ...webhook, concurrency: webhook.concurrency ?? WEBHOOK.maxConcurrency },
+    retainDeadLetters,
     clusters,
     modules,
     overrides,
     functions,
     logRetentionDays,
-    settings,
+    settings: { ...settings, ...scaleSettingsOf(functions) },
   };
 }
 

@@ -7,11 +7,20 @@ import { partitionOf } from '../core/partition.ts';
 /** The forwarder's service account, in `outrigger-system`. */
 export const FORWARDER_ACCOUNT = 'outrigger-forwarder';
 
+/** The annotation on `outrigger-system` that says which cluster this is, as `DEPLOYMENT/CLUSTER`. */
+export const INSTALLED_FOR = 'outrigger.dev/installed-for';
+
 /**
  * The key in the template's `Metadata` that holds the settings as JSON. Clusters' variables and
  * certificates are left out.
  */
 export const SETTINGS_METADATA = 'Outrigger::Settings';
+
+/** The key in the template's `Metadata` that holds the release that deployed it. The first release has none. */
+export const RELEASE_METADATA = 'Outrigger::Release';
+
+/** The alarm that `outrigger verify` raises. */
+export const VERIFIED_ALARM = { subject: 'work', kind: 'dead-letters' } as const;
 
 /** The stack's outputs. */
 export const OUTPUTS = {
@@ -46,6 +55,11 @@ export function partName(deployment: string, part: string): string {
 /** The IAM role of one cluster's forwarder. With `*` as the cluster, a pattern that matches all. */
 export function forwarderRoleName(deployment: string, cluster: string): string {
   return partName(deployment, `forwarder-${cluster}`);
+}
+
+/** The IAM role, in a cluster's own account, by which the functions describe it. */
+export function describeRoleName(deployment: string, cluster: string): string {
+  return partName(deployment, `describe-${cluster}`);
 }
 
 /** A cluster's webhook secret is named by this prefix followed by the cluster's name. */

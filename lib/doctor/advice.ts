@@ -1,6 +1,7 @@
 // What doctor advises for a fault in a cluster. No advice replaces a CRD that is not known to be
 // ours.
 import { type Settings, SYSTEM_NAMESPACE } from '../core/settings.ts';
+import type { ClusterFailure } from './function/questions.ts';
 
 export type ClusterSettings = Settings['clusters'][number] & {
   /** CRDs in this cluster that have the name of a reconciler's resource, but that somebody else made. */
@@ -42,6 +43,44 @@ export function installCrdsFix(cluster: ClusterSettings, names: readonly string[
 export const FOREIGN_CRD_FIX: string =
   'Leave that CRD as it is: with ours in its place, its objects would lose their fields. ' +
   'Move your kind to an API group of your own, or take its reconciler out of the config.';
+
+/** Advice for a cluster that a function cannot reach, or that refuses it. */
+export function accessFix(
+  cluster: ClusterSettings,
+  failure: Pick<ClusterFailure, 'cause' | 'aws'> | undefined,
+): string {
+  const { access } = cluster;
+  const { cause, aws } = failure ?? {};
+  const eks = access && 'eks' in access ? access.eks : undefined;
+  if (aws && !aws.answered) {
+    const route =
+      aws.service === 'sts'
+        ? "STS: a NAT gateway, or an interface endpoint for sts in the stage's region"
+        : `EKS in ${eks?.region}: a NAT gateway or, within the stage's region, an interface endpoint for eks`;
+    return `Give the functions' subnets a route to ${route}. An endpoint's security group must admit them on port 443.`;
+  }
+  if (aws?.service === 'sts')
+    return "Deploy the cluster's member stack in its own account. It makes the role by which the functions describe the cluster.";
+  if (cause === 'other') {
+    const general =
+      'Check that its API server is up, and that the functions have a route to it: their VPC, its firewall.';
+    if (!eks) return general;
+    return (
+      `${general}\nA private endpoint's security group must admit the functions on port 443. In the cluster's account, find that group with\n` +
+      `aws eks describe-cluster --region ${eks.region} --name ${eks.name} --query cluster.resourcesVpcConfig\n` +
+      `and, with the group in the stage's vpc, run\n` +
+      `aws ec2 authorize-security-group-ingress --region ${eks.region} --protocol tcp --port 443 --group-id CLUSTER_GROUP --source-group FUNCTIONS_GROUP\n` +
+      "From another region or an unpeered VPC, give --cidr with the functions' subnets in place of --source-group."
+    );
+  }
+  if (eks) {
+    return cause === 'unauthorized'
+      ? "Deploy the cluster's member stack, which makes the functions' access entries. A recreated role needs a new one."
+      : `Check that the EKS cluster ${eks.name} exists in ${eks.region}, and deploy again.`;
+  }
+  if (access && 'secret' in access) return `Put a working kubeconfig in the secret ${access.secret.id}.`;
+  return `Correct the functions' kubeconfig for ${cluster.name}.`;
+}
 
 /** Advice for a cluster whose changes or heartbeats do not arrive. */
 export function eventsFix(cluster: ClusterSettings): string {

@@ -37,6 +37,14 @@ export function checkConfig({
     const detail = `With no events and no sweep, nothing notices a change in ${withoutEvents.join(', ')}.`;
     verdicts.push(warning(detail, 'Set events or sweepEvery in the config, and deploy.'));
   }
+  if (settings.webhook?.unreserved) {
+    verdicts.push(
+      warning(
+        "The webhook reserves no concurrency, so a flood of calls to its public URL could use up the account's.",
+        `Once the account's quota is at least 110, set webhook: { concurrency: 10 } in the config, and deploy. To see the quota: ${aws('lambda', 'get-account-settings')}`,
+      ),
+    );
+  }
   if (verdicts.length === 0)
     verdicts.push(ok(`${counted(reconcilers.length, 'reconciler')}, ${counted(clusters.length, 'cluster')}`));
   return verdicts.map((verdict) => ({ hop: 'config', subject: name, ...verdict }));

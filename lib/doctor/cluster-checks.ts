@@ -8,6 +8,7 @@ import { periodMs, type Settings } from '../core/settings.ts';
 import { eventSourcesOf } from '../events/rules.ts';
 import { isAdmitted } from '../events/webhook/admission.ts';
 import {
+  accessFix,
   type ClusterSettings,
   eventsFix,
   FOREIGN_CRD_FIX,
@@ -17,7 +18,7 @@ import {
 } from './advice.ts';
 import { broken, type CheckResult, type CheckVerdict, inconclusive, ok, skipped, warning } from './check.ts';
 import type { Examination } from './function/examination.ts';
-import type { ByCluster, ClusterFailure } from './function/questions.ts';
+import type { ByCluster } from './function/questions.ts';
 
 /** What each function that could be asked found in one cluster, by the name of its part. */
 export type ClusterReports = Map<string, ByCluster<Examination>[string]>;
@@ -59,7 +60,7 @@ export function judgeCluster(
 
   // Functions that failed with the same error share one result.
   const accessFaults = [...Map.groupBy(failures, ({ error }) => error)].map(([error, alike]) =>
-    broken(`${alike.map(({ part }) => part).join(', ')}: ${error}`, accessFix(cluster, alike[0]?.cause)),
+    broken(`${alike.map(({ part }) => part).join(', ')}: ${error}`, accessFix(cluster, alike[0])),
   );
   const access = accessFaults.length > 0 ? accessFaults : [ok('the functions reach it, and are accepted')];
   const credentials = access.map(resultFor('credentials'));
@@ -72,19 +73,6 @@ export function judgeCluster(
     ...judgeRights(cluster, found).map(resultFor('rbac')),
     ...judgeHeartbeat(settings, cluster, receiver?.heartbeat, version).map(resultFor('heartbeat')),
   ];
-}
-
-function accessFix(cluster: ClusterSettings, cause: ClusterFailure['cause'] | undefined): string {
-  const { access } = cluster;
-  if (cause === 'other')
-    return 'Check that its API server is up, and that the functions have a route to it: their VPC, its firewall.';
-  if (access && 'eks' in access) {
-    return cause === 'unauthorized'
-      ? "Deploy the cluster's member stack, which makes the functions' access entries. A recreated role needs a new one."
-      : `Check that the EKS cluster ${access.eks.name} exists in ${access.eks.region}, and deploy again.`;
-  }
-  if (access && 'secret' in access) return `Put a working kubeconfig in the secret ${access.secret.id}.`;
-  return `Correct the functions' kubeconfig for ${cluster.name}.`;
 }
 
 function judgeCrds(

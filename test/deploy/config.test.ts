@@ -63,10 +63,8 @@ describe('a mistake names its field', () => {
     [`${edge}.events: "webhook" needs the webhook function`, withCluster({ secret: { id: 'a' } })],
     [`${edge}.events: "forwarder" needs an AWS role`, withCluster({ secret: { id: 'a' }, events: 'forwarder' })],
     [`${edge}.secret.id: must be a secret's name`, withCluster({ secret: { id: 'a/*' }, events: 'none' })],
-    [
-      `${edge}.eks.endpoint: is needed for a cluster in another account`,
-      withCluster({ eks: { account: '222222222222' } }),
-    ],
+    [`${edge}.eks.endpoint: is needed`, withCluster({ eks: { certificateAuthority: 'Y2E=' } })],
+    ['stages.test.webhook: needs a Lambda Function URL', configOf({ region: 'us-gov-west-1', webhook: {} })],
     [`${edge}.eks.certificateAuthority: is needed`, withCluster({ eks: { endpoint: 'https://edge.example.com' } })],
     [`${edge}.eks.oidcIssuer: is needed for IRSA`, withCluster({ eks: { identity: 'irsa' } })],
     [

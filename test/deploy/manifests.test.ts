@@ -8,6 +8,7 @@ import { failureMetadataOf, resourceInstalledFor } from '../../lib/core/failure-
 import { ADMISSION_PROBE } from '../../lib/core/settings.ts';
 import { loadDeployment } from '../../lib/deploy/config/file.ts';
 import { ValidatingWebhookConfiguration } from '../../lib/deploy/manifests/admission.ts';
+import { manifestsOf } from '../../lib/deploy/manifests/manifests.ts';
 import { fromKubeconfig } from '../../lib/kube/auth/credentials.ts';
 import { Cluster } from '../../lib/kube/cluster.ts';
 import { findProgram } from '../../lib/launcher/programs.mjs';
@@ -39,6 +40,7 @@ const CONFIG = {
         { name: 'hub', eks: { region: 'eu-west-1', identity: 'irsa', oidcIssuer: 'https://oidc.example.com/id/1' } },
         { name: 'edge', secret: { id: 'edge' }, variables: { domain: 'edge.example.com' } },
         { name: 'other', eks: {}, events: 'admission' },
+        { name: 'associated', eks: {} },
       ],
     },
   },
@@ -129,17 +131,25 @@ beforeEach(async () => {
 afterAll(() => real?.stop());
 
 describe('an EKS cluster with a forwarder', () => {
-  it.for(['IRSA', 'Pod Identity'])(
-    "runs the ConfigMap's bundle with its account's token, sends to SQS by %s, and stops on SIGTERM",
-    async (way) => {
+  // Nothing here injects anything into a pod, as when EKS misses one.
+  it.for([
+    ['IRSA', 'hub'],
+    ['Pod Identity', 'associated'],
+  ])(
+    "runs the ConfigMap's bundle, gets its role by %s once that is granted, sends to SQS, and stops on SIGTERM",
+    async ([, cluster]) => {
       const { env, expectRequestFrom, sent } = await startAws();
-      const identities = await startIdentities(real.directory, deployment.clusters[0].forwarderRoleArn);
-      const forwarder = await runPod(real, await podOf(hubYaml), {
-        env: { AWS_ENDPOINT_URL: env.AWS_ENDPOINT_URL, ...identities[way] },
+      const { url, admit } = await startIdentities(deployment.clusters[0].forwarderRoleArn);
+      const yaml = cluster === 'hub' ? hubYaml : await apply(await manifests(cluster));
+      const forwarder = await runPod(real, await podOf(yaml), {
+        env: { AWS_ENDPOINT_URL: env.AWS_ENDPOINT_URL, AWS_ENDPOINT_URL_STS: url },
+        agent: url,
       });
+      await expect.poll(() => forwarder.output).toContain('A heartbeat was refused');
+      admit();
       await expect.poll(() => forwarder.probe('readinessProbe')).toBe('ok');
       expect(await forwarder.probe('livenessProbe')).toBe('ok');
-      await expectRequestFrom('hub');
+      await expectRequestFrom(cluster);
       const watching = expect.arrayContaining(['works.outrigger.dev', 'deployments.apps']);
       await expect.poll(() => sent).toContainEqual(expect.objectContaining({ type: 'heartbeat', watching }));
       forwarder.child.kill('SIGTERM');
@@ -186,6 +196,17 @@ describe('an EKS cluster with a forwarder', () => {
     });
     const { metadata } = await real.kube.get(ServiceAccount, { namespace: SYSTEM, name: spec.serviceAccountName });
     expect(metadata.annotations['eks.amazonaws.com/role-arn']).toBe(deployment.clusters[0].forwarderRoleArn);
+  });
+
+  it("leaves the pod's user to OpenShift, and finds the Pod Identity agent by IPv6", async () => {
+    const [, , , associated] = deployment.clusters;
+    const cluster = { ...associated, openShift: true, eks: { ...associated.eks, ipFamily: 'ipv6' } };
+    const { spec } = (await manifestsOf(deployment, cluster, { image: 'a' })).at(-1).spec.template;
+    expect(spec.securityContext).toEqual({ runAsNonRoot: true, seccompProfile: { type: 'RuntimeDefault' } });
+    expect(spec.containers[0].env).toContainEqual({
+      name: 'AWS_CONTAINER_CREDENTIALS_FULL_URI',
+      value: 'http://[fd00:ec2::23]/v1/credentials',
+    });
   });
 
   it('gives each part, each deployer and each tenant its own rights and no more', async () => {

@@ -1,11 +1,12 @@
 // The verdicts that the end-to-end tests cannot provoke on the embedded stack.
-import { expect, it } from 'vitest';
+import { expect, it, onTestFinished, vi } from 'vitest';
 import { outlineOf } from '../../lib/core/outline.ts';
 import { settingsSchema } from '../../lib/core/settings.ts';
 import { VERSION } from '../../lib/core/version.ts';
 import { checkConfig, judgeFunction, judgeInvocation } from '../../lib/doctor/aws-checks.ts';
 import { askInChunks } from '../../lib/doctor/check.ts';
 import { foreignCrdsIn, judgeCluster, judgeHeartbeat } from '../../lib/doctor/cluster-checks.ts';
+import { answerQuestion } from '../../lib/doctor/function/answers.ts';
 import { requiredRights } from '../../lib/doctor/function/rights.ts';
 import probe from '../fixtures/probe.ts';
 
@@ -41,6 +42,11 @@ it.each([
 it.each([
   [{ eks: { name: 'e', region: 'r' } }, 'unauthorized', 'access entries'],
   [{ eks: { name: 'e', region: 'r' } }, 'other', 'route'],
+  [
+    { eks: { name: 'e', region: 'r' } },
+    'other',
+    'authorize-security-group-ingress --region r --protocol tcp --port 443',
+  ],
   [{ secret: { id: 'prod/hub' } }, 'credentials', 'secret prod/hub'],
 ])('gives advice that fits the access %j and the cause %s', (access, cause, fix) => {
   const settings = settingsWith({ access });
@@ -50,6 +56,30 @@ it.each([
 });
 
 it.each([
+  ['sts', false, 'route to STS'],
+  ['sts', true, 'member stack'],
+  ['eks', false, 'route to EKS in r'],
+  ['eks', true, 'exists in r'],
+])('gives advice on a call to %s, answered: %s', (service, answered, fix) => {
+  const settings = settingsWith({ access: { eks: { name: 'e', region: 'r' } } });
+  const reports = new Map([['sweep', { error: 'no', cause: 'credentials', aws: { service, answered } }]]);
+  expect(judgeCluster(settings, settings.clusters[0], reports, '1')[0].fix).toContain(fix);
+});
+
+it('is told by a function that STS does not answer', async () => {
+  vi.stubEnv('AWS_REGION', 'us-east-1');
+  onTestFinished(() => vi.unstubAllEnvs());
+  // Nothing listens at the AWS endpoint that the tests are given.
+  const eks = { name: 'e', region: 'eu-west-1', describeRoleArn: 'arn:aws:iam::222222222222:role/describer' };
+  const context = { environment: { settings: settingsWith({ access: { eks } }) }, signal: AbortSignal.timeout(30_000) };
+  expect(await answerQuestion({ outrigger: 'examine', clusters: ['hub'] }, context)).toMatchObject({
+    hub: { error: expect.stringContaining('role/describer'), aws: { service: 'sts', answered: false } },
+  });
+});
+
+it.each([
+  [{}, { webhook: { secretPrefix: 'a', unreserved: true } }, 'CREATE_COMPLETE', 'warning'],
+  [{}, { webhook: { secretPrefix: 'a' } }, 'CREATE_COMPLETE', 'ok'],
   [{}, {}, 'UPDATE_COMPLETE_CLEANUP_IN_PROGRESS', 'ok'],
   [{}, {}, 'UPDATE_ROLLBACK_COMPLETE', 'warning'],
   [{}, { hub: 'other' }, 'CREATE_COMPLETE', 'broken'],

@@ -1,6 +1,9 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, it } from 'vitest';
+import { PERIOD_MINUTES, sharedAlarms } from '../../infra/alarms.ts';
+import { compilePattern } from '../../lib/events/aws/pattern.ts';
+import { loadMetricOf } from '../../lib/runtime/metrics.ts';
 import { root } from '../support/commands.ts';
 import { ACCOUNT, configOf, metricsOf, REGION, synthesise } from './synthesis.ts';
 
@@ -21,16 +24,24 @@ afterAll(() => {
   for (const assembly of [out, slow]) assembly?.[Symbol.dispose]();
 });
 
-/** A model of CloudWatch's sliding window: whether the alarm is on at a minute, given each minute's value, if any. */
+/**
+ * A model of CloudWatch's sliding window: whether the alarm is on at a minute, given each minute's value, if any.
+ * Without FILL, CloudWatch makes up for missing periods with real points from a few periods further back.
+ */
 function isOn(alarm, valueAt, now) {
   const { Period, Statistic } = alarm.Period
     ? alarm
     : { ...alarm.Metrics[1].MetricStat, Statistic: alarm.Metrics[1].MetricStat.Stat };
   const length = Period / 60;
-  const breaches = Array.from({ length: alarm.EvaluationPeriods }, (_, back) => {
+  const isFilled = alarm.Metrics?.[0].Expression.includes('FILL');
+  const points = Array.from({ length: alarm.EvaluationPeriods + 2 }, (_, back) => {
     const values = Array.from({ length }, (_, minute) => valueAt(now - back * length - minute)).filter(Number.isFinite);
-    if (values.length === 0) return alarm.TreatMissingData === 'breaching';
-    const value = Statistic === 'Maximum' ? Math.max(...values) : values.reduce((a, b) => a + b);
+    if (values.length === 0) return isFilled ? 0 : undefined;
+    return Statistic === 'Maximum' ? Math.max(...values) : values.reduce((a, b) => a + b);
+  }).filter(Number.isFinite);
+  const breaches = Array.from({ length: alarm.EvaluationPeriods }, (_, index) => {
+    const value = points[index];
+    if (value === undefined) return alarm.TreatMissingData === 'breaching';
     return alarm.ComparisonOperator === 'LessThanThreshold' ? value < alarm.Threshold : value >= alarm.Threshold;
   });
   return breaches.filter(Boolean).length >= alarm.DatapointsToAlarm;
@@ -102,10 +113,90 @@ it('counts dead letters that a listing has hidden, and expects no heartbeat wher
   expect(out.alarm('none/silent')).toBeUndefined();
 });
 
-it('notifies every topic when an alarm fires and when it clears', () => {
-  const topics = [`arn:aws:sns:${REGION}:${ACCOUNT}:${out.all('SNS::Topic')[0].TopicName}`, PAGER];
-  for (const alarm of out.all('CloudWatch::Alarm'))
-    expect(alarm).toMatchObject({ AlarmActions: topics, OKActions: topics });
+it.each([
+  ['hub/silent', 10],
+  ['admission/silent', 130],
+  ['sweep/missed', 85],
+])('turns %s on after the %i minutes of silence that the runbook gives', (name, minutes) => {
+  const stopped = (minute) => (minute <= 6000 ? 1 : undefined);
+  expect([minutes - 1, minutes].map((later) => isOn(out.alarm(name), stopped, 6000 + later))).toEqual([false, true]);
+});
+
+it.each([
+  ['ready', ['change'], 'UnscheduledReconciles'],
+  ['superseded', ['check', 'child'], 'UnscheduledReconciles'],
+  ['waiting', ['check', 'sweep'], undefined],
+  ['deadLettered', ['retry', 'redrive'], undefined],
+  ['paused', ['child'], undefined],
+  ['braked', ['change'], 'HeldReconciles'],
+  ['unrecorded', ['check'], 'HeldReconciles'],
+])('counts a reconcile that ends as %s, for %j, as %s', (outcome, causes, metric) => {
+  expect(loadMetricOf(outcome, causes)).toBe(metric);
+});
+
+it('takes neither held objects nor a fleet of 200 clusters at rest for a runaway', () => {
+  expect(metricsOf(out.alarm('work/runaway'))).toMatchObject([{ MetricName: 'UnscheduledReconciles' }]);
+  expect(out.alarm('timers/runaway').Metrics).toMatchObject([
+    { Expression: 'FILL(m0, 0) - FILL(m1, 0)' },
+    { Id: 'm0', MetricStat: { Metric: { MetricName: 'NumberOfMessagesReceived' } } },
+    { Id: 'm1', MetricStat: { Metric: { MetricName: 'HeldReconciles' } } },
+  ]);
+  const fleet = { ...out.deployment, clusters: Array(200).fill(out.deployment.clusters[0]) };
+  const { when } = sharedAlarms(fleet).find(({ kind, subject }) => kind === 'runaway' && subject === 'timers');
+  // Each cluster has 50 Works, and here every one is waiting, which is a timer every 30 s.
+  expect(when.threshold).toBeGreaterThan(200 * 50 * 2 * PERIOD_MINUTES);
+});
+
+it('notifies every topic when an alarm fires, and its own of an OK only if the alarm was on', () => {
+  const own = `arn:aws:sns:${REGION}:${ACCOUNT}:outrigger-test-alarms`;
+  const alarms = out.all('CloudWatch::Alarm');
+  for (const alarm of alarms) expect(alarm).toMatchObject({ AlarmActions: [own, PAGER], OKActions: [PAGER] });
+
+  const { EventPattern, Targets } = out
+    .all('Events::Rule')
+    .find((rule) => rule.EventPattern?.source[0] === 'aws.cloudwatch');
+  const change = (alarmName, from, to) => ({
+    source: 'aws.cloudwatch',
+    'detail-type': 'CloudWatch Alarm State Change',
+    detail: { alarmName, previousState: { value: from }, state: { value: to } },
+  });
+  const announced = (...words) => compilePattern(EventPattern)(change(...words));
+  expect(alarms.filter(({ AlarmName }) => !announced(AlarmName, 'ALARM', 'OK'))).toEqual([]);
+  expect(alarms.filter(({ AlarmName }) => announced(AlarmName, 'INSUFFICIENT_DATA', 'OK'))).toEqual([]);
+  expect(announced('outrigger-test-2/hub/silent', 'ALARM', 'OK')).toBe(false);
+
+  const [{ Arn, RoleArn, InputTransformer }] = Targets;
+  const message = JSON.parse(
+    InputTransformer.InputTemplate.replace(/<([\w-]+)>/g, (_, name) =>
+      JSON.stringify(InputTransformer.InputPathsMap[name]),
+    ),
+  );
+  expect([Arn, message]).toMatchObject([
+    'outrigger-test-alarms',
+    { AlarmName: '$.detail.alarmName', NewStateValue: 'OK' },
+  ]);
+  const { PolicyDocument } = out.all('IAM::Policy').find(({ Roles }) => Roles.includes(RoleArn));
+  expect(PolicyDocument.Statement.flatMap(({ Action }) => Action).sort()).toEqual([
+    'kms:Decrypt',
+    'kms:GenerateDataKey*',
+    'sns:Publish',
+  ]);
+});
+
+it('has CloudFormation create at most three alarms at a time', () => {
+  const paced = out.resources.filter(({ Type }) => /::(Alarm|Stack)$/.test(Type));
+  for (const [stack, members] of Map.groupBy(paced, (resource) => resource.stack)) {
+    for (let left = members; left.length > 0; ) {
+      const ready = left.filter(({ DependsOn = [] }) => !left.some(({ id }) => DependsOn.includes(id)));
+      // A nested stack creates three of its own.
+      expect(
+        ready.reduce((sum, { Type }) => sum + (Type.endsWith('Stack') ? 3 : 1), 0),
+        stack,
+      ).toBeOneOf([1, 2, 3]);
+      left = left.filter((resource) => !ready.includes(resource));
+    }
+  }
+  expect(paced.filter(({ Type }) => Type.endsWith('Stack')).length).toBeGreaterThan(1);
 });
 
 it('points each alarm at its section of the runbook, which gives its timing, and leaves no section unused', async () => {

@@ -124,6 +124,17 @@ it.each([
   expect(readable).toHaveLength(wayOf === bySecret ? 200 : 0);
 });
 
+it('fits the roles by which 500 clusters in other accounts are described', async () => {
+  const deployment = await deploymentOf(
+    fleetOf(500, (index) => ({ eks: { account: String(200_000_000_000 + (index % 3)) } })),
+  );
+  expect(
+    clusterPolicies(deployment)
+      .flat()
+      .flatMap(({ resources }) => resources),
+  ).toHaveLength(500);
+});
+
 it('says what to do when a fleet has more ARNs than a role can hold', async () => {
   const deployment = await deploymentOf(fleetOf(500, bySecret));
   expect(() => clusterPolicies(deployment)).toThrow(/do not fit in 9 IAM policies.*split the stage/);
@@ -134,7 +145,10 @@ it("retires a cluster without touching another's secret or alarms, or any role",
   using before = await synthesise(config, { build: mainOnly });
   config.stages.test.clusters.splice(3, 1);
   using after = await synthesise(config, { build: mainOnly });
-  const lasting = ({ resources }) => resources.filter(({ Type }) => /Secret$|Alarm$|Role$|Queue$/.test(Type));
+  const lasting = ({ resources }) =>
+    resources
+      .filter(({ Type }) => /Secret$|Alarm$|Role$|Queue$/.test(Type))
+      .map(({ DependsOn: _, ...resource }) => resource);
   expect(lasting(after)).toEqual(lasting(before).filter((resource) => !JSON.stringify(resource).includes(longName(3))));
   expect(lasting(before).length - lasting(after).length).toBe(3);
   // The list of clusters is in the asset, so every function is updated.

@@ -35,9 +35,10 @@ const config = configOf(
     clusters: [
       { name: 'hub', secret: { id: 'kube/hub' } },
       { name: 'far', eks: {} },
+      { name: 'other', eks: { account: '222222222222' } },
     ],
   },
-  { reconcilers: ['test/fixtures/troubled.ts'], maxAttempts: 2 },
+  { reconcilers: ['test/fixtures/troubled.ts'], maxAttempts: 2, concurrency: 11 },
 );
 
 const cleanup = new AsyncDisposableStack();
@@ -49,10 +50,12 @@ let outcome;
 /** Stands in for an EKS cluster, whose tokens no API server here can check. It is empty, until it is told to refuse. */
 async function startFarCluster() {
   const { cert, key } = await createLoopbackCertificate();
-  const far = { status: 200 };
-  const server = createServer({ cert, key }, (_, response) =>
-    response.writeHead(far.status).end('{"metadata":{},"items":[]}'),
-  );
+  const held = Promise.withResolvers();
+  const far = { status: 200, release: held.resolve };
+  const server = createServer({ cert, key }, async (_, response) => {
+    if (!far.status) await held.promise;
+    response.writeHead(far.status).end('{"metadata":{},"items":[]}');
+  });
   await once(server.listen(0, '127.0.0.1'), 'listening');
   cleanup.defer(() => server.close().closeAllConnections());
   const description = {
@@ -72,6 +75,17 @@ function twentyMinutesLater(bundle) {
   return join(out.directory, 'later.mjs');
 }
 
+function withThreeSeconds(bundle) {
+  const source = `const real = await import(${JSON.stringify(bundle)});
+    export const handler = async (event, context) => {
+      // A question loads what the sweep needs, which must not use up its time.
+      await real.handler({ outrigger: 'rouse', clusters: ['hub'] }, context);
+      return real.handler(event, { ...context, getRemainingTimeInMillis: () => 4500 });
+    };`;
+  writeFileSync(join(out.directory, 'hurried.mjs'), source);
+  return join(out.directory, 'hurried.mjs');
+}
+
 /** Without `signal`, nothing triggers it. */
 function startFunction(part, signal, entryOf = (bundle) => bundle) {
   const { Code, Environment, Timeout } = out.function(part);
@@ -87,7 +101,7 @@ function startFunction(part, signal, entryOf = (bundle) => bundle) {
   const spec = { name: part, ...out.deployment.functions.find(({ name }) => name === part), timeoutSeconds: Timeout };
   const onLine = (line) => lines.push(line.startsWith('{') ? JSON.parse(line) : { message: line });
   const fn = cleanup.use(new LocalFunction(spec, entryOf(join(asset, 'index.mjs')), env, onLine));
-  if (signal && spec.trigger?.type === 'queue') {
+  if (signal && (spec.trigger?.type === 'queue' || spec.trigger?.remainders)) {
     // Lambda polls with the function's role.
     const credentials = { accessKeyId: part, secretAccessKey: 'test' };
     const sqs = new Sqs(out.deployment.settings.queueBaseUrl, { endpoint: aws.endpoint, region: REGION, credentials });
@@ -160,13 +174,27 @@ async function playScenario({ kube, sqs, functions, far }) {
   const sweeps = [await functions.sweep.invoke({ spread: '1s' })];
   await logged('the sweep of the Work', ({ name, causes }) => name === 'app' && causes?.includes('sweep'));
   await functions.sweep.invoke({ outrigger: 'rouse', clusters: ['hub'] });
+  // The far clusters never answer this invocation, so it hands them to the sweep's queue.
+  far.status = undefined;
+  const hurried = await startFunction('sweep', undefined, withThreeSeconds).invoke({});
+  far.status = 200;
+  far.release();
+  await until('the rest of the sweep', () => lines.filter(({ Sweeps }) => Sweeps).length === 2);
   far.status = 401;
   sweeps.push(await functions.sweep.invoke({}));
-  await outbox.enqueue(['work', 'trouble'].map((reconciler) => requestFor(key('fine', reconciler, 'far'), 'change')));
+  await outbox.enqueue(
+    ['work', 'trouble'].flatMap((reconciler) =>
+      ['far', 'other'].map((cluster) => requestFor(key('fine', reconciler, cluster), 'change')),
+    ),
+  );
   await until(
     'both to find it unreachable',
     () =>
-      new Set(lines.filter(({ outcome }) => outcome === 'unrecorded').map(({ reconciler }) => reconciler)).size === 2,
+      new Set(
+        lines
+          .filter(({ outcome, cluster }) => cluster && outcome === 'unrecorded')
+          .map(({ reconciler, cluster }) => reconciler + cluster),
+      ).size === 4,
   );
 
   const fine = await kube.get(Trouble, { namespace, name: 'fine' });
@@ -175,7 +203,7 @@ async function playScenario({ kube, sqs, functions, far }) {
     await outbox.enqueue([requestFor(key('fine'), 'change')]);
     return lines.some(({ Reconciles, outcome }) => Reconciles && outcome === 'braked');
   });
-  return { wakeResponse, sweeps, fine };
+  return { wakeResponse, sweeps, hurried, fine };
 }
 
 beforeAll(async () => {
@@ -210,8 +238,9 @@ it('handles events outside the checkout, from the webhook to status', () => {
   expect(conditionOf(outcome.fine, 'Ready').status).toBe('True');
   expect(outcome.sweeps).toMatchObject([
     { objects: 7, failures: [] },
-    { objects: 7, failures: [{ cluster: 'far' }, { cluster: 'far' }] },
+    { objects: 7, failures: Array(4).fill({ cluster: expect.stringMatching(/far|other/) }) },
   ]);
+  expect(outcome.hurried).toMatchObject({ failures: [], continuedClusters: 2 });
 });
 
 it.each(PARTS)('gives %s a role that allows each call that it makes, and no other action', (part) => {
@@ -222,10 +251,12 @@ it.each(PARTS)('gives %s a role that allows each call that it makes, and no othe
   const byLambda = [
     'logs:CreateLogStream',
     'logs:PutLogEvents',
-    ...(/^re(concile|lay)/.test(part) ? ['sqs:GetQueueAttributes'] : []),
+    ...(/^(reconcile|relay|sweep)/.test(part) ? ['sqs:GetQueueAttributes'] : []),
   ];
+  // Only an instance that loses a race for the shared reading of the pause needs this.
+  const byChance = part.startsWith('reconcile') ? ['sqs:ChangeMessageVisibility'] : [];
   expect(new Set(statements.flatMap(({ Action }) => Action))).toEqual(
-    new Set([...calls.map(({ action }) => action), ...byLambda]),
+    new Set([...calls.map(({ action }) => action), ...byLambda, ...byChance]),
   );
 });
 
@@ -233,7 +264,7 @@ it.each(PARTS)('gives %s a role that allows each call that it makes, and no othe
  * All reconcilers share one runtime and all clusters are treated alike, so a metric for any of the
  * test's reconcilers or clusters counts for the others too.
  */
-const anyOfOurs = { reconciler: ['work', 'trouble'], cluster: ['hub', 'far'] };
+const anyOfOurs = { reconciler: ['work', 'trouble'], cluster: ['hub', 'far', 'other'] };
 const idOf = (namespace, name, dimensions) =>
   [
     namespace,
@@ -262,7 +293,7 @@ it('emits every metric of ours that an alarm reads, with the same dimensions', (
       ),
     );
   const seen = new Set(emitted().map(({ Namespace, Name, dimensions }) => idOf(Namespace, Name, dimensions)));
-  expect(new Set(read).size).toBe(10);
+  expect(new Set(read).size).toBe(11);
   expect([...new Set(read).difference(seen)]).toEqual([]);
 });
 

@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { text } from 'node:stream/consumers';
+import { assumedRoleXml } from '../support/aws/sts.ts';
 import { rightsFor } from '../support/cluster/rights.ts';
 import { ACCOUNT, REGION } from './synthesis.ts';
 
@@ -8,7 +9,7 @@ const arnOf = (service, resource) => `arn:aws:${service}:${REGION}:${ACCOUNT}:${
 
 /**
  * Stands in for AWS, and records the IAM permission that each call needs. A caller is identified by
- * its access key. SQS calls are passed on to the embedded SQS, and EKS and Secrets Manager calls
+ * its access key. SQS calls are passed on to the embedded SQS, and EKS, STS and Secrets Manager calls
  * are answered here. Any other call is recorded and refused.
  */
 export async function startRecorder({ sqs, secrets, eksCluster }) {
@@ -18,7 +19,13 @@ export async function startRecorder({ sqs, secrets, eksCluster }) {
     const [, caller] = /Credential=([^/]+)/.exec(request.headers.authorization);
     const needs = (action, resource) => calls.set(`${caller} ${action} ${resource}`, { caller, action, resource });
     const [service, action] = (request.headers['x-amz-target'] ?? '').split('.');
-    const input = JSON.parse((await text(request)) || '{}');
+    const sent = await text(request);
+    const role = new URLSearchParams(sent).get('RoleArn');
+    if (role) {
+      needs('sts:AssumeRole', role);
+      return new Response(assumedRoleXml('describer'));
+    }
+    const input = JSON.parse(sent || '{}');
 
     if (request.method === 'GET' && request.url.startsWith('/clusters/')) {
       needs('eks:DescribeCluster', arnOf('eks', `cluster/${request.url.split('/').pop()}`));

@@ -4,11 +4,11 @@ import { GetQueueAttributesCommand } from '@aws-sdk/client-sqs';
 import { Stack } from 'aws-cdk-lib';
 import { Bucket } from 'aws-cdk-lib/aws-s3';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
-import { Outrigger, OutriggerMember } from '../../infra/index.ts';
+import { addStacks, Outrigger, OutriggerMember } from '../../infra/index.ts';
 import { settingsSchema } from '../../lib/core/settings.ts';
 import { createQueues, EmbeddedSqs } from '../../lib/local/aws/embedded-sqs.ts';
 import { allows, plannedStatements } from '../support/cluster/rights.ts';
-import { ACCOUNT, configOf, REGION, synthesise } from './synthesis.ts';
+import { ACCOUNT, configOf, deploymentOf, REGION, synthesise } from './synthesis.ts';
 
 const OTHER = '222222222222';
 const ISSUER = 'oidc.eks.us-east-1.amazonaws.com/id/ABC';
@@ -20,6 +20,7 @@ const config = configOf(
     clusters: [
       { name: 'hub', eks: { name: 'Main' }, variables: { domain: 'example.com' } },
       { name: 'far', eks: { ...far, identity: 'irsa', oidcIssuer: `https://${ISSUER}` } },
+      { name: 'near', eks: { account: OTHER } },
       { name: 'bare', eks: {}, events: 'admission' },
       { name: 'edge', secret: { id: 'kube/edge', kmsKeyArn: KEY } },
       { name: 'mute', secret: { id: 'kube/mute' }, events: 'none' },
@@ -31,6 +32,7 @@ const config = configOf(
   {
     reconcilers: ['test/fixtures/probe.ts'],
     logRetentionDays: 90,
+    retainDeadLetters: true,
     overrides: {
       probe: {
         concurrency: 9,
@@ -73,6 +75,8 @@ describe('queues', () => {
       ...pair('work', '.fifo', 360, fifo),
       ...pair('probe', '.fifo', 720, fifo),
       ...pair('timers', '', 360, {}),
+      { QueueName: 'outrigger-test-sweep', ...kept, MessageRetentionPeriod: 3600, VisibilityTimeout: 5400 },
+      { QueueName: 'outrigger-test-pause', ...kept, VisibilityTimeout: 0 },
     ]);
   });
 
@@ -101,7 +105,7 @@ describe('queues', () => {
     }
   });
 
-  it('keeps dead-letter queues and their policies when they leave the stack, and nothing else', () => {
+  it('with retainDeadLetters keeps dead-letter queues and their policies, and nothing else', () => {
     const kept = out.resources.filter(({ DeletionPolicy = 'Delete' }) => DeletionPolicy !== 'Delete');
     expect(kept.map(({ Properties }) => Properties.QueueName ?? Properties.Queues[0])).toEqual(
       ['work_dead.fifo', 'probe_dead.fifo', 'timers_dead'].flatMap((name) => [`outrigger-test-${name}`, queue(name)]),
@@ -148,7 +152,7 @@ describe('functions', () => {
   });
 
   it('takes partial batch responses, at a bounded concurrency', () => {
-    expect(out.all('Lambda::EventSourceMapping')).toEqual(
+    expect(out.all('Lambda::EventSourceMapping').slice(0, 3)).toEqual(
       [
         ['reconcile-work', 'work.fifo', 4],
         ['reconcile-probe', 'probe.fifo', 9],
@@ -161,6 +165,28 @@ describe('functions', () => {
         ScalingConfig: { MaximumConcurrency },
       })),
     );
+  });
+
+  it('gives the sweep a whole core, and its own remainders one at a time', () => {
+    expect(out.function('sweep')).toMatchObject({ MemorySize: 1769, Timeout: 900 });
+    expect(out.all('Lambda::EventSourceMapping').slice(3)).toMatchObject([
+      { FunctionName: 'outrigger-test-sweep', EventSourceArn: queue('sweep'), BatchSize: 1 },
+    ]);
+  });
+
+  it('invokes each function in the VPC daily, so that Lambda keeps it active', () => {
+    const daily = out.all('Events::Rule').filter(({ ScheduleExpression }) => ScheduleExpression === 'rate(1 day)');
+    expect(daily.flatMap(({ Targets }) => Targets)).toMatchObject(
+      having('VpcConfig').map((part) => ({ Arn: `outrigger-test-${part}`, Input: '{"outrigger":"describe"}' })),
+    );
+  });
+
+  it.each([
+    [10, undefined],
+    [11, true],
+  ])('has two reconcilers at a concurrency of %i share their reads of the pause: %s', async (concurrency, shared) => {
+    const { settings } = await deploymentOf(configOf({ concurrency }, { builtIns: ['work', 'operation'] }));
+    expect(settings.sharePauseReads).toBe(shared);
   });
 
   it('turns loop detection off where retries chain, and watches each of those for a runaway', () => {
@@ -195,7 +221,8 @@ describe('functions', () => {
   });
 
   it('schedules the sweep and the redrive, and sweeps when a deploy or its rollback ends', () => {
-    expect(out.all('Events::Rule')).toMatchObject([
+    const others = /1 day|aws.cloudwatch/;
+    expect(out.all('Events::Rule').filter((rule) => !others.test(JSON.stringify(rule)))).toMatchObject([
       { ScheduleExpression: 'rate(1 hour)', Targets: [{ Arn: 'outrigger-test-sweep' }] },
       {
         EventPattern: {
@@ -252,6 +279,9 @@ describe('rights', () => {
     ['webhook', 'secretsmanager:GetSecretValue', secret('kube/edge'), false],
     ['relay', 'secretsmanager:GetSecretValue', secret('kube/edge'), false],
     ['redrive', 'eks:DescribeCluster', `arn:aws:eks:${REGION}:${ACCOUNT}:cluster/Main`, false],
+    ['sweep', 'sts:AssumeRole', `arn:aws:iam::${OTHER}:role/outrigger-test-describe-near`, true],
+    ['sweep', 'sts:AssumeRole', `arn:aws:iam::${OTHER}:role/outrigger-test-forwarder-near`, false],
+    ['sweep', 'sqs:SendMessage', queue('pause'), false],
     ['sweep', 'sqs:SendMessage', queue('work.fifo'), true],
     ['sweep', 'sqs:SendMessage', queue('work_dead.fifo'), false],
     ['forwarder-hub', 'sqs:SendMessage', queue('work.fifo'), true],
@@ -382,6 +412,25 @@ describe('a member', () => {
     ]);
   });
 
+  it('lets only the functions describe a cluster in another account, unless the config has its endpoint', () => {
+    const [role] = inMember('near', 'IAM::Role');
+    const functions = inMember('near', 'EKS::AccessEntry').map(({ PrincipalArn }) => PrincipalArn);
+    expect(role.AssumeRolePolicyDocument.Statement).toEqual([
+      {
+        Effect: 'Allow',
+        Action: 'sts:AssumeRole',
+        Principal: { AWS: `arn:aws:iam::${ACCOUNT}:root` },
+        Condition: { ArnEquals: { 'aws:PrincipalArn': functions } },
+      },
+    ]);
+    expect(out.statementsOf(role.RoleName)).toEqual([
+      { Effect: 'Allow', Action: 'eks:DescribeCluster', Resource: `arn:aws:eks:${REGION}:${OTHER}:cluster/near` },
+    ]);
+    const roles = out.deployment.settings.clusters.flatMap(({ access }) => access.eks?.describeRoleArn ?? []);
+    expect(roles).toEqual([`arn:aws:iam::${OTHER}:role/${role.RoleName}`]);
+    expect(inMember('far', 'IAM::Role')).toHaveLength(1);
+  });
+
   it('has no role where no forwarder runs', () => {
     expect(inMember('bare', 'IAM::Role')).toEqual([]);
     expect(inMember('bare', 'EKS::AccessEntry')).toHaveLength(3);
@@ -400,6 +449,7 @@ it('describes itself to the commands, without variables or certificates', () => 
   expect(settingsSchema.parse(JSON.parse(text)).clusters.map(({ name }) => name)).toEqual([
     'hub',
     'far',
+    'near',
     'bare',
     'edge',
     'mute',
@@ -422,8 +472,31 @@ describe("in an app of the user's", () => {
     expect(allows(mine.statementsOf('outrigger-test-reconcile-work'), 's3:GetObject', 'arn:aws:s3:::sites/a')).toBe(
       true,
     );
-    expect(mine.all('Events::Rule').map(({ ScheduleExpression }) => ScheduleExpression)).toEqual([undefined]);
+    expect(mine.all('Events::Rule').map(({ ScheduleExpression }) => ScheduleExpression)).toEqual([
+      undefined,
+      undefined,
+    ]);
     expect(mine.texts.Mine).not.toMatch(/VpcConfig|ec2:|Lambda::Url|SecretsManager|sweep\/missed/);
+  });
+
+  it("deploys in a new account, leaves nothing that blocks the next deploy, and can keep to one account's members", async () => {
+    const clusters = [
+      { name: 'hub', eks: {} },
+      { name: 'far', eks: { account: OTHER } },
+    ];
+    const build = (app, deployment) => {
+      app.node.setContext('memberAccount', OTHER);
+      addStacks(app, deployment);
+    };
+    using plain = await synthesise(configOf({ clusters, region: 'eu-central-2', webhook: {} }), { build });
+    expect(plain.function('webhook')).not.toHaveProperty('ReservedConcurrentExecutions');
+    expect(plain.resources.filter(({ DeletionPolicy = 'Delete' }) => DeletionPolicy !== 'Delete')).toEqual([]);
+    expect(Object.keys(plain.templates).filter((name) => name.includes('member'))).toEqual([
+      'outrigger-test-member-far',
+    ]);
+    expect(readFileSync(join(plain.directory, 'outrigger-test.metadata.json'), 'utf8')).toContain(
+      'no Lambda Function URLs',
+    );
   });
 
   it('refuses a stack in the wrong place, and a cluster that is not on EKS', () => {

@@ -9,6 +9,7 @@ import { Namespace, ServiceAccount } from '../../lib/api/index.ts';
 import { objectPath } from '../../lib/kube/client/paths.ts';
 import { Cluster } from '../../lib/kube/cluster.ts';
 import { fromAccess } from '../../lib/runtime/clusters.ts';
+import { assumedRoleXml } from '../support/aws/sts.ts';
 import { sharedCluster } from '../support/cluster/cluster.ts';
 import { toleratingHangUps } from '../support/listener.ts';
 import { grant, unique } from '../support/objects.ts';
@@ -30,10 +31,7 @@ beforeAll(async () => {
       if (refusing.has(service)) return response.writeHead(403).end();
       if (service === 'sts') {
         const role = new URLSearchParams(await text(request)).get('RoleArn').split('/').pop();
-        const keys = `<AccessKeyId>${role}</AccessKeyId><SecretAccessKey>s</SecretAccessKey><SessionToken>t</SessionToken>`;
-        return response.end(
-          `<AssumeRoleResponse><AssumeRoleResult><Credentials>${keys}</Credentials></AssumeRoleResult></AssumeRoleResponse>`,
-        );
+        return response.end(assumedRoleXml(role));
       }
       if (request.url === '/clusters/prod') {
         const cluster = { endpoint: 'https://127.0.0.1:7443', certificateAuthority: { data: btoa('the CA') } };

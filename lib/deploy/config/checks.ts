@@ -1,5 +1,6 @@
 // The checks of a config that depend on more than one field, and so are not in the schema.
 import type { HealthRule } from '../../api/health-rule.ts';
+import { partitionOf } from '../../core/partition.ts';
 import { mistakesInRules } from '../../health/cel/rules.ts';
 import { deploymentName } from '../names.ts';
 import type { ClusterConfig, HealthConfig, ParsedConfig, StageConfig } from './schema.ts';
@@ -87,6 +88,12 @@ function* mistakesInStage(deployment: string, stage: StageConfig): Generator<Mis
   if (new Set(clusters.map(({ eks }) => eks?.account ?? stage.account)).size > ACCOUNT_LIMIT) {
     yield at('clusters', `are in more than ${ACCOUNT_LIMIT} accounts. Split them into two stages.`);
   }
+  if (stage.webhook && partitionOf(stage.region).name === 'aws-us-gov') {
+    yield at(
+      'webhook',
+      `needs a Lambda Function URL, and ${stage.region} has none. Remove it, and give each cluster the events "forwarder" or "none".`,
+    );
+  }
   for (const [index, arn] of stage.alarms.topicArns.entries()) {
     if (arn.split(':')[3] === stage.region) continue;
     yield { path: ['alarms', 'topicArns', index], message: `must be in ${stage.region}, where the alarms are` };
@@ -125,14 +132,11 @@ function* mistakesInCluster(cluster: ClusterConfig, stage: StageConfig): Generat
     yield at('events', `"${events}" needs the webhook function. Add webhook: {} to the stage, or set events: 'none'.`);
   }
   if (!eks) return;
-  const inOtherAccount = (eks.account ?? stage.account) !== stage.account;
-  for (const field of ['endpoint', 'certificateAuthority'] as const) {
-    const needsBoth = inOtherAccount || eks.endpoint || eks.certificateAuthority;
-    if (eks[field] || !needsBoth) continue;
-    const why = inOtherAccount
-      ? 'for a cluster in another account'
-      : 'as endpoint and certificateAuthority go together';
-    yield at(`eks.${field}`, `is needed ${why}. \`aws eks describe-cluster\` prints it.`);
+  if (!eks.endpoint !== !eks.certificateAuthority) {
+    yield at(
+      eks.endpoint ? 'eks.certificateAuthority' : 'eks.endpoint',
+      'is needed as endpoint and certificateAuthority go together. Leave out both to have the functions ask EKS.',
+    );
   }
   if (events === 'forwarder' && eks.identity === 'irsa' && !eks.oidcIssuer) {
     yield at('eks.oidcIssuer', 'is needed for IRSA. `aws eks describe-cluster` prints it.');

@@ -5,7 +5,6 @@ import { healthRuleSchema } from '../../api/health-rule.ts';
 import { API_VERSION, DNS_LABEL, DNS_SUBDOMAIN } from '../../api/object.ts';
 import { DURATION, parseDuration } from '../../api/values/duration.ts';
 import { EVENT_MODES } from '../../core/settings.ts';
-import { WEBHOOK } from '../topology.ts';
 
 const name = z.string().max(63).regex(DNS_LABEL, 'must be lower-case letters, digits and dashes');
 const accountName = z.string().max(253).regex(DNS_SUBDOMAIN, 'must be the name of a service account');
@@ -118,14 +117,17 @@ const eks = z.strictObject({
   /** @default the stage's */
   region: region.optional(),
   /**
-   * The API server's URL. A cluster in another account needs this and `certificateAuthority`,
-   * because the functions cannot call DescribeCluster there.
+   * The API server's URL. With `certificateAuthority`, it saves the functions a route to EKS, but you
+   * must then update both when EKS rotates the authority.
+   * @default asked of EKS
    */
   endpoint: https.optional(),
   /** In base64, as `aws eks describe-cluster` prints it. */
   certificateAuthority: z.base64('must be base64, as `aws eks describe-cluster` prints it').min(1).optional(),
   /** How the forwarder gets its role. Pod Identity does not work on Fargate. @default 'pod-identity' */
   identity: z.enum(['pod-identity', 'irsa']).default('pod-identity'),
+  /** The cluster's IP family, which decides the address of the Pod Identity agent. @default 'ipv4' */
+  ipFamily: z.enum(['ipv4', 'ipv6']).optional(),
   /** For IRSA: `identity.oidc.issuer`, as `aws eks describe-cluster` prints it. */
   oidcIssuer: https.optional(),
 });
@@ -156,6 +158,10 @@ const cluster = z.strictObject({
   secret: secret.optional(),
   /** How its changes reach the queues. @default 'forwarder' on EKS, and otherwise 'webhook' */
   events: z.enum(EVENT_MODES).optional(),
+  /** Its context in your kubeconfig, for `outrigger prepare`. @default one named like the cluster or its ARN */
+  context: text.optional(),
+  /** Leaves the forwarder's user and group to OpenShift, which refuses fixed ones. @default false */
+  openShift: z.boolean().optional(),
   /** Deployers for this cluster, in addition to the stage's. */
   deployers: z.array(deployer).default([]),
 });
@@ -181,6 +187,12 @@ const shared = {
   sweepEvery: schedule.optional(),
   /** @default 30 */
   logRetentionDays: z.literal(LOG_RETENTIONS).optional(),
+  /**
+   * Keeps a dead-letter queue when its reconciler or the stack is removed. Deploying it again then needs
+   * `--import-existing-resources`.
+   * @default false
+   */
+  retainDeadLetters: z.boolean().optional(),
   /** Narrows which service accounts an object may act as. */
   impersonation: z
     .strictObject({ namespaces: z.array(name).optional(), serviceAccounts: z.array(accountName).optional() })
@@ -209,7 +221,7 @@ const stage = z.strictObject({
       topicArns: z.array(arnOf('sns')).max(4).default([]),
       /** Where your team reads the runbook. @default the page in the package */
       runbookUrl: https.max(200).optional(),
-      /** A reconciler that stays above this rate is assumed to be in a loop. @default 1000 */
+      /** A reconciler whose changes and events stay above this rate is assumed to be in a loop. @default 1000 */
       reconcilesPerMinute: z.int().min(1).default(1000),
     })
     .prefault({}),
@@ -223,8 +235,12 @@ const stage = z.strictObject({
   /** Adds the webhook function, behind a public URL. `{}` is enough. */
   webhook: z
     .strictObject({
-      /** @default 10 */
-      concurrency: z.int().min(1).max(1000).default(WEBHOOK.maxConcurrency),
+      /**
+       * Reserves this much of the account's concurrency for it, which is also its limit. A new
+       * account's quota is too low to reserve any.
+       * @default none is reserved
+       */
+      concurrency: z.int().min(1).max(1000).optional(),
       /** Where clusters call it, for `outrigger manifests`: the stack's output `OutriggerWebhookUrl`, or a proxy of yours. */
       url: https.optional(),
     })

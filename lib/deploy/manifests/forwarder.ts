@@ -7,6 +7,7 @@ import { partsOf, rbacOf } from '../../core/rbac.ts';
 import { SYSTEM_NAMESPACE } from '../../core/settings.ts';
 import type { DeployedCluster, Deployment } from '../deployment.ts';
 import { FORWARDER_ACCOUNT } from '../names.ts';
+import { podIdentityOf } from './aws-identity.ts';
 import { BUNDLE_FILE, bundleForwarder } from './forwarder-bundle.ts';
 import { manifest, NO_FLUX_SUBSTITUTION } from './objects.ts';
 
@@ -21,7 +22,7 @@ export interface ForwarderChoice {
   certificate?: string | undefined;
 }
 
-const NODE_IMAGE = 'node:24-alpine';
+export const NODE_IMAGE = 'node:24-alpine';
 const NAME = FORWARDER_ACCOUNT;
 const CODE_CONFIG_MAP = `${NAME}-code`;
 const TOKEN_SECRET = `${NAME}-token`;
@@ -60,7 +61,7 @@ export async function forwarderObjects(
     ...(bundle
       ? [manifest(ConfigMap, { name: CODE_CONFIG_MAP, annotations }, { data: { [BUNDLE_FILE]: bundle } })]
       : []),
-    forwarderDeployment(deployment.region, cluster.name, choice, digest(JSON.stringify([files, bundle, roleArn]))),
+    forwarderDeployment(deployment.region, cluster, choice, digest(JSON.stringify([files, bundle, roleArn]))),
   ];
 }
 
@@ -73,15 +74,22 @@ export function forwarderSecret(token: string): Draft {
 }
 
 /** `checksum` goes into the pod template, so that a change of code or settings restarts the pod. */
-function forwarderDeployment(region: string, cluster: string, choice: ForwarderChoice, checksum: string): Draft {
+function forwarderDeployment(
+  region: string,
+  cluster: DeployedCluster,
+  choice: ForwarderChoice,
+  checksum: string,
+): Draft {
   const { image, nodeImage = NODE_IMAGE, webhookUrl, certificate } = choice;
   const labels = { 'app.kubernetes.io/name': NAME };
+  const identity = webhookUrl ? undefined : podIdentityOf(cluster);
   const mounts = [
     { name: 'settings', path: '/etc/outrigger', from: { configMap: { name: NAME } } },
     ...(image ? [] : [{ name: 'code', path: '/app', from: { configMap: { name: CODE_CONFIG_MAP } } }]),
     ...(webhookUrl
       ? [{ name: 'token', path: '/var/run/outrigger', from: { secret: { secretName: TOKEN_SECRET } } }]
       : []),
+    ...(identity ? [identity.mount] : []),
   ];
   const env = {
     OUTRIGGER_SETTINGS: '/etc/outrigger/settings.json',
@@ -89,13 +97,14 @@ function forwarderDeployment(region: string, cluster: string, choice: ForwarderC
     // The region is that of the queues. Instance metadata is off so that a pod without a role of
     // its own fails, and does not use the node's role.
     ...(!webhookUrl && { AWS_REGION: region, AWS_EC2_METADATA_DISABLED: 'true' }),
+    ...identity?.env,
   };
   const probe = (path: string): object => ({ httpGet: { path, port: 'health' }, periodSeconds: 10, timeoutSeconds: 5 });
   const container = {
     name: 'forwarder',
     ...(image ? { image } : { image: nodeImage, command: ['node', `/app/${BUNDLE_FILE}`] }),
     args: [
-      `--cluster=${cluster}`,
+      `--cluster=${cluster.name}`,
       // The brackets are for an IPv6 address, and the flag accepts them around an IPv4 one too.
       `--health-address=[$(POD_IP)]:${HEALTH_PORT}`,
       ...(webhookUrl ? [`--webhook-url=${webhookUrl}`, '--token-file=/var/run/outrigger/token'] : []),
@@ -117,9 +126,8 @@ function forwarderDeployment(region: string, cluster: string, choice: ForwarderC
     nodeSelector: { 'kubernetes.io/os': 'linux' },
     securityContext: {
       runAsNonRoot: true,
-      runAsUser: 1000,
-      runAsGroup: 1000,
-      fsGroup: 1000,
+      // Node's image would run as root. OpenShift assigns a user from the namespace's range, and refuses any other.
+      ...(!cluster.openShift && { runAsUser: 1000, runAsGroup: 1000, fsGroup: 1000 }),
       seccompProfile: { type: 'RuntimeDefault' },
     },
     containers: [container],

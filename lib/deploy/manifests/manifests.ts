@@ -2,8 +2,8 @@
 // applied. `outrigger manifests` prints them.
 //
 // Every cluster gets the CRDs and the RBAC of `roles.ts`. Depending on its event mode, it also gets
-// the forwarder's pod (`forwarder.ts`, with its code from `forwarder-bundle.ts`) or an admission
-// webhook (`admission.ts`). `objects.ts` has the helpers that they share.
+// the forwarder's pod (`forwarder.ts`, with its code from `forwarder-bundle.ts` and its role from
+// `aws-identity.ts`) or an admission webhook (`admission.ts`). `objects.ts` has the helpers that they share.
 
 import { Namespace } from '../../api/kinds.ts';
 import type { Draft } from '../../api/object.ts';
@@ -11,6 +11,7 @@ import { installedCrdOf, resourcesInstalledFor } from '../../core/failure-record
 import { SYSTEM_NAMESPACE } from '../../core/settings.ts';
 import { writeDocument } from '../../kube/yaml/write.ts';
 import type { DeployedCluster, Deployment } from '../deployment.ts';
+import { INSTALLED_FOR } from '../names.ts';
 import { type AdmissionTarget, probeLease, webhookConfiguration } from './admission.ts';
 import { type ForwarderChoice, forwarderObjects, forwarderSecret } from './forwarder.ts';
 import { asComponent, manifest, neverPruned } from './objects.ts';
@@ -25,8 +26,9 @@ export async function manifestsOf(
   const { settings } = deployment;
   const reconcilers = deployment.modules.map(({ reconciler }) => reconciler);
   const labels = { 'pod-security.kubernetes.io/enforce': 'restricted' };
+  const annotations = { [INSTALLED_FOR]: `${deployment.name}/${cluster.name}` };
   const objects = [
-    ...asComponent('namespace', [manifest(Namespace, { name: SYSTEM_NAMESPACE, labels })]),
+    ...asComponent('namespace', [manifest(Namespace, { name: SYSTEM_NAMESPACE, labels, annotations })]),
     ...asComponent(
       'crds',
       resourcesInstalledFor(reconcilers).map((resource) => neverPruned(installedCrdOf(resource))),

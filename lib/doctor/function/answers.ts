@@ -7,6 +7,7 @@ import { ControllerFailure, failureMetadataOf } from '../../core/failure-record.
 import { isSelected } from '../../core/selection.ts';
 import { PAUSED_ANNOTATION } from '../../core/status.ts';
 import { VERSION } from '../../core/version.ts';
+import { AwsCallError } from '../../kube/auth/aws-call-error.ts';
 import type { Cluster } from '../../kube/cluster.ts';
 import { listReconciledKeys } from '../../kube/reconciled-keys.ts';
 import { requestFor } from '../../queue/message.ts';
@@ -132,7 +133,8 @@ async function inEachCluster<T>(
       if (!cluster) throw new ConfigError(`This function was deployed without the cluster "${name}".`);
       return [name, { value: await ask(cluster) }];
     } catch (error) {
-      return [name, { error: messageOf(error), cause: causeOf(error) }];
+      const aws = error instanceof AwsCallError && { aws: { service: error.service, answered: error.answered } };
+      return [name, { error: messageOf(error), cause: causeOf(error), ...aws }];
     }
   });
   return Object.fromEntries(await Promise.all(entries));

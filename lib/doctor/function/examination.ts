@@ -6,6 +6,7 @@ import { crdOf } from '../../api/crd.ts';
 import { messageOf } from '../../api/errors.ts';
 import { type Kind, resourceName } from '../../api/object.ts';
 import type { Resource } from '../../api/resource.ts';
+import { type FieldSchema, missingFields, schemaOf } from '../../core/crd-schema.ts';
 import { resourceInstalledFor } from '../../core/failure-record.ts';
 import type { ReconcilerOutline } from '../../core/outline.ts';
 import type { Cluster } from '../../kube/cluster.ts';
@@ -25,9 +26,7 @@ export interface Examination {
   heartbeat?: { ageMs: number; version: string; unwatched: string[] } | { error: string } | null;
 }
 
-interface Schema {
-  properties?: Record<string, Schema>;
-  items?: Schema;
+interface Schema extends FieldSchema {
   'x-kubernetes-group-version-kind'?: { kind: string }[];
 }
 
@@ -62,16 +61,7 @@ async function examineCrd(cluster: Cluster, resource: Resource, signal: AbortSig
   const published = Object.values(document?.components.schemas ?? {}).find((schema) =>
     schema['x-kubernetes-group-version-kind']?.some((each) => each.kind === kind),
   );
-  const { versions } = crdOf(resource).spec as { versions: [{ schema: { openAPIV3Schema: Schema } }] };
-  return { served: true, missingFields: published ? missingFields(versions[0].schema.openAPIV3Schema, published) : [] };
-}
-
-function missingFields(wanted: Schema, found: Schema, path = ''): string[] {
-  if (wanted.items && found.items) return missingFields(wanted.items, found.items, path);
-  return Object.entries(wanted.properties ?? {}).flatMap(([name, schema]) => {
-    const counterpart = found.properties?.[name];
-    return counterpart ? missingFields(schema, counterpart, `${path}${name}.`) : `${path}${name}`;
-  });
+  return { served: true, missingFields: published ? missingFields(schemaOf(crdOf(resource)), published) : [] };
 }
 
 async function examineHeartbeat(

@@ -42,6 +42,8 @@ export interface ClusterFailure {
    * cluster refused them. `sqs`: SQS refused a message.
    */
   cause: 'credentials' | 'unauthorized' | 'sqs' | 'other';
+  /** Set if a call to AWS failed on the way to the cluster's address: to which service, and whether it answered. */
+  aws?: { service: 'sts' | 'eks'; answered: boolean };
 }
 
 export interface FunctionDescription {

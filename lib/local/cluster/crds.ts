@@ -8,6 +8,7 @@ import { CustomResourceDefinition } from '../../api/kinds.ts';
 import type { Kube } from '../../api/kube.ts';
 import { groupOf, type Live, resourceName } from '../../api/object.ts';
 import type { Resource } from '../../api/resource.ts';
+import { isOwnCrd } from '../../core/crd-schema.ts';
 import { installedCrdOf } from '../../core/failure-record.ts';
 import { until } from '../until.ts';
 
@@ -18,20 +19,6 @@ type Crd = Live<NonNullable<typeof CustomResourceDefinition.body>>;
  * status meanwhile.
  */
 const MAX_CONFLICTS = 20;
-
-/**
- * Whether Outrigger generated the CRD. Every release has declared the runtime's `status.retry` in
- * the schema. A label or a field manager would not be reliable, since either would remain after
- * another tool had applied its own schema over ours.
- */
-function isOurs({ spec }: Crd): boolean {
-  return spec.versions.every(({ schema }) => {
-    const { observedGeneration, conditions, retry } = schema?.openAPIV3Schema?.properties?.status?.properties ?? {};
-    return (
-      observedGeneration && conditions && ['attempts', 'nextAt', 'lastError'].every((name) => retry?.properties?.[name])
-    );
-  });
-}
 
 /**
  * Throws if a CRD that Outrigger did not make has the resource's name, or serves its kind under
@@ -90,7 +77,7 @@ export async function untilServed(
 /** Resolves to undefined if there is no such CRD, and throws if Outrigger did not make it. */
 async function readOwnCrd(kube: Kube, cluster: string, resource: Resource, name: string): Promise<Crd | undefined> {
   const live = await kube.get(CustomResourceDefinition, { name });
-  if (!live || isOurs(live)) return live;
+  if (!live || isOwnCrd(live)) return live;
   throw new ConfigError(
     `Outrigger did not make the CRD ${name} on ${cluster}, and leaves it as it is: its objects would lose their fields. ` +
       `Give your ${resource.kind} an apiVersion in a group of your own. To use that CRD's objects, give its kind to ` +

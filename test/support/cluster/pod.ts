@@ -18,9 +18,10 @@ const mountScript = (root) => `
 
 /**
  * Runs a pod's Node container as a local process, with its arguments, variables, volumes and service account's token.
- * Only its port differs. `image` is what a Dockerfile would supply: `{ entrypoint, files }`.
+ * Only its port differs. `image` is what a Dockerfile would supply: `{ entrypoint, files }`. `agent` is the
+ * URL of a stand-in for the Pod Identity agent.
  */
-export async function runPod(real, pod, { env: moreEnv = {}, image = undefined } = {}) {
+export async function runPod(real, pod, { env: moreEnv = {}, image = undefined, agent = 'http://127.0.0.1:1' } = {}) {
   const { namespace, name, uid } = pod.metadata;
   const [container] = pod.spec.containers;
   const root = mkdtempSync(join(real.directory, 'pod-'));
@@ -31,7 +32,12 @@ export async function runPod(real, pod, { env: moreEnv = {}, image = undefined }
   const admin = real.controlPlane.admin.cluster;
   const mount = async () => {
     for (const { name: volume, mountPath } of container.volumeMounts) {
-      const { configMap, secret } = pod.spec.volumes.find((each) => each.name === volume);
+      const { configMap, secret, projected } = pod.spec.volumes.find((each) => each.name === volume);
+      const { audience, path } = projected?.sources[0].serviceAccountToken ?? {};
+      if (audience) {
+        write(join(mountPath, path), await token([audience]));
+        continue;
+      }
       const source = configMap ? [ConfigMap, configMap.name] : secret && [Secret, secret.secretName];
       const files = source
         ? (await real.kube.get(source[0], { namespace, name: source[1] })).data
@@ -40,9 +46,9 @@ export async function runPod(real, pod, { env: moreEnv = {}, image = undefined }
         write(join(mountPath, file), Buffer.from(text, secret ? 'base64' : 'utf8'));
     }
   };
-  const token = async () => {
+  const token = async (audiences?) => {
     const path = objectPath(ServiceAccount, { namespace, name: pod.spec.serviceAccountName }, 'token');
-    const body = { spec: { boundObjectRef: { apiVersion: 'v1', kind: 'Pod', name, uid } } };
+    const body = { spec: { audiences, boundObjectRef: { apiVersion: 'v1', kind: 'Pod', name, uid } } };
     return (await real.cluster.connection.json({ method: 'POST', path, body })).status.token;
   };
   await mount();
@@ -57,6 +63,11 @@ export async function runPod(real, pod, { env: moreEnv = {}, image = undefined }
     ...Object.fromEntries(container.env.map(({ name, value }) => [name, value ?? '127.0.0.1'])),
     ...moreEnv,
   };
+  // The Pod Identity agent's address is not on this machine. The SDK may read a token file without `readFileSync`.
+  if (env.AWS_CONTAINER_CREDENTIALS_FULL_URI)
+    env.AWS_CONTAINER_CREDENTIALS_FULL_URI = `${agent}${new URL(env.AWS_CONTAINER_CREDENTIALS_FULL_URI).pathname}`;
+  for (const name of ['AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE', 'AWS_WEB_IDENTITY_TOKEN_FILE'])
+    if (env[name]) env[name] = join(root, env[name]);
   // Node reads this file before any script can move it.
   if (env.NODE_EXTRA_CA_CERTS) env.NODE_EXTRA_CA_CERTS = join(root, env.NODE_EXTRA_CA_CERTS);
   const port = await freePort();
