@@ -20,7 +20,9 @@ import { addForwardCommand } from './commands/forward/flags.ts';
 import { addImportCommand } from './commands/import/flags.ts';
 import { addInitCommand } from './commands/init/flags.ts';
 import { addOperateCommands } from './commands/operate/flags.ts';
+import { addPrepareCommands } from './commands/prepare/flags.ts';
 import { addDevCommand, addTestAndExecCommands } from './commands/stack/flags.ts';
+import { addVerifyCommand } from './commands/verify/flags.ts';
 import { addWorkCommands } from './commands/work/flags.ts';
 import { addWorkerCommands } from './commands/worker/flags.ts';
 import { addDemoCommand } from './demo/flags.ts';
@@ -40,10 +42,12 @@ addDemoCommand(program);
 addFleetCommands(program);
 addWorkCommands(program);
 addWorkerCommands(program);
+addPrepareCommands(program);
 addClusterCommands(program);
 addForwardCommand(program, () => import('./commands/forward/forward.ts'));
 addDeadLetterCommands(program);
 addOperateCommands(program);
+addVerifyCommand(program);
 
 // A reader such as `head` closes the pipe once it has seen enough. The write error that follows
 // must not crash a command that still has to clean up.

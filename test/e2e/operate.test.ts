@@ -1,10 +1,10 @@
-// The fleet pause, `wake` and `doctor` on the embedded stack. The sweep and the scheduled redrive are
+// The fleet pause, `wake`, `verify` and `doctor` on the embedded stack. The sweep and the scheduled redrive are
 // off, so that neither can hide a lost reconcile request.
 import { readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { DeleteQueueCommand } from '@aws-sdk/client-sqs';
 import { afterAll, beforeAll, describe, expect, it, onTestFinished } from 'vitest';
-import { ClusterRole, ConfigMap, CustomResourceDefinition, crdOf, Lease } from '../../lib/api/index.ts';
+import { ClusterRole, ConfigMap, CustomResourceDefinition, crdOf, Lease, Namespace } from '../../lib/api/index.ts';
 import { FALLBACK_PERIOD_MS, nextSlot } from '../../lib/core/schedule.ts';
 import { DOCTOR_PROBE, HEARTBEAT_LEASE } from '../../lib/core/settings.ts';
 import { SETTINGS_METADATA } from '../../lib/deploy/names.ts';
@@ -17,6 +17,7 @@ import { requestFor } from '../../lib/queue/message.ts';
 import { Outbox } from '../../lib/queue/outbox.ts';
 import { Work } from '../../lib/reconcilers/work/resource.ts';
 import { startCloudFormation } from '../support/aws/cloudformation.ts';
+import { startCloudWatch } from '../support/aws/cloudwatch.ts';
 import { run } from '../support/commands.ts';
 import { configMap, grant, newNamespace } from '../support/objects.ts';
 import { startTestStack } from '../support/stack.ts';
@@ -115,6 +116,40 @@ it('reconciles on `wake` an object that nothing else would, and refuses one that
   const { stdout } = await outrigger(`wake work/app -n ${namespace}`);
   await t.reaches(work, 'Ready');
   expect((await outrigger(/until a redrive: outrigger (.*)/.exec(stdout)[1])).stdout).toContain('Moved 1 dead letter');
+});
+
+describe('verify', () => {
+  const verify = (flags, env = {}) =>
+    outrigger(`verify --json ${flags}`, { KUBECONFIG: t.stack.env.KUBECONFIG, ...env });
+  const stepsIn = ({ stdout }) => JSON.parse(stdout).map(({ step, status }) => `${step} ${status}`);
+  async function expectNothingLeft({ stderr }) {
+    const [name] = /outrigger-verify-\w+/.exec(stderr);
+    const left = [await t.kube.list(Work, { namespace: name }), await t.kube.list(ConfigMap, { namespace: name })];
+    expect([...left, await t.deadLetters({ metadata: { namespace: name, name } })]).toEqual([[], [], []]);
+    expect((await t.kube.get(Namespace, { name }))?.status.phase).not.toBe('Active');
+  }
+
+  it('proves a change, a failure, its dead letter, the alarm and the redrive, and cleans up', async () => {
+    const metadata = { [SETTINGS_METADATA]: JSON.stringify(t.stack.settings) };
+    using cloud = await startCloudFormation({ prod: { region: 'us-east-1', metadata } });
+    using cloudWatch = await startCloudWatch(t.stack.sqs, 'outrigger/work/dead-letters', 'outrigger-work_dead.fifo');
+    const env = { ...cloud.env, ...cloudWatch.env };
+    expect(await verify('--stack prod', env)).toMatchObject({ code: 2, stderr: expect.stringContaining('add --yes') });
+    const result = await verify('--stack prod --yes', env);
+    expect([result.code, stepsIn(result)], result.stderr).toEqual([
+      0,
+      ['change ok', 'failure ok', 'dead-letter ok', 'alarm ok', 'redrive ok', 'clean-up ok'],
+    ]);
+    await expectNothingLeft(result);
+  });
+
+  it('fails at the first step that does not work, and leaves nothing behind all the same', async () => {
+    using _ = t.withoutTrigger('reconcile-work');
+    const result = await verify('--timeout 1s');
+    expect([result.code, stepsIn(result)]).toEqual([1, ['change failed', 'clean-up ok']]);
+    expect(result.stderr).toMatch(/No function has reconciled Work.*Run: outrigger doctor --cluster hub/s);
+    await expectNothingLeft(result);
+  });
 });
 
 describe('doctor', () => {

@@ -4,6 +4,7 @@
 import { randomBytes } from 'node:crypto';
 import { Namespace } from '../../api/kinds.ts';
 import type { Kube } from '../../api/kube.ts';
+import { oneLine } from '../../api/values/text.ts';
 import { startStack } from '../../local/stack.ts';
 import { until } from '../../local/until.ts';
 import { ResourceBinding } from '../../reconcilers/resource-binding/resource.ts';
@@ -35,6 +36,9 @@ export async function demo(options: OwnClusterOptions): Promise<void> {
     settings: { maxAttempts: 3, redriveEvery: 'off' },
     onLine: failurePrinter(),
   });
+  const [hub] = stack.members;
+  const version = await hub?.cluster.connection.json<{ gitVersion: string }>({ path: '/version', signal });
+  console.log(`hub runs Kubernetes ${oneLine(version?.gitVersion ?? '')}.`);
   // In the user's own cluster the name is random, so that it cannot be a namespace of theirs.
   const namespace = own ? `outrigger-demo-${randomBytes(3).toString('hex')}` : 'shop';
   const session = new DemoSession(stack, namespace, signal);

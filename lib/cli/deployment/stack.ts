@@ -4,7 +4,7 @@ import { CloudFormationClient, DescribeStacksCommand, GetTemplateSummaryCommand 
 import { ConfigError, messageOf } from '../../api/errors.ts';
 import { describeIssues } from '../../api/values/text.ts';
 import { type Settings, settingsSchema } from '../../core/settings.ts';
-import { OUTPUTS, SETTINGS_METADATA } from '../../deploy/names.ts';
+import { OUTPUTS, RELEASE_METADATA, SETTINGS_METADATA } from '../../deploy/names.ts';
 import { awsError } from '../../queue/aws-errors.ts';
 
 const TIMEOUT_MS = 20_000;
@@ -19,6 +19,8 @@ export interface FoundStack {
   settings: Settings;
   /** Such as `UPDATE_COMPLETE`. */
   status: string;
+  /** The release of Outrigger that deployed it. The first release did not record this. */
+  release: string | undefined;
   /** Its account and region. */
   location: string;
 }
@@ -42,7 +44,7 @@ export async function findStack(StackName: string, aws: AwsChoice): Promise<Foun
     throw new ConfigError(`${message}${hint}`);
   });
 
-  const stored: unknown = JSON.parse(Metadata ?? '{}')[SETTINGS_METADATA];
+  const { [SETTINGS_METADATA]: stored, [RELEASE_METADATA]: release } = JSON.parse(Metadata ?? '{}');
   if (stored === undefined) {
     throw new ConfigError(
       `The stack "${StackName}" holds no Outrigger deployment. Name the stack that has the queues, and not a cluster's member stack.`,
@@ -61,5 +63,5 @@ export async function findStack(StackName: string, aws: AwsChoice): Promise<Foun
   // the metadata.
   const url = stack?.Outputs?.find(({ OutputKey }) => OutputKey === OUTPUTS.webhookUrl)?.OutputValue;
   if (settings.webhook) settings.webhook.url ??= url;
-  return { settings, status: stack?.StackStatus ?? '', location: `account ${account}, ${region}` };
+  return { settings, release, status: stack?.StackStatus ?? '', location: `account ${account}, ${region}` };
 }

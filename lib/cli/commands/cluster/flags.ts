@@ -6,28 +6,21 @@ import { EVENT_MODES } from '../../../core/settings.ts';
 import { withDeployment } from '../../deployment/flags.ts';
 
 export function addClusterCommands(program: Command): void {
-  program
+  const manifests = program
     .command('manifests')
     .description('Print what one cluster needs: CRDs, RBAC, and its forwarder or admission webhook.')
     .requiredOption('--cluster <name>', "the cluster's name in the config")
     .option('--config <file>', 'default: outrigger.config.ts')
     .option('--stage <name>', 'default: the one that has the cluster')
-    .addOption(new Option('--events <mode>', "default: the cluster's, in the config").choices(EVENT_MODES))
-    .option('--image <image>', "the forwarder's own image (see `outrigger image`), in place of a ConfigMap", imageName)
-    .addOption(
-      new Option('--node-image <image>', "what runs the ConfigMap's code, such as a mirror's copy of node:24-alpine")
-        .argParser(imageName)
-        .conflicts('image'),
-    )
+    .addOption(new Option('--events <mode>', "default: the cluster's, in the config").choices(EVENT_MODES));
+  withManifestChoices(manifests)
     .addOption(
       new Option('--credential <choice>', "what to do with the one object that holds the webhook's token")
         .choices(['include', 'omit', 'only'])
         .default('include'),
     )
-    .option('--webhook-url <url>', "default: the config's, else the stack's output", httpsUrl)
-    .option('--webhook-ca <file>', 'the authority to trust for that URL, where it is not a public one')
-    .option('--stack <name>', "where to find that output; default: the stage's stack")
-    .option('--profile <name>', "the AWS profile that may read that output and the cluster's secret")
+    .option('--stack <name>', "where to find the webhook's URL; default: the stage's stack")
+    .option('--profile <name>', "the AWS profile that may read the stack and the cluster's secret")
     .option('--json', 'print a List')
     .addHelpText('after', '\nExample:\n  outrigger manifests --cluster edge-1 | kubectl apply --server-side -f -')
     .action(async (options) => (await import('./manifests.ts')).manifests(options));
@@ -54,6 +47,19 @@ export function addClusterCommands(program: Command): void {
     .addOption(new Option('--for <use>', 'what it may do').choices(['wake', 'forwarder', 'admission']).default('wake'))
     .option('--json', "print the webhook's URL too")
     .action(async (options) => (await import('./token.ts')).token(options));
+}
+
+/** The flags that `manifests` and `prepare` share. */
+export function withManifestChoices(command: Command): Command {
+  return command
+    .option('--image <image>', "the forwarder's own image (see `outrigger image`), in place of a ConfigMap", imageName)
+    .addOption(
+      new Option('--node-image <image>', "what runs the ConfigMap's code, such as a mirror's copy of node:24-alpine")
+        .argParser(imageName)
+        .conflicts('image'),
+    )
+    .option('--webhook-url <url>', "default: the config's, else the stack's output", httpsUrl)
+    .option('--webhook-ca <file>', 'the authority to trust for that URL, where it is not a public one');
 }
 
 function httpsUrl(text: string): string {

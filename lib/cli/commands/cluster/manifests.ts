@@ -1,31 +1,19 @@
-import { ConfigError, messageOf } from '../../../api/errors.ts';
 import { Secret } from '../../../api/kinds.ts';
-import { type Draft, resourceName } from '../../../api/object.ts';
+import { resourceName } from '../../../api/object.ts';
 import type { EventMode } from '../../../core/settings.ts';
 import { CONFIG_FILE, loadConfig } from '../../../deploy/config/file.ts';
 import type { DeployedCluster, Deployment } from '../../../deploy/deployment.ts';
 import { unseenByAdmission } from '../../../deploy/manifests/admission.ts';
-import { credentialOf, manifestsOf, yamlOf } from '../../../deploy/manifests/manifests.ts';
+import { yamlOf } from '../../../deploy/manifests/manifests.ts';
 import { eventSourcesOf } from '../../../events/rules.ts';
-import { routeOf } from '../../../events/webhook/sender.ts';
 import { UsageError } from '../../arguments.ts';
-import { findStack } from '../../deployment/stack.ts';
-import { readCertificates } from '../../input/certificate-file.ts';
-import { readSettingsFile } from '../../input/settings-file.ts';
-import { fetchToken, requireWebhook } from './token.ts';
+import { buildObjects, type ObjectOptions } from './objects.ts';
 
-interface ManifestsOptions {
+interface ManifestsOptions extends ObjectOptions {
   cluster: string;
   config?: string;
   stage?: string;
   events?: EventMode;
-  image?: string;
-  nodeImage?: string;
-  credential: 'include' | 'omit' | 'only';
-  webhookUrl?: string;
-  webhookCa?: string;
-  stack?: string;
-  profile?: string;
   json?: boolean;
 }
 
@@ -33,7 +21,9 @@ export async function manifests(options: ManifestsOptions): Promise<void> {
   const { deployment, cluster: configured } = chooseCluster(await loadConfig(options.config), options);
   const cluster = { ...configured, events: options.events ?? configured.events };
   refuseInapplicableOptions(options, cluster.events);
-  const objects = await buildObjects(deployment, cluster, options);
+  const onToken = (url: string): void =>
+    note(`This output holds a token for ${url}. Keep it out of Git: see --credential.`);
+  const objects = await buildObjects(deployment, cluster, { ...options, onToken, canOmitToken: true });
 
   for (const caveat of caveatsOf(deployment, configured, cluster.events)) note(caveat);
   const list = { apiVersion: 'v1', kind: 'List', items: objects };
@@ -61,46 +51,6 @@ function* caveatsOf({ settings }: Deployment, configured: DeployedCluster, event
   const sources = eventSourcesOf(settings.reconcilers, { cluster, hub: settings.hub });
   if (sources.some(({ kind }) => resourceName(kind) === resourceName(Secret)))
     yield "A reconciler watches Secrets, so the forwarder's account may read every Secret in the cluster.";
-}
-
-/** Calls AWS only if the output needs the webhook's token, or its URL is not otherwise known. */
-async function buildObjects(
-  deployment: Deployment,
-  cluster: DeployedCluster,
-  options: ManifestsOptions,
-): Promise<Draft[]> {
-  const { events } = cluster;
-  const { image, nodeImage, credential } = options;
-  if (events === 'forwarder' || events === 'none' || (events === 'admission' && credential === 'omit'))
-    return manifestsOf(deployment, cluster, { image, nodeImage });
-
-  // In a shell that has sourced the embedded stack's env file, kubectl and every AWS call go to
-  // that stack. The manifests must then point at its webhook, and not at the one in the config.
-  const isEmbedded = process.env.OUTRIGGER_SETTINGS && !options.stack;
-  const settings = isEmbedded ? readSettingsFile() : deployment.settings;
-  const authority = options.webhookCa ?? (isEmbedded ? process.env.OUTRIGGER_WEBHOOK_CA : undefined);
-  const certificate = authority === undefined ? undefined : readCertificates(authority);
-  const aws = { profile: options.profile, region: isEmbedded ? undefined : deployment.region };
-  const suggestOffline = (error: unknown): never => {
-    const flags = events === 'webhook' ? '--credential omit --webhook-url URL' : '--credential omit';
-    throw new ConfigError(`${messageOf(error)}\nWith ${flags}, all but the token is printed without calling AWS.`);
-  };
-  const url =
-    options.webhookUrl ??
-    requireWebhook(settings).url ??
-    requireWebhook((await findStack(options.stack ?? deployment.name, aws).catch(suggestOffline)).settings).url ??
-    '';
-  const baseUrl = routeOf(url, '');
-  const withoutToken =
-    credential === 'only'
-      ? []
-      : await manifestsOf(deployment, cluster, { image, nodeImage, webhookUrl: baseUrl, certificate });
-  if (credential === 'omit') return withoutToken;
-
-  const purpose = events === 'webhook' ? 'forwarder' : 'admission';
-  const token = await fetchToken(settings, aws, cluster.name, purpose).catch(suggestOffline);
-  note(`This output holds a token for ${baseUrl}. Keep it out of Git: see --credential.`);
-  return [...withoutToken, ...credentialOf(deployment, events, { url, token, certificate })];
 }
 
 /** Finds the cluster in the config. `--stage` is needed only if several stages have that name. */

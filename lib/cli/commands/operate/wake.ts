@@ -13,6 +13,7 @@ import { FleetPause, isPaused } from '../../../queue/fleet-pause.ts';
 import { requestFor } from '../../../queue/message.ts';
 import { Outbox, requireAccepted } from '../../../queue/outbox.ts';
 import { UsageError } from '../../arguments.ts';
+import { isContextOf } from '../../deployment/contexts.ts';
 import { clusterNamed, type DeploymentOptions, objectNamed, openDeployment } from '../../deployment/deployment.ts';
 import { createFunctionClient } from '../../deployment/functions.ts';
 import { awaitReport, describeReport, isSuccess } from './wait-for-outcome.ts';
@@ -109,7 +110,11 @@ export async function wake(object: string, options: WakeOptions): Promise<void> 
 function chooseClusterAndNamespace(settings: Settings, options: WakeOptions): { cluster: string; namespace: string } {
   const named = options.cluster === undefined ? undefined : clusterNamed(settings, options.cluster).name;
   const context = readKubectlContext(options.context);
-  const contextCluster = context && settings.clusters.find((cluster) => isContextOf(cluster, context))?.name;
+  const contextCluster =
+    context &&
+    settings.clusters.find(({ name, access }) =>
+      isContextOf(context.name, name, access && 'eks' in access ? access.eks : undefined),
+    )?.name;
   if (options.context && !contextCluster && !named)
     throw new UsageError(
       `The context "${options.context}" matches no cluster of the deployment. Name it with --cluster.`,
@@ -120,16 +125,6 @@ function chooseClusterAndNamespace(settings: Settings, options: WakeOptions): { 
     cluster,
     namespace: options.namespace ?? (usesContextNamespace ? context?.namespace : undefined) ?? 'default',
   };
-}
-
-function isContextOf({ name, access }: Settings['clusters'][number], context: { name: string }): boolean {
-  if (context.name === name) return true;
-  if (access && 'eks' in access) {
-    // `aws eks update-kubeconfig` names a context after the cluster's ARN.
-    const [, region, eksName] = /^arn:[^:]+:eks:([^:]+):\d+:cluster\/(.+)$/.exec(context.name) ?? [];
-    return region === access.eks.region && eksName === access.eks.name;
-  }
-  return false;
 }
 
 function readKubectlContext(context: string | undefined): { name: string; namespace?: string | undefined } | undefined {
