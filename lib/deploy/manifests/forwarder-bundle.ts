@@ -8,8 +8,15 @@ import { ownModule } from '../own-module.ts';
 /** The bundle's file name, in the ConfigMap and in the image. */
 export const BUNDLE_FILE = 'forwarder.mjs';
 
-/** `outrigger forward` as one file that needs no package. It is the same for every deployment. */
-export async function bundleForwarder(): Promise<string> {
+let bundling: Promise<string> | undefined;
+
+/** `outrigger forward` as one file that needs no package. It is the same for every cluster, and so is built once. */
+export function bundleForwarder(): Promise<string> {
+  bundling ??= buildBundle();
+  return bundling;
+}
+
+async function buildBundle(): Promise<string> {
   const directory = await mkdtemp(join(tmpdir(), 'outrigger-forwarder-'));
   try {
     await bundleOwnSource(`import ${JSON.stringify(ownModule('lib/cli/commands/forward/main'))};`, directory, {

@@ -14,8 +14,10 @@ import { Work } from '../../../reconcilers/work/resource.ts';
 import type { OpenDeployment } from '../../deployment/deployment.ts';
 
 type LiveWork = Live<{ status?: RuntimeStatus }>;
+type WorkTest = (work: LiveWork) => boolean | Promise<boolean>;
 
 const POLL_MS = 500;
+const REDRIVE_POLL_MS = 2000;
 
 /**
  * Polls until `observe` returns true. Anything else that it returns says what it saw, and goes into
@@ -83,7 +85,7 @@ export class Trial {
     });
     const spec = { serviceAccountName, applyStrategy: { whenToTakeOver: 'Never' }, manifests: [manifestOf(metadata)] };
     await this.#kube.create<object>(Work as Kind<object>, { metadata, spec } as { metadata: typeof metadata });
-    await this.#waitUntilApplied(metadata);
+    await this.#waitForWork((work) => this.#hasApplied(work, metadata));
     return `${this.title} was noticed, and has made its ConfigMap.`;
   }
 
@@ -115,13 +117,15 @@ export class Trial {
 
   async redrive(): Promise<string> {
     await this.#kube.delete(ConfigMap, this.#obstacle);
-    // SQS goes by a count that lags, so the first move task may not start, or may move nothing.
+    // SQS goes by a count that lags, so the first move task may not start, or may move nothing. The
+    // queue is read only once the Work has recovered, since reading hides the dead letter from the task.
     await waitUntil(async () => {
+      const applied = await this.#observeWork((work) => this.#hasApplied(work, this.#obstacle));
+      if (applied === true && !(await this.#isDeadLettered())) return true;
       const { previous } = await startRedrive(this.#deployment.sqs, this.#queues);
-      if (!(await this.#isDeadLettered())) return true;
-      return `Its dead letter has not been moved.${previous?.failure ? ` SQS's move task failed: ${previous.failure}` : ''}`;
-    }, this.#limits);
-    await this.#waitUntilApplied(this.#obstacle);
+      if (previous?.failure) return `SQS's move task failed: ${previous.failure}`;
+      return applied === true ? 'Its dead letter has not been moved.' : applied;
+    }, { ...this.#limits, pollMs: REDRIVE_POLL_MS });
     return 'With the cause removed, SQS moved the dead letter back, and the Work became ready.';
   }
 
@@ -160,24 +164,22 @@ export class Trial {
     return (await listDeadLetters(this.#deployment.sqs, this.#queues)).deadLetters.some(this.#isOurs);
   }
 
-  #waitUntilApplied(ref: { namespace: string; name: string }): Promise<void> {
-    return this.#waitForWork(
-      async ({ status }) =>
-        findCondition(status?.conditions, 'Ready')?.status === 'True' &&
-        (await this.#kube.get(ConfigMap, ref))?.data?.by === 'outrigger verify',
-    );
+  async #hasApplied({ status }: LiveWork, ref: { namespace: string; name: string }): Promise<boolean> {
+    if (findCondition(status?.conditions, 'Ready')?.status !== 'True') return false;
+    return (await this.#kube.get(ConfigMap, ref))?.data?.by === 'outrigger verify';
+  }
+
+  #waitForWork(holds: WorkTest): Promise<void> {
+    return waitUntil(() => this.#observeWork(holds), this.#limits);
   }
 
   /** `holds` is asked only about a status of the latest spec. */
-  #waitForWork(holds: (work: LiveWork) => boolean | Promise<boolean>): Promise<void> {
-    return waitUntil(async () => {
-      const work = (await this.#kube.get(Work, this.#ref)) as LiveWork | undefined;
-      if (!work) return `${this.title} has gone.`;
-      const ready = findCondition(work.status?.conditions, 'Ready');
-      if (!ready || ready.observedGeneration !== work.metadata.generation)
-        return `No function has reconciled ${this.title}.`;
-      return (await holds(work)) || `${this.title} is ${ready.reason}: ${ready.message}`;
-    }, this.#limits);
+  async #observeWork(holds: WorkTest): Promise<true | string> {
+    const work = (await this.#kube.get(Work, this.#ref)) as LiveWork | undefined;
+    if (!work) return `${this.title} has gone.`;
+    const ready = findCondition(work.status?.conditions, 'Ready');
+    if (!ready || ready.observedGeneration !== work.metadata.generation) return `No function has reconciled ${this.title}.`;
+    return (await holds(work)) || `${this.title} is ${ready.reason}: ${ready.message}`;
   }
 }
 
