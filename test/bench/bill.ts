@@ -13,6 +13,8 @@ const PRICE = {
   metric: 0.3,
   alarmMetric: 0.1,
   dashboard: 3,
+  /** The alarm topic's key. Each of its first two yearly rotations adds as much again. */
+  kmsKey: 1,
 };
 
 const ASSUMED = {
@@ -66,6 +68,7 @@ export async function estimateBill({ clusters, worksEach }, { events, metrics })
     'Metrics, alarms, dashboard':
       (metrics + clusters) * PRICE.metric +
       alarms.flatMap(({ series }) => series).length * PRICE.alarmMetric +
-      PRICE.dashboard,
+      PRICE.dashboard +
+      PRICE.kmsKey,
   };
 }
