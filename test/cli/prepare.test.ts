@@ -67,7 +67,7 @@ it('discovers the clusters of an account as entries that load, with what each ne
   const cluster = (name, region, more = {}) => ({ ...sound, name, arn: arnOf(name, FAR, region), ...more });
   using eks = await startEks([
     cluster('hub', 'eu-west-1'),
-    cluster('Shop_Prod', 'eu-west-1', { kubernetesNetworkConfig: { ipFamily: 'ipv6' } }),
+    cluster('Shop_Prod', 'eu-west-1'),
     cluster('shop-prod', 'eu-west-1'),
     cluster('shop-prod', 'us-east-1'),
     cluster(`${'x'.repeat(62)}_old`, 'us-east-1', {
@@ -85,12 +85,12 @@ it('discovers the clusters of an account as entries that load, with what each ne
     /\/\/ It runs Kubernetes 1.9.*\n.*no access entries.*\n.*uses IRSA.*\n.*sg-1 must admit on port 443/,
   );
   const { clusters } = await loadDeployment({ file: save('discovered.ts', configWith(`\n${stdout}`)) });
-  expect(clusters.map(({ name, eks }) => [name, eks.name, eks.identity, eks.ipFamily])).toEqual([
-    ['shop-prod-eu-west-1', 'Shop_Prod', 'pod-identity', 'ipv6'],
-    ['hub', 'hub', 'pod-identity', undefined],
-    ['shop-prod-eu-west-1-2', 'shop-prod', 'pod-identity', undefined],
-    ['shop-prod-us-east-1', 'shop-prod', 'pod-identity', undefined],
-    ['x'.repeat(62), `${'x'.repeat(62)}_old`, 'irsa', undefined],
+  expect(clusters.map(({ name, eks }) => [name, eks.name, eks.identity])).toEqual([
+    ['shop-prod-eu-west-1', 'Shop_Prod', 'pod-identity'],
+    ['hub', 'hub', 'pod-identity'],
+    ['shop-prod-eu-west-1-2', 'shop-prod', 'pod-identity'],
+    ['shop-prod-us-east-1', 'shop-prod', 'pod-identity'],
+    ['x'.repeat(62), `${'x'.repeat(62)}_old`, 'irsa'],
   ]);
 });
 

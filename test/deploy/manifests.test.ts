@@ -9,6 +9,7 @@ import { ADMISSION_PROBE } from '../../lib/core/settings.ts';
 import { loadDeployment } from '../../lib/deploy/config/file.ts';
 import { ValidatingWebhookConfiguration } from '../../lib/deploy/manifests/admission.ts';
 import { manifestsOf } from '../../lib/deploy/manifests/manifests.ts';
+import { agentVariablesFor } from '../../lib/events/forwarder/pod-identity.ts';
 import { fromKubeconfig } from '../../lib/kube/auth/credentials.ts';
 import { Cluster } from '../../lib/kube/cluster.ts';
 import { findProgram } from '../../lib/launcher/programs.mjs';
@@ -198,15 +199,17 @@ describe('an EKS cluster with a forwarder', () => {
     expect(metadata.annotations['eks.amazonaws.com/role-arn']).toBe(deployment.clusters[0].forwarderRoleArn);
   });
 
-  it("leaves the pod's user to OpenShift, and finds the Pod Identity agent by IPv6", async () => {
+  it("leaves the pod's user to OpenShift, and finds the Pod Identity agent by the pod's IP family", async () => {
     const [, , , associated] = deployment.clusters;
-    const cluster = { ...associated, openShift: true, eks: { ...associated.eks, ipFamily: 'ipv6' } };
+    const cluster = { ...associated, openShift: true };
     const { spec } = (await manifestsOf(deployment, cluster, { image: 'a' })).at(-1).spec.template;
     expect(spec.securityContext).toEqual({ runAsNonRoot: true, seccompProfile: { type: 'RuntimeDefault' } });
-    expect(spec.containers[0].env).toContainEqual({
-      name: 'AWS_CONTAINER_CREDENTIALS_FULL_URI',
-      value: 'http://[fd00:ec2::23]/v1/credentials',
-    });
+    const env = Object.fromEntries(spec.containers[0].env.map(({ name, value }) => [name, value]));
+    const uriAt = (POD_IP) => ({ ...env, ...agentVariablesFor({ ...env, POD_IP }) }).AWS_CONTAINER_CREDENTIALS_FULL_URI;
+    expect(['10.0.0.7', '2001:db8::7'].map(uriAt)).toEqual([
+      'http://169.254.170.23/v1/credentials',
+      'http://[fd00:ec2::23]/v1/credentials',
+    ]);
   });
 
   it('gives each part, each deployer and each tenant its own rights and no more', async () => {

@@ -126,8 +126,6 @@ const eks = z.strictObject({
   certificateAuthority: z.base64('must be base64, as `aws eks describe-cluster` prints it').min(1).optional(),
   /** How the forwarder gets its role. Pod Identity does not work on Fargate. @default 'pod-identity' */
   identity: z.enum(['pod-identity', 'irsa']).default('pod-identity'),
-  /** The cluster's IP family, which decides the address of the Pod Identity agent. @default 'ipv4' */
-  ipFamily: z.enum(['ipv4', 'ipv6']).optional(),
   /** For IRSA: `identity.oidc.issuer`, as `aws eks describe-cluster` prints it. */
   oidcIssuer: https.optional(),
 });

@@ -3,14 +3,13 @@
 // EKS injects all this when a pod is created, but only if it has already seen the service account or
 // its association, and it admits the pod either way. A pod that is applied together with its account
 // can therefore miss it for good. The names here are EKS's own, so its injector adds nothing twice.
+import { AGENT_URI } from '../../events/forwarder/pod-identity.ts';
 import type { DeployedCluster } from '../deployment.ts';
 
 export interface PodIdentity {
   env: Record<string, string>;
   mount: { name: string; path: string; from: { projected: object } };
 }
-
-const AGENT_ADDRESSES = { ipv4: '169.254.170.23', ipv6: '[fd00:ec2::23]' };
 
 /** Undefined for a cluster whose forwarder has no role. */
 export function podIdentityOf({ eks, forwarderRoleArn }: DeployedCluster): PodIdentity | undefined {
@@ -22,7 +21,7 @@ export function podIdentityOf({ eks, forwarderRoleArn }: DeployedCluster): PodId
   const [name, audience] = ['eks-pod-identity-token', 'pods.eks.amazonaws.com'];
   const { mount, file } = projectedToken(name, audience, name, audience);
   const env = {
-    AWS_CONTAINER_CREDENTIALS_FULL_URI: `http://${AGENT_ADDRESSES[eks.ipFamily ?? 'ipv4']}/v1/credentials`,
+    AWS_CONTAINER_CREDENTIALS_FULL_URI: AGENT_URI,
     AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE: file,
   };
   return { mount, env };

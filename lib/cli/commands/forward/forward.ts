@@ -5,6 +5,7 @@ import { counted } from '../../../api/values/text.ts';
 import type { Settings } from '../../../core/settings.ts';
 import { Forwarder, type ForwarderOptions } from '../../../events/forwarder/forwarder.ts';
 import { serveHealth } from '../../../events/forwarder/health-server.ts';
+import { agentVariablesFor } from '../../../events/forwarder/pod-identity.ts';
 import { WebhookSender } from '../../../events/webhook/sender.ts';
 import { clusterOfToken } from '../../../events/webhook/token.ts';
 import { decodeText } from '../../../files/decode.ts';
@@ -30,6 +31,7 @@ export async function forward(options: ForwardOptions): Promise<void> {
   // By default V8 lets the heap grow to three times the live data while a large list is read. These
   // flags make it collect garbage sooner, which keeps the pod small.
   for (const flag of ['--optimize-for-size', '--semi-space-growth-factor=1']) setFlagsFromString(flag);
+  Object.assign(process.env, agentVariablesFor(process.env));
   const signal = interruption();
   const settings = readSettingsFile();
   const { name, hub, clusters, reconcilers } = settings;

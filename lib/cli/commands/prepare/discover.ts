@@ -96,7 +96,6 @@ export function entriesFor(found: readonly FoundCluster[]): DiscoveredEntry[] {
       account,
       region,
       ...(oidcIssuer && { identity: 'irsa', oidcIssuer }),
-      ...(cluster.kubernetesNetworkConfig?.ipFamily === 'ipv6' && { ipFamily: 'ipv6' }),
     };
     return { entry: { name, eks }, notes: [...notesOn(cluster, hasAgent)] };
   });

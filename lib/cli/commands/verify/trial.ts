@@ -119,13 +119,16 @@ export class Trial {
     await this.#kube.delete(ConfigMap, this.#obstacle);
     // SQS goes by a count that lags, so the first move task may not start, or may move nothing. The
     // queue is read only once the Work has recovered, since reading hides the dead letter from the task.
-    await waitUntil(async () => {
-      const applied = await this.#observeWork((work) => this.#hasApplied(work, this.#obstacle));
-      if (applied === true && !(await this.#isDeadLettered())) return true;
-      const { previous } = await startRedrive(this.#deployment.sqs, this.#queues);
-      if (previous?.failure) return `SQS's move task failed: ${previous.failure}`;
-      return applied === true ? 'Its dead letter has not been moved.' : applied;
-    }, { ...this.#limits, pollMs: REDRIVE_POLL_MS });
+    await waitUntil(
+      async () => {
+        const applied = await this.#observeWork((work) => this.#hasApplied(work, this.#obstacle));
+        if (applied === true && !(await this.#isDeadLettered())) return true;
+        const { previous } = await startRedrive(this.#deployment.sqs, this.#queues);
+        if (previous?.failure) return `SQS's move task failed: ${previous.failure}`;
+        return applied === true ? 'Its dead letter has not been moved.' : applied;
+      },
+      { ...this.#limits, pollMs: REDRIVE_POLL_MS },
+    );
     return 'With the cause removed, SQS moved the dead letter back, and the Work became ready.';
   }
 
@@ -178,7 +181,8 @@ export class Trial {
     const work = (await this.#kube.get(Work, this.#ref)) as LiveWork | undefined;
     if (!work) return `${this.title} has gone.`;
     const ready = findCondition(work.status?.conditions, 'Ready');
-    if (!ready || ready.observedGeneration !== work.metadata.generation) return `No function has reconciled ${this.title}.`;
+    if (!ready || ready.observedGeneration !== work.metadata.generation)
+      return `No function has reconciled ${this.title}.`;
     return (await holds(work)) || `${this.title} is ${ready.reason}: ${ready.message}`;
   }
 }
