@@ -148,6 +148,8 @@ it("retires a cluster without touching another's secret or alarms, or any role",
   const lasting = ({ resources }) =>
     resources
       .filter(({ Type }) => /Secret$|Alarm$|Role$|Queue$/.test(Type))
+      // This threshold follows the number of clusters.
+      .filter(({ Properties }) => !Properties.AlarmName?.endsWith('timers/runaway'))
       .map(({ DependsOn: _, ...resource }) => resource);
   expect(lasting(after)).toEqual(lasting(before).filter((resource) => !JSON.stringify(resource).includes(longName(3))));
   expect(lasting(before).length - lasting(after).length).toBe(3);
