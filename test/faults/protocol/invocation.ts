@@ -30,7 +30,7 @@ export class Invocation {
     }));
     this.event = { Records };
 
-    const connection = { cluster: 'hub', json: (request) => this.#request(request) };
+    const connection = { cluster: 'hub', json: (request) => this.#request(request), closeIdle() {} };
     const client = (scope) => new KubeClient(connection, undefined, scope);
     const cluster = { name: 'hub', connection, client, provesUnserved: async () => false };
     this.environment = {
