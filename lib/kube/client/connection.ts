@@ -12,6 +12,7 @@ import { urlToHttpOptions } from 'node:url';
 import { ApiError, ConfigError, isStatus, messageOf, UnreachableError } from '../../api/errors.ts';
 import { fromJson, toJson } from '../../api/values/json.ts';
 import { closeIdleSockets } from '../../net/idle-sockets.ts';
+import { CredentialCache } from '../auth/cache.ts';
 import type { CredentialSource, Credentials } from '../auth/credentials.ts';
 import { Breaker } from './breaker.ts';
 import { isAdmissionDenial, SlowRequestError } from './refusals.ts';
@@ -70,7 +71,6 @@ interface RequestTimer {
   isOverdue(): boolean;
 }
 
-const DEFAULT_CREDENTIALS_LIFE_MS = 60_000;
 const PROBE_TIMEOUT_MS = 2000;
 const MAX_RETRY_AFTER_WAITS = 4;
 /**
@@ -86,18 +86,17 @@ const MAX_RETRY_AFTER_MS = 5000;
  */
 export class Connection {
   readonly cluster: string;
-  readonly #source: CredentialSource;
+  readonly #credentials: CredentialCache;
   readonly #timeoutMs: number;
   readonly #writeTimeoutMs: number;
   readonly #breaker: Breaker | undefined;
   readonly #sleep: NonNullable<ConnectionOptions['sleep']>;
-  #credentials: { loading: Promise<Credentials>; loadedAt: number; expiresAt: number } | undefined;
   #agent: http.Agent | undefined;
   #probing: Promise<boolean> | undefined;
 
   constructor(cluster: string, source: CredentialSource, options: ConnectionOptions = {}) {
     this.cluster = cluster;
-    this.#source = source;
+    this.#credentials = new CredentialCache(cluster, source);
     this.#timeoutMs = options.timeoutMs ?? 10_000;
     this.#writeTimeoutMs = options.writeTimeoutMs ?? 35_000;
     this.#breaker = options.breaker ? new Breaker(() => this.#probe(), options.now) : undefined;
@@ -126,7 +125,7 @@ export class Connection {
   async #sendWithRetries<T>(request: ApiRequest, read: (response: http.IncomingMessage) => Promise<T>): Promise<T> {
     let refreshed = false;
     for (let waits = 0; ; ) {
-      const used = this.#currentCredentials();
+      const used = this.#credentials.current();
       try {
         return await this.#sendOnce(request, used, read);
       } catch (error) {
@@ -136,8 +135,7 @@ export class Connection {
         if (error.status === 504 && isWrite(request)) throw await this.#explainTimeout(error, request);
         if (error.status === 401 && !refreshed) {
           refreshed = true;
-          // Requests that are refused together share one reload, so that a person signs in only once.
-          if (this.#credentials?.loading === used) this.#credentials = undefined;
+          this.#credentials.discard(used);
           continue;
         }
         const wait = error.retryAfterMs;
@@ -210,9 +208,7 @@ export class Connection {
       if (wasCut && timer?.isOverdue() && (await this.#isClusterAnswering()))
         throw this.#slowRequestError(request, 'in time');
       if (wasCut && outgoing?.reusedSocket && !timer?.isOverdue()) throw new StaleSocketError();
-      // The server's address or certificate authority may have been rotated, so long-lived
-      // credentials are reloaded early.
-      if (this.#credentials) this.#credentials.expiresAt = this.#credentials.loadedAt + DEFAULT_CREDENTIALS_LIFE_MS;
+      this.#credentials.doubt();
       throw new UnreachableError(`Cluster ${this.cluster} cannot be reached: ${messageOf(error)}`);
     } finally {
       timer?.cancel();
@@ -278,7 +274,7 @@ export class Connection {
     this.closeIdle();
     return this.#sendOnce(
       { path: '/version', timeoutMs: Math.min(this.#timeoutMs, PROBE_TIMEOUT_MS) },
-      this.#currentCredentials(),
+      this.#credentials.current(),
       text,
     );
   }
@@ -312,34 +308,6 @@ export class Connection {
       },
     });
     return outgoing.end(payload);
-  }
-
-  /**
-   * Returns cached credentials while they last. Concurrent requests share one load, and a failed
-   * load is not cached.
-   */
-  #currentCredentials(): Promise<Credentials> {
-    if (this.#credentials && Date.now() < this.#credentials.expiresAt) {
-      return this.#credentials.loading;
-    }
-    const loading = this.#source().then(
-      (credentials) => {
-        current.loadedAt = Date.now();
-        current.expiresAt = current.loadedAt + (credentials.lifeMs ?? DEFAULT_CREDENTIALS_LIFE_MS);
-        return credentials;
-      },
-      (error: unknown) => {
-        this.#credentials = undefined;
-        throw error instanceof ConfigError
-          ? error
-          : new ConfigError(`The credentials for cluster ${this.cluster} cannot be loaded: ${messageOf(error)}`);
-      },
-    );
-    const current = { loading, loadedAt: Infinity, expiresAt: Infinity };
-    this.#credentials = current;
-    // The request that asked for them may be aborted before it waits for them.
-    loading.catch(() => {});
-    return loading;
   }
 }
 
