@@ -61,6 +61,12 @@ export const accessSchema = z.union([
 ]);
 
 export type Access = z.output<typeof accessSchema>;
+export type EksAccess = Extract<Access, { eks: unknown }>['eks'];
+
+/** Undefined for a cluster that is not reached through EKS. */
+export function eksOf(access: Access | undefined): EksAccess | undefined {
+  return access && 'eks' in access ? access.eks : undefined;
+}
 
 /** How a cluster's changes reach the queues. With `none`, only the sweep and timers cause reconciles. */
 export const EVENT_MODES = ['forwarder', 'webhook', 'admission', 'none'] as const;

@@ -1,6 +1,6 @@
 // What doctor advises for a fault in a cluster. No advice replaces a CRD that is not known to be
 // ours.
-import { type Settings, SYSTEM_NAMESPACE } from '../core/settings.ts';
+import { eksOf, type Settings, SYSTEM_NAMESPACE } from '../core/settings.ts';
 import type { ClusterFailure } from './function/questions.ts';
 
 export type ClusterSettings = Settings['clusters'][number] & {
@@ -51,7 +51,7 @@ export function accessFix(
 ): string {
   const { access } = cluster;
   const { cause, aws } = failure ?? {};
-  const eks = access && 'eks' in access ? access.eks : undefined;
+  const eks = eksOf(access);
   if (aws && !aws.answered) {
     const route =
       aws.service === 'sts'

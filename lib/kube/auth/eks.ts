@@ -2,11 +2,9 @@ import { DescribeClusterCommand, type Cluster as DescribedCluster, EKSClient } f
 import { SignatureV4 } from '@smithy/signature-v4';
 import { messageOf } from '../../api/errors.ts';
 import { partitionOf } from '../../core/partition.ts';
-import type { Access } from '../../core/settings.ts';
+import type { EksAccess } from '../../core/settings.ts';
 import { AwsCallError } from './aws-call-error.ts';
 import type { CredentialSource } from './types.ts';
-
-type EksAccess = Extract<Access, { eks: unknown }>['eks'];
 
 interface Endpoint {
   endpoint: string;

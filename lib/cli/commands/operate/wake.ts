@@ -4,7 +4,7 @@ import { resourceName, titleOf } from '../../../api/object.ts';
 import { parseDuration } from '../../../api/values/duration.ts';
 import { oneLine } from '../../../api/values/text.ts';
 import { reconcilePart } from '../../../core/rbac.ts';
-import type { Settings } from '../../../core/settings.ts';
+import { eksOf, type Settings } from '../../../core/settings.ts';
 import { shellWord } from '../../../core/shell.ts';
 import { PAUSED_ANNOTATION } from '../../../core/status.ts';
 import { selectContext } from '../../../kube/auth/kubeconfig.ts';
@@ -111,10 +111,7 @@ function chooseClusterAndNamespace(settings: Settings, options: WakeOptions): { 
   const named = options.cluster === undefined ? undefined : clusterNamed(settings, options.cluster).name;
   const context = readKubectlContext(options.context);
   const contextCluster =
-    context &&
-    settings.clusters.find(({ name, access }) =>
-      isContextOf(context.name, name, access && 'eks' in access ? access.eks : undefined),
-    )?.name;
+    context && settings.clusters.find(({ name, access }) => isContextOf(context.name, name, eksOf(access)))?.name;
   if (options.context && !contextCluster && !named)
     throw new UsageError(
       `The context "${options.context}" matches no cluster of the deployment. Name it with --cluster.`,

@@ -1,6 +1,7 @@
 import { ConfigError, messageOf } from '../../../api/errors.ts';
 import { parseDuration } from '../../../api/values/duration.ts';
 import { oneLine } from '../../../api/values/text.ts';
+import { eksOf } from '../../../core/settings.ts';
 import { fromKubeconfig, type KubeconfigChoice } from '../../../kube/auth/credentials.ts';
 import { readContextNames } from '../../../kube/auth/kubeconfig.ts';
 import { Cluster } from '../../../kube/cluster.ts';
@@ -125,10 +126,9 @@ async function connect({ settings, sqs, command }: OpenDeployment, options: Veri
   if (isPaused(pauses, name))
     throw new ConfigError(`Changes to ${name} are paused. Run this again when they are resumed.`);
 
-  const eks = access && 'eks' in access ? access.eks : undefined;
   const matching = options.context
     ? [options.context]
-    : readContextNames(options).filter((each) => isContextOf(each, name, eks));
+    : readContextNames(options).filter((each) => isContextOf(each, name, eksOf(access)));
   const context = matching.includes(name) ? name : matching.length === 1 ? matching[0] : undefined;
   if (!context)
     throw new UsageError(`Name the context of ${name} with --context. You must be an administrator of that cluster.`);
