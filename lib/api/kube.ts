@@ -1,5 +1,5 @@
 // The Kubernetes client as a reconciler sees it. The implementation is in lib/kube.
-import type { Draft, Kind, Live, Ref } from './object.ts';
+import type { Draft, Kind, Live, LiveMetadata, Ref } from './object.ts';
 
 /** A service account. */
 export interface Account {
@@ -79,6 +79,13 @@ export interface Kube {
   get<Body>(kind: Kind<Body>, ref: Ref): Promise<Live<Body> | undefined>;
   /** Every object that matches. Long lists are fetched in pages. */
   list<Body>(kind: Kind<Body>, selector?: Selector): Promise<Live<Body>[]>;
+  /**
+   * Like `list`, but holds only a few megabytes of objects at a time. The runtime's clients have this
+   * and `listMetadata`; one that a test makes by hand need not.
+   */
+  scan?<Body>(kind: Kind<Body>, selector?: Selector): AsyncIterable<Live<Body>>;
+  /** Like `list`, but nothing except metadata leaves the server. */
+  listMetadata?(kind: Kind<unknown>, selector?: Selector): Promise<LiveMetadata[]>;
   /** Fails with a 409 if the object exists. */
   create<Body>(kind: Kind<Body>, object: Draft<NoInfer<Body>>, options?: WriteOptions): Promise<Live<Body>>;
   /**

@@ -7,14 +7,15 @@ import { addAbortListener } from 'node:events';
 import { ApiError, ConfigError, isStatus, UnreachableError } from '../../api/errors.ts';
 import { Namespace } from '../../api/kinds.ts';
 import type { Account, ApplyOptions, DeleteOptions, Kube, Selector, WriteOptions } from '../../api/kube.ts';
-import { type Draft, groupOf, type Kind, type Live, type Ref } from '../../api/object.ts';
+import { type Draft, groupOf, type Kind, type Live, type LiveMetadata, type Ref } from '../../api/object.ts';
 import { toApplyYaml } from './apply-yaml.ts';
 import type { ApiRequest, Connection } from './connection.ts';
 import type { Discovery } from './discovery.ts';
-import { listPages, type Page } from './pages.ts';
+import { listPages, METADATA_LIST, type Page } from './pages.ts';
 import { collectionPath, objectPath } from './paths.ts';
 import { type RefusedRequest, withRbacAdvice } from './rbac-advice.ts';
 import { userNameOf, withCorrectedReason, withoutSecretValues } from './refusals.ts';
+import { scanItems } from './scan.ts';
 import { warningWithoutSecretValues } from './warnings.ts';
 import { addModelNames, operationsWithWireNames, withWireNames } from './wire-names.ts';
 
@@ -83,6 +84,19 @@ export class KubeClient implements Kube {
       found.push(...items.map((item) => ({ ...item, apiVersion: kind.apiVersion, kind: kind.kind })));
     }
     return addModelNames(kind, found);
+  }
+
+  async *scan<Body>(kind: Kind<Body>, selector: Selector = {}): AsyncGenerator<Live<Body>> {
+    for await (const item of scanItems<Live<Body>>((request) => this.#send(kind, request), kind, selector)) {
+      yield addModelNames(kind, { ...item, apiVersion: kind.apiVersion, kind: kind.kind });
+    }
+  }
+
+  async listMetadata(kind: Kind<unknown>, selector: Selector = {}): Promise<LiveMetadata[]> {
+    const fetchPage = (request: ApiRequest): Promise<Page<Live>> =>
+      this.#send(kind, { ...request, headers: METADATA_LIST });
+    const pages = await Array.fromAsync(listPages(fetchPage, kind, selector));
+    return pages.flatMap(({ items }) => items.map(({ metadata }) => metadata));
   }
 
   create<Body>(kind: Kind<Body>, object: Draft<Body>, options: WriteOptions = {}): Promise<Live<Body>> {

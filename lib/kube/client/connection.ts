@@ -37,6 +37,8 @@ export interface ApiRequest {
   timeoutMs?: number;
   /** Whether to ask for gzip, which the server then uses for a large answer. @default false */
   compress?: boolean;
+  /** A longer answer is abandoned, with a 413 of our own. @default no limit */
+  maxBytes?: number | undefined;
   /** Whether an integer beyond 2^53 in the answer comes as a `bigint`. @default false */
   exactIntegers?: boolean | undefined;
   /** Receives each `Warning` header of the response, whether it is a success or an error. */
@@ -106,7 +108,7 @@ export class Connection {
   /** Sends a request, and resolves to the JSON body of a successful response. */
   json<T>(request: ApiRequest): Promise<T> {
     return this.send(request, async (response) => {
-      const body = await readBody(response);
+      const body = await readBody(response, request.maxBytes);
       try {
         return (request.exactIntegers ? fromJson(body) : JSON.parse(body)) as T;
       } catch {

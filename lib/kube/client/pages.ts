@@ -9,6 +9,8 @@ export interface Page<Item> {
 }
 
 const PAGE_SIZE = 500;
+/** The headers that ask for a list of metadata. */
+export const METADATA_LIST = { accept: 'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1' };
 
 /**
  * Lists a kind page by page, all from one snapshot. It throws a 410 if the server compacts that
@@ -39,6 +41,5 @@ export function listMetadataPages(
   selector: Selector,
   signal: AbortSignal,
 ): AsyncGenerator<Page<{ metadata: LiveMetadata }>> {
-  const headers = { accept: 'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1' };
-  return listPages((request) => connection.json({ ...request, headers, signal }), kind, selector);
+  return listPages((request) => connection.json({ ...request, headers: METADATA_LIST, signal }), kind, selector);
 }

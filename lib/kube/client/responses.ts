@@ -1,8 +1,8 @@
 // Reads what an API server, or a proxy in front of it, has answered: a body, a refusal or a redirect.
 import type { IncomingMessage } from 'node:http';
-import { buffer, text } from 'node:stream/consumers';
-import { promisify } from 'node:util';
-import { gunzip } from 'node:zlib';
+import { pipeline } from 'node:stream';
+import { text } from 'node:stream/consumers';
+import { createGunzip } from 'node:zlib';
 import { ApiError, ConfigError, type StatusDetails } from '../../api/errors.ts';
 import { oneLine } from '../../api/values/text.ts';
 import type { Credentials } from '../auth/credentials.ts';
@@ -18,9 +18,20 @@ export interface ApiStatus {
 /** As many as kubectl follows. */
 const MAX_REDIRECTS = 10;
 
-export async function readBody(response: IncomingMessage): Promise<string> {
-  if (response.headers['content-encoding'] !== 'gzip') return text(response);
-  return String(await promisify(gunzip)(await buffer(response)));
+/** Reads a body, unpacked. One that is longer than `maxBytes` is abandoned, with a 413 of our own. */
+export function readBody(response: IncomingMessage, maxBytes?: number): Promise<string> {
+  // The pipeline's errors reach the reader through its last stream.
+  const body = response.headers['content-encoding'] === 'gzip' ? pipeline(response, createGunzip(), () => {}) : response;
+  return text(maxBytes ? atMost(maxBytes, body) : body);
+}
+
+async function* atMost(bytes: number, chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
+  let left = bytes;
+  for await (const chunk of chunks) {
+    left -= chunk.length;
+    if (left < 0) throw new ApiError(`The answer is longer than ${bytes} bytes.`, { status: 413 });
+    yield chunk;
+  }
 }
 
 export async function throwApiError(cluster: string, response: IncomingMessage): Promise<never> {

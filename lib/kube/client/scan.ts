@@ -1,0 +1,46 @@
+// Lists a kind whose objects may be large, without ever holding many of them. The API server limits
+// a page by count only, and 500 objects of a megabyte each would not fit in a function's memory.
+import { isStatus } from '../../api/errors.ts';
+import type { Selector } from '../../api/kube.ts';
+import type { Kind } from '../../api/object.ts';
+import { toJson } from '../../api/values/json.ts';
+import type { ApiRequest } from './connection.ts';
+import type { Page } from './pages.ts';
+import { collectionPath } from './paths.ts';
+
+const MAX_PAGE_BYTES = 4_000_000;
+const MAX_PAGE_SIZE = 500;
+
+/**
+ * Yields the objects one by one, all from one snapshot. A page that turns out too large is abandoned,
+ * and asked for again with fewer objects. So a list of small objects costs no extra request.
+ */
+export async function* scanItems<Item>(
+  fetchPage: (request: ApiRequest) => Promise<Page<Item>>,
+  kind: Kind<unknown>,
+  { namespace, labelSelector }: Selector,
+): AsyncGenerator<Item> {
+  let limit = MAX_PAGE_SIZE;
+  let token: string | undefined;
+  for (;;) {
+    const page = await fetchPage({
+      path: collectionPath(kind, namespace),
+      query: { limit: String(limit), continue: token, labelSelector },
+      maxBytes: limit > 1 ? MAX_PAGE_BYTES : undefined,
+    }).catch((error: unknown) => {
+      if (!isStatus(error, 413) || limit === 1) throw error;
+    });
+    if (!page) {
+      limit = Math.ceil(limit / 25);
+      continue;
+    }
+    const items = page.items ?? [];
+    token = page.metadata.continue;
+    if (token && items.length > 0) {
+      const fitting = Math.floor(MAX_PAGE_BYTES / 2 / toJson(items.at(-1)).length);
+      limit = Math.max(Math.min(fitting, 4 * limit, MAX_PAGE_SIZE), 1);
+    }
+    yield* items;
+    if (!token) return;
+  }
+}
