@@ -7,8 +7,7 @@ import { compareText } from '../api/values/text.ts';
 import type { Warn } from '../kube/yaml/read.ts';
 
 /** The limit for all input together. It is checked before anything is parsed. */
-const MAX_INPUT_BYTES = 16 * 1024 * 1024;
-const TOO_LARGE = 'brings the input past 16 MiB, which is the most that is read. Pass less at a time.';
+const DEFAULT_LIMIT = { bytes: 16 * 1024 * 1024, text: '16 MiB' };
 const MANIFEST_EXTENSION = /\.(?:ya?ml|json)$/i;
 
 export interface InputFile {
@@ -19,15 +18,23 @@ export interface InputFile {
 export interface FileOptions {
   recursive?: boolean | undefined;
   warn: Warn;
+  /** @default 16 MiB */
+  limit?: typeof DEFAULT_LIMIT;
 }
 
 /** Reads the paths in the order given, and a folder's files by name. `-` is standard input. */
 export async function readFiles(paths: readonly string[], options: FileOptions): Promise<InputFile[]> {
   const files: InputFile[] = [];
-  let bytesLeft = MAX_INPUT_BYTES;
+  const { limit = DEFAULT_LIMIT } = options;
+  let bytesLeft = limit.bytes;
   for (const path of paths.flatMap((each) => (each === '-' ? each : filesAt(each, options)))) {
     const name = path === '-' ? 'standard input' : path;
     const content = await readAtMost(bytesLeft, name, path === '-' ? process.stdin : createReadStream(path));
+    if (!content) {
+      throw new ConfigError(
+        `${name} brings the input past ${limit.text}, which is the most that is read. Pass less at a time.`,
+      );
+    }
     bytesLeft -= content.length;
     files.push({ name, content });
   }
@@ -35,7 +42,7 @@ export async function readFiles(paths: readonly string[], options: FileOptions):
 }
 
 /** Counts the bytes as they arrive, since the size of a pipe is not known beforehand. */
-async function readAtMost(limit: number, name: string, stream: Readable): Promise<Buffer> {
+async function readAtMost(limit: number, name: string, stream: Readable): Promise<Buffer | undefined> {
   const chunks: Buffer[] = [];
   let size = 0;
   try {
@@ -47,8 +54,7 @@ async function readAtMost(limit: number, name: string, stream: Readable): Promis
   } catch (error) {
     throw unreadable(name, error);
   }
-  if (size > limit) throw new ConfigError(`${name} ${TOO_LARGE}`);
-  return Buffer.concat(chunks);
+  return size > limit ? undefined : Buffer.concat(chunks);
 }
 
 function filesAt(path: string, options: FileOptions): string[] {
