@@ -85,17 +85,17 @@ export async function downloadFile(machine, url, sha256, file) {
 }
 
 /**
- * Downloads a `.tar.gz` whose files are all in one top folder, and unpacks that folder's contents
- * into `folder`.
+ * Downloads a `.tar.gz` and unpacks it into `folder`.
  * @param {Machine} machine
  * @param {string} url
  * @param {string} sha256
  * @param {string} folder
+ * @param {number} [depth] How many top folders to strip from its files' paths.
  * @returns {Promise<void>}
  */
-export async function downloadArchive(machine, url, sha256, folder) {
+export async function downloadArchive(machine, url, sha256, folder, depth = 1) {
   const archive = join(folder, 'download.tar.gz');
   await downloadFile(machine, url, sha256, archive);
-  await runToEnd(machine, 'tar', ['-xzf', archive, '-C', folder, '--strip-components=1', '--no-same-owner']);
+  await runToEnd(machine, 'tar', ['-xzf', archive, '-C', folder, `--strip-components=${depth}`, '--no-same-owner']);
   await rm(archive);
 }

@@ -1,4 +1,4 @@
-// The programs of a Kubernetes control plane, and where each comes from.
+// The programs of a Kubernetes control plane, those that render manifests, and where each comes from.
 import { join } from 'node:path';
 import { findCached, install } from './cache.mjs';
 import { downloadArchive, downloadFile, fetchChecksum } from './download.mjs';
@@ -6,7 +6,7 @@ import { executables, pathDirectories, SetupError, thisMachine } from './setup.m
 
 /** @import { Tool } from './cache.mjs' */
 /** @import { Machine } from './setup.mjs' */
-/** @typedef {'etcd' | 'kube-apiserver' | 'kube-controller-manager' | 'kubectl'} Program */
+/** @typedef {'etcd' | 'kube-apiserver' | 'kube-controller-manager' | 'kubectl' | 'helm' | 'kustomize'} Program */
 
 const DEFAULT_MINOR = '1.34';
 /**
@@ -15,6 +15,10 @@ const DEFAULT_MINOR = '1.34';
  */
 const KUBERNETES_RELEASES = { '1.30': 'v1.30.14', [DEFAULT_MINOR]: 'v1.34.3' };
 const ETCD_RELEASE = 'v3.6.5';
+const HELM_VERSION = '4.2.0';
+const KUSTOMIZE_VERSION = '5.8.1';
+/** The programs that are published for other systems than Linux too. */
+const CLIENTS = ['kubectl', 'helm', 'kustomize'];
 
 const OWN_CLUSTER_ADVICE =
   'To run `outrigger dev` or `outrigger demo` against a cluster of your own, such as kind, ' +
@@ -54,6 +58,38 @@ function kubernetesTool(name, programs, minor) {
 }
 
 /** @type {Tool} */
+const HELM = {
+  id: `helm-${HELM_VERSION}`,
+  title: `Helm ${HELM_VERSION}`,
+  conda: [`kubernetes-helm=${HELM_VERSION}`],
+  programs: ['helm'],
+  manualAdvice: 'Put helm on PATH, or pipe the output of `helm template` into `outrigger bind -f -`.',
+  async download(machine, folder) {
+    const base = machine.env.OUTRIGGER_HELM_MIRROR || 'https://get.helm.sh';
+    const url = `${base}/helm-v${HELM_VERSION}-${machine.platform}-${goArch(machine)}.tar.gz`;
+    const { sha256 } = await fetchChecksum(`${url}.sha256sum`, () => true);
+    await downloadArchive(machine, url, sha256, join(folder, 'bin'));
+  },
+};
+
+/** @type {Tool} */
+const KUSTOMIZE = {
+  id: `kustomize-${KUSTOMIZE_VERSION}`,
+  title: `Kustomize ${KUSTOMIZE_VERSION}`,
+  conda: [`kustomize=${KUSTOMIZE_VERSION}`],
+  programs: ['kustomize'],
+  manualAdvice: 'Put kustomize on PATH, or pipe the output of `kubectl kustomize` into `outrigger bind -f -`.',
+  async download(machine, folder) {
+    const base =
+      machine.env.OUTRIGGER_KUSTOMIZE_MIRROR || 'https://github.com/kubernetes-sigs/kustomize/releases/download';
+    const release = `${base}/kustomize/v${KUSTOMIZE_VERSION}`;
+    const name = `kustomize_v${KUSTOMIZE_VERSION}_${machine.platform}_${goArch(machine)}.tar.gz`;
+    const { sha256 } = await fetchChecksum(`${release}/checksums.txt`, (file) => file === name);
+    await downloadArchive(machine, `${release}/${name}`, sha256, join(folder, 'bin'), 0);
+  },
+};
+
+/** @type {Tool} */
 const ETCD = {
   id: 'etcd-3',
   title: 'etcd',
@@ -75,6 +111,8 @@ const ETCD = {
  */
 function toolOf(program, minor) {
   if (program === 'etcd') return ETCD;
+  if (program === 'helm') return HELM;
+  if (program === 'kustomize') return KUSTOMIZE;
   if (program === 'kubectl') return kubernetesTool('kubernetes-client', ['kubectl'], DEFAULT_MINOR);
   return kubernetesTool('kubernetes-server', ['kube-apiserver', 'kube-controller-manager'], minor);
 }
@@ -98,7 +136,7 @@ export async function findProgram(program, machine = thisMachine) {
   const directories = [...own, findCached(machine, tool)];
   const [found] = executables(program, directories.filter((directory) => directory !== undefined).filter(Boolean));
   if (found) return found;
-  if (machine.platform !== 'linux' && program !== 'kubectl') {
+  if (machine.platform !== 'linux' && !CLIENTS.includes(program)) {
     const system = machine.platform === 'darwin' ? 'macOS' : machine.platform;
     throw new SetupError(
       `${program} was not found, and Kubernetes publishes no control plane for ${system}. ${OWN_CLUSTER_ADVICE}`,
