@@ -31,9 +31,13 @@ export interface ReconcilerModule {
   reconciler: AnyReconciler;
 }
 
-/** The files of the built-in reconcilers. Each is in a folder named after its reconciler. */
+/**
+ * The files of the built-in reconcilers. Each is in a folder named after its reconciler. That of
+ * Bundles comes last, so that heartbeats keep going through the queue that they always have.
+ */
 export const BUILT_IN_RECONCILERS: string[] = readdirSync(join(import.meta.dirname, '../../reconcilers'))
   .sort()
+  .sort((a, b) => Number(a === 'bundle') - Number(b === 'bundle'))
   .map((name) => ownModule(`lib/reconcilers/${name}/reconciler`))
   .filter((file) => existsSync(file));
 
