@@ -14,11 +14,10 @@ export type Propagation = NonNullable<DeleteOptions['propagationPolicy']>;
  */
 export interface ApplyContext {
   target: Target;
-  /**
-   * The Work, which the objects' ownership annotation names. Its namespace is the default for
-   * theirs.
-   */
+  /** The Work, which the objects' ownership annotation names. */
   owner: Key;
+  /** The namespace of the objects whose manifests name none. */
+  namespace: string;
   signal: AbortSignal;
   now(): number;
   /** How long until `signal` aborts. */

@@ -6,8 +6,6 @@ import { ApiError, messageOf, PermanentError } from '../api/errors.ts';
 export const PERMANENT_REASONS = [
   'InvalidManifest',
   'DuplicateManifest',
-  'HelmHook',
-  'ArgoHook',
   'PendingChange',
   'ImmutableField',
   'DriftNotCorrected',

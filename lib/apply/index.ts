@@ -5,13 +5,20 @@
 // - `sync/` reads each object, decides what to do about it, and writes it. It finds differences
 //   with the pure functions of `diff/`.
 // - `status/` turns each result into an entry of `status.manifestConditions`, and sums them up.
+// - `hooks/` runs the hooks of Helm and Argo CD before, among and after those writes.
 // - `prune/` removes the objects that are no longer in the manifests.
 //
-// Imports point one way: `sync/` and `prune/` build on `status/`, that on `diff/`, and that on
-// `manifests/`. All of them use the files beside this one. The engine keeps nothing between passes:
-// what it has to remember is in the Work's status, and in annotations on the objects.
-export { type ApplyContext, isReadOnly, throwIfPassMustEnd } from './context.ts';
+// Imports point one way: `hooks/` builds on `sync/`, that and `prune/` on `status/`, that on `diff/`,
+// and that on `manifests/`. All of them use the files beside this one. The engine keeps nothing
+// between passes: what it has to remember is on the Work, and in annotations on the objects.
+export { type ApplyContext, isReadOnly, readNamespaceState, throwIfPassMustEnd } from './context.ts';
 export { PermanentObjectError } from './errors.ts';
+export { Delivery } from './hooks/delivery.ts';
+export { HookObjects } from './hooks/hook-objects.ts';
+export { chooseRun } from './hooks/occasion.ts';
+export { type HookRun, hookRunSchema, newRun, withAnswer } from './hooks/record.ts';
+export { HookRunner, type HookStore } from './hooks/runner.ts';
+export { type HookObject, isHookObject, stepsOf } from './hooks/steps.ts';
 export { RECREATE } from './manifests/annotations.ts';
 export {
   describeIdentifier,
@@ -20,16 +27,31 @@ export {
   identifierSchema,
   identityOf,
   inventoryOf,
+  isNamespace,
+  isSecret,
 } from './manifests/identity.ts';
-export { identifiersIn, readManifests } from './manifests/manifest.ts';
-export { type ManifestInput, type PlannedObject, planObjects } from './manifests/plan.ts';
+export {
+  identifiersIn,
+  identify,
+  type Manifest,
+  type PlacedManifest,
+  readManifest,
+  readManifests,
+  unpackLists,
+} from './manifests/manifest.ts';
+export { applyPatches, PATCH_LIMIT, patchesSchema } from './manifests/patches.ts';
+export { hashOf, type ManifestInput, type PlannedObject, planObjects } from './manifests/plan.ts';
+export { withSortedKeys } from './paths.ts';
 export type { SiblingObject, SiblingWorks } from './prune/siblings.ts';
 export { type TeardownResult, tearDown } from './prune/teardown.ts';
 export { RequestCache } from './request-cache.ts';
+export { HELD, type ObjectStatus, SKIP_REASONS } from './status/entry.ts';
 export { isSuspended } from './status/read-back.ts';
 export { type ApplyReport, buildReport, summarize, unknownConditions } from './status/report.ts';
 export * from './status/schema.ts';
-export { BYTE_LIMIT, checkRoom, sizeOf, trimToFit } from './status/size-limit.ts';
+export { BYTE_LIMIT, checkRoom, sizeOf, tooLargeError, trimToFit } from './status/size-limit.ts';
+export { checkPackedRoom, readStates, type StoredStates, storeStates } from './status/stored.ts';
 export { applyAll } from './sync/apply.ts';
 export { backoffEndOf } from './sync/conflict-backoff.ts';
+export { type Gate, mayHostHooks } from './sync/waves.ts';
 export { findHoldersOfAllocation } from './sync/write/allocation.ts';

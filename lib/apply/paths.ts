@@ -90,3 +90,11 @@ export function correspondingPath(path: Path, from: unknown, to: unknown): Path 
   }
   return found;
 }
+
+/** For a hash that must not depend on whether its input came from the API server, from zod or from a file. */
+export function withSortedKeys(value: unknown): unknown {
+  if (Array.isArray(value)) return value.map(withSortedKeys);
+  if (typeof value !== 'object' || value === null) return value;
+  const entries = Object.entries(value).sort(([a], [b]) => compareText(a, b));
+  return Object.fromEntries(entries.map(([key, field]) => [key, withSortedKeys(field)]));
+}

@@ -24,6 +24,8 @@ export const SPARED_ANNOTATION = 'outrigger.dev/spared';
  * over as it is.
  */
 export const RELEASED_ANNOTATION = 'outrigger.dev/released';
+/** Written by us on a hook's object: the run and the phase for which it was created. */
+export const HOOK_RUN_ANNOTATION = 'outrigger.dev/hook-run';
 /** `"true"` lets a change to an immutable field delete the object and create it again. */
 export const RECREATE = 'outrigger.dev/recreate';
 /** `Keep` or `Delete`: what becomes of the object when it is pruned, or its Work is deleted. */

@@ -1,7 +1,8 @@
 // From a Work's `spec.manifests` to the objects that a pass works on.
 //
 // This file unpacks lists and validates each manifest, and `server-fields.ts` strips what a cluster
-// wrote into it. `plan.ts` then asks the cluster about each kind, and sorts the objects by
+// wrote into it. `patches.ts` changes manifests before that, and `timing.ts` reads their waves and
+// hooks. `plan.ts` then asks the cluster about each kind, and sorts the objects by wave and by
 // `order.ts`. A broken manifest is never thrown: it stays in the list with its error, so that the
 // others are still applied.
 import * as z from 'zod';
@@ -9,10 +10,11 @@ import { API_VERSION, DNS_LABEL, type Draft, splitApiVersion } from '../../api/o
 import { isJsonObject, type JsonObject } from '../../api/values/json.ts';
 import { bounded, describeIssues } from '../../api/values/text.ts';
 import { PermanentObjectError } from '../errors.ts';
-import { valueAt } from '../paths.ts';
+import { valueAt, withValue } from '../paths.ts';
 import { propagationOf } from './annotations.ts';
 import { type Identifier, isSecret } from './identity.ts';
 import { withoutServerFields } from './server-fields.ts';
+import { hasHookAnnotation, type Timing, timingOf } from './timing.ts';
 
 const text = z.string({
   error: ({ input }) => (input === undefined || input === null ? 'is missing' : 'must be a string; quote it'),
@@ -38,58 +40,44 @@ const manifestSchema = z.looseObject({
 
 const secretSchema = manifestSchema.extend({ data: strings, stringData: strings });
 
-/**
- * A manifest with one of these annotations is refused. Outrigger's first release refused only
- * Helm's hooks, so an Argo CD hook may already be in the cluster.
- */
-const HOOKS = [
-  { annotation: 'helm.sh/hook', reason: 'HelmHook', tool: 'Helm', title: 'a Helm hook', wasAccepted: false },
-  {
-    annotation: 'argocd.argoproj.io/hook',
-    reason: 'ArgoHook',
-    tool: 'Argo CD',
-    title: 'an Argo CD hook',
-    wasAccepted: true,
-  },
-] as const;
-
-/**
- * One object of `spec.manifests`. Its namespace is as written, since only the cluster can say
- * whether its kind has one. A manifest with an error also has a `legacyDraft` if the first release
- * would have applied it.
- */
-export type Manifest = {
+/** A manifest as it was written, which is not a list. */
+export interface PlacedManifest {
   /** Where it stands in the spec, such as `spec.manifests[2].items[0]`. */
   place: string;
-  identifier: Identifier;
-} & (
-  | { draft: Draft & { apiVersion: string }; error?: undefined }
-  | { draft?: undefined; error: PermanentObjectError; legacyDraft?: Draft & { apiVersion: string } }
+  raw: JsonObject;
+}
+
+/**
+ * One object of a Work's content. Its namespace is as written, since only the cluster can say
+ * whether its kind has one.
+ */
+export type Manifest = { place: string; identifier: Identifier } & (
+  | ({ draft: Draft & { apiVersion: string }; error?: undefined } & Timing)
+  | { draft?: undefined; error: PermanentObjectError; isHook: boolean }
 );
 
 /**
  * Unpacks lists, validates each object, and removes what a server wrote. `placeOf` names an entry
  * in messages.
  */
-export function readManifests(
-  raw: readonly unknown[],
+export function readManifests(raw: readonly unknown[], placeOf?: (index: number) => string): Manifest[] {
+  return unpackLists(raw, placeOf).map(readManifest);
+}
+
+export function unpackLists(
+  entries: readonly unknown[],
   placeOf: (index: number) => string = (index) => `spec.manifests[${index}]`,
-): Manifest[] {
-  return raw.flatMap((entry, index) => {
-    const manifest = isJsonObject(entry) ? entry : {};
-    const items = itemsOfList(manifest);
-    return items
-      ? readManifests(items, (item) => `${placeOf(index)}.items[${item}]`)
-      : readManifest(manifest, placeOf(index));
+): PlacedManifest[] {
+  return entries.flatMap((entry, index) => {
+    const raw = isJsonObject(entry) ? entry : {};
+    const items = itemsOfList(raw);
+    return items ? unpackLists(items, (item) => `${placeOf(index)}.items[${item}]`) : { place: placeOf(index), raw };
   });
 }
 
 /** The objects that these manifests name, broken or not. */
-export function identifiersIn(raw: readonly unknown[]): Identifier[] {
-  return raw.filter(isJsonObject).flatMap((manifest) => {
-    const items = itemsOfList(manifest);
-    return items ? identifiersIn(items) : identify(manifest);
-  });
+export function identifiersIn(entries: readonly unknown[]): Identifier[] {
+  return unpackLists(entries.filter(isJsonObject)).map(({ raw }) => identify(raw));
 }
 
 /**
@@ -106,43 +94,26 @@ export function itemsOfList(manifest: JsonObject): unknown[] | undefined {
   return items.map((item) => (isJsonObject(item) ? { ...implied, ...item } : item));
 }
 
-function readManifest(raw: JsonObject, place: string): Manifest {
+export function readManifest({ raw, place }: PlacedManifest): Manifest {
   const identifier = identify(raw);
+  const annotations = valueAt(raw, ['metadata', 'annotations']);
+  const isHook = isJsonObject(annotations) && hasHookAnnotation(annotations);
   try {
     const cleaned = withoutServerFields(raw, identifier);
-    const hook = findHook(cleaned);
-    const parsed = (isSecret(identifier) ? secretSchema : manifestSchema).safeParse(cleaned);
-    // A hook often has only a `generateName`. The error is about the hook, since giving it a name
-    // would not help.
-    if (!parsed.success)
-      throw hook?.error ?? new PermanentObjectError('InvalidManifest', describeIssues(parsed.error.issues, place));
-    if (hook && !hook.wasAccepted) throw hook.error;
+    // A hook may have only a `generateName`. It is given a name for each run.
+    const prefix = isHook && !identifier.name ? valueAt(raw, ['metadata', 'generateName']) : undefined;
+    const named = prefix ? withValue(cleaned, ['metadata', 'name'], prefix) : cleaned;
+    const parsed = (isSecret(identifier) ? secretSchema : manifestSchema).safeParse(named);
+    if (!parsed.success) throw new PermanentObjectError('InvalidManifest', describeIssues(parsed.error.issues, place));
     const valid = cleaned as Draft & { apiVersion: string };
     // This throws for a misspelt policy now, and not only when the object is to be deleted.
     propagationOf(valid.metadata, 'Background');
     const draft = isSecret(identifier) ? withoutStringData(valid) : valid;
-    return hook ? { place, identifier, error: hook.error, legacyDraft: draft } : { place, identifier, draft };
+    return { place, identifier: identify(named), draft, ...timingOf(valid.metadata.annotations) };
   } catch (error) {
-    if (error instanceof PermanentObjectError) return { place, identifier, error };
+    if (error instanceof PermanentObjectError) return { place, identifier, error, isHook };
     throw error;
   }
-}
-
-function findHook(manifest: JsonObject): { error: PermanentObjectError; wasAccepted: boolean } | undefined {
-  for (const { annotation, reason, tool, title, wasAccepted } of HOOKS) {
-    const phase = valueAt(manifest, ['metadata', 'annotations', annotation]);
-    if (phase === undefined) continue;
-    // The message must not advise removing the annotation: a hook that cleans up after an uninstall
-    // would then run at once.
-    const error = new PermanentObjectError(
-      reason,
-      `it is ${title} (${bounded(String(phase), 100)}), which only ${tool} can run at the right moment. ` +
-        'Leave it out of the manifests. If the app needs what it does, run it yourself at that moment: ' +
-        'applied like any object, it would run now.',
-    );
-    return { error, wasAccepted };
-  }
-  return undefined;
 }
 
 /**
@@ -161,7 +132,7 @@ function withoutStringData<Secret extends Draft>({ stringData, ...secret }: Secr
 }
 
 /** Names the object as far as possible, even if the manifest is broken. */
-function identify({ apiVersion, kind, metadata }: Record<string, unknown>): Identifier {
+export function identify({ apiVersion, kind, metadata }: Record<string, unknown>): Identifier {
   const textOf = (value: unknown): string => (typeof value === 'string' ? bounded(value, 300) : '');
   const { namespace, name } = (metadata ?? {}) as Record<string, unknown>;
   return {

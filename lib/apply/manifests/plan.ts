@@ -10,6 +10,7 @@ import { valueAt } from '../paths.ts';
 import { RequestCache } from '../request-cache.ts';
 import { groupKindOf, type Identifier, identityOf, kindDefinedBy } from './identity.ts';
 import { inApplyOrder } from './order.ts';
+import type { Hook } from './timing.ts';
 
 /** A manifest, or a Secret to copy. */
 export interface ManifestInput {
@@ -18,11 +19,11 @@ export interface ManifestInput {
   identifier: Identifier;
   draft?: (Draft & { apiVersion: string }) | undefined;
   error?: unknown;
-  /**
-   * Stands in for `draft` if the manifest has an `error` now, but Outrigger's first release
-   * accepted it.
-   */
-  legacyDraft?: (Draft & { apiVersion: string }) | undefined;
+  /** @default 0 */
+  wave?: number;
+  hook?: Hook | undefined;
+  /** For a Secret whose values come from elsewhere: its manifest without them, to hash in its place. */
+  hashed?: Draft;
   /** Mixed into its hash, so that the hash of a Secret gives no way to guess its values. */
   salt?: string;
 }
@@ -38,16 +39,13 @@ export interface DesiredObject {
   roundedHash: string;
   /** Whether one of the manifests is an autoscaler for it. */
   autoscaled: boolean;
-  /**
-   * Why the manifest is refused, unless the object already has this same manifest from the first
-   * release.
-   */
-  errorIfChanged?: unknown;
+  wave: number;
+  hook?: Hook | undefined;
   error?: undefined;
 }
 
 /** An object to apply, or the reason why its manifest cannot be applied. */
-export type PlannedObject = DesiredObject | { identifier: Identifier; error: NonNullable<unknown> };
+export type PlannedObject = DesiredObject | { identifier: Identifier; wave: number; error: NonNullable<unknown> };
 
 /**
  * These hashes are stored on objects and in status. Computing them differently would make every
@@ -76,7 +74,7 @@ export async function planObjects(context: ApplyContext, inputs: readonly Manife
   const places = new Map<string, string>();
   const objects: PlannedObject[] = [];
   const autoscalers = inputs.filter(({ draft }) => valueAt(draft, ['spec', 'scaleTargetRef']));
-  for (const { place, legacyDraft, draft = legacyDraft, error, salt, identifier: written } of inputs) {
+  for (const { place, draft, hashed = draft, error, salt, wave = 0, hook, identifier: written } of inputs) {
     let identifier = written;
     try {
       if (!draft) throw error;
@@ -86,24 +84,24 @@ export async function planObjects(context: ApplyContext, inputs: readonly Manife
       // For a kind that is not served yet, a CRD among the manifests may say what its scope will
       // be.
       const namespaced = kind?.namespaced ?? scopes.get(groupKindOf(written)) !== 'Cluster';
-      identifier = { ...written, namespace: namespaced ? written.namespace || context.owner.namespace : '' };
+      identifier = { ...written, namespace: namespaced ? written.namespace || context.namespace : '' };
       const first = places.get(identityOf(identifier));
       if (first) throw new PermanentObjectError('DuplicateManifest', `${place} repeats ${first}. Remove one.`);
       places.set(identityOf(identifier), place);
       const placed = { ...draft, metadata: { ...draft.metadata, namespace: identifier.namespace || undefined } };
       const autoscaled = autoscalers.some(
         (each) =>
-          (each.identifier.namespace || context.owner.namespace) === identifier.namespace &&
+          (each.identifier.namespace || context.namespace) === identifier.namespace &&
           isAutoscalerFor(each.draft, identifier),
       );
-      const hash = hashOf(draft, salt);
-      const text = toJson(draft);
+      const hash = hashOf(hashed, salt);
+      const text = toJson(hashed);
       const roundedHash = /\d{16}/.test(text) ? hashOf(JSON.parse(text), salt) : hash;
-      objects.push({ identifier, kind, draft: placed, hash, roundedHash, autoscaled, errorIfChanged: error });
+      objects.push({ identifier, kind, draft: placed, hash, roundedHash, autoscaled, wave, hook });
     } catch (caught) {
       throwIfPassMustEnd(context, caught);
-      objects.push({ identifier, error: caught as Error });
+      objects.push({ identifier, wave, error: caught as Error });
     }
   }
-  return inApplyOrder(objects, ({ identifier }) => identifier);
+  return inApplyOrder(objects, ({ identifier }) => identifier).sort((a, b) => a.wave - b.wave);
 }

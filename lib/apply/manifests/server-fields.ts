@@ -1,9 +1,9 @@
 // Removes what a cluster wrote from a manifest that was exported with `kubectl get`. If those
 // fields were applied, the server would refuse them, or a controller would keep changing them back.
 import { MANAGED_LABEL, OWNER_ANNOTATION } from '../../api/key.ts';
-import { isJsonObject, type JsonObject } from '../../api/values/json.ts';
+import type { JsonObject } from '../../api/values/json.ts';
 import { type Path, valueAt, withValue } from '../paths.ts';
-import { HASH_ANNOTATION, RELEASED_ANNOTATION, SPARED_ANNOTATION } from './annotations.ts';
+import { HASH_ANNOTATION, HOOK_RUN_ANNOTATION, RELEASED_ANNOTATION, SPARED_ANNOTATION } from './annotations.ts';
 import { groupKindOf, type Identifier, isBuiltIn } from './identity.ts';
 
 const under = (parent: Path, ...names: string[]): Path[] => names.map((name) => [...parent, name]);
@@ -21,7 +21,12 @@ export const BOOKKEEPING_PATHS: readonly Path[] = [
   ...under(['metadata'], 'deletionTimestamp', 'deletionGracePeriodSeconds'),
   ['metadata', 'labels', MANAGED_LABEL],
   ...under(ANNOTATIONS, OWNER_ANNOTATION, HASH_ANNOTATION, SPARED_ANNOTATION, RELEASED_ANNOTATION, LAST_APPLIED),
-  ...under(ANNOTATIONS, 'deployment.kubernetes.io/revision', 'deprecated.daemonset.template.generation'),
+  ...under(
+    ANNOTATIONS,
+    HOOK_RUN_ANNOTATION,
+    'deployment.kubernetes.io/revision',
+    'deprecated.daemonset.template.generation',
+  ),
 ];
 
 const JOB_LABELS = ['controller-uid', 'job-name'].flatMap((name) => [name, `batch.kubernetes.io/${name}`]);
@@ -88,10 +93,12 @@ function serverAssignedPaths(groupKind: string, read: (...path: string[]) => unk
   }
 }
 
+/** Whatever holds no null is not copied, so that the Works of one Bundle share its memory. */
 function withoutNulls<T>(value: T): T {
-  if (Array.isArray(value)) return value.map(withoutNulls) as T;
-  if (!isJsonObject(value)) return value;
-  return Object.fromEntries(
-    Object.entries(value).flatMap(([name, field]) => (field === null ? [] : [[name, withoutNulls(field)]])),
-  ) as T;
+  if (typeof value !== 'object' || value === null) return value;
+  const fields = Object.entries(value);
+  const cleaned = fields.map(([name, field]) => [name, withoutNulls(field)]);
+  if (cleaned.every(([, field], index) => field !== null && field === fields[index]?.[1])) return value;
+  if (Array.isArray(value)) return cleaned.map(([, item]) => item) as T;
+  return Object.fromEntries(cleaned.filter(([, field]) => field !== null)) as T;
 }

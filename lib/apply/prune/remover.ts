@@ -218,7 +218,7 @@ export class Remover {
    * Says so if the object would be kept once its manifest's labels and annotations were applied.
    */
   #keptByManifest(identifier: Identifier, live: Live): string | undefined {
-    const { namespace } = this.#context.owner;
+    const { namespace } = this.#context;
     const draft = this.#options.manifests?.find(({ identifier: written }) =>
       refersTo({ ...written, namespace: written.namespace || namespace }, identifier),
     )?.draft;

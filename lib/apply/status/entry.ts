@@ -21,7 +21,9 @@ export interface ObservedDifferences {
   tolerated?: boolean;
 }
 
-export const SKIP_REASONS = ['Suspended', 'Terminating'] as const;
+/** The reason of `Applied` for a change that waits for a wave, a hook or a dependency. */
+export const HELD = 'Held';
+export const SKIP_REASONS = ['Suspended', 'Terminating', HELD] as const;
 
 /** Why an object is not applied, where that is not a failure. */
 export interface Skip {

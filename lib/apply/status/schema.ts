@@ -3,6 +3,7 @@
 import * as z from 'zod';
 import { conditionSchema } from '../../api/conditions.ts';
 import { identifierSchema } from '../manifests/identity.ts';
+import { HOOK_PHASES } from '../manifests/timing.ts';
 
 const time = z.string().meta({ format: 'date-time' });
 
@@ -44,6 +45,7 @@ export const manifestConditionSchema = z.object({
   diffDetails: diffDetailsSchema
     .optional()
     .describe('How an object that was not taken over differs from its manifest.'),
+  hook: z.enum(HOOK_PHASES).optional().describe('For a hook that is running or has failed, its phase.'),
   warnings: z.array(z.string()).optional().describe('The first few warnings about it, such as of a deprecated API.'),
   refusedManifest: z.string().optional().describe('A hash of the manifest that could not be applied.'),
   serving: z.boolean().optional().describe('True for a workload that is not ready, yet has an available pod.'),

@@ -42,20 +42,28 @@ export function sizeOf(value: unknown): number {
   return Buffer.byteLength(text) + 5 * (text.length - text.replace(/[<>&]+/g, '').length);
 }
 
+export function tooLargeError(problem: string, remedy = 'Split'): PermanentError {
+  return new PermanentError(
+    'TooLarge',
+    `${problem} ${remedy} it into several Works. Create the new ones first, so that objects which exist move in place.`,
+  );
+}
+
+/** Each identifier is stored twice: in the inventory, and in the object's entry. */
+export function bytesToTrack(identifiers: readonly Identifier[]): number {
+  return 2 * sizeOf(identifiers) + identifiers.length * ENTRY_BYTES;
+}
+
 /**
  * Throws if the Work's status would have no room to track these objects. Call it before applying
  * any. `used` is the size of the Work without its status.
  */
 export function checkRoom(used: number, identifiers: readonly Identifier[]): void {
   const refuse = (problem: string): never => {
-    throw new PermanentError(
-      'TooLarge',
-      `${problem} Split it into several Works. Create the new ones first, so that objects which exist move in place.`,
-    );
+    throw tooLargeError(problem, 'Put its manifests in Bundles with `outrigger bind`, or split');
   };
   if (identifiers.length > OBJECT_LIMIT) refuse(`It has ${identifiers.length} objects, and may have ${OBJECT_LIMIT}.`);
-  // Each identifier is stored twice: in the inventory, and in the object's entry.
-  const needed = used + 2 * sizeOf(identifiers) + identifiers.length * ENTRY_BYTES;
+  const needed = used + bytesToTrack(identifiers);
   const kilobytes = (bytes: number): string => `${Math.ceil(bytes / 1000)} kB`;
   if (needed > BYTE_LIMIT)
     refuse(
@@ -69,11 +77,8 @@ export function checkRoom(used: number, identifiers: readonly Identifier[]): voi
  * nothing to report.
  */
 export function trimToFit(entries: readonly ManifestCondition[], room: number): ManifestCondition[] {
-  let kept = entries.toSorted((a, b) => compareByIdentity(a.identifier, b.identifier));
-  for (const [differences, characters] of TRIM_LEVELS) {
-    kept = trimEntries(kept, differences, characters);
-    if (sizeOf(kept) <= room) return kept;
-  }
+  let kept: ManifestCondition[] = [];
+  for (kept of trimLevels(entries)) if (sizeOf(kept) <= room) return kept;
   const troubledFirst = kept.toSorted((a, b) => Number(hasNothingToReport(a)) - Number(hasNothingToReport(b)));
   let left = room;
   const fitting = new Set(
@@ -85,7 +90,16 @@ export function trimToFit(entries: readonly ManifestCondition[], room: number): 
   return kept.filter((entry) => fitting.has(entry));
 }
 
-function hasNothingToReport({ conditions, driftDetails, diffDetails }: ManifestCondition): boolean {
+/** Yields the entries, sorted, and shorter each time. */
+export function* trimLevels(entries: readonly ManifestCondition[]): Generator<ManifestCondition[]> {
+  let kept = entries.toSorted((a, b) => compareByIdentity(a.identifier, b.identifier));
+  for (const [differences, characters] of TRIM_LEVELS) {
+    kept = trimEntries(kept, differences, characters);
+    yield kept;
+  }
+}
+
+export function hasNothingToReport({ conditions, driftDetails, diffDetails }: ManifestCondition): boolean {
   return !driftDetails && !diffDetails && conditions.every(({ status }) => status === 'True');
 }
 

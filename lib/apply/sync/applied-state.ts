@@ -9,6 +9,7 @@ import { ownersOf } from '../diff/managed-fields.ts';
 import { HASH_ANNOTATION, SPARED_ANNOTATION, sparedPointersIn } from '../manifests/annotations.ts';
 import { type DesiredObject, hashOf } from '../manifests/plan.ts';
 import { type Path, pointerOf, withValue } from '../paths.ts';
+import type { Skip } from '../status/entry.ts';
 import type { Corrections, Rollout } from '../status/schema.ts';
 import { isJobWithTtl, type JobResult, jobResultOf, withoutTtl } from './job.ts';
 import { isReleasedTo } from './ownership.ts';
@@ -16,13 +17,15 @@ import { isReleasedTo } from './ownership.ts';
 const HASH_PATH = ['metadata', 'annotations', HASH_ANNOTATION];
 const SPARED_PATH = ['metadata', 'annotations', SPARED_ANNOTATION];
 
-/** What earlier passes have left in the Work's status about one object. */
+/** What earlier passes have left in the Work's status about one object, and what holds it back. */
 export interface PreviousState {
   rollout?: Rollout | undefined;
   corrections?: Corrections | undefined;
   finished?: JobResult | undefined;
   /** Whether its manifest is a change that Outrigger's first release failed to apply. */
   isPending?: boolean;
+  /** Why a new or changed manifest may not be applied yet. Drift is corrected all the same. */
+  hold?: Skip | undefined;
 }
 
 /** Everything that is known about one object once it has been read. */

@@ -3,9 +3,9 @@
 // The objects are taken in chunks that fit the time left. For each chunk, `examine.ts` reads the
 // objects, `decide.ts` decides what to do about each, the inventory is saved, and `execute.ts`
 // makes the writes, using `write/`. `ObjectSyncer` wraps those steps in retries. A pass that runs
-// out of time says where the next invocation is to resume.
+// out of time says where the next invocation is to resume. `waves.ts` says which changes must wait.
 import { ApiError } from '../../api/errors.ts';
-import type { ApplyContext, ApplyPolicy } from '../context.ts';
+import { type ApplyContext, type ApplyPolicy, isReadOnly } from '../context.ts';
 import { retryFor } from '../errors.ts';
 import { type Identifier, identityOf } from '../manifests/identity.ts';
 import { isPrerequisite } from '../manifests/order.ts';
@@ -23,6 +23,7 @@ import type { InventoryEntry, ManifestCondition } from '../status/schema.ts';
 import type { PreviousState } from './applied-state.ts';
 import { recentCorrections } from './conflict-backoff.ts';
 import { ObjectSyncer } from './object-syncer.ts';
+import { findUnreadyWave, type Gate, holdFor } from './waves.ts';
 
 const TOO_SLOW =
   "the API server did not finish writing it within the function's time. Look for a slow admission webhook that matches it.";
@@ -36,6 +37,8 @@ export interface PassStart {
   inventory: readonly InventoryEntry[];
   /** The index of the object at which an earlier invocation ran out of time, if one did. */
   resumeAt: number | undefined;
+  /** What holds changes back, apart from the waves. @default nothing */
+  gate?: Gate | undefined;
 }
 
 export interface ApplyResult {
@@ -78,16 +81,24 @@ export async function applyAll(
   // Prerequisites get chunks of their own, since the other objects cannot be examined until those
   // are written. What an earlier invocation did is checked again if time allows, because the
   // reconcile requests for any changes to those objects have been merged into this one.
+  // No chunk spans two waves, since the results of one decide whether the next may start.
+  const byWave = (some: SyncTask[]): SyncTask[][] => [...Map.groupBy(some, ({ object }) => object.wave).values()];
   const groups = [
-    due.filter(({ identifier }) => isPrerequisite(identifier)),
-    due.filter(({ identifier }) => !isPrerequisite(identifier)),
-    tasks.filter(({ done }) => done),
+    ...byWave(due).flatMap((wave) => [
+      wave.filter(({ identifier }) => isPrerequisite(identifier)),
+      wave.filter(({ identifier }) => !isPrerequisite(identifier)),
+    ]),
+    ...byWave(tasks.filter(({ done }) => done)),
   ];
 
   using cutOff = startWriteCutOff(context);
   const syncer = new ObjectSyncer(context, policy, cutOff.signal);
   let corrected = 0;
   for (const chunk of chunksWithinDeadline(context, groups)) {
+    if (!isReadOnly(policy)) {
+      const unready = findUnreadyWave(tasks.map(({ object, status }) => ({ ...object, entry: status?.entry })));
+      for (const { object, previous } of chunk) previous.hold = holdFor(object, unready, start.gate);
+    }
     // Behind a slow admission webhook even dry runs take long, so examining stops at half of the
     // time left, and leaves the rest for the writes.
     const examined = await mapByRank(

@@ -102,11 +102,8 @@ export const TERMINATING_SKIP: Skip = {
 
 /** The first stage, which needs only the live object. */
 export function decideFromObject(observed: ObservedObject): Decision | Rejection | ComparisonRequest {
-  const { owner, desired, kind, live } = observed;
+  const { owner, kind, live } = observed;
   const state = appliedStateOf(observed);
-  if (desired.errorIfChanged && !state.unchanged && !state.finished)
-    return { action: 'reject', error: desired.errorIfChanged };
-
   const pair = live && pairOf(observed, state, live);
   const inputs: WriteInputs = {
     kind,
@@ -167,6 +164,8 @@ function decideForMissing(basis: DecisionBasis): Decision {
     return decision(basis, 'none', { health, revision: previous.rollout?.revision ?? state.hash });
   }
   if (isReadOnly(policy)) return reportMissing(desired.identifier);
+  if (previous.hold && !previous.rollout?.revision.startsWith(state.hash))
+    return decision(basis, 'none', { skipped: previous.hold });
   if (!isBackingOff(basis) || !previous.rollout) return decision(basis, 'create');
   return decision(basis, 'none', {
     health: { health: 'Progressing', message: 'it keeps being deleted' },
@@ -176,7 +175,7 @@ function decideForMissing(basis: DecisionBasis): Decision {
 }
 
 function decideForExisting(basis: DecisionBasis, pair: DesiredAndLive): Decision | Rejection | ComparisonRequest {
-  const { policy, desired, state } = basis;
+  const { policy, desired, previous, state } = basis;
   const { identifier, live } = pair;
   const { type, comparisonOption } = policy.applyStrategy;
   const mayWrite = !isReadOnly(policy);
@@ -187,6 +186,11 @@ function decideForExisting(basis: DecisionBasis, pair: DesiredAndLive): Decision
   }
   if (isNamespace(identifier) && !state.ours && ownerOf(live.metadata) && type === 'Apply')
     return decideForSharedNamespace(basis, pair);
+  if (previous.hold && !state.unchanged) {
+    const skipped = previous.hold;
+    if (!state.ours) return decision(basis, 'none', { skipped });
+    return withHealth(decision(basis, 'none', { skipped, revision: currentRevision(basis, live) }));
+  }
   if (state.ours && !state.unchanged && mayWrite) return decision(basis, 'update');
   if (state.finished && !hasCurrentAnnotations(basis, live) && mayWrite)
     return withHealth(decision(basis, 'annotate', { revision: currentRevision(basis, live) }));
@@ -201,6 +205,7 @@ function decideForSharedNamespace(basis: DecisionBasis, pair: DesiredAndLive): D
   const { differences, draft, error } = planSharedNamespace(basis.owner, pair);
   if (basis.policy.suspend && (error || draft))
     return decision(basis, 'none', { diff: { differences }, skipped: SUSPENDED });
+  if (basis.previous.hold && draft) return decision(basis, 'none', { skipped: basis.previous.hold });
   if (error) return decision(basis, 'none', { diff: { differences }, error });
   // This revision has no uid in it. With one, the Namespace would count as ours as soon as its
   // owner lets go, and we would skip the takeover, which keeps us from inheriting the owner's

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { isStatus, messageOf } from '../../api/errors.ts';
+import { isStatus } from '../../api/errors.ts';
 import { type ApplyContext, type ApplyPolicy, isReadOnly, readNamespaceState, throwIfPassMustEnd } from '../context.ts';
 import { AllocationError, MissingPrerequisiteError, PermanentObjectError, terminatingError } from '../errors.ts';
 import { describeIdentifier, groupKindOf, type Identifier, isBuiltIn, kindDefinedBy } from '../manifests/identity.ts';
@@ -66,6 +66,10 @@ export class ObjectSyncer {
         if (await this.#pauseAfterConflict(caught, conflicts)) continue;
         const error = await diagnose(this.#context, identifier, caught);
         if (error instanceof MissingPrerequisiteError && isReadOnly(this.#policy)) return reportMissing(identifier);
+        // What the object is held for may be the very thing that brings its kind, its namespace or
+        // the right to read it.
+        if (previous.hold && (error instanceof MissingPrerequisiteError || (isStatus(error, 403) && !previous.rollout)))
+          return { action: 'none', inInventory: false, result: { identifier, skipped: previous.hold } };
         return failure(error);
       }
     }
@@ -77,7 +81,7 @@ export class ObjectSyncer {
    */
   async execute(object: PlannedObject, previous: PreviousState, first: Decision): Promise<ObjectResult> {
     if (object.error !== undefined) return first.result;
-    const { identifier, errorIfChanged } = object;
+    const { identifier } = object;
     let decision = first;
     for (let conflicts = 0; ; conflicts++) {
       try {
@@ -87,10 +91,6 @@ export class ObjectSyncer {
         );
         const warnings = [...(this.#warnings.get(object) ?? [])];
         if (decision.action !== 'none') this.#recordWrite(object, warnings);
-        if (errorIfChanged && result.error === undefined)
-          warnings.unshift(
-            `it stays as it was applied, but a change to it will be refused: ${messageOf(errorIfChanged)}`,
-          );
         return { ...result, warnings };
       } catch (error) {
         if (await this.#pauseAfterConflict(error, conflicts)) continue;
@@ -170,7 +170,7 @@ export class ObjectSyncer {
  * 404 is often caused by a namespace that is missing or terminating, so the namespace is read to
  * find out.
  */
-async function diagnose(context: ApplyContext, identifier: Identifier, error: unknown): Promise<unknown> {
+export async function diagnose(context: ApplyContext, identifier: Identifier, error: unknown): Promise<unknown> {
   throwIfPassMustEnd(context, error);
   const { namespace } = identifier;
   if (isStatus(error, 400, 413, 422)) {

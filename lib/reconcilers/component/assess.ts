@@ -1,6 +1,18 @@
 // Derives a Component's status from its Work. It is pure. All three conditions are worked out on
 // every reconcile, so that none can be left over from an earlier state.
-import { bounded, type ConditionUpdate, digest, parseDuration, timestamp, titleOf, toJson } from '../../api/index.ts';
+
+import {
+  bounded,
+  type Condition,
+  type ConditionUpdate,
+  digest,
+  findCondition,
+  parseDuration,
+  timestamp,
+  titleOf,
+  toJson,
+} from '../../api/index.ts';
+import { HELD } from '../../apply/index.ts';
 import {
   advisedFieldsIn,
   currentConditionOf,
@@ -17,7 +29,7 @@ import type { ComponentSpec, ComponentStatus } from './resource.ts';
 export interface ComponentInputs {
   spec: ComponentSpec;
   /** The Component's stored status. */
-  previous: ComponentStatus | undefined;
+  previous: (ComponentStatus & { conditions?: Condition[] | undefined }) | undefined;
   /** The Work as it stands after this reconcile's write. */
   work: LiveWork | undefined;
   /**
@@ -95,8 +107,12 @@ export function assessComponent(inputs: ComponentInputs): Assessment {
 function observeManaged(inputs: ComponentInputs): Observation {
   const { spec, previous, work } = inputs;
   if (!work) return observeWithoutWork(inputs, 'There is no Work yet.');
-  const revision = digest(toJson(inputs.manifests ?? spec.manifests)).slice(0, 16);
-  const { state, unreachable, reason, message: workMessage } = workStateOf(work);
+  const manifests = inputs.manifests ?? spec.manifests;
+  const { bundles, targetNamespace } = spec;
+  // A Component without the later fields keeps the hash that it has in its status.
+  const content = bundles || targetNamespace ? { manifests, bundles, targetNamespace } : manifests;
+  const revision = digest(toJson(content)).slice(0, 16);
+  const { state, unreachable, awaitsDependency, reason, message: workMessage } = workStateOf(work);
   if (state === 'ready' && !work.metadata.deletionTimestamp) {
     const asExpected = { reason: 'AsExpected', message: '' };
     return {
@@ -110,7 +126,11 @@ function observeManaged(inputs: ComponentInputs): Observation {
   }
 
   const message = withHint(errorsOf(work) || workMessage, work);
-  const available = { reason, message, status: availabilityOf(work) };
+  const available = {
+    reason,
+    message,
+    status: availabilityOf(work, findCondition(previous?.conditions, 'Available')?.status === 'True'),
+  };
   // If manifests can no longer be applied, as when their namespace was deleted, they have to be
   // rolled out again. Losing a pod or the connection does not undo a rollout.
   const isUndone = currentConditionOf(work, 'Applied')?.status === 'False' && !unreachable;
@@ -123,7 +143,7 @@ function observeManaged(inputs: ComponentInputs): Observation {
     reason,
     message,
     settled: false,
-    troubled: !upgrading,
+    troubled: !upgrading && !awaitsDependency,
     available: available.status === true ? { status: true, reason: 'Serving' } : available,
     progressing: rolling
       ? { status: true, reason: 'RollingOut', message: `Rolling out ${goal}.` }
@@ -138,10 +158,12 @@ function observeManaged(inputs: ComponentInputs): Observation {
  * An add-on is available while all its manifests are applied, and each workload has an available
  * pod.
  */
-function availabilityOf(work: LiveWork): boolean | 'Unknown' {
+function availabilityOf(work: LiveWork, wasInstalled: boolean): boolean | 'Unknown' {
   if (work.metadata.deletionTimestamp) return false;
   if (workStateOf(work).unreachable) return 'Unknown';
-  const applied = currentConditionOf(work, 'Applied')?.status;
+  const { status: applied, reason } = currentConditionOf(work, 'Applied') ?? {};
+  // While a change is held, the add-on goes on serving as it was, if it has been installed at all.
+  if (reason === HELD) return !isDown(work) && wasInstalled;
   if (applied === 'False' || isDown(work)) return false;
   return applied === 'True' && currentObjectsOf(work).length > 0 ? true : 'Unknown';
 }

@@ -93,11 +93,11 @@ async function install(
   work: LiveWork | undefined,
   context: Context,
 ): Promise<ActionResult> {
-  const { serviceAccountName, manifests, allowEmpty, health } = component.spec;
+  const { managementState, version, degradedAfter, ...shared } = component.spec;
   // A Work's `cluster` cannot change, so an existing Work keeps its own. An adopted Work may name
   // the cluster explicitly where the Component relies on the default.
   const { cluster } = work?.spec ?? component.spec;
-  const fields = Object.entries({ cluster, serviceAccountName, manifests, allowEmpty, health });
+  const fields = Object.entries({ ...shared, cluster });
   const wanted = Work.spec.parse(Object.fromEntries(fields.filter(([, value]) => value !== undefined)));
   const rounding = decideRounding(wanted, component.status?.roundedIntegers, [{ spec: wanted, work }]);
   const spec = rounding.specFor(wanted, work);

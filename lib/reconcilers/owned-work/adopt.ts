@@ -30,13 +30,14 @@ export function isOrphanOf(work: LiveWork, owner: Instance, key: Context['key'])
 
 /**
  * Makes the owner the controller of Works for which `isOrphanOf` holds, and returns them as they
- * then stand.
+ * then stand. `slim` may drop from each what the caller does not need.
  */
 export async function adoptWorks(
   { kube }: Pick<Context, 'kube'>,
   resource: Kind<unknown>,
   owner: Instance,
   orphans: readonly LiveWork[],
+  slim: (work: LiveWork) => LiveWork = (work) => work,
 ): Promise<LiveWork[]> {
   if (orphans.length === 0) return [];
   const { apiVersion, kind, metadata } = owner;
@@ -56,15 +57,14 @@ export async function adoptWorks(
     // there first. The deletion cannot be undone, but the Work's objects can be kept for its
     // replacement.
     const isBeingCollected = deletionTimestamp && controllerOf(orphan.metadata);
-    adopted.push(
-      await kube.patch(Work, orphan.metadata, [
-        { op: 'test', path: '/metadata/uid', value: uid },
-        { op: 'test', path: '/metadata/ownerReferences', value: ownerReferences ?? null },
-        { op: 'test', path: '/metadata/deletionTimestamp', value: deletionTimestamp ?? null },
-        { op: 'add', path: '/metadata/ownerReferences', value: [...others, reference] },
-        ...(isBeingCollected ? KEEP_OBJECTS_PATCH : []),
-      ]),
-    );
+    const patched = await kube.patch(Work, orphan.metadata, [
+      { op: 'test', path: '/metadata/uid', value: uid },
+      { op: 'test', path: '/metadata/ownerReferences', value: ownerReferences ?? null },
+      { op: 'test', path: '/metadata/deletionTimestamp', value: deletionTimestamp ?? null },
+      { op: 'add', path: '/metadata/ownerReferences', value: [...others, reference] },
+      ...(isBeingCollected ? KEEP_OBJECTS_PATCH : []),
+    ]);
+    adopted.push(slim(patched));
   }
   return adopted;
 }

@@ -3,7 +3,7 @@
 // functions return, and need not know a Work's reasons.
 
 import { bounded, type Condition, findCondition, type Live } from '../../api/index.ts';
-import type { ManifestCondition } from '../../apply/index.ts';
+import { type ManifestCondition, SKIP_REASONS } from '../../apply/index.ts';
 import type { Work } from '../work/resource.ts';
 
 export type LiveWork = Live<NonNullable<typeof Work.body>>;
@@ -19,6 +19,8 @@ export interface WorkState {
   state: 'unobserved' | 'progressing' | 'failed' | 'ready';
   /** Whether its cluster does not answer, in which case nothing is known about its objects. */
   unreachable: boolean;
+  /** Whether it only waits for something in its `dependsOn`. */
+  awaitsDependency?: boolean;
   /**
    * The reason and message of its `Ready` condition. They are for display: decide by the fields
    * above.
@@ -32,6 +34,8 @@ export interface WorkState {
  * to become ready.
  */
 const FAILURE_REASONS = ['Failed', 'TimedOut'];
+
+export const WAITING_FOR_DEPENDENCY = 'WaitingForDependency';
 
 /**
  * A conflict or a dropped connection can fail an attempt or two. That must not halt a rollout or
@@ -69,6 +73,7 @@ export function workStateOf(work: LiveWork): WorkState {
   const { reason, message } = ready;
   const details = { unreachable: reason === 'ClusterUnreachable', reason, message };
   if (ready.status === 'True') return { ...details, state: 'ready' };
+  if (reason === WAITING_FOR_DEPENDENCY) return { ...details, state: 'progressing', awaitsDependency: true };
   const retry = work.status?.retry;
   const keepsFailing = retry ? retry.attempts >= ATTEMPTS_BEFORE_FAILED : FAILURE_REASONS.includes(reason);
   return { ...details, state: keepsFailing || currentConditionOf(work, 'Stalled') ? 'failed' : 'progressing' };
@@ -84,15 +89,18 @@ export function failureOf({ conditions }: ManifestCondition): Condition | undefi
   return conditions.find(
     ({ type, status, reason }) =>
       status === 'False' &&
-      (type === 'Available' ? FAILURE_REASONS.includes(reason) : !['Suspended', 'Terminating'].includes(reason)),
+      (type === 'Available' ? FAILURE_REASONS.includes(reason) : !SKIP_REASONS.some((each) => each === reason)),
   );
 }
 
 /** Whether some object is unavailable, and has no available pod that serves in the meantime. */
 export function isDown(work: LiveWork): boolean {
-  return currentObjectsOf(work).some(
-    ({ conditions, serving }) => !serving && findCondition(conditions, 'Available')?.status === 'False',
-  );
+  return currentObjectsOf(work).some(isObjectDown);
+}
+
+/** A hook serves nobody, so one that has not finished takes nothing down. */
+export function isObjectDown({ conditions, serving, hook }: ManifestCondition): boolean {
+  return !hook && !serving && findCondition(conditions, 'Available')?.status === 'False';
 }
 
 /** A line shorter than this says too little, so later lines are dropped to leave it this much. */

@@ -1,5 +1,6 @@
 import pMap from 'p-map';
 import { type Context, type Instance, messageOf } from '../../api/index.ts';
+import { sizeOf } from '../../apply/index.ts';
 import { hasFields, patchWorkSpec, removeWork, writeWork } from '../owned-work/owned-work.ts';
 import type { LiveWork } from '../owned-work/status.ts';
 import { historyAnnotation, readyHistoryOf } from './history.ts';
@@ -11,10 +12,13 @@ import {
   placementsOf,
 } from './placement.ts';
 import type { BindingSpec, BindingStatus } from './resource.ts';
+import { createSlimmer } from './slim.ts';
 import { nextStep, type RolloutPolicy } from './steps.ts';
 import { workFor } from './works.ts';
 
 const CONCURRENT_WRITES = 8;
+/** A write takes several times its Work's size in memory, so large Works are written fewer at a time. */
+const CONCURRENT_BYTES = 1_500_000;
 
 export interface AdvanceResult {
   /** Every cluster, as it stands after the writes. */
@@ -58,14 +62,18 @@ export async function advanceRollout(
     return remove.has(cluster) || work.metadata.deletionTimestamp ? removeWork(context, patched) : patched;
   };
 
+  const slim = createSlimmer(policy.template);
   const problems = new Map<string, PlacementProblem>();
   const tryWrite = (placement: Placement): Promise<LiveWork | undefined> =>
-    write(placement).catch((error: unknown) => {
-      context.signal.throwIfAborted();
-      problems.set(placement.cluster, { reason: 'WorkNotWritten', message: messageOf(error) });
-      return placement.work;
-    });
-  const written = await pMap(before, tryWrite, { concurrency: CONCURRENT_WRITES });
+    write(placement)
+      .then((work) => work && slim(work))
+      .catch((error: unknown) => {
+        context.signal.throwIfAborted();
+        problems.set(placement.cluster, { reason: 'WorkNotWritten', message: messageOf(error) });
+        return placement.work;
+      });
+  const concurrency = Math.min(Math.ceil(CONCURRENT_BYTES / sizeOf(policy.template) / 2), CONCURRENT_WRITES);
+  const written = await pMap(before, tryWrite, { concurrency });
 
   const after = written.filter((work) => work !== undefined);
   const placements = placementsOf(desired, after, seenReady).map((placement) => ({

@@ -9,13 +9,17 @@
 //   lost, it is written again as long as the Work is still ready.
 //
 // A cluster with no record, such as one whose Work version 0.1.0 wrote, waits for its turn.
-import { compareText, digest, toJson } from '../../api/index.ts';
+import { digest, toJson } from '../../api/index.ts';
+import { withSortedKeys } from '../../apply/index.ts';
 import { currentConditionOf, isDown, type LiveWork, workStateOf } from '../owned-work/status.ts';
 import type { WorkSpec, WorkTemplate } from '../work/resource.ts';
 
 export const LAST_READY = 'outrigger.dev/last-ready';
 /** The annotation's value for a Work that has never been ready. */
 const NEVER = 'none';
+
+/** A spec may take a megabyte, and one roll-up asks for its hash several times. */
+const contentHashes = new WeakMap<WorkSpec, string>();
 
 /** A Work, and whether it has been seen ready at its present spec. */
 export interface TrackedWork {
@@ -34,9 +38,13 @@ export function writesNothing({ suspend, applyStrategy }: WorkTemplate): boolean
  * is added to Work is part of the hash unless it is excluded here.
  */
 export function contentHashOf(spec: WorkSpec): string {
-  const { suspend, timeout, checkInterval, health, allowEmpty, deletionPolicy, applyStrategy, ...rest } = spec;
+  const { suspend, timeout, checkInterval, health, allowEmpty, deletionPolicy, dependsOn, applyStrategy, ...rest } =
+    spec;
   const { type, ...strategy } = applyStrategy;
-  return digest(toJson(withSortedKeys({ ...rest, applyStrategy: strategy }))).slice(0, 16);
+  const hash =
+    contentHashes.get(spec) ?? digest(toJson(withSortedKeys({ ...rest, applyStrategy: strategy }))).slice(0, 16);
+  contentHashes.set(spec, hash);
+  return hash;
 }
 
 /** Identifies one generation of one Work, for `status.clusters[].lastReady`. */
@@ -90,15 +98,4 @@ export function isRevert(tracked: TrackedWork, spec: WorkSpec): boolean {
 export function hasUnprovenContent(tracked: TrackedWork): boolean {
   const { metadata, spec } = tracked.work;
   return metadata.annotations?.[LAST_READY] !== undefined && !readyHistoryOf(tracked).includes(contentHashOf(spec));
-}
-
-/**
- * The API server and zod order keys differently, and the hash must not depend on which it came
- * from.
- */
-function withSortedKeys(value: unknown): unknown {
-  if (Array.isArray(value)) return value.map(withSortedKeys);
-  if (typeof value !== 'object' || value === null) return value;
-  const entries = Object.entries(value).sort(([a], [b]) => compareText(a, b));
-  return Object.fromEntries(entries.map(([key, field]) => [key, withSortedKeys(field)]));
 }

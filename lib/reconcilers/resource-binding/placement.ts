@@ -1,12 +1,13 @@
 // Where each cluster is in a rollout. This is not stored: every reconcile works it out from the
 // Works.
-import { compareText, type FleetCluster, PermanentError } from '../../api/index.ts';
+import { compareText, type FleetCluster, matchesLabels, PermanentError } from '../../api/index.ts';
+import { PATCH_LIMIT } from '../../apply/index.ts';
 import { hasSpec } from '../owned-work/owned-work.ts';
 import { type LiveWork, workStateOf } from '../owned-work/status.ts';
 import type { WorkSpec, WorkTemplate } from '../work/resource.ts';
+import { substitute } from '../work/substitute.ts';
 import { hasBeenReady } from './history.ts';
 import type { BindingSpec } from './resource.ts';
-import { substitute } from './substitute.ts';
 
 export type PlacementPhase =
   /** Ready at the present template. */
@@ -20,6 +21,8 @@ export type PlacementPhase =
   | 'outdated'
   /** The template cannot be filled in for it. */
   | 'blocked'
+  /** Listed in `spec.hold`. It takes no part in the rollout. */
+  | 'held'
   /** No longer chosen, and waits for its turn to be removed. */
   | 'awaitingRemoval'
   /** No longer chosen, and its Work is being deleted. */
@@ -49,10 +52,36 @@ export interface Placement {
   problem?: PlacementProblem | undefined;
 }
 
-export function desiredWorkFor({ template, substitute: fill }: BindingSpec, cluster: FleetCluster): DesiredWork {
+/** The template with the cluster's overrides, before any placeholder is filled in. */
+export function unfilledSpecFor(
+  { template, overrides = [], dependsOn = [] }: BindingSpec,
+  cluster: FleetCluster,
+): WorkSpec {
+  const matching = overrides.filter(
+    ({ clusters, clusterSelector }) =>
+      (clusters?.includes(cluster.name) ?? true) && matchesLabels(clusterSelector ?? {}, cluster.labels),
+  );
+  const patches = matching.flatMap((override) => override.patches ?? []);
+  const bundles = matching.findLast((override) => override.bundles)?.bundles;
+  return {
+    ...template,
+    ...(bundles && { bundles }),
+    ...(patches.length > 0 && { patches }),
+    ...(dependsOn.length > 0 && { dependsOn: [...new Set([...dependsOn, ...(template.dependsOn ?? [])])] }),
+    cluster: cluster.name,
+  };
+}
+
+export function desiredWorkFor(binding: BindingSpec, cluster: FleetCluster): DesiredWork {
   try {
-    const filled = fill ? substitute(template, cluster) : template;
-    return { cluster: cluster.name, spec: { ...filled, cluster: cluster.name } };
+    const spec = unfilledSpecFor(binding, cluster);
+    if ((spec.patches?.length ?? 0) > PATCH_LIMIT)
+      throw new PermanentError('TooManyPatches', `Its overrides have over ${PATCH_LIMIT} patches. Combine some.`);
+    if (!binding.substitute) return { cluster: cluster.name, spec };
+    // A Work fills in its Bundles itself. The variables travel in its spec, so that a change to one
+    // is rolled out in steps.
+    const variables = spec.bundles?.length ? { variables: { ...cluster.variables } } : {};
+    return { cluster: cluster.name, spec: { ...substitute(spec, cluster), ...variables } };
   } catch (error) {
     if (!(error instanceof PermanentError)) throw error;
     return { cluster: cluster.name, problem: { reason: error.reason, message: error.message } };
@@ -65,8 +94,9 @@ export function desiredWorkFor({ template, substitute: fill }: BindingSpec, clus
  * long as no cluster would lose manifests by it.
  */
 export function emptyTemplateProblem(template: WorkTemplate, works: readonly LiveWork[]): PlacementProblem | undefined {
-  if (template.manifests.length > 0 || template.allowEmpty) return undefined;
-  if (template.secretsFrom.length > 0 && works.every(({ spec }) => spec.manifests.length === 0)) return undefined;
+  const hasContent = ({ manifests, bundles = [] }: WorkTemplate): boolean => manifests.length + bundles.length > 0;
+  if (hasContent(template) || template.allowEmpty) return undefined;
+  if (template.secretsFrom.length > 0 && !works.some(({ spec }) => hasContent(spec))) return undefined;
   return {
     reason: 'NoManifests',
     message:

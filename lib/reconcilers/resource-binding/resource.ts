@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { conditionSchema, DNS_LABEL, defineResource, validated } from '../../api/index.ts';
-import { diffDetailsSchema, driftDetailsSchema, identifierSchema } from '../../apply/index.ts';
+import { diffDetailsSchema, driftDetailsSchema, identifierSchema, patchesSchema } from '../../apply/index.ts';
+import { bundleNamesSchema } from '../bundle/resource.ts';
 import { roundedIntegersSchema } from '../owned-work/rounding.ts';
 import { workTemplateSchema } from '../work/resource.ts';
 
@@ -36,19 +37,36 @@ const maxUnavailable = validated(z.union([z.int(), z.string()]), {
   message: 'must be a count of at least 1, or a percentage from 1% to 100%',
 });
 
+const clusterNames = z.array(z.string().max(63).regex(DNS_LABEL)).max(CLUSTER_LIMIT);
+
+const override = validated(
+  z.object({
+    clusters: clusterNames.optional().describe('The clusters that it applies to.'),
+    clusterSelector: clusterSelector.optional().describe('Or their labels. With both, a cluster must match both.'),
+    patches: patchesSchema
+      .optional()
+      .describe('JSON patches to the manifests. Those of all matching overrides apply, in order.'),
+    bundles: bundleNamesSchema
+      .optional()
+      .describe("In place of the template's Bundles. The last matching override wins."),
+  }),
+  { rule: 'has(self.clusters) || has(self.clusterSelector)', message: 'set clusters or clusterSelector' },
+);
+
 const spec = validated(
   z.object({
-    clusters: z
-      .array(z.string().max(63).regex(DNS_LABEL))
-      .max(CLUSTER_LIMIT)
-      .optional()
-      .describe('The names of the clusters, in the order in which they are updated.'),
+    clusters: clusterNames.optional().describe('The names of the clusters, in the order in which they are updated.'),
     clusterSelector: clusterSelector
       .optional()
       .describe(
         'Chooses clusters by their labels in the config. They are updated in the order of their names. An empty selector chooses all.',
       ),
     template: workTemplateSchema.describe("The spec of each cluster's Work."),
+    overrides: z.array(override).max(500).optional().describe('How some clusters differ from the template.'),
+    hold: clusterNames.optional().describe('Clusters that are left as they are, and that the rollout passes over.'),
+    dependsOn: workTemplateSchema.shape.dependsOn.describe(
+      'Other bindings in this namespace. A change waits in each cluster until they are ready there.',
+    ),
     substitute: z
       .boolean()
       .default(false)

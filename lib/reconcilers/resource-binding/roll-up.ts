@@ -15,7 +15,7 @@ import { specIdOf } from './history.ts';
 import { isChosen, type Placement, type PlacementProblem } from './placement.ts';
 import { type BindingStatus, CLUSTER_LIMIT } from './resource.ts';
 
-const LIST_LIMIT = 100;
+export const LIST_LIMIT = 100;
 const MESSAGE_LIMIT = 400;
 /**
  * The first unready clusters in rollout order are the ones that hold the rollout up, so this many
@@ -91,6 +91,7 @@ function clusterStatusOf(placement: Placement, messageLimit: number | undefined)
 /** The reason and the message to show for a cluster. */
 export function explainPlacement({ phase, work, problem }: Placement): PlacementProblem {
   if (problem) return problem;
+  if (phase === 'held') return { reason: 'Held', message: 'It is left as it is while spec.hold lists it.' };
   const workState = work && workStateOf(work);
   if (workState?.unreachable) return workState;
   if (phase === 'awaitingRemoval') return { reason: 'AwaitingRemoval', message: '' };

@@ -30,11 +30,17 @@ export interface RolloutSummary extends PlacementProblem {
 export function summarizeRollout(
   placements: readonly Placement[],
   policy: Pick<RolloutPolicy, 'template' | 'maxUnavailable'>,
+  held: readonly Placement[] = [],
 ): RolloutSummary {
   const { suspend } = policy.template;
   const chosen = placements.filter(isChosen);
   const ready = placements.filter(({ phase }) => phase === 'ready');
-  const progress = chosen.length > 0 ? `${ready.length} of ${counted(chosen.length, 'cluster')} ready.` : '';
+  const progress = [
+    chosen.length > 0 ? `${ready.length} of ${counted(chosen.length, 'cluster')} ready.` : '',
+    held.length > 0 ? `Held: ${namesOf(held)}.` : '',
+  ]
+    .join(' ')
+    .trim();
   const queued = placements.filter(({ phase }) => phase === 'outdated' || phase === 'awaitingRemoval');
   const inProgress = placements.filter(({ phase }) => phase === 'updating' || phase === 'removing');
   const failed = placements.filter(hasFailed);

@@ -4,7 +4,8 @@ import { adoptWorks, isControlledBy, isOrphanOf } from '../owned-work/adopt.ts';
 import { childName } from '../owned-work/owned-work.ts';
 import type { LiveWork } from '../owned-work/status.ts';
 import { Work, type WorkSpec } from '../work/resource.ts';
-import { type BindingStatus, ResourceBinding } from './resource.ts';
+import { type BindingSpec, type BindingStatus, ResourceBinding } from './resource.ts';
+import { createSlimmer } from './slim.ts';
 
 export const BINDING_LABEL = 'outrigger.dev/binding';
 const LABEL_LIMIT = 63;
@@ -14,7 +15,7 @@ export function workFor(binding: string, cluster: string, spec: WorkSpec): Child
   return { name: childName(binding, `.${cluster}`), labels: { [BINDING_LABEL]: bindingLabelOf(binding) }, spec };
 }
 
-export async function listWorks(binding: Instance, kube: Kube): Promise<LiveWork[]> {
+export async function listWorks(binding: Instance<BindingSpec>, kube: Kube): Promise<LiveWork[]> {
   return (await listLabelled(binding, kube)).filter((work) => isControlledBy(work, binding));
 }
 
@@ -27,7 +28,7 @@ export async function listWorks(binding: Instance, kube: Kube): Promise<LiveWork
  * 0.1.0, must not suddenly delete that workload.
  */
 export async function listAndAdoptWorks(
-  binding: Instance<unknown, BindingStatus>,
+  binding: Instance<BindingSpec, BindingStatus>,
   chosen: readonly string[],
   context: Context,
 ): Promise<LiveWork[]> {
@@ -40,13 +41,17 @@ export async function listAndAdoptWorks(
   const orphans = labelled.filter(
     (work) => isOrphanOf(work, binding, context.key) && hasItsName(work) && isWanted(work),
   );
-  const adopted = await adoptWorks(context, ResourceBinding, binding, orphans);
+  const adopted = await adoptWorks(context, ResourceBinding, binding, orphans, createSlimmer(binding.spec.template));
   return [...labelled.filter((work) => isControlledBy(work, binding)), ...adopted];
 }
 
 /** Lists by label, so as not to download the manifests of every other binding in the namespace. */
-function listLabelled({ metadata: { namespace, name } }: Instance, kube: Kube): Promise<LiveWork[]> {
-  return kube.list(Work, { namespace, labelSelector: `${BINDING_LABEL}=${bindingLabelOf(name)}` });
+async function listLabelled({ metadata, spec }: Instance<BindingSpec>, kube: Kube): Promise<LiveWork[]> {
+  const selector = {
+    namespace: metadata.namespace,
+    labelSelector: `${BINDING_LABEL}=${bindingLabelOf(metadata.name)}`,
+  };
+  return Array.fromAsync((kube as Required<Kube>).scan(Work, selector), createSlimmer(spec.template));
 }
 
 /** The value of `BINDING_LABEL` on the Works of a binding. */

@@ -16,6 +16,7 @@ import {
   type ApplyReport,
   backoffEndOf,
   describeIdentifier,
+  HELD,
   type Identifier,
   type ManifestCondition,
   summarize,
@@ -25,6 +26,8 @@ import type { WorkSpec } from './resource.ts';
 
 export interface PassResult {
   spec: WorkSpec;
+  /** Whether the Work has no manifest that it would ever apply. */
+  isEmpty: boolean;
   entries: readonly ManifestCondition[];
   report: ApplyReport;
   /** What became of the objects that are no longer in the manifests. */
@@ -50,7 +53,7 @@ const CHECKS_AFTER_READY: readonly [withinMs: number, period: string][] = [
  * neither.
  */
 export function decideWorkOutcome(pass: PassResult): Outcome<never> {
-  const { spec, entries, report, pruning, now } = pass;
+  const { spec, isEmpty, entries, report, pruning, now } = pass;
   const { failures, skipped, unready } = report;
   const pruningNote = pruning.heldBy === 'replacement' ? `\n${describeHeldBack(pruning.remaining, report)}` : '';
 
@@ -64,7 +67,7 @@ export function decideWorkOutcome(pass: PassResult): Outcome<never> {
     const { reason, message } = summarize(pruning.failures);
     return failed(message, { reason });
   }
-  if (pruning.heldBy === 'emptyManifests' || (entries.length === 0 && !spec.allowEmpty)) {
+  if (pruning.heldBy === 'emptyManifests' || (isEmpty && entries.length === 0 && !spec.allowEmpty)) {
     const message =
       'spec.manifests is empty, so nothing is pruned. Put the manifests back. ' +
       'If all their objects are meant to be deleted, set spec.allowEmpty to true.';
@@ -90,7 +93,9 @@ export function decideWorkOutcome(pass: PassResult): Outcome<never> {
   }
   const [worst] = awaited;
   if (worst) {
-    const { reason, message } = summarize(awaited);
+    // The objects that are held would only repeat the name of what they wait for.
+    const causes = awaited.filter(({ reason }) => reason !== HELD);
+    const { reason, message } = summarize(causes.length > 0 ? causes : awaited);
     const overdue = worst.state === 'overdue';
     const period = worst.state === 'suspended' ? undefined : healthPollPeriod(pass, overdue);
     return waiting(message + pruningNote, { reason, overdue, ...nextCheck(pass, period) });

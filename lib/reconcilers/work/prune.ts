@@ -30,6 +30,8 @@ export interface PruneInputs {
   spec: WorkSpec;
   /** Whether the Work has no manifest, once lists are unpacked. Copied Secrets do not count. */
   isEmpty: boolean;
+  /** Whether a dependency or a hook holds back every change. */
+  isHeld: boolean;
   /** The objects that the Work still wants. */
   objects: readonly PlannedObject[];
   entries: readonly ManifestCondition[];
@@ -40,7 +42,7 @@ export interface PruneInputs {
 export async function prune(
   applyContext: ApplyContext,
   dropped: InventoryEntry[],
-  { spec, isEmpty, objects, entries, report }: PruneInputs,
+  { spec, isEmpty, isHeld, objects, entries, report }: PruneInputs,
   siblings: SiblingWorks,
 ): Promise<PruneResult> {
   const kept = dropped.filter((entry) => entry.kept);
@@ -58,7 +60,7 @@ export async function prune(
   // own kind.
   const suspendedKinds = new Set(neverReady.filter(isSuspended).map(({ identifier }) => identifier.kind));
   const mayBeReplaced = ({ kind }: Identifier): boolean => suspendedKinds.has(kind);
-  const isWaiting = report.skipped.length > 0 || neverReady.some((entry) => !isSuspended(entry));
+  const isWaiting = isHeld || report.skipped.length > 0 || neverReady.some((entry) => !isSuspended(entry));
 
   let heldBy: PruneResult['heldBy'];
   if (isEmpty && !spec.allowEmpty) heldBy = 'emptyManifests';

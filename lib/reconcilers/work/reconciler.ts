@@ -2,10 +2,11 @@
 // account.
 //
 // The applying itself is done by `lib/apply`. `converge.ts` is one reconcile of a live Work: it
-// applies the manifests and the Secrets of `secrets.ts`, has `prune.ts` remove what was dropped,
-// and has `outcome.ts` decide the result. `finalize.ts` handles a deleted Work. `target.ts` and
-// `siblings.ts` give the engine its cluster and its view of the other Works, and `resource.ts`
-// defines the kind.
+// applies the manifests of `content.ts` and the Secrets of `secrets.ts` as `dependencies.ts` and
+// `hooks.ts` allow, has `prune.ts` remove what was dropped, and has `outcome.ts` decide the result.
+// `finalize.ts` handles a deleted Work, and `ledger.ts` is what both write down on the way.
+// `target.ts` and `siblings.ts` give the engine its cluster and its view of the other Works, and
+// `resource.ts` defines the kind.
 import {
   ClusterRole,
   ClusterRoleBinding,
@@ -25,10 +26,15 @@ import {
   Service,
   ServiceAccount,
   StatefulSet,
+  waiting,
 } from '../../api/index.ts';
 import { unknownConditions } from '../../apply/index.ts';
+import { MissingContentError } from '../bundle/store.ts';
 import { converge } from './converge.ts';
+import { dependencyNamesOf } from './dependencies.ts';
 import { CRD_NAME, finalize } from './finalize.ts';
+import { StaleWorkError } from './ledger.ts';
+import { RESUME } from './outcome.ts';
 import { Work } from './resource.ts';
 
 export default defineReconciler(Work, {
@@ -54,13 +60,15 @@ export default defineReconciler(Work, {
     ServiceAccount,
     StatefulSet,
   ],
+  watches: [{ kind: Work, reference: ({ spec }) => dependencyNamesOf(spec) }],
   rules: [
     { apiGroups: [''], resources: ['namespaces'], verbs: ['get'] },
     // To say why a workload is stuck, and to see what its pods still use.
     { apiGroups: [''], resources: ['pods'], verbs: ['list'] },
     { apiGroups: ['autoscaling'], resources: ['horizontalpodautoscalers'], verbs: ['list'] },
     // To see whether another Work wants an object that this one has dropped.
-    { apiGroups: ['outrigger.dev'], resources: ['resourcebindings', 'works'], verbs: ['list'] },
+    { apiGroups: ['outrigger.dev'], resources: ['resourcebindings', 'works'], verbs: ['get', 'list'] },
+    { apiGroups: ['outrigger.dev'], resources: ['bundles'], verbs: ['get', 'list'] },
     {
       apiGroups: ['apiextensions.k8s.io'],
       resources: ['customresourcedefinitions'],
@@ -74,6 +82,11 @@ export default defineReconciler(Work, {
       return await converge(work, context);
     } catch (error) {
       context.signal.throwIfAborted();
+      if (error instanceof StaleWorkError) return waiting(error.message, RESUME);
+      if (error instanceof MissingContentError) {
+        const conditions = unknownConditions(['Applied', 'Available', 'Drifted'], error.reason);
+        return waiting(error.message, { reason: error.reason, conditions, checkEvery: '10s' });
+      }
       // The objects could not be checked, so the conditions must not go on saying what the last
       // pass found.
       const { reason, message } = outcomeOfError(error);

@@ -2,7 +2,10 @@
 import * as z from 'zod';
 import { healthRulesSchema } from '../../api/health-rule.ts';
 import { DNS_LABEL, DNS_SUBDOMAIN, DURATION, defineResource, type Instance } from '../../api/index.ts';
+import { hookRunSchema } from '../../apply/hooks/record.ts';
+import { patchesSchema } from '../../apply/manifests/patches.ts';
 import { inventoryEntrySchema, manifestConditionSchema, totalsSchema } from '../../apply/status/schema.ts';
+import { bundleNamesSchema } from '../bundle/resource.ts';
 
 /**
  * An annotation on a Work that is being deleted: its owner is about to create another of the same
@@ -60,7 +63,9 @@ const ignoreRule = z.object({
 
 const secretSource = z.object({
   name: subdomain.describe("A Secret beside the Work, which the Work's account may read."),
-  targetNamespace: label.optional().describe("The copy's namespace. The default is the Work's."),
+  targetNamespace: label
+    .optional()
+    .describe("The copy's namespace. The default is spec.targetNamespace, or else the Work's."),
   targetName: subdomain.optional().describe("The copy's name. The default is that of the Secret."),
 });
 
@@ -73,9 +78,22 @@ export const workTemplateSchema = z.object({
     .array(z.record(z.string(), z.unknown()))
     .max(1000)
     .default([])
-    .describe("The objects to apply. One without a namespace goes to the Work's, if its kind has one."),
-  // This and `health` have no default, so that the spec of a Work that was stored without them
-  // stays as it is.
+    .describe('The objects to apply. One without a namespace goes to targetNamespace, if its kind has one.'),
+  // The fields from here to `health` have no default, so that the spec of a Work that was stored
+  // without them stays as it is.
+  bundles: bundleNamesSchema
+    .optional()
+    .describe("The Bundles, in the Work's namespace, that hold the objects to apply. outrigger bind makes them."),
+  targetNamespace: label.optional().describe("The namespace of the objects that name none. The default is the Work's."),
+  createNamespace: z
+    .boolean()
+    .optional()
+    .describe('Whether to create that namespace if it is missing. It is never deleted.'),
+  dependsOn: z
+    .array(subdomain)
+    .max(50)
+    .optional()
+    .describe('Works, ResourceBindings or Components in this namespace that must be ready in the same cluster first.'),
   allowEmpty: z
     .boolean()
     .optional()
@@ -117,6 +135,13 @@ const spec = z
         'Where to apply. The default is the cluster that holds the Work; only the hub may name another. It cannot change.',
       ),
     ...workTemplateSchema.shape,
+    variables: z
+      .record(z.string(), z.string())
+      .optional()
+      .describe(
+        `If set, \${cluster.name} and \${cluster.vars.NAME} are filled in from these, in the Bundles' manifests.`,
+      ),
+    patches: patchesSchema.optional().describe('JSON patches to the manifests, in their order.'),
   })
   .meta({
     'x-kubernetes-validations': [
@@ -130,6 +155,12 @@ const spec = z
 const status = z.object({
   inventory: z.array(inventoryEntrySchema).describe('Every object that this Work may have created.'),
   manifestConditions: z.array(manifestConditionSchema).describe('How each manifest fared.'),
+  packed: z
+    .string()
+    .describe('Beyond 1,000 objects: the inventory and all manifestConditions, as a JSON array in gzip and base64.'),
+  hooks: hookRunSchema.describe(
+    'Which hooks have run for the last change. A copy of the annotation outrigger.dev/hooks.',
+  ),
   totals: totalsSchema.describe('Counts of objects, which stay true when manifestConditions is cut to fit.'),
   clusterUid: z
     .string()

@@ -27,7 +27,7 @@ export async function readSecretCopies(
 ): Promise<ManifestInput[]> {
   const { namespace, cluster } = applyContext.owner;
   const copies: ManifestInput[] = [];
-  for (const [index, { name, targetNamespace = namespace, targetName = name }] of secretsFrom.entries()) {
+  for (const [index, { name, targetNamespace = applyContext.namespace, targetName = name }] of secretsFrom.entries()) {
     const place = `spec.secretsFrom[${index}]`;
     const identifier = { group: '', version: 'v1', kind: 'Secret', namespace: targetNamespace, name: targetName };
     try {

@@ -2,12 +2,14 @@
 // cluster.
 
 import { type Context, type FleetCluster, isStatus, type Live, PermanentError, timestamp } from '../../api/index.ts';
-import { identifiersIn, RequestCache, type SiblingObject, type SiblingWorks } from '../../apply/index.ts';
+import { identifiersIn, RequestCache, readStates, type SiblingObject, type SiblingWorks } from '../../apply/index.ts';
+import { MissingContentError } from '../bundle/store.ts';
 import type { LiveWork } from '../owned-work/status.ts';
 import { chooseClusters } from '../resource-binding/choose.ts';
+import { desiredWorkFor, unfilledSpecFor } from '../resource-binding/placement.ts';
 import { type BindingSpec, ResourceBinding } from '../resource-binding/resource.ts';
-import { substitute } from '../resource-binding/substitute.ts';
 import { BINDING_LABEL, bindingLabelOf, workFor } from '../resource-binding/works.ts';
+import { loadManifests, tailor } from './content.ts';
 import { Work, type WorkObject } from './resource.ts';
 
 /**
@@ -32,26 +34,34 @@ export function siblingWorksOf(work: WorkObject, context: Context): SiblingWorks
   const cache = new RequestCache();
   const listOnce = (): Promise<NamespaceContents> => cache.get('namespace', () => listNamespace(context));
 
+  const readWorksOf = async (bindings: NamespaceContents['bindings']): Promise<LiveWork[]> => {
+    const made: LiveWork[] = [];
+    for (const { metadata } of bindings) {
+      const found = await kube.get(Work, { ...key, name: workFor(metadata.name, target, work.spec).name });
+      if (found) made.push(found);
+    }
+    return made;
+  };
+
   const listDesired = async (): Promise<SiblingObject[]> => {
     const { bindings, works } = await listOnce();
     const planned = bindings.flatMap((binding) => {
       const cluster = chooseClusters(binding.spec, fleet, key.cluster).chosen.find(({ name }) => name === target);
       return cluster ? plannedWork(binding, cluster) : [];
     });
-    const applying = [...works, ...planned].filter(({ spec }) => spec.applyStrategy.type === 'Apply');
-    return applying.filter(isSibling).flatMap(desiredObjectsOf);
+    // A cluster that is held keeps the Work that it has, whatever the template says.
+    const held = await readWorksOf(bindings.filter(({ spec }) => spec.hold?.includes(target)));
+    const applying = [...works, ...planned, ...held].filter(({ spec }) => spec.applyStrategy.type === 'Apply');
+    const desired: SiblingObject[] = [];
+    for (const sibling of applying.filter(isSibling)) desired.push(...(await listDesiredObjects(sibling, context)));
+    return desired;
   };
 
   const listInventories = async (): Promise<SiblingObject[]> => {
     const { bindings, works } = await listOnce();
-    const made: LiveWork[] = [];
-    for (const { metadata } of bindings) {
-      const found = await kube.get(Work, { ...key, name: workFor(metadata.name, target, work.spec).name });
-      if (found) made.push(found);
-    }
-    return [...works, ...made].filter(isSibling).flatMap(({ metadata, spec, status }) => {
+    return [...works, ...(await readWorksOf(bindings))].filter(isSibling).flatMap(({ metadata, spec, status }) => {
       const leaving = Boolean(metadata.deletionTimestamp) && spec.deletionPolicy === 'Delete';
-      return (status?.inventory ?? []).map((identifier) => ({ identifier, work: metadata.name, leaving }));
+      return readStates(status).inventory.map((identifier) => ({ identifier, work: metadata.name, leaving }));
     });
   };
 
@@ -82,26 +92,35 @@ async function listNamespace({ kube, key: { namespace } }: Context): Promise<Nam
 
 /** The Work that a binding will have for this cluster. */
 function plannedWork({ metadata, spec }: NamespaceContents['bindings'][number], cluster: FleetCluster): Sibling {
-  let { template } = spec;
-  try {
-    if (spec.substitute) template = substitute(template, cluster);
-  } catch (error) {
-    // If the substitution fails, the template is used as it is. Most objects have no placeholder in
-    // their names, and those must still be protected.
-    if (!(error instanceof PermanentError)) throw error;
-  }
-  const planned = workFor(metadata.name, cluster.name, { ...template, cluster: cluster.name });
+  // If the substitution fails, the template is used as it is. Most objects have no placeholder in
+  // their names, and those must still be protected.
+  const wanted = desiredWorkFor(spec, cluster).spec ?? unfilledSpecFor(spec, cluster);
+  const planned = workFor(metadata.name, cluster.name, wanted);
   return { metadata: { ...metadata, name: planned.name }, spec: planned.spec };
 }
 
-function desiredObjectsOf({ metadata, spec }: Sibling): SiblingObject[] {
-  const { namespace = '', name: work, deletionTimestamp } = metadata;
+/** A sibling's manifests, as far as they can be made out. Its own status reports what is wrong with them. */
+async function listManifests(spec: Sibling['spec'], context: Context): Promise<unknown[]> {
+  let manifests: unknown[] = spec.manifests;
+  try {
+    const written = await loadManifests(spec, context);
+    manifests = [...written.bundled, ...written.inline].map(({ raw }) => raw);
+    return tailor(written, spec, context).map(({ raw }) => raw);
+  } catch (error) {
+    if (error instanceof PermanentError || error instanceof MissingContentError) return manifests;
+    throw error;
+  }
+}
+
+async function listDesiredObjects({ metadata, spec }: Sibling, context: Context): Promise<SiblingObject[]> {
+  const { name: work, deletionTimestamp } = metadata;
+  const namespace = spec.targetNamespace ?? context.key.namespace;
   const copies = spec.secretsFrom.map(({ name, targetNamespace, targetName = name }) => ({
     apiVersion: 'v1',
     kind: 'Secret',
     metadata: { namespace: targetNamespace, name: targetName },
   }));
-  return identifiersIn([...spec.manifests, ...copies]).map((identifier) => ({
+  return identifiersIn([...(await listManifests(spec, context)), ...copies]).map((identifier) => ({
     identifier: { ...identifier, namespace: identifier.namespace || namespace },
     work,
     leaving: Boolean(deletionTimestamp),

@@ -8,13 +8,13 @@ const PLACEHOLDER = /\$(\$?)\{cluster\.([^{}]*)(\}?)/g;
 const VARIABLE = 'vars.';
 
 /**
- * Returns a copy of the template with every placeholder filled in for one cluster. It replaces text
+ * Returns the template with every placeholder filled in for one cluster. It replaces text
  * inside parsed strings, in a single pass. So whatever a variable holds, it cannot add a field,
  * change a type or refer to another variable.
  *
  * Throws `PermanentError` for a malformed placeholder or a missing variable.
  */
-export function substitute<T>(template: T, cluster: FleetCluster): T {
+export function substitute<T>(template: T, cluster: Pick<FleetCluster, 'name' | 'variables'>): T {
   const missing = new Set<string>();
   const invalid = new Set<string>();
 
@@ -35,9 +35,12 @@ export function substitute<T>(template: T, cluster: FleetCluster): T {
 
   const walk = (value: unknown): unknown => {
     if (typeof value === 'string') return fill(value, false);
-    if (Array.isArray(value)) return value.map(walk);
     if (typeof value !== 'object' || value === null) return value;
-    return Object.fromEntries(Object.entries(value).map(([key, field]) => [fill(key, true), walk(field)]));
+    const before = Object.entries(value);
+    const after = before.map(([key, field]) => [fill(key, true), walk(field)]);
+    // What has no placeholder is not copied, so that all clusters share its memory.
+    if (after.every(([key, field], index) => key === before[index]?.[0] && field === before[index]?.[1])) return value;
+    return Array.isArray(value) ? after.map(([, item]) => item) : Object.fromEntries(after);
   };
 
   const filled = walk(template) as T;

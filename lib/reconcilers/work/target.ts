@@ -1,10 +1,11 @@
 // Connects a Work to its target cluster, and checks that this is still the cluster that it was
 // applied to.
 
-import { type Context, Namespace, PermanentError, parseDuration } from '../../api/index.ts';
-import type { ApplyContext } from '../../apply/index.ts';
+import { type Context, isStatus, Namespace, PermanentError, parseDuration } from '../../api/index.ts';
+import { type ApplyContext, isNamespace, type PlannedObject, readNamespaceState } from '../../apply/index.ts';
 import { createJudge } from '../../health/judge.ts';
-import type { WorkObject } from './resource.ts';
+import { defaultNamespaceOf } from './content.ts';
+import type { WorkObject, WorkSpec } from './resource.ts';
 
 /**
  * An annotation on a Work, by which a user accepts that its target has been replaced. It holds the
@@ -29,6 +30,7 @@ export function createApplyContext({ spec }: WorkObject, context: Context): Appl
       declaresConditions: async (object) => target.asController.declaresConditions?.(object),
     }),
     owner,
+    namespace: defaultNamespaceOf(spec, context),
     signal,
     now,
     remainingMs,
@@ -49,8 +51,8 @@ export async function verifyClusterUid(
 ): Promise<string | undefined> {
   if (target.cluster === owner.cluster) return undefined;
   const uid = (await target.asController.get(Namespace, { name: 'kube-system' }))?.metadata.uid;
-  const { clusterUid: recorded, inventory = [] } = status ?? {};
-  const hasNothingToLose = !recorded || inventory.length === 0;
+  const { clusterUid: recorded, inventory = [], packed } = status ?? {};
+  const hasNothingToLose = !recorded || (inventory.length === 0 && !packed);
   const isAccepted = Boolean(uid) && metadata.annotations?.[ACCEPT_CLUSTER] === uid;
   if (hasNothingToLose || uid === recorded || isAccepted) return uid;
   throw new PermanentError(
@@ -58,4 +60,21 @@ export async function verifyClusterUid(
     `"${target.cluster}" is no longer the cluster that this Work was applied to. Correct the config, or if the cluster was rebuilt, run:\n` +
       `kubectl annotate --overwrite -n ${metadata.namespace} work ${metadata.name} ${ACCEPT_CLUSTER}=${uid}`,
   );
+}
+
+/**
+ * Carries out `spec.createNamespace`. As with Helm, the Namespace is not the Work's: it is never
+ * compared, changed or deleted. One that is among the manifests is left to them.
+ */
+export async function createTargetNamespace(
+  { createNamespace }: WorkSpec,
+  objects: readonly PlannedObject[],
+  context: ApplyContext,
+): Promise<void> {
+  const { namespace: name, target } = context;
+  if (!createNamespace || objects.some(({ identifier }) => isNamespace(identifier) && identifier.name === name)) return;
+  if ((await readNamespaceState(context, name)) !== 'gone') return;
+  await target.asAccount.create(Namespace, { metadata: { name } }).catch((error: unknown) => {
+    if (!isStatus(error, 409)) throw error;
+  });
 }

@@ -1,0 +1,59 @@
+// Finds out whether anything refers to a Bundle. A kind that can must be listed here, or its Bundles
+// are deleted under it.
+import { type Kind, type Kube, type Live, type Ref, type Rule, titleOf } from '../../api/index.ts';
+import { Component } from '../component/resource.ts';
+import { ResourceBinding } from '../resource-binding/resource.ts';
+import { Work } from '../work/resource.ts';
+
+interface BundleUse {
+  bundles: readonly string[] | undefined;
+  serviceAccountName: string;
+}
+
+export interface Referrer {
+  title: string;
+  serviceAccountName: string;
+}
+
+function referring<Body>(
+  kind: Kind<Body>,
+  useOf: (object: Live<Body>) => BundleUse,
+): { kind: Kind<unknown>; useOf(object: never): BundleUse } {
+  return { kind, useOf };
+}
+
+const ownBundles = ({ spec }: { spec: { bundles?: string[] | undefined; serviceAccountName: string } }): BundleUse => ({
+  bundles: spec.bundles,
+  serviceAccountName: spec.serviceAccountName,
+});
+
+/**
+ * A reference moves from an owner to its Works, and never back. So the owners are listed first: one
+ * that has just let go of a Bundle has by then written every Work that still needs it.
+ */
+const REFERRING_KINDS = [
+  referring(ResourceBinding, ({ spec: { template, overrides = [] } }) => ({
+    bundles: [template, ...overrides].flatMap(({ bundles = [] }) => bundles),
+    serviceAccountName: template.serviceAccountName,
+  })),
+  referring(Component, ownBundles),
+  referring(Work, ownBundles),
+];
+
+export const LIST_REFERRERS: Rule = {
+  apiGroups: ['outrigger.dev'],
+  resources: REFERRING_KINDS.map(({ kind }) => kind.plural).sort(),
+  verbs: ['list'],
+};
+
+/** Undefined only with proof that there is none. An object that is being deleted still counts. */
+export async function findReferrer(kube: Kube, { namespace, name }: Ref): Promise<Referrer | undefined> {
+  for (const { kind, useOf } of REFERRING_KINDS) {
+    if (!(await kube.discover(kind.apiVersion, kind.kind))) continue;
+    for await (const object of (kube as Required<Kube>).scan(kind, { namespace })) {
+      const { bundles, serviceAccountName } = useOf(object as never);
+      if (bundles?.includes(name)) return { title: titleOf(kind.kind, object.metadata), serviceAccountName };
+    }
+  }
+  return undefined;
+}
