@@ -10,7 +10,7 @@ const CLIENTS = ['secrets', 'kube', 'queue', ...BASE];
 const MAY_IMPORT = {
   cli: [
     ...['testing', 'local', 'deploy', 'fleet', 'doctor', 'worker', 'reconcilers', 'apply', 'health'],
-    ...['runtime', 'events', 'input', 'files', ...CLIENTS],
+    ...['runtime', 'events', 'input', 'files', 'launcher', ...CLIENTS],
   ],
   input: ['apply', 'kube', ...BASE],
   testing: ['local', 'runtime', 'events', 'input', ...CLIENTS],

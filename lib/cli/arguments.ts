@@ -1,7 +1,7 @@
 // Parsers and flags that several groups of commands share. A parser throws `InvalidArgumentError`,
 // whose text commander prints after naming the flag and the value.
 import { type Command, InvalidArgumentError } from 'commander';
-import { DNS_LABEL } from '../api/object.ts';
+import { DNS_LABEL, DNS_SUBDOMAIN } from '../api/object.ts';
 import { periodSchema } from '../core/settings.ts';
 
 /** The command was called wrongly, as opposed to failing at its work. The exit code is 2. */
@@ -32,6 +32,11 @@ export function period(text: string): string {
 export function dnsLabel(text: string): string {
   if (text.length <= 63 && DNS_LABEL.test(text)) return text;
   throw new InvalidArgumentError('It must be at most 63 lower-case letters, digits and dashes.');
+}
+
+export function objectName(text: string): string {
+  if (text.length <= 253 && DNS_SUBDOMAIN.test(text)) return text;
+  throw new InvalidArgumentError('It must be at most 253 lower-case letters, digits, dashes and dots.');
 }
 
 export function clusterNames(text: string): string[] {

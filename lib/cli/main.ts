@@ -13,6 +13,7 @@ import { messageOf } from '../api/errors.ts';
 import { bounded } from '../api/values/text.ts';
 import { VERSION } from '../core/version.ts';
 import { UsageError } from './arguments.ts';
+import { addBindCommand } from './commands/bind/flags.ts';
 import { addClusterCommands } from './commands/cluster/flags.ts';
 import { addDeadLetterCommands } from './commands/dlq/flags.ts';
 import { addFleetCommands } from './commands/fleet/flags.ts';
@@ -30,6 +31,8 @@ import { addDemoCommand } from './demo/flags.ts';
 const program = new Command('outrigger')
   .description('Kubernetes controllers that run outside the cluster, on SQS and Lambda.')
   .version(VERSION)
+  // Otherwise `bind --version 1.2.0` would print Outrigger's own version.
+  .enablePositionalOptions(process.argv[2] === 'bind')
   .showHelpAfterError('(add --help for usage)')
   .exitOverride();
 
@@ -40,6 +43,7 @@ addImportCommand(program);
 addTestAndExecCommands(program);
 addDemoCommand(program);
 addFleetCommands(program);
+addBindCommand(program);
 addWorkCommands(program);
 addWorkerCommands(program);
 addPrepareCommands(program);

@@ -1,8 +1,7 @@
 // The commands that work on manifest files and need no cluster: `work` wraps them in a Work, and
 // `health` judges saved objects by the rules that a Work uses.
-import { type Command, InvalidArgumentError } from 'commander';
-import { DNS_SUBDOMAIN } from '../../../api/object.ts';
-import { collect, dnsLabel } from '../../arguments.ts';
+import type { Command } from 'commander';
+import { collect, dnsLabel, objectName } from '../../arguments.ts';
 
 export function addWorkCommands(program: Command): void {
   withFiles(program.command('work'))
@@ -41,9 +40,4 @@ function withFiles(command: Command): Command {
       collect,
     )
     .option('-R, --recursive', 'also read subfolders');
-}
-
-function objectName(text: string): string {
-  if (text.length <= 253 && DNS_SUBDOMAIN.test(text)) return text;
-  throw new InvalidArgumentError('It must be at most 253 lower-case letters, digits, dashes and dots.');
 }

@@ -1,15 +1,14 @@
 // `outrigger work`: from the objects in some files to a Work that holds them.
 import { ConfigError, messageOf } from '../../../api/errors.ts';
 import { isJsonObject, toJson } from '../../../api/values/json.ts';
-import { firstOf, oneLine } from '../../../api/values/text.ts';
-import { describeIdentifier, type Identifier, identityOf, isSecret } from '../../../apply/manifests/identity.ts';
-import { type Manifest, readManifests } from '../../../apply/manifests/manifest.ts';
+import { describeIdentifier, type Identifier, isSecret } from '../../../apply/manifests/identity.ts';
 import { BYTE_LIMIT, checkRoom, OBJECT_LIMIT, sizeOf } from '../../../apply/status/size-limit.ts';
 import { shellWord } from '../../../core/shell.ts';
 import type { FileObject } from '../../../input/objects.ts';
 import type { Located, Warn } from '../../../kube/yaml/read.ts';
 import { writeDocument } from '../../../kube/yaml/write.ts';
 import { Work, type WorkSpec } from '../../../reconcilers/work/resource.ts';
+import { checkManifests, type ValidManifest } from '../../input/manifests.ts';
 import { type InputOptions, readInput, warn } from '../../input/objects.ts';
 
 const MAX_SECRETS = 100;
@@ -34,7 +33,6 @@ interface WorkChoices {
   secretFrom?: readonly string[] | undefined;
 }
 
-type ValidManifest = Extract<Manifest, { draft: object }>;
 type SecretSource = WorkSpec['secretsFrom'][number];
 
 export async function work(
@@ -81,32 +79,16 @@ export function wrapAsWork(objects: Iterable<Located<FileObject>>, choices: Work
   return work;
 }
 
-/**
- * Checks the manifests, and throws one error that lists several faults. It stops reading as soon as
- * the Work is sure to be too large.
- */
+/** Stops reading as soon as the Work is sure to be too large. */
 function validManifests(objects: Iterable<Located<FileObject>>, defaultNamespace: string): Located<ValidManifest>[] {
-  const valid: Located<ValidManifest>[] = [];
-  const faults: string[] = [];
-  const firstSeenAt = new Map<string, string>();
   const identifiers: Identifier[] = [];
   let usedBytes = OVERHEAD_BYTES;
-  for (const { value, where } of parseManifests(objects)) {
-    const title = oneLine(describeIdentifier(value.identifier));
-    const identifier = { ...value.identifier, namespace: value.identifier.namespace || defaultNamespace };
-    const earlier = firstSeenAt.get(identityOf(identifier));
-    if (value.error) faults.push(`${where}: ${title}: ${oneLine(value.error.message.replaceAll('\n', '; '))}`);
-    else if (earlier) faults.push(`${where}: ${title} is already at ${earlier}. Remove one of them.`);
-    else {
-      firstSeenAt.set(identityOf(identifier), where);
-      valid.push({ value, where });
-      usedBytes += sizeOf(value.draft) + 1;
-    }
+  const valid = checkManifests(objects, defaultNamespace, (identifier, draft, where) => {
+    if (draft) usedBytes += sizeOf(draft) + 1;
     if (identifiers.push(identifier) > OBJECT_LIMIT || usedBytes > BYTE_LIMIT) {
       refuseIfTooLarge(usedBytes, identifiers, `${where}: by here the Work is too large.`);
     }
-  }
-  if (faults.length > 0) throw new ConfigError(firstOf(faults, 10));
+  });
   refuseIfTooLarge(usedBytes, identifiers, 'The Work is too large.');
   return valid;
 }
@@ -136,16 +118,6 @@ function secretSources(replaced: Identifier[], { secretFrom, namespace, cluster 
   }
   if (sources.length > MAX_SECRETS) throw new ConfigError('A Work copies at most 100 Secrets. Split it into several.');
   return sources;
-}
-
-/**
- * Uses the Work reconciler's own code, which validates each object, drops the fields that a server
- * sets, and moves a Secret's `stringData` into `data`.
- */
-function* parseManifests(objects: Iterable<Located<FileObject>>): Generator<Located<Manifest>> {
-  for (const { value, where } of objects) {
-    for (const manifest of readManifests([value], () => '')) yield { value: manifest, where };
-  }
 }
 
 function breaksServerSideApply(value: unknown): boolean {
