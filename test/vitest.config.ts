@@ -11,7 +11,7 @@ const root = dirname(import.meta.dirname);
 const FULL_ONLY = [
   'test/{e2e,faults}/**',
   'test/{infra,deploy,testing,launcher}/**',
-  'test/cli/{deployment,dlq,import,init,input,manifests,prepare,usage}.test.ts',
+  'test/cli/{bind,deployment,dlq,import,init,input,manifests,prepare,usage}.test.ts',
   'test/events/forwarder.test.ts',
   'test/reconcilers/environment-request/environment-request.test.ts',
   'test/reconcilers/owned-work/**',

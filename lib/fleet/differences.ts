@@ -14,7 +14,13 @@ import { type ClusterRow, rowOf } from './rows.ts';
  * The reasons in a binding's stored `status.clusters` which mean that a Work lacks the present
  * template.
  */
-const OUTDATED_REASONS = ['AwaitingRollout', 'MissingVariable', 'InvalidPlaceholder', 'WorkNotWritten'];
+const OUTDATED_REASONS = [
+  'AwaitingRollout',
+  'MissingVariable',
+  'InvalidPlaceholder',
+  'WorkNotWritten',
+  'TooManyPatches',
+];
 
 export interface DifferingObject extends Identifier {
   type: 'drift' | 'diff';
@@ -65,6 +71,7 @@ export function exitCodeOf(diffs: readonly ClusterDiff[]): 0 | 1 | 2 {
 function explainLag({ object }: HubObject, state: ClusterRow | undefined): string | undefined {
   if (object.status?.observedGeneration !== object.metadata.generation)
     return `The ${object.kind} has not been reconciled at this spec yet.`;
+  if (state?.reason === 'Held') return 'It is held, and may have an earlier template.';
   if (!state || !OUTDATED_REASONS.includes(state.reason)) return undefined;
   return state.message || 'It still has an earlier template, and waits for its turn in the rollout.';
 }

@@ -27,7 +27,6 @@ function observe({
   live = undefined,
   previous = {},
   suspend = false,
-  errorIfChanged = undefined,
   ...strategy
 }) {
   const { apiVersion } = kind;
@@ -48,7 +47,6 @@ function observe({
       draft: { apiVersion, kind: kind.kind, metadata: { name: 'a', labels }, ...body },
       hash: HASH,
       roundedHash: HASH,
-      errorIfChanged,
     },
     kind,
     live: live && { apiVersion, kind: kind.kind, ...live },
@@ -80,7 +78,7 @@ function describeDecision({ action, error, result }) {
 }
 
 describe('from the object alone', () => {
-  const hook = { reason: 'ArgoHook' };
+  const hold = { reason: 'Held', message: 'it waits.' };
   const released = { 'outrigger.dev/released': 'true' };
 
   it.each([
@@ -110,8 +108,11 @@ describe('from the object alone', () => {
       { live: applied({ owner: OTHER_TENANT, hash: OLD_HASH, annotations: released }) },
       'compare',
     ],
-    ['a manifest that is no longer accepted is not created', { errorIfChanged: hook }, 'reject: ArgoHook'],
-    ['such a manifest stays if it was applied before', { errorIfChanged: hook, live: applied() }, 'compare'],
+    ['a held object is not created', { previous: { hold } }, 'none: Held'],
+    ['a held object is not updated', { previous: { hold }, live: applied({ hash: OLD_HASH }) }, 'none: Held'],
+    ['a held object is not taken over', { previous: { hold }, live: unowned() }, 'none: Held'],
+    ['a held object that has its manifest is compared', { previous: { hold }, live: applied() }, 'compare'],
+    ['a held object that was deleted is created again', { previous: { hold, ...corrected(1) } }, 'create'],
   ])('%s', (_, observed, expected) => {
     expect(describeDecision(decideFromObject(observe(observed)))).toBe(expected);
   });

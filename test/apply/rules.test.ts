@@ -42,8 +42,8 @@ describe('reading manifests', () => {
     [configMap('..'), 'is not a valid name'],
     [configMap('a', {}, { namespace: 'a; b' }), 'is not a valid namespace'],
     [configMap('a', {}, { labels: { version: 2 } }), 'labels.version: must be a string; quote it'],
-    [configMap('a', {}, { annotations: { 'helm.sh/hook': 'pre-install' } }), 'Helm hook (pre-install)'],
-    [configMap(undefined, {}, { annotations: { 'argocd.argoproj.io/hook': 'PreSync' } }), 'Argo CD hook (PreSync)'],
+    [configMap('a', {}, { annotations: { 'helm.sh/hook': 'pre-instal' } }), '"pre-instal", which is no hook of Helm'],
+    [configMap('a', {}, { annotations: { 'outrigger.dev/wave': 'first' } }), 'wave must be an integer'],
     [configMap('a', {}, { annotations: { 'outrigger.dev/propagation-policy': 'Orfan' } }), 'Foreground or Orphan'],
     [{ apiVersion: 'v1', kind: 'List', items: ['text'] }, 'spec.manifests[0].items[0].apiVersion: is missing'],
   ])('names what is wrong (%#)', (raw, message) => {
@@ -155,7 +155,7 @@ describe('room in etcd', () => {
 
   it('is checked before anything is applied', () => {
     expect(() => checkRoom(700_000, identifiers)).not.toThrow();
-    expect(() => checkRoom(900_000, identifiers)).toThrow('may take 1450 kB. Split it');
+    expect(() => checkRoom(900_000, identifiers)).toThrow('may take 1450 kB. Put its manifests in Bundles');
     expect(() => checkRoom(0, [...identifiers, {}])).toThrow('It has 1001 objects, and may have 1000');
   });
 });

@@ -4,7 +4,8 @@
 // The measures use the embedded stack, which `rig` starts. Most run `counter`, a minimal
 // reconciler, and compare it in the same run with bare API calls or with the conventional
 // controller in `informer`. `cold-start`, `convergence`, `edits` and `drift` each take one kind of
-// measurement, and `scale` is convergence with ten times the objects. For the bill, `usage`
+// measurement, and `scale` is convergence with ten times the objects. `fleet` needs only a hub, and
+// measures what a large template costs it. For the bill, `usage`
 // measures what one event consumes, and `bill` prices that for whole fleets.
 import { cpus } from 'node:os';
 import { estimateBill, FLEETS } from './bill.ts';
@@ -12,11 +13,12 @@ import { measureColdStart } from './cold-start.ts';
 import { converge } from './convergence.ts';
 import { measureDrift } from './drift.ts';
 import { measureEdits } from './edits.ts';
+import { CLUSTERS, measureFleet } from './fleet.ts';
 import { median } from './numbers.ts';
 import { startRig } from './rig.ts';
 import { measureUsage } from './usage.ts';
 
-const MEASURES = ['cold-start', 'convergence', 'edits', 'drift', 'scale', 'bill'];
+const MEASURES = ['cold-start', 'convergence', 'edits', 'drift', 'scale', 'fleet', 'bill'];
 const chosen = process.argv.length > 2 ? process.argv.slice(2) : MEASURES;
 const unknown = chosen.find((name) => !MEASURES.includes(name));
 if (unknown) {
@@ -38,6 +40,8 @@ const usage =
     await using rig = await startRig();
     return await measureUsage(rig);
   })());
+
+const fleet = chosen.includes('fleet') && (await measureFleet());
 
 await using rig = await startRig();
 console.log(`${cpus().length} cores (${cpus()[0].model}), Node ${process.versions.node}\n`);
@@ -131,6 +135,38 @@ if (chosen.includes('scale')) {
     'under 150 MB',
     Math.max(...memory) < 150,
   );
+}
+
+if (fleet) {
+  const megabytes = (bytes) => `${format(bytes / 1e6, 2)} MB`;
+  const { bundles, inline } = fleet;
+  row(
+    `The hub's specs, for ${CLUSTERS} clusters and Bundles`,
+    `${megabytes(bundles.stored.specs)}, and ${megabytes(bundles.stored.statuses)} of status`,
+    `the template: ${megabytes(bundles.templateBytes)}`,
+    'less than one copy',
+    bundles.stored.specs < bundles.templateBytes,
+  );
+  for (const [form, { templateBytes, peakMegabytes, rollUpSeconds, statusBytes }] of Object.entries({
+    Bundles: bundles,
+    inline,
+  })) {
+    const [title, baseline] = [`${CLUSTERS} clusters, ${form}`, `the template: ${megabytes(templateBytes)}`];
+    row(
+      `A roll-up, ${title}`,
+      `${format(peakMegabytes)} MB, ${format(rollUpSeconds, 1)} s`,
+      baseline,
+      'under 150 MB',
+      peakMegabytes < 150,
+    );
+    row(
+      `What status downloads, ${title}`,
+      megabytes(statusBytes),
+      baseline,
+      'no manifest',
+      statusBytes < templateBytes / 2,
+    );
+  }
 }
 
 if (usage) {

@@ -125,8 +125,8 @@ describe('a Work from files', () => {
     [map('no'), /line 1: ConfigMap.*metadata.name: must be a string; quote it/],
     [`${map('a')}---\n${map('a, namespace: shop')}`, /line 5: ConfigMap shop\/a is already at app.yaml, line 1/],
     [
-      ['one', 'two'].map((name) => map(`${name}, annotations: {helm.sh/hook: pre-install}`)).join('---\n'),
-      /line 1: ConfigMap one: .*Helm hook.*\n.*line 5: ConfigMap two: .*Leave it out/,
+      ['one', 'two'].map((name) => map(`${name}, annotations: {helm.sh/hook: pre-instal}`)).join('---\n'),
+      /line 1: ConfigMap one: .*no hook of Helm.*\n.*line 5: ConfigMap two: .*Correct it/,
     ],
     [many(1001) + UNREAD, /line 4001: by here the Work is too large. It has 1001 objects/],
     [many(3, `data: {a: ${'x'.repeat(800_000)}}\n`) + UNREAD, /line 6: by here .* may take 1450 kB/],

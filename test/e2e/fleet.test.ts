@@ -29,7 +29,7 @@ beforeAll(async () => {
   t = await startTestStack({
     clusters: ALL,
     events: { 'edge-2': 'webhook' },
-    builtIns: ['work', 'resource-binding', 'component'],
+    builtIns: ['work', 'resource-binding', 'component', 'bundle'],
     settings: { maxAttempts: 3, redriveEvery: 'off', sweepEvery: 'off' },
     placement: {
       'edge-1': { labels: { tier: 'edge' }, variables: { zone: '"west"\n- 1' } },
@@ -284,6 +284,34 @@ describe.concurrent('a ResourceBinding', () => {
     const binding = await member.create(ResourceBinding, { metadata: app, spec: { clusters: ['hub'], template } });
     for (const object of [work, binding]) await says(object, 'ClusterNotAllowed', member);
     expect(await values()).toEqual([undefined, undefined, undefined]);
+  });
+
+  it('takes a chart from bind, after its dependency, and holds it back at a failed migration', async ({ expect }) => {
+    const { namespace, app, images, outrigger } = await team();
+    const deliver = async (settings) => {
+      const flags = '--chart examples/chart --clusters edge-1,edge-2 --from - --allow-random'.split(' ');
+      const from = JSON.stringify({ kind: 'ResourceBinding', spec: { dependsOn: ['base'] } });
+      const { stdout } = await t.command(
+        'outrigger',
+        ['bind', 'app', '-n', namespace, '--set', settings, ...flags],
+        from,
+      );
+      expect(await t.command('kubectl', ['apply', '--server-side', '-f', '-'], stdout)).toMatchObject({ code: 0 });
+      return t.kube.get(ResourceBinding, app);
+    };
+    const binding = await deliver('image=app:1,password=one');
+    await when(binding, (status) => reasonsOf({ status })['edge-1'] === 'WaitingForDependency');
+    const spec = { clusters: ['edge-1', 'edge-2'], template: { manifests: [configMap('base')] } };
+    await t.kube.create(ResourceBinding, { metadata: { namespace, name: 'base' }, spec });
+    await says(binding, 'RolledOut');
+
+    const halted = await says(await deliver('image=app:2,password=two,migrationImage=migrate:crash'), 'RolloutHalted');
+    expect(halted.status.failedPlacements).toMatchObject([{ cluster: 'edge-1', kind: 'Job', name: 'app-migrate' }]);
+    expect(await images()).toEqual([undefined, 'app:1', 'app:1']);
+    for (const name of spec.clusters) expect((await on[name].get(Secret, app)).data.password).toBe(btoa('one'));
+    expect((await outrigger('status')).stdout).toMatch(
+      /edge-1 +Failed, 1 failed +Ready\nedge-2 +AwaitingRollout +Ready/,
+    );
   });
 
   it('runs the example, as the account that it names', async ({ expect }) => {

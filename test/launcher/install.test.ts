@@ -48,6 +48,8 @@ beforeEach(async () => {
     OUTRIGGER_CACHE: join(home, 'cache'),
     OUTRIGGER_NODE_MIRROR: `${site}/node`,
     OUTRIGGER_KUBERNETES_MIRROR: `${site}/k8s`,
+    OUTRIGGER_HELM_MIRROR: `${site}/helm`,
+    OUTRIGGER_KUSTOMIZE_MIRROR: site,
     OUTRIGGER_ETCD_MIRROR: `${site}/etcd`,
   };
   machine = { env, platform: 'linux', arch: 'x64', say: (line) => said.push(line) };
@@ -56,6 +58,18 @@ beforeEach(async () => {
 afterEach(() => {
   server.close().closeAllConnections();
   rmSync(home, { recursive: true });
+});
+
+it('downloads helm and kustomize from their official releases, on macOS too', async () => {
+  Object.assign(machine, { platform: 'darwin', arch: 'arm64' });
+  const [helm, kustomize] = ['helm-v4.2.0-darwin-arm64.tar.gz', 'kustomize_v5.8.1_darwin_arm64.tar.gz'];
+  files[`/helm/${helm}`] = archive('darwin-arm64', 'helm', 'official helm');
+  files[`/helm/${helm}.sha256sum`] = `${sha256(files[`/helm/${helm}`])}  ${helm}\n`;
+  program('pack/kustomize', script('official kustomize'));
+  const packed = execFileSync('tar', ['-czf', '-', '-C', join(home, 'pack'), 'kustomize']);
+  files[`/kustomize/v5.8.1/${kustomize}`] = packed;
+  files['/kustomize/v5.8.1/checksums.txt'] = `${sha256(packed)}  ${kustomize}\n`;
+  for (const name of ['helm', 'kustomize']) expect(output(await findProgram(name, machine))).toBe(`official ${name}`);
 });
 
 describe('a control-plane program', () => {

@@ -10,7 +10,7 @@ import { Work } from '../../lib/reconcilers/work/resource.ts';
 import { installCrd, startCluster } from '../support/cluster/cluster.ts';
 import { admit } from '../support/cluster/reviewer.ts';
 import { app, configMap, newNamespace } from '../support/objects.ts';
-import { driftsOf, messageOf, startWork, stateOf } from '../support/reconcilers/work-rig.ts';
+import { driftsOf, startWork, stateOf } from '../support/reconcilers/work-rig.ts';
 
 const objects = fromJson(readFileSync(join(import.meta.dirname, '74a5ba8/objects.json'), 'utf8'));
 const released = objects.pop();
@@ -61,9 +61,8 @@ it('only reports differences that the first release ignored, until each manifest
   const work = await w.fresh();
   expect([await w.contents(), await versions()]).toEqual([before, untouched]);
   expect(driftsOf(work).map(({ path }) => path)).toEqual(['/data/line', ENV, '/spec/id']);
-  expect(messageOf(work)).toMatch(
-    /ConfigMap released\/hook: .*Argo CD hook.*\n.*Job released\/migrate: .*Argo CD hook/,
-  );
+  // The first release applied Argo CD's hooks like any object. They are neither run nor pruned now.
+  expect([work.status.hooks, await w.get(ConfigMap, 'hook')]).toMatchObject([{ finished: true, phases: {} }, {}]);
 
   // Drift that the first release corrected is still corrected, and the other differences stay.
   await w.tamper(Chat, 'chat', { spec: { topic: 'edited' } });
@@ -72,9 +71,10 @@ it('only reports differences that the first release ignored, until each manifest
   expect([await w.contents(), (await w.get(Deployment, 'web')).spec.replicas]).toEqual([before, 0]);
 
   const labelled = (manifest) => ({ ...manifest, metadata: { ...manifest.metadata, labels: { changed: 'yes' } } });
-  const changed = await w.edit({ manifests: released.spec.manifests.map(labelled) });
-  expect([stateOf(changed), driftsOf(changed), await w.contents()]).toEqual([
-    'False/ArgoHook',
+  const isNoHook = ({ metadata }) => !metadata.annotations?.['argocd.argoproj.io/hook'];
+  const changed = await w.edit({ manifests: released.spec.manifests.filter(isNoHook).map(labelled) });
+  expect([stateOf(changed, 'Applied'), driftsOf(changed), await w.contents()]).toEqual([
+    'True/Applied',
     [],
     {
       chat: { id: 1234567890123456789n, topic: 'a' },

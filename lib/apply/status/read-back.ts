@@ -5,7 +5,7 @@
 // here turn those conditions back into typed values.
 import { findCondition } from '../../api/conditions.ts';
 import { ALREADY_ALLOCATED, type ObjectRetry, PERMANENT_REASONS, type PermanentReason } from '../errors.ts';
-import { type ObjectStatus, SKIP_REASONS } from './entry.ts';
+import { HELD, type ObjectStatus, SKIP_REASONS } from './entry.ts';
 import type { ManifestCondition } from './schema.ts';
 
 /** The status of an object that an earlier invocation dealt with, as that invocation had it. */
@@ -38,6 +38,11 @@ export function waitStateOf(reason: string): WaitState {
 /** Whether the object itself is paused, as a Deployment with `spec.paused` is. */
 export function isSuspended({ conditions }: ManifestCondition): boolean {
   return findCondition(conditions, 'Available')?.reason === 'Suspended';
+}
+
+/** Whether its change waits for a wave, a hook or a dependency. */
+export function isHeld({ conditions }: ManifestCondition): boolean {
+  return findCondition(conditions, 'Applied')?.reason === HELD;
 }
 
 const PENDING_CHANGE: PermanentReason = 'PendingChange';

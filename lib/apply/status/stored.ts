@@ -6,7 +6,7 @@
 import { gunzipSync, gzipSync } from 'node:zlib';
 import { compareText } from '../../api/values/text.ts';
 import { type Identifier, identityOf, inventoryOf } from '../manifests/identity.ts';
-import { HELD } from './entry.ts';
+import { isHeld } from './read-back.ts';
 import type { InventoryEntry, ManifestCondition } from './schema.ts';
 import {
   BYTE_LIMIT,
@@ -78,7 +78,7 @@ export function checkPackedRoom(used: number, identifiers: readonly Identifier[]
 /** An object that only waits for another says less than the one that it waits for. */
 function severityOf(entry: ManifestCondition): number {
   if (hasNothingToReport(entry)) return 0;
-  return entry.conditions[0]?.reason === HELD ? 1 : 2;
+  return isHeld(entry) ? 1 : 2;
 }
 
 /** Sorted by object, so that the name in an entry compresses against the same name in the inventory. */

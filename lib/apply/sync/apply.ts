@@ -18,7 +18,7 @@ import {
   withinShareOfTime,
 } from '../scheduling.ts';
 import { type ObjectStatus, statusEntryOf } from '../status/entry.ts';
-import { isPendingChange, restoreObjectStatus } from '../status/read-back.ts';
+import { isHeld, isPendingChange, restoreObjectStatus } from '../status/read-back.ts';
 import type { InventoryEntry, ManifestCondition } from '../status/schema.ts';
 import type { PreviousState } from './applied-state.ts';
 import { recentCorrections } from './conflict-backoff.ts';
@@ -77,6 +77,15 @@ export async function applyAll(
 ): Promise<ApplyResult> {
   const { generation } = start;
   const tasks = tasksFor(objects, start, context.now());
+  const setHolds = (some: readonly SyncTask[]): void => {
+    if (isReadOnly(policy)) return;
+    const unready = findUnreadyWave(tasks.map(({ object, status }) => ({ ...object, entry: status?.entry })));
+    for (const { object, previous } of some) previous.hold = holdFor(object, unready, start.gate);
+  };
+  // What an earlier invocation held back, and is free now, must be applied before the objects after it.
+  const held = tasks.filter(({ done, status }) => done && status && isHeld(status.entry));
+  setHolds(held);
+  for (const task of held) task.done = task.previous.hold !== undefined;
   const due = tasks.filter(({ done }) => !done);
   // Prerequisites get chunks of their own, since the other objects cannot be examined until those
   // are written. What an earlier invocation did is checked again if time allows, because the
@@ -95,10 +104,7 @@ export async function applyAll(
   const syncer = new ObjectSyncer(context, policy, cutOff.signal);
   let corrected = 0;
   for (const chunk of chunksWithinDeadline(context, groups)) {
-    if (!isReadOnly(policy)) {
-      const unready = findUnreadyWave(tasks.map(({ object, status }) => ({ ...object, entry: status?.entry })));
-      for (const { object, previous } of chunk) previous.hold = holdFor(object, unready, start.gate);
-    }
+    setHolds(chunk);
     // Behind a slow admission webhook even dry runs take long, so examining stops at half of the
     // time left, and leaves the rest for the writes.
     const examined = await mapByRank(

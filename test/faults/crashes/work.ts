@@ -2,6 +2,7 @@ import { ConfigMap, Deployment, Job, Secret } from '../../../lib/api/index.ts';
 import reconciler from '../../../lib/reconcilers/work/reconciler.ts';
 import { Work } from '../../../lib/reconcilers/work/resource.ts';
 import { configMap, deployment } from '../../support/objects.ts';
+import { helmHook, job } from '../../support/reconcilers/bundles.ts';
 import { authorizeDefaultAccount, deleteAll, hasCondition, noneOf } from './scenario.ts';
 
 const isReady = (objects) => hasCondition(objects['Work/app'], 'Ready');
@@ -81,6 +82,37 @@ export const refused = {
       done: (objects) => hasCondition(objects['Work/app'], 'Stalled', { reason: 'DeadLettered' }),
     },
     { name: 'redrive', act: (user) => authorizeDefaultAccount(user).then(user.redrive), done: isReady },
+    { name: 'delete', act: deleteAll(Work), done: noneOf(Work) },
+  ],
+};
+
+/** The hooks are objects whose creations the test counts, so a repeated or a skipped hook fails it. */
+const hookedManifests = (version) => [
+  configMap('settings', { version }),
+  helmHook(configMap('script'), 'pre-install,pre-upgrade,post-upgrade', 'hook-succeeded', '-1'),
+  helmHook(migration, 'pre-install,pre-upgrade', 'hook-succeeded'),
+  helmHook(job('notify'), 'post-upgrade', 'hook-succeeded'),
+  helmHook(job('drain'), 'pre-delete', 'hook-succeeded'),
+];
+
+export const hooked = {
+  ...shared,
+  name: 'Work: hooks of an install, an upgrade and a deletion',
+  kinds: [ConfigMap, Job],
+  stages: [
+    {
+      name: 'install',
+      async act(user) {
+        await authorizeDefaultAccount(user);
+        await user.kube.create(Work, { metadata: user.at('app'), spec: { manifests: hookedManifests('1') } });
+      },
+      done: isReady,
+    },
+    {
+      name: 'upgrade',
+      act: ({ kube, at }) => kube.patch(Work, at('app'), { spec: { manifests: hookedManifests('2') } }),
+      done: isReady,
+    },
     { name: 'delete', act: deleteAll(Work), done: noneOf(Work) },
   ],
 };

@@ -1,15 +1,18 @@
 // A large fleet on one real API server. The tests write the Works' status, as their reconciler would.
-import { beforeAll, expect, it, onTestFinished } from 'vitest';
+import { beforeAll, describe, expect, it, onTestFinished } from 'vitest';
 import { outlineOf } from '../../../lib/core/outline.ts';
 import { Forwarder } from '../../../lib/events/forwarder/forwarder.ts';
 import { until } from '../../../lib/local/until.ts';
 import { Outbox } from '../../../lib/queue/outbox.ts';
+import { Bundle } from '../../../lib/reconcilers/bundle/resource.ts';
 import reconciler from '../../../lib/reconcilers/resource-binding/reconciler.ts';
 import { ResourceBinding } from '../../../lib/reconcilers/resource-binding/resource.ts';
+import { listWorks } from '../../../lib/reconcilers/resource-binding/works.ts';
 import { Work } from '../../../lib/reconcilers/work/resource.ts';
 import { installCrd, sharedCluster } from '../../support/cluster/cluster.ts';
 import { answer, startProxy } from '../../support/cluster/proxy.ts';
 import { conditionOf, configMap, newNamespace } from '../../support/objects.ts';
+import { bundled } from '../../support/reconcilers/bundles.ts';
 import { drifted, statusAt } from '../../support/reconcilers/works.ts';
 import { startRuntime } from '../../support/runtime.ts';
 
@@ -17,7 +20,7 @@ let c, kube;
 beforeAll(async () => {
   c = sharedCluster();
   kube = c.kube;
-  await Promise.all([installCrd(kube, ResourceBinding), installCrd(kube, Work)]);
+  await Promise.all([installCrd(kube, ResourceBinding), installCrd(kube, Work), installCrd(kube, Bundle)]);
 });
 
 const template = { manifests: [configMap('app')] };
@@ -35,6 +38,10 @@ async function setUp(count) {
     proxy,
     namespace,
     works: () => kube.list(Work, { namespace }),
+    async edit(change) {
+      await kube.patch(ResourceBinding, binding.metadata, { spec: change });
+      return this.pass();
+    },
     async pass() {
       await runtime.deliver(runtime.requestAbout(binding));
       return kube.get(ResourceBinding, binding.metadata);
@@ -104,4 +111,72 @@ it.each([
 ])('has the API server refuse %j', async (spec, message) => {
   const binding = { metadata: { namespace: 'default', name: 'bad' }, spec: { template, ...spec } };
   await expect(kube.create(ResourceBinding, binding)).rejects.toThrow(message);
+});
+
+describe('a binding', () => {
+  const clustersOf = async (t, pick) =>
+    Object.fromEntries((await t.works()).map(({ spec }) => [spec.cluster, pick(spec)]));
+
+  it('waits for its Bundles before it changes any Work, and gives each cluster its overrides', async () => {
+    const t = await setUp(2);
+    await t.pass();
+    const [common, variant] = ['1', '2'].map((version) => bundled(kube, t.namespace, [configMap('app', { version })]));
+    const patches = [{ target: { kind: 'ConfigMap' }, patch: [{ op: 'add', path: '/data/gone', value: null }] }];
+    await common.store();
+    const waiting = await t.edit({
+      template: { manifests: [], bundles: common.names },
+      overrides: [
+        { clusterSelector: {}, patches },
+        { clusters: ['edge-101'], bundles: variant.names, patches },
+      ],
+    });
+    expect([conditionOf(waiting, 'Reconciling')?.reason, waiting.status.retry]).toEqual([
+      'WaitingForBundles',
+      undefined,
+    ]);
+    expect(await clustersOf(t, ({ bundles }) => bundles)).toEqual({});
+    await variant.store();
+    expect(conditionOf(await t.pass(), 'WorkSynchronized').status).toBe('True');
+    expect(await clustersOf(t, ({ bundles, patches }) => [bundles, patches])).toEqual({
+      'edge-100': [common.names, patches],
+      'edge-101': [variant.names, [...patches, ...patches]],
+    });
+  });
+
+  it('passes over a held cluster, and neither changes nor removes it', async () => {
+    const t = await setUp(2);
+    await t.pass();
+    const versions = () => clustersOf(t, ({ manifests }) => manifests[0].data.version ?? 'old');
+    const change = { rollout: { maxUnavailable: 1 }, template: { manifests: [configMap('app', { version: 'new' })] } };
+    expect(conditionOf(await t.edit({ ...change, hold: ['edge-10'] }), 'Stalled').reason).toBe('UnknownCluster');
+    expect(await versions()).toEqual({ 'edge-100': 'old', 'edge-101': 'old' });
+    await t.edit({ hold: ['edge-100'] });
+    expect(await versions()).toEqual({ 'edge-100': 'old', 'edge-101': 'new' });
+    await kube.patch(Work, (await t.works())[1].metadata, { status: statusAt(2, 'ready') }, 'status');
+    const live = await t.edit({ clusterSelector: null, clusters: ['edge-101'] });
+    expect([conditionOf(live, 'Ready').status, live.status.clusters[0].reason]).toEqual(['True', 'Held']);
+
+    await kube.delete(ResourceBinding, live.metadata);
+    await t.pass();
+    expect([conditionOf(await t.pass(), 'Ready').reason, await versions()]).toEqual(['Held', { 'edge-100': 'old' }]);
+  });
+
+  it('names a cycle of dependencies, and writes no Work', async () => {
+    const t = await setUp(1);
+    const metadata = { namespace: t.namespace, name: 'base' };
+    await kube.create(ResourceBinding, { metadata, spec: { template, dependsOn: ['app'] } });
+    const live = await t.edit({ dependsOn: ['base'] });
+    expect([conditionOf(live, 'Stalled').message, await t.works()]).toEqual([
+      expect.stringContaining('app → base → app'),
+      [],
+    ]);
+  });
+
+  it('lists large Works a few at a time, and holds one copy of what they share', async () => {
+    const t = await setUp(5);
+    const manifests = [configMap('app', { text: 'x'.repeat(900_000) })];
+    const binding = await t.edit({ template: { manifests } });
+    const works = await listWorks(binding, kube);
+    expect(works.map(({ spec }) => spec.manifests === binding.spec.template.manifests)).toEqual(Array(5).fill(true));
+  });
 });

@@ -5,9 +5,9 @@ import { chooseClusters } from '../../../lib/reconcilers/resource-binding/choose
 import { contentHashOf, historyAnnotation } from '../../../lib/reconcilers/resource-binding/history.ts';
 import { emptyTemplateProblem, placementsOf } from '../../../lib/reconcilers/resource-binding/placement.ts';
 import { nextStep, stepSize } from '../../../lib/reconcilers/resource-binding/steps.ts';
-import { substitute } from '../../../lib/reconcilers/resource-binding/substitute.ts';
 import { summarizeRollout } from '../../../lib/reconcilers/resource-binding/summary.ts';
 import { workFor } from '../../../lib/reconcilers/resource-binding/works.ts';
+import { substitute } from '../../../lib/reconcilers/work/substitute.ts';
 import { templateOf, workIn } from '../../support/reconcilers/works.ts';
 
 const SUSPENDED = { suspend: true };

@@ -156,17 +156,6 @@ it('prunes no Secret for an empty list beside copied Secrets', async () => {
   ]);
 });
 
-it('refuses an Argo CD hook by name, and does not run it', async () => {
-  const hook = configMap('hook', {}, { annotations: { 'argocd.argoproj.io/hook': 'PostDelete' } });
-  const w = await startWork(c, [configMap('a'), hook]);
-  const work = await w.pass();
-  expect([stateOf(work, 'Stalled'), messageOf(work), await names(w)]).toEqual([
-    'True/ArgoHook',
-    expect.stringContaining('hook: it is an Argo CD hook (PostDelete)'),
-    ['a'],
-  ]);
-});
-
 describe('an object that another Work lists', () => {
   const moved = (data = { k: '1' }) => configMap('moved', data);
   async function owned() {

@@ -2,6 +2,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { ConfigError } from '../../../api/errors.ts';
 import { toJson } from '../../../api/values/json.ts';
+import { checkPackedRoom } from '../../../apply/status/stored.ts';
 import { type InputFile, readFiles } from '../../../input/files.ts';
 import { objectsIn } from '../../../input/objects.ts';
 import type { Warn } from '../../../kube/yaml/read.ts';
@@ -82,5 +83,9 @@ function readManifestsIn(files: readonly InputFile[], namespace: string, warn: W
   const manifests = checked.map(({ value }) => value).filter(({ hook }) => hook?.triggers.length !== 0);
   if (manifests.length === 0)
     throw new ConfigError('There are only hooks that never run, such as tests. Check the input.');
+  checkPackedRoom(
+    0,
+    manifests.map(({ identifier }) => identifier),
+  );
   return manifests;
 }
