@@ -80,10 +80,11 @@ export interface Kube {
   /** Every object that matches. Long lists are fetched in pages. */
   list<Body>(kind: Kind<Body>, selector?: Selector): Promise<Live<Body>[]>;
   /**
-   * Like `list`, but holds only a few megabytes of objects at a time. The runtime's clients have this
-   * and `listMetadata`; one that a test makes by hand need not.
+   * Like `list`, but holds only a few megabytes of objects at a time. `expectedBytes`, the size of
+   * one object, saves requests. The runtime's clients have this and `listMetadata`; one that a test
+   * makes by hand need not.
    */
-  scan?<Body>(kind: Kind<Body>, selector?: Selector): AsyncIterable<Live<Body>>;
+  scan?<Body>(kind: Kind<Body>, selector?: Selector, expectedBytes?: number): AsyncIterable<Live<Body>>;
   /** Like `list`, but nothing except metadata leaves the server. */
   listMetadata?(kind: Kind<unknown>, selector?: Selector): Promise<LiveMetadata[]>;
   /** Fails with a 409 if the object exists. */

@@ -86,8 +86,13 @@ export class KubeClient implements Kube {
     return addModelNames(kind, found);
   }
 
-  async *scan<Body>(kind: Kind<Body>, selector: Selector = {}): AsyncGenerator<Live<Body>> {
-    for await (const item of scanItems<Live<Body>>((request) => this.#send(kind, request), kind, selector)) {
+  async *scan<Body>(kind: Kind<Body>, selector: Selector = {}, expectedBytes?: number): AsyncGenerator<Live<Body>> {
+    for await (const item of scanItems<Live<Body>>(
+      (request) => this.#send(kind, request),
+      kind,
+      selector,
+      expectedBytes,
+    )) {
       yield addModelNames(kind, { ...item, apiVersion: kind.apiVersion, kind: kind.kind });
     }
   }

@@ -12,15 +12,18 @@ const MAX_PAGE_BYTES = 4_000_000;
 const MAX_PAGE_SIZE = 500;
 
 /**
- * Yields the objects one by one, all from one snapshot. A page that turns out too large is abandoned,
- * and asked for again with fewer objects. So a list of small objects costs no extra request.
+ * Yields the objects one by one, all from one snapshot. Pages are sized by `expectedBytes` at first,
+ * and then by the objects seen. One that turns out too large is abandoned, and asked for again with
+ * fewer objects.
  */
 export async function* scanItems<Item>(
   fetchPage: (request: ApiRequest) => Promise<Page<Item>>,
   kind: Kind<unknown>,
   { namespace, labelSelector }: Selector,
+  expectedBytes = 100_000,
 ): AsyncGenerator<Item> {
-  let limit = MAX_PAGE_SIZE;
+  const fitting = (bytes: number): number => Math.min(Math.ceil(MAX_PAGE_BYTES / 2 / bytes), MAX_PAGE_SIZE);
+  let limit = fitting(expectedBytes);
   let token: string | undefined;
   for (;;) {
     const page = await fetchPage({
@@ -31,15 +34,12 @@ export async function* scanItems<Item>(
       if (!isStatus(error, 413) || limit === 1) throw error;
     });
     if (!page) {
-      limit = Math.ceil(limit / 25);
+      limit = Math.ceil(limit / 10);
       continue;
     }
     const items = page.items ?? [];
     token = page.metadata.continue;
-    if (token && items.length > 0) {
-      const fitting = Math.floor(MAX_PAGE_BYTES / 2 / toJson(items.at(-1)).length);
-      limit = Math.max(Math.min(fitting, 4 * limit, MAX_PAGE_SIZE), 1);
-    }
+    if (token && items.length > 0) limit = Math.min(fitting(toJson(items.at(-1)).length), 4 * limit);
     yield* items;
     if (!token) return;
   }
