@@ -2,8 +2,7 @@
 // It is built from the ResourceBindings, Components and Works in the hub, read with the user's own
 // permissions. It writes nothing, contacts no member cluster, and returns plain data that the
 // caller formats.
-// - This file lists the objects, and pairs each with its Work in each cluster.
-// - `binding-works.ts` spares downloading a fleet's Works.
+// - `listing.ts` lists the objects, and this file pairs each with its Work in each cluster.
 // - `rows.ts` says whether each is ready in each cluster, for `outrigger status`.
 // - `differences.ts` says how each cluster differs from the manifests, for `outrigger diff`.
 import { ConfigError, isStatus } from '../api/errors.ts';
@@ -17,9 +16,8 @@ import { Cluster } from '../kube/cluster.ts';
 import { Component } from '../reconcilers/component/resource.ts';
 import type { LiveWork } from '../reconcilers/owned-work/status.ts';
 import { type BindingStatus, ResourceBinding } from '../reconcilers/resource-binding/resource.ts';
-import { BINDING_LABEL } from '../reconcilers/resource-binding/works.ts';
 import { Work } from '../reconcilers/work/resource.ts';
-import { listBindingWorks, withoutManifests } from './binding-works.ts';
+import { listWithoutManifests } from './listing.ts';
 
 export interface HubOptions extends KubeconfigChoice {
   namespace?: string;
@@ -53,36 +51,24 @@ export async function readHub(options: HubOptions): Promise<Hub> {
   const namespace = options.allNamespaces ? undefined : (options.namespace ?? readDefaultNamespace(options));
   const context = contextName(options);
   const cluster = new Cluster(context, fromKubeconfig(options));
-  const ifServed = <T>(kind: Kind<unknown>, listing: Promise<T>): Promise<T | undefined> =>
-    listing.catch(async (error: unknown) => {
+  const list = (kind: Kind<unknown>): Promise<Live<unknown>[] | undefined> =>
+    listWithoutManifests(cluster.connection, kind, namespace).catch(async (error: unknown) => {
       if (await cluster.provesUnserved(error, kind, AbortSignal.timeout(30_000))) return undefined;
       if (!isStatus(error, 403)) throw error;
       throw new ConfigError(`${error.message}. Ask for that permission, or choose another namespace with -n.`);
     });
-  const list = (kind: Kind<unknown>, labelSelector?: string): Promise<HubResource[] | undefined> => {
-    const objects = cluster.client().scan(kind as Kind<HubResource>, { namespace, labelSelector });
-    return ifServed(kind, Array.fromAsync(objects, withoutManifests));
-  };
-  using _ = { [Symbol.dispose]: () => cluster.connection.close() };
-  const [bindings = [], components = [], works] = await Promise.all([
-    list(ResourceBinding),
-    list(Component),
-    list(Work, `!${BINDING_LABEL}`),
-  ]);
+  const [bindings = [], components = [], works] = await Promise.all(KINDS.map(list)).finally(() =>
+    cluster.connection.close(),
+  );
   if (!works)
     throw new ConfigError(
       `"${context}" has no Work CRD, and this command is for Works, ResourceBindings and Components. ` +
         'Choose the hub with --context. For resources of your own, run: kubectl get outrigger -A',
     );
-  const clusters = bindings.flatMap(({ status }) => status?.clusters ?? []);
-  const bound = await listBindingWorks(
-    cluster,
+  return {
     namespace,
-    new Set(clusters.flatMap(({ lastReady }) => lastReady ?? [])),
-  );
-  const titleOf = ({ metadata }: HubResource): string => `${metadata.namespace}/${metadata.name}`;
-  const allWorks = [...(works as LiveWork[]), ...bound].sort((a, b) => compareText(titleOf(a), titleOf(b)));
-  return { namespace, objects: hubObjectsOf([...bindings, ...components], allWorks, context) };
+    objects: hubObjectsOf([...bindings, ...components] as HubResource[], works as LiveWork[], context),
+  };
 }
 
 /**

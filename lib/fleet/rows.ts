@@ -10,6 +10,7 @@ import {
   reportsUnready,
   workStateOf,
 } from '../reconcilers/owned-work/status.ts';
+import { ResourceBinding } from '../reconcilers/resource-binding/resource.ts';
 import type { HubObject, HubResource } from './hub.ts';
 
 interface ReadyState {
@@ -76,6 +77,8 @@ function stateInCluster(object: HubResource, own: ReadyState, cluster: string, w
   }
   if (work && !currentConditionOf(work, 'Ready')) return stateOf(work);
   const entry = object.status?.clusters?.find(({ name }) => name === cluster);
+  // A binding that has settled is listed without its clusters. Each of them is then simply ready.
+  if (!entry && work && own.ready && object.kind === ResourceBinding.kind) return { ...stateOf(work), message: '' };
   if (!entry) return own;
   return { ready: entry.ready, reason: entry.reason, message: entry.message ?? '', stalled: false };
 }

@@ -1,5 +1,6 @@
 // What a large template costs a hub, for a fleet of 200 clusters. The roll-up is the real function, in a
 // process of its own. No member cluster runs: the Works' status is written as their reconciler would.
+// biome-ignore-all lint/suspicious/noTemplateCurlyInString: this is a binding's placeholder
 import { execFile } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import { writeFileSync } from 'node:fs';
@@ -46,7 +47,6 @@ function manifestsOf(bytes) {
     [...wordsOf(n)]
       .map((byte) => `word-${createHash('md5').update(String(byte)).digest('hex').slice(0, 11)}`)
       .join(' ');
-  // biome-ignore lint/suspicious/noTemplateCurlyInString: this is a binding's placeholder
   return Array.from({ length: OBJECTS }, (_, n) =>
     configMap(`settings-${n}`, { cluster: '${cluster.name}', text: textOf(n) }),
   );

@@ -22,7 +22,7 @@ export async function* scanItems<Item>(
   { namespace, labelSelector }: Selector,
   expectedBytes = 100_000,
 ): AsyncGenerator<Item> {
-  const fitting = (bytes: number): number => Math.min(Math.ceil(MAX_PAGE_BYTES / 2 / bytes), MAX_PAGE_SIZE);
+  const fitting = (bytes: number): number => Math.min(Math.floor(MAX_PAGE_BYTES / 2 / bytes) || 1, MAX_PAGE_SIZE);
   let limit = fitting(expectedBytes);
   let token: string | undefined;
   for (;;) {

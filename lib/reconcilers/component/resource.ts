@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { DNS_LABEL, defineResource, durationSchema, validated } from '../../api/index.ts';
 import { roundedIntegersSchema } from '../owned-work/rounding.ts';
-import { workTemplateSchema } from '../work/resource.ts';
+import { OBSERVED_COLUMN, workTemplateSchema } from '../work/resource.ts';
 
 const spec = validated(
   z.object({
@@ -62,5 +62,6 @@ export const Component = defineResource({
       name,
       jsonPath: `.status.conditions[?(@.type=="${name}")].status`,
     })),
+    OBSERVED_COLUMN,
   ],
 });

@@ -18,7 +18,7 @@ import { workFor } from './works.ts';
 
 const CONCURRENT_WRITES = 8;
 /** A write takes several times its Work's size in memory, so large Works are written fewer at a time. */
-const CONCURRENT_BYTES = 1_500_000;
+const CONCURRENT_BYTES = 2_000_000;
 
 export interface AdvanceResult {
   /** Every cluster, as it stands after the writes. */
@@ -72,7 +72,7 @@ export async function advanceRollout(
         problems.set(placement.cluster, { reason: 'WorkNotWritten', message: messageOf(error) });
         return placement.work;
       });
-  const concurrency = Math.min(Math.ceil(CONCURRENT_BYTES / sizeOf(policy.template) / 2), CONCURRENT_WRITES);
+  const concurrency = Math.min(Math.ceil(CONCURRENT_BYTES / sizeOf(policy.template)), CONCURRENT_WRITES);
   const written = await pMap(before, tryWrite, { concurrency });
 
   const after = written.filter((work) => work !== undefined);

@@ -3,7 +3,7 @@ import { conditionSchema, DNS_LABEL, defineResource, validated } from '../../api
 import { diffDetailsSchema, driftDetailsSchema, identifierSchema, patchesSchema } from '../../apply/index.ts';
 import { bundleNamesSchema } from '../bundle/resource.ts';
 import { roundedIntegersSchema } from '../owned-work/rounding.ts';
-import { workTemplateSchema } from '../work/resource.ts';
+import { OBSERVED_COLUMN, workTemplateSchema } from '../work/resource.ts';
 
 export const CLUSTER_LIMIT = 1000;
 
@@ -136,5 +136,6 @@ export const ResourceBinding = defineResource({
     { name: 'Failed', jsonPath: '.status.totals.failed', type: 'integer' },
     { name: 'Drifted', jsonPath: '.status.totals.drifted', type: 'integer' },
     { name: 'Diffed', jsonPath: '.status.totals.diffed', type: 'integer', priority: 1 },
+    OBSERVED_COLUMN,
   ],
 });

@@ -1,13 +1,17 @@
 // A roll-up holds every Work of its binding at once, and each may take over a megabyte. This cuts
 // them down as they arrive, so that memory grows with the differences between them, and not with
 // their number.
-import type { ManifestCondition } from '../../apply/index.ts';
+import { setFlagsFromString } from 'node:v8';
+import { type ManifestCondition, sizeOf } from '../../apply/index.ts';
 import { currentObjectsOf, failureOf, isObjectDown, type LiveWork, workStateOf } from '../owned-work/status.ts';
 import type { WorkTemplate } from '../work/resource.ts';
 import { LIST_LIMIT } from './roll-up.ts';
 
 /** Works are at few contents at a time: the template, and those of the last rollouts. */
 const MODELS_KEPT = 4;
+/** A Work with a larger template, or more objects, makes a roll-up read tens of megabytes. */
+const LARGE_BYTES = 100_000;
+const LARGE_COUNT = 200;
 
 /**
  * Returns a function to call with each Work, in the order of their clusters. Its result has an equal
@@ -19,7 +23,10 @@ export function createSlimmer(template: WorkTemplate): (work: LiveWork) => LiveW
   const room = { failed: LIST_LIMIT, drifted: LIST_LIMIT, diffed: LIST_LIMIT };
   const take = (list: keyof typeof room, belongs: unknown): boolean => Boolean(belongs) && room[list]-- > 0;
 
+  const isLarge = sizeOf(template) > LARGE_BYTES;
+
   return (work) => {
+    if (isLarge || (work.status?.totals?.objects ?? 0) > LARGE_COUNT) preferLessMemory();
     const { managedFields: _, ...metadata } = work.metadata;
     const manifests = shareParts(work.spec.manifests, models);
     if (!models.includes(manifests)) models.splice(1, 0, manifests);
@@ -41,8 +48,27 @@ export function createSlimmer(template: WorkTemplate): (work: LiveWork) => LiveW
       if (isListed(object)) return object;
       return object === witness ? { ...object, driftDetails: undefined, diffDetails: undefined } : [];
     });
-    return { ...slim, status: { ...status, manifestConditions } };
+    // The entries that are dropped must still be counted, even if the Work has reported no totals.
+    const count = (pick: (object: ManifestCondition) => unknown): number => objects.filter(pick).length;
+    const totals = status.totals ?? {
+      objects: objects.length,
+      failed: count(failureOf),
+      drifted: count(({ driftDetails }) => driftDetails),
+      diffed: count(({ diffDetails }) => diffDetails),
+    };
+    return { ...slim, status: { ...status, totals, manifestConditions } };
   };
+}
+
+let prefersLessMemory = false;
+
+/**
+ * Almost all that a roll-up reads is garbage at once. Left to itself, V8 answers that by growing its
+ * heap to four times what is in use. The setting lasts for the life of the instance.
+ */
+function preferLessMemory(): void {
+  if (!prefersLessMemory) setFlagsFromString('--optimize-for-size');
+  prefersLessMemory = true;
 }
 
 /** A value equal to `value`, in which each part that a model has at the same place is that model's. */

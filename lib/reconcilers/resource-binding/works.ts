@@ -1,5 +1,6 @@
 // Names, lists and adopts the Works of a binding.
 import type { Child, Context, Instance, Kube } from '../../api/index.ts';
+import { sizeOf } from '../../apply/index.ts';
 import { adoptWorks, isControlledBy, isOrphanOf } from '../owned-work/adopt.ts';
 import { childName } from '../owned-work/owned-work.ts';
 import type { LiveWork } from '../owned-work/status.ts';
@@ -9,6 +10,7 @@ import { createSlimmer } from './slim.ts';
 
 export const BINDING_LABEL = 'outrigger.dev/binding';
 const LABEL_LIMIT = 63;
+const STATUS_BYTES_EACH = 650;
 
 export function workFor(binding: string, cluster: string, spec: WorkSpec): Child<{ spec: WorkSpec }> {
   // A cluster's name has no dot, so no other pair of binding and cluster gives the same name.
@@ -51,7 +53,10 @@ async function listLabelled({ metadata, spec }: Instance<BindingSpec>, kube: Kub
     namespace: metadata.namespace,
     labelSelector: `${BINDING_LABEL}=${bindingLabelOf(metadata.name)}`,
   };
-  return Array.fromAsync((kube as Required<Kube>).scan(Work, selector), createSlimmer(spec.template));
+  const { manifests, bundles = [] } = spec.template;
+  // How many objects the Bundles hold is not known here, so they are taken for a chart of some size.
+  const expectedBytes = sizeOf(spec.template) + (manifests.length + (bundles.length > 0 ? 100 : 0)) * STATUS_BYTES_EACH;
+  return Array.fromAsync((kube as Required<Kube>).scan(Work, selector, expectedBytes), createSlimmer(spec.template));
 }
 
 /** The value of `BINDING_LABEL` on the Works of a binding. */

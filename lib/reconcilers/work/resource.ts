@@ -1,7 +1,7 @@
 // The Work kind. Its descriptions are what `kubectl explain` shows.
 import * as z from 'zod';
 import { healthRulesSchema } from '../../api/health-rule.ts';
-import { DNS_LABEL, DNS_SUBDOMAIN, DURATION, defineResource, type Instance } from '../../api/index.ts';
+import { type Column, DNS_LABEL, DNS_SUBDOMAIN, DURATION, defineResource, type Instance } from '../../api/index.ts';
 import { hookRunSchema } from '../../apply/hooks/record.ts';
 import { patchesSchema } from '../../apply/manifests/patches.ts';
 import { inventoryEntrySchema, manifestConditionSchema, totalsSchema } from '../../apply/status/schema.ts';
@@ -13,6 +13,14 @@ import { bundleNamesSchema } from '../bundle/resource.ts';
  * recognizes them as its own even if its manifests differ.
  */
 export const REPLACED = 'outrigger.dev/replaced';
+
+/** Lets `outrigger status` tell from a table alone that a row is about the present spec. */
+export const OBSERVED_COLUMN: Column = {
+  name: 'Observed',
+  jsonPath: '.status.observedGeneration',
+  type: 'integer',
+  priority: 1,
+};
 
 const label = z.string().max(63).regex(DNS_LABEL);
 const subdomain = z.string().max(253).regex(DNS_SUBDOMAIN);
@@ -189,5 +197,6 @@ export const Work = defineResource({
     { name: 'Applied', jsonPath: '.status.conditions[?(@.type=="Applied")].status' },
     { name: 'Available', jsonPath: '.status.conditions[?(@.type=="Available")].status' },
     { name: 'Drifted', jsonPath: '.status.conditions[?(@.type=="Drifted")].status' },
+    OBSERVED_COLUMN,
   ],
 });

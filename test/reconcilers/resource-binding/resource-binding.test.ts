@@ -123,13 +123,15 @@ describe('a binding', () => {
     const [common, variant] = ['1', '2'].map((version) => bundled(kube, t.namespace, [configMap('app', { version })]));
     const patches = [{ target: { kind: 'ConfigMap' }, patch: [{ op: 'add', path: '/data/gone', value: null }] }];
     await common.store();
-    const waiting = await t.edit({
-      template: { manifests: [], bundles: common.names },
-      overrides: [
-        { clusterSelector: {}, patches },
-        { clusters: ['edge-101'], bundles: variant.names, patches },
-      ],
-    });
+    const value = [
+      { clusterSelector: {}, patches },
+      { clusters: ['edge-101'], bundles: variant.names, patches },
+    ];
+    // A merge patch would drop the null.
+    await kube.patch(ResourceBinding, { namespace: t.namespace, name: 'app' }, [
+      { op: 'add', path: '/spec/overrides', value },
+    ]);
+    const waiting = await t.edit({ template: { manifests: [], bundles: common.names } });
     expect([conditionOf(waiting, 'Reconciling')?.reason, waiting.status.retry]).toEqual([
       'WaitingForBundles',
       undefined,
