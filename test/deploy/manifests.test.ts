@@ -174,15 +174,16 @@ describe('an EKS cluster with a forwarder', () => {
     expect(bundleIn(objects) === bundleIn(await real.kube.list(ConfigMap, { namespace: SYSTEM }))).toBe(true);
     const crds = objects.filter(({ kind }) => kind === 'CustomResourceDefinition');
     expect(crds.map(({ metadata }) => metadata.annotations['kustomize.toolkit.fluxcd.io/prune'])).toEqual(
-      Array(5).fill('disabled'),
+      Array(6).fill('disabled'),
     );
   });
 
-  it('lets only Work and EnvironmentRequest impersonate', () => {
+  it('lets only Work, Bundle and EnvironmentRequest impersonate', () => {
     const roles = objectsIn(hubYaml).filter(({ rules }) => rules?.some(({ verbs }) => verbs.includes('impersonate')));
     expect(roles.map(({ metadata }) => metadata.name)).toEqual([
       'outrigger-reconcile-environment-request',
       'outrigger-reconcile-work',
+      'outrigger-reconcile-bundle',
     ]);
   });
 

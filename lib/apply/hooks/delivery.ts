@@ -3,7 +3,7 @@
 // due.
 import { findCondition } from '../../api/conditions.ts';
 import type { ApplyContext } from '../context.ts';
-import { describeIdentifier, type Identifier } from '../manifests/identity.ts';
+import { describeIdentifier, type Identifier, isCrd } from '../manifests/identity.ts';
 import type { PlannedObject } from '../manifests/plan.ts';
 import { mapByRank } from '../scheduling.ts';
 import type { ObjectStatus } from '../status/entry.ts';
@@ -41,7 +41,9 @@ export class Delivery {
     const [first] = runner.stepsLeft('pre');
     const missing = first && !runner.run.phases.pre ? await this.#findMissingHosts(objects) : [];
     const exempt = new Set(missing.map(({ identifier }) => identifier));
-    const isPrepared = !first || missing.length === 0 || (await create(missing, gateOf(first, -Infinity, exempt)));
+    const isCreated = !first || missing.length === 0 || (await create(missing, gateOf(first, -Infinity, exempt)));
+    // This pass was planned before the new kinds were served, so the hooks are left to the next.
+    const isPrepared = isCreated && !missing.some(({ identifier }) => isCrd(identifier));
     this.#pre = await runner.advance('pre', () => isPrepared);
     if (this.#pre.pending) return gateOf(this.#pre.pending, -Infinity, exempt);
     const [sync] = runner.stepsLeft('sync');

@@ -100,20 +100,28 @@ export class HookObjects {
     return live !== undefined && isOwnedBy(live.metadata, this.#context.owner);
   }
 
-  /** Deletes what is in the way, and resolves to what must still be waited for. */
-  async #clear(kind: Kind, { metadata, ...earlier }: Live): Promise<Placed | undefined> {
-    const { target, now } = this.#context;
-    const waitFor = (message: string, since = ''): Placed => ({ obstacle: { health: 'Progressing', message }, since });
-    // A migration must not be cut off halfway because the next change has arrived. A Job whose pod
-    // never started is replaced at once, since that change may well be the correction.
+  /**
+   * What to wait for if the hook is still at work for an earlier change: a migration must not be cut off
+   * halfway because the next one has arrived. A Job whose pod never started is not waited for, since that
+   * change may well be the correction.
+   */
+  async findEarlierRun(hook: HookObject, mark: string): Promise<Placed | undefined> {
+    const live = isJobOrPod(hook.identifier) ? await this.#read(hook) : undefined;
+    if (!live || this.#isMarked(live, mark) || live.metadata.deletionTimestamp) return undefined;
+    const { creationTimestamp: since = '' } = live.metadata;
     const isWorking =
-      Number(valueAt(earlier, ['status', 'ready'])) > 0 || valueAt(earlier, ['status', 'phase']) === 'Running';
-    const isInTime = now() < Date.parse(metadata.creationTimestamp ?? '') + parseDuration(this.#policy.timeout);
-    if (['Job', 'Pod'].includes(kind.kind) && isWorking && isInTime && !metadata.deletionTimestamp)
-      return waitFor('its run for the earlier content has not ended', metadata.creationTimestamp);
-    if (!metadata.deletionTimestamp) await target.asAccount.delete(kind, metadata, { uid: metadata.uid });
-    const left = (await target.asAccount.get(kind, metadata))?.metadata;
-    return left && waitFor('the object of its last run is being deleted', left.deletionTimestamp);
+      Number(valueAt(live, ['status', 'ready'])) > 0 || valueAt(live, ['status', 'phase']) === 'Running';
+    if (!isWorking || this.#context.now() >= Date.parse(since) + parseDuration(this.#policy.timeout)) return undefined;
+    return { obstacle: { health: 'Progressing', message: 'its run for the earlier content has not ended' }, since };
+  }
+
+  /** Deletes what is in the way, and resolves to what must still be waited for. */
+  async #clear(kind: Kind, { metadata }: Live): Promise<Placed | undefined> {
+    const { asAccount } = this.#context.target;
+    if (!metadata.deletionTimestamp) await asAccount.delete(kind, metadata, { uid: metadata.uid });
+    const since = (await asAccount.get(kind, metadata))?.metadata.deletionTimestamp;
+    if (!since) return undefined;
+    return { obstacle: { health: 'Progressing', message: 'the object of its last run is being deleted' }, since };
   }
 
   #refuseIfAnothers(live: Live): void {

@@ -92,6 +92,8 @@ export class HookRunner {
     for (const step of this.stepsLeft(phase)) {
       const { started, failure, retries } = this.#progressOf(phase);
       if (!started && !failure && !retries && !mayStart(step)) return { pending: step, statuses: [] };
+      const busy = this.#run.phases[phase] ? undefined : await this.#findEarlierRun(phase, steps);
+      if (busy) return { pending: step, statuses: this.#statusesOf(phase, [busy]) };
       const unfinished = failure ? [] : await this.#takeStep(phase, step);
       if (this.#progressOf(phase).failure) return this.#reportFailure(phase, step);
       if (unfinished.length > 0) return { pending: step, statuses: this.#statusesOf(phase, unfinished) };
@@ -108,6 +110,19 @@ export class HookRunner {
   async finish(): Promise<void> {
     this.#run = { ...this.#run, finished: true };
     await this.#store.saveRun(this.#run);
+  }
+
+  /** This comes ahead of the first step, which would replace the account and roles of a Job that is still running. */
+  async #findEarlierRun(phase: HookPhase, steps: readonly HookStep[]): Promise<Unfinished | undefined> {
+    for (const hook of steps.flatMap(({ hooks }) => hooks)) {
+      try {
+        const found = await this.#objects.findEarlierRun(hook, runMarkOf(this.#run, phase));
+        if (found?.obstacle) return { hook, result: { health: found.obstacle }, since: found.since };
+      } catch (error) {
+        return { hook, result: { error: await diagnose(this.#context, hook.identifier, error) } };
+      }
+    }
+    return undefined;
   }
 
   /** Creates the step's objects or looks at them again, and records what has become of the step. */

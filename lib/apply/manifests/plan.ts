@@ -10,7 +10,7 @@ import { valueAt } from '../paths.ts';
 import { RequestCache } from '../request-cache.ts';
 import { groupKindOf, type Identifier, identityOf, kindDefinedBy } from './identity.ts';
 import { inApplyOrder } from './order.ts';
-import type { Hook } from './timing.ts';
+import { type Hook, momentsOf } from './timing.ts';
 
 /** A manifest, or a Secret to copy. */
 export interface ManifestInput {
@@ -66,7 +66,7 @@ export function isAutoscalerFor(object: unknown, { kind, name }: Identifier): bo
 
 /**
  * Makes one discovery call for each kind. An input that cannot be used stays in the list, with its
- * error.
+ * error, unless it is a hook: that error is thrown.
  */
 export async function planObjects(context: ApplyContext, inputs: readonly ManifestInput[]): Promise<PlannedObject[]> {
   const scopes = new Map(inputs.map(({ draft }) => [draft && kindDefinedBy(draft), valueAt(draft, ['spec', 'scope'])]));
@@ -85,9 +85,10 @@ export async function planObjects(context: ApplyContext, inputs: readonly Manife
       // be.
       const namespaced = kind?.namespaced ?? scopes.get(groupKindOf(written)) !== 'Cluster';
       identifier = { ...written, namespace: namespaced ? written.namespace || context.namespace : '' };
-      const first = places.get(identityOf(identifier));
+      const claims = momentsOf(hook).map((moment) => `${identityOf(identifier)} ${moment}`);
+      const first = claims.map((claim) => places.get(claim)).find(Boolean);
       if (first) throw new PermanentObjectError('DuplicateManifest', `${place} repeats ${first}. Remove one.`);
-      places.set(identityOf(identifier), place);
+      for (const claim of claims) places.set(claim, place);
       const placed = { ...draft, metadata: { ...draft.metadata, namespace: identifier.namespace || undefined } };
       const autoscaled = autoscalers.some(
         (each) =>
@@ -100,6 +101,8 @@ export async function planObjects(context: ApplyContext, inputs: readonly Manife
       objects.push({ identifier, kind, draft: placed, hash, roundedHash, autoscaled, wave, hook });
     } catch (caught) {
       throwIfPassMustEnd(context, caught);
+      // The other objects may depend on a hook, and so must not be applied without it.
+      if (hook) throw caught;
       objects.push({ identifier, wave, error: caught as Error });
     }
   }

@@ -130,3 +130,15 @@ function wordsIn(list: unknown): string[] {
 function integerIn(text: unknown): number | undefined {
   return /^\s*[-+]?\d{1,9}\s*$/.test(String(text)) ? Number(text) : undefined;
 }
+
+/**
+ * When a manifest needs its object's name. Two manifests may name one object if they never need it at the
+ * same time. Charts do that with a Job for an install and another for an upgrade, and with an account
+ * that is created early for a hook.
+ */
+export function momentsOf(hook: Hook | undefined): string[] {
+  const whileApplied = (['sync', 'applied', 'ready', 'failed'] as const).map((phase): Trigger => ({ phase }));
+  return (hook?.triggers ?? whileApplied).flatMap(({ phase, only }) =>
+    (only ? [only] : ['install', 'upgrade']).map((occasion) => `${phase} ${occasion}`),
+  );
+}

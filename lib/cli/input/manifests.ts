@@ -4,6 +4,7 @@ import { ConfigError } from '../../api/errors.ts';
 import { firstOf, oneLine } from '../../api/values/text.ts';
 import { describeIdentifier, type Identifier, identityOf } from '../../apply/manifests/identity.ts';
 import { type Manifest, readManifests } from '../../apply/manifests/manifest.ts';
+import { momentsOf } from '../../apply/manifests/timing.ts';
 import type { FileObject } from '../../input/objects.ts';
 import type { Located } from '../../kube/yaml/read.ts';
 
@@ -27,11 +28,13 @@ export function checkManifests(
       const title = oneLine(describeIdentifier(value.identifier));
       const identifier = { ...value.identifier, namespace: value.identifier.namespace || defaultNamespace };
       // Hooks with the same `generateName` each get a name of their own.
-      const earlier = value.draft?.metadata.name && firstSeenAt.get(identityOf(identifier));
+      const moments = value.draft?.metadata.name ? momentsOf(value.hook) : [];
+      const claims = moments.map((moment) => `${identityOf(identifier)} ${moment}`);
+      const earlier = claims.map((claim) => firstSeenAt.get(claim)).find(Boolean);
       if (value.error) faults.push(`${where}: ${title}: ${oneLine(value.error.message.replaceAll('\n', '; '))}`);
       else if (earlier) faults.push(`${where}: ${title} is already at ${earlier}. Remove one of them.`);
       else {
-        firstSeenAt.set(identityOf(identifier), where);
+        for (const claim of claims) firstSeenAt.set(claim, where);
         valid.push({ value, where });
       }
       onEach(identifier, earlier ? undefined : value.draft, where);

@@ -1,9 +1,10 @@
 // Waves, hooks and dependencies. The Jobs are left to the tests, which write their status.
 import { beforeAll, describe, expect, it } from 'vitest';
 import { ConfigMap, Job, Namespace, ServiceAccount, timestamp } from '../../../lib/api/index.ts';
+import { until } from '../../../lib/local/until.ts';
 import { Work } from '../../../lib/reconcilers/work/resource.ts';
 import { installCrd, sharedCluster } from '../../support/cluster/cluster.ts';
-import { configMap, newNamespace, unique } from '../../support/objects.ts';
+import { configMap, customKind, newNamespace, unique } from '../../support/objects.ts';
 import { annotated, argoHook, helmHook, job as plainJob } from '../../support/reconcilers/bundles.ts';
 import { messageOf, startWork, stateOf } from '../../support/reconcilers/work-rig.ts';
 
@@ -140,13 +141,31 @@ describe('a hook', () => {
   });
 
   it('is not cut off by the next change while its pod is working', async () => {
-    const w = await start([app('1'), migration()]);
+    const hooks = [migration(), helmHook(configMap('script'), 'pre-install', undefined, '-1')];
+    const w = await start([app('1'), ...hooks]);
+    const uids = async () =>
+      [await w.get(Job, 'migrate'), await w.get(ConfigMap, 'script')].map(({ metadata }) => metadata.uid);
     await w.pass();
-    const { uid } = (await w.report('migrate', { active: 1, ready: 1 })).metadata;
-    await w.edit({ manifests: [app('2'), migration()] });
-    expect((await w.get(Job, 'migrate')).metadata.uid).toBe(uid);
+    await w.report('migrate', { active: 1, ready: 1 });
+    const before = await uids();
+    await w.edit({ manifests: [app('2'), ...hooks] });
+    expect(await uids()).toEqual(before);
     await w.end('migrate');
-    expect([(await w.get(Job, 'migrate')).metadata.uid === uid, await w.version()]).toEqual([false, undefined]);
+    expect([(await uids()).filter((uid) => before.includes(uid)), await w.version()]).toEqual([[], undefined]);
+  });
+
+  it('may share its name with a manifest or a hook that needs it at another time', async () => {
+    const hooks = [
+      helmHook(app('early'), 'pre-install'),
+      helmHook(job('run'), 'pre-install'),
+      helmHook(job('run'), 'pre-upgrade'),
+    ];
+    const w = await start([app('1'), ...hooks]);
+    await w.pass();
+    expect(await w.version()).toBe('early');
+    expect([stateOf(await w.end('run')), await w.version()]).toEqual(['True/Reconciled', '1']);
+    const work = await w.edit({ manifests: [app('2'), helmHook(app('late'), 'post-upgrade')] });
+    expect([stateOf(work), await w.version()]).toEqual(['False/DuplicateManifest', '1']);
   });
 
   it.each([true, false])('does not run again on a restored hub (with annotations: %s)', async (withAnnotations) => {
@@ -194,12 +213,14 @@ describe('a hook', () => {
     expect(await w.jobs()).toBe(`app-job on-failure ${smoke} sync`);
   });
 
-  it('has its missing Namespace created first', async () => {
+  it('has its missing Namespace and CRD created first', async () => {
     const name = unique('own');
-    const hook = helmHook(configMap('hook', {}, { namespace: name }), 'pre-install');
-    const w = await start([hook, { apiVersion: 'v1', kind: 'Namespace', metadata: { name } }]);
-    expect(stateOf(await w.pass())).toBe('True/Reconciled');
-    expect(await kube.get(ConfigMap, { namespace: name, name: 'hook' })).toBeDefined();
+    const { crd, version, thing, kind } = customKind();
+    const hook = helmHook({ ...thing({}), metadata: { name: 'hook', namespace: name } }, 'pre-install');
+    const w = await start([hook, crd(version({})), { apiVersion: 'v1', kind: 'Namespace', metadata: { name } }]);
+    expect((await w.pass()).status.retry).toBeUndefined();
+    await until('the Work', async () => stateOf(await w.pass()) === 'True/Reconciled');
+    expect(await kube.get(kind(), { namespace: name, name: 'hook' })).toBeDefined();
   });
 
   it('keeps everything from being applied if its manifest is broken, and does not run under ReportDiff', async () => {

@@ -91,7 +91,7 @@ function configOf(name: string): string {
 export default defineConfig({
   name: '${name}',
   reconcilers: ['reconcilers/site.ts'],
-  // Add 'work', 'resource-binding', 'component', 'operation' or 'environment-request' to run those too.
+  // Add 'work', 'resource-binding', 'component', 'bundle', 'operation' or 'environment-request' to run those too.
   builtIns: [],
   stages: {
     // Before you deploy, put in your own account, region and EKS cluster.
