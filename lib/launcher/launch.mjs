@@ -71,7 +71,12 @@ export async function installPackages(node) {
   // npm must run on Node 24 too, or it would leave out the optional packages that require a recent
   // Node.
   const env = { ...process.env, PATH: [dirname(node), process.env.PATH].join(delimiter) };
-  await runToEnd({ ...thisMachine, env }, 'npm', ['ci', '--include=dev', '--ignore-scripts', '--no-audit'], root);
+  await runToEnd(
+    { ...thisMachine, env },
+    'npm',
+    ['ci', '--include=dev', '--ignore-scripts', '--no-audit', '--loglevel=error'],
+    root,
+  );
 }
 
 /**

@@ -22,7 +22,19 @@ import { hooked, refused, workload } from './crashes/work.ts';
 import { binding, component } from './crashes/work-owners.ts';
 import { isFull, report, seed } from './mode.ts';
 
-const SCENARIOS = [workload, hooked, failing, component, provided, binding, operations, retried, sidecar, refused, controller];
+const SCENARIOS = [
+  workload,
+  hooked,
+  failing,
+  component,
+  provided,
+  binding,
+  operations,
+  retried,
+  sidecar,
+  refused,
+  controller,
+];
 /** How many writes of each scenario are tried, except in a full run. */
 const SAMPLE_SIZE = 1;
 

@@ -21,7 +21,8 @@ const MAX_REDIRECTS = 10;
 /** Reads a body, unpacked. One that is longer than `maxBytes` is abandoned, with a 413 of our own. */
 export function readBody(response: IncomingMessage, maxBytes?: number): Promise<string> {
   // The pipeline's errors reach the reader through its last stream.
-  const body = response.headers['content-encoding'] === 'gzip' ? pipeline(response, createGunzip(), () => {}) : response;
+  const body =
+    response.headers['content-encoding'] === 'gzip' ? pipeline(response, createGunzip(), () => {}) : response;
   return text(maxBytes ? atMost(maxBytes, body) : body);
 }
 
