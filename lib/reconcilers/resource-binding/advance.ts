@@ -72,7 +72,7 @@ export async function advanceRollout(
         problems.set(placement.cluster, { reason: 'WorkNotWritten', message: messageOf(error) });
         return placement.work;
       });
-  const concurrency = Math.min(Math.ceil(CONCURRENT_BYTES / sizeOf(policy.template)), CONCURRENT_WRITES);
+  const concurrency = Math.min(Math.floor(CONCURRENT_BYTES / sizeOf(policy.template)) || 1, CONCURRENT_WRITES);
   const written = await pMap(before, tryWrite, { concurrency });
 
   const after = written.filter((work) => work !== undefined);
