@@ -125,6 +125,14 @@ async function playScenario({ kube, sqs, functions, far }) {
       requestContext: { http: { method: 'POST' } },
     });
 
+  // The reconcilers share one reading of the pause. Each finds only an expired one, and so has to read the tags.
+  for (const reconciler of ['work', 'trouble']) {
+    await sqs.receive('outrigger-test-pause', { waitSeconds: 0, holdSeconds: 3600 });
+    await sqs.send('outrigger-test-pause', [{ MessageBody: JSON.stringify({ v: 1, at: 0, tags: {} }) }]);
+    const Records = [recordOf(requestFor(key('absent', reconciler), 'change'))];
+    await functions[`reconcile-${reconciler}`].invoke({ Records });
+  }
+
   const names = ['fine', 'failing', 'hopeless', 'overdue', 'alerting', 'lingering'];
   for (const name of names) await kube.create(Trouble, { metadata: { namespace, name }, spec: {} });
   await outbox.enqueue(names.slice(1).map((name) => requestFor(key(name), 'change')));
