@@ -49,7 +49,7 @@ export { HELD, type ObjectStatus, SKIP_REASONS } from './status/entry.ts';
 export { isSuspended } from './status/read-back.ts';
 export { type ApplyReport, buildReport, summarize, unknownConditions } from './status/report.ts';
 export * from './status/schema.ts';
-export { BYTE_LIMIT, checkRoom, sizeOf, tooLargeError, trimToFit } from './status/size-limit.ts';
+export { BYTE_LIMIT, checkRoom, sizeOf, tooLargeError } from './status/size-limit.ts';
 export { checkPackedRoom, readStates, type StoredStates, storeStates } from './status/stored.ts';
 export { applyAll } from './sync/apply.ts';
 export { backoffEndOf } from './sync/conflict-backoff.ts';

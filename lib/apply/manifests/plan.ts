@@ -8,9 +8,9 @@ import { type ApplyContext, throwIfPassMustEnd } from '../context.ts';
 import { PermanentObjectError } from '../errors.ts';
 import { valueAt } from '../paths.ts';
 import { RequestCache } from '../request-cache.ts';
-import { groupKindOf, type Identifier, identityOf, kindDefinedBy } from './identity.ts';
+import { groupKindOf, type Identifier, kindDefinedBy } from './identity.ts';
 import { inApplyOrder } from './order.ts';
-import { type Hook, momentsOf } from './timing.ts';
+import { claimsOf, type Hook } from './timing.ts';
 
 /** A manifest, or a Secret to copy. */
 export interface ManifestInput {
@@ -85,7 +85,7 @@ export async function planObjects(context: ApplyContext, inputs: readonly Manife
       // be.
       const namespaced = kind?.namespaced ?? scopes.get(groupKindOf(written)) !== 'Cluster';
       identifier = { ...written, namespace: namespaced ? written.namespace || context.namespace : '' };
-      const claims = momentsOf(hook).map((moment) => `${identityOf(identifier)} ${moment}`);
+      const claims = claimsOf(identifier, hook);
       const first = claims.map((claim) => places.get(claim)).find(Boolean);
       if (first) throw new PermanentObjectError('DuplicateManifest', `${place} repeats ${first}. Remove one.`);
       for (const claim of claims) places.set(claim, place);

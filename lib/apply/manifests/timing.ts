@@ -2,6 +2,7 @@
 // the annotations of Outrigger, Helm and Argo CD into one model. Pure.
 import { bounded } from '../../api/values/text.ts';
 import { PermanentObjectError } from '../errors.ts';
+import { type Identifier, identityOf } from './identity.ts';
 
 export const WAVE = 'outrigger.dev/wave';
 const ARGO_WAVE = 'argocd.argoproj.io/sync-wave';
@@ -132,13 +133,13 @@ function integerIn(text: unknown): number | undefined {
 }
 
 /**
- * When a manifest needs its object's name. Two manifests may name one object if they never need it at the
- * same time. Charts do that with a Job for an install and another for an upgrade, and with an account
- * that is created early for a hook.
+ * The object's name at each moment when a manifest needs it. Two manifests may name one object if they
+ * share no claim. Charts do that with a Job for an install and another for an upgrade, and with an
+ * account that is created early for a hook.
  */
-export function momentsOf(hook: Hook | undefined): string[] {
+export function claimsOf(identifier: Identifier, hook: Hook | undefined): string[] {
   const whileApplied = (['sync', 'applied', 'ready', 'failed'] as const).map((phase): Trigger => ({ phase }));
   return (hook?.triggers ?? whileApplied).flatMap(({ phase, only }) =>
-    (only ? [only] : ['install', 'upgrade']).map((occasion) => `${phase} ${occasion}`),
+    (only ? [only] : ['install', 'upgrade']).map((occasion) => `${identityOf(identifier)} ${phase} ${occasion}`),
   );
 }

@@ -2,9 +2,9 @@
 // would fail in the cluster are refused here, where the error can name their file and line.
 import { ConfigError } from '../../api/errors.ts';
 import { firstOf, oneLine } from '../../api/values/text.ts';
-import { describeIdentifier, type Identifier, identityOf } from '../../apply/manifests/identity.ts';
+import { describeIdentifier, type Identifier } from '../../apply/manifests/identity.ts';
 import { type Manifest, readManifests } from '../../apply/manifests/manifest.ts';
-import { momentsOf } from '../../apply/manifests/timing.ts';
+import { claimsOf } from '../../apply/manifests/timing.ts';
 import type { FileObject } from '../../input/objects.ts';
 import type { Located } from '../../kube/yaml/read.ts';
 
@@ -28,8 +28,7 @@ export function checkManifests(
       const title = oneLine(describeIdentifier(value.identifier));
       const identifier = { ...value.identifier, namespace: value.identifier.namespace || defaultNamespace };
       // Hooks with the same `generateName` each get a name of their own.
-      const moments = value.draft?.metadata.name ? momentsOf(value.hook) : [];
-      const claims = moments.map((moment) => `${identityOf(identifier)} ${moment}`);
+      const claims = value.draft?.metadata.name ? claimsOf(identifier, value.hook) : [];
       const earlier = claims.map((claim) => firstSeenAt.get(claim)).find(Boolean);
       if (value.error) faults.push(`${where}: ${title}: ${oneLine(value.error.message.replaceAll('\n', '; '))}`);
       else if (earlier) faults.push(`${where}: ${title} is already at ${earlier}. Remove one of them.`);

@@ -37,7 +37,8 @@ export async function findObstacle(
   if (cycle) return { reason: 'DependencyCycle', message: describeCycle(cycle), checkEvery: '30s' };
 
   // A Work that was given Bundles which are missing could not even go on correcting drift.
-  const outdated = placementsOf(desired, works).filter(({ phase }) => phase === 'outdated');
+  const bundled = desired.filter(({ spec }) => spec?.bundles?.length);
+  const outdated = placementsOf(bundled, works).filter(({ phase }) => phase === 'outdated');
   try {
     await findBundles(kube, key.namespace, [...new Set(outdated.flatMap(({ spec }) => spec?.bundles ?? []))]);
     return undefined;

@@ -9,7 +9,7 @@ import { chooseClusters } from '../resource-binding/choose.ts';
 import { desiredWorkFor, unfilledSpecFor } from '../resource-binding/placement.ts';
 import { type BindingSpec, ResourceBinding } from '../resource-binding/resource.ts';
 import { BINDING_LABEL, bindingLabelOf, workFor } from '../resource-binding/works.ts';
-import { loadManifests, tailor } from './content.ts';
+import { defaultNamespaceOf, loadManifests, tailor } from './content.ts';
 import { Work, type WorkObject } from './resource.ts';
 
 /**
@@ -114,7 +114,7 @@ async function listManifests(spec: Sibling['spec'], context: Context): Promise<u
 
 async function listDesiredObjects({ metadata, spec }: Sibling, context: Context): Promise<SiblingObject[]> {
   const { name: work, deletionTimestamp } = metadata;
-  const namespace = spec.targetNamespace ?? context.key.namespace;
+  const namespace = defaultNamespaceOf(spec, context);
   const copies = spec.secretsFrom.map(({ name, targetNamespace, targetName = name }) => ({
     apiVersion: 'v1',
     kind: 'Secret',
