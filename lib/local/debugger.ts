@@ -10,16 +10,18 @@ export function openInspector(port: number): string | undefined {
 }
 
 /**
- * Resumes every worker thread that is at a breakpoint. Such a thread cannot be ended, and stays there
- * even after its debugger has gone, so it would keep the stack from ever stopping.
+ * From now on, resumes every worker thread that is at a breakpoint or reaches one. Such a thread cannot be ended, and
+ * a debugger's breakpoints stay in force after it has gone, so it would keep the stack from ever stopping.
  */
 export function resumeWorkers(): void {
   const session = new inspector.Session();
+  const tell = (sessionId: string, method: string): void =>
+    session.post('NodeWorker.sendMessageToWorker', { sessionId, message: JSON.stringify({ id: 0, method }) });
   session.connect();
-  session.on('NodeWorker.attachedToWorker', ({ params: { sessionId } }) => {
-    for (const [id, method] of ['Debugger.enable', 'Debugger.resume', 'Debugger.disable'].entries()) {
-      session.post('NodeWorker.sendMessageToWorker', { sessionId, message: JSON.stringify({ id, method }) });
-    }
+  // A thread that is already at a breakpoint reports that as soon as its debugger is enabled.
+  session.on('NodeWorker.attachedToWorker', ({ params }) => tell(params.sessionId, 'Debugger.enable'));
+  session.on('NodeWorker.receivedMessageFromWorker', ({ params }) => {
+    if (JSON.parse(params.message).method === 'Debugger.paused') tell(params.sessionId, 'Debugger.resume');
   });
   session.post('NodeWorker.enable', { waitForDebuggerOnStart: false });
 }

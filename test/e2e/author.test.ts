@@ -115,8 +115,8 @@ it('runs the examples, and shows an author what happens', { timeout: 300_000 }, 
   await shell('kubectl apply -f -', note('bug'));
   await expect.poll(output).toContain(`TypeError at ${TALKATIVE}:${lineOf('spec.missing')}\n`);
 
-  // A function that is left at a breakpoint must not keep `dev` from stopping.
-  await shell('kubectl apply -f -', note('more words'));
+  // A function that is left at a breakpoint, or reaches another, must not keep `dev` from stopping.
+  await shell('kubectl apply -f -', note('endless'));
   await expect.poll(() => socket.readyState).toBe(WebSocket.CLOSED);
   dev.child.kill('SIGINT');
   await expect.poll(() => dev.child.exitCode).toBe(0);

@@ -206,7 +206,7 @@ describe('doctor', () => {
 
   it('names a function that does not start', async () => {
     spoil('redrive.json', () => '{');
-    await t.stack.functions.get('redrive')[Symbol.asyncDispose]();
+    await t.stack.functions.get('redrive').endInstances();
     await finds('--no-probe', /^broken functions redrive: It fails: .*redrive.log/);
   });
 

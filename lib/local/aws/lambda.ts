@@ -21,6 +21,7 @@ export class LocalFunction implements AsyncDisposable {
   #version: Version;
   readonly #onLine: (line: string) => void;
   readonly #all = new Set<Worker>();
+  #disposed = false;
 
   constructor(spec: FunctionSpec, bundle: string, env: Record<string, string>, onLine: (line: string) => void) {
     this.#version = { spec, bundle, env, idle: [] };
@@ -63,11 +64,19 @@ export class LocalFunction implements AsyncDisposable {
     return reply.result;
   }
 
-  async [Symbol.asyncDispose](): Promise<void> {
+  /** Ends every instance, so that the next invocation is a cold start. */
+  async endInstances(): Promise<void> {
     await Promise.all([...this.#all].map((worker) => worker.terminate()));
   }
 
+  [Symbol.asyncDispose](): Promise<void> {
+    this.#disposed = true;
+    return this.endInstances();
+  }
+
   async #coldStart({ spec, bundle, env }: Version): Promise<Worker> {
+    // Nothing would end an instance that started now, and it would keep the process alive.
+    if (this.#disposed) throw new Error(`The function ${spec.name} has been stopped.`);
     const worker = new Worker(ownModule('lib/local/aws/lambda-instance'), {
       workerData: { bundle: pathToFileURL(bundle).href },
       env: { ...env, AWS_LAMBDA_FUNCTION_NAME: spec.name },
