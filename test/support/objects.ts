@@ -1,7 +1,8 @@
 import { randomBytes } from 'node:crypto';
 import { ClusterRoleBinding, findCondition, Namespace, RoleBinding } from '../../lib/api/index.ts';
 
-export const unique = (prefix) => `${prefix}-${randomBytes(3).toString('hex')}`;
+/** One run makes thousands of names on one API server, so the suffix is long enough that no two are ever equal. */
+export const unique = (prefix) => `${prefix}-${randomBytes(6).toString('hex')}`;
 
 export async function newNamespace(kube, name = unique('test')) {
   await kube.create(Namespace, { metadata: { name } });
