@@ -41,7 +41,7 @@ export {
 } from './manifests/manifest.ts';
 export { applyPatches, PATCH_LIMIT, patchesSchema } from './manifests/patches.ts';
 export { hashOf, type ManifestInput, type PlannedObject, planObjects } from './manifests/plan.ts';
-export { withSortedKeys } from './paths.ts';
+export { pointerOf, withSortedKeys } from './paths.ts';
 export type { SiblingObject, SiblingWorks } from './prune/siblings.ts';
 export { type TeardownResult, tearDown } from './prune/teardown.ts';
 export { RequestCache } from './request-cache.ts';

@@ -5,13 +5,13 @@ import { controllerOf, type Kind, type Live } from '../../api/object.ts';
 import { parseDuration } from '../../api/values/duration.ts';
 import type { Health } from '../../health/health.ts';
 import type { ApplyContext, ApplyPolicy } from '../context.ts';
-import { MissingPrerequisiteError } from '../errors.ts';
 import { HOOK_RUN_ANNOTATION, isDeletable, RELEASED_ANNOTATION } from '../manifests/annotations.ts';
 import { groupKindOf } from '../manifests/identity.ts';
 import { hasHookAnnotation } from '../manifests/timing.ts';
 import { valueAt, withValue } from '../paths.ts';
 import { withOwnership } from '../sync/applied-state.ts';
 import { isJobWithTtl, TTL_PATH, withoutTtl } from '../sync/job.ts';
+import { unknownKindError } from '../sync/object-syncer.ts';
 import { isReleasedTo } from '../sync/ownership.ts';
 import { createObject } from '../sync/write/fallback.ts';
 import { type HookObject, isJobOrPod } from './steps.ts';
@@ -43,10 +43,7 @@ export class HookObjects {
     const { owner, target } = this.#context;
     const { identifier, draft, hash } = hook;
     const kind = await this.#kindOf(hook);
-    if (!kind) {
-      const message = `${target.cluster} does not serve ${identifier.kind} at ${draft.apiVersion}. Install its CRD, or correct the manifest.`;
-      throw new MissingPrerequisiteError('UnknownKind', message);
-    }
+    if (!kind) throw unknownKindError(this.#context, hook);
     const earlier = await target.asAccount.get(kind, identifier);
     if (earlier) this.#refuseIfAnothers(earlier);
     await beforeWriting();

@@ -101,17 +101,14 @@ export class ObjectSyncer {
 
   async #examineOnce(desired: DesiredObject, previous: PreviousState): Promise<Decision> {
     const { identifier, draft } = desired;
-    const { asController, cluster } = this.#context.target;
+    const { asController } = this.#context.target;
     let { kind } = desired;
     // A kind that was not served when the pass began may be by now, if this pass has written its
     // CRD.
     if (!kind && this.#writtenAt.has(groupKindOf(identifier)))
       kind = await asController.discover(draft.apiVersion, identifier.kind);
     if (kind) return examineObject(this.#contextFor(desired), this.#policy, desired, kind, previous);
-    throw new MissingPrerequisiteError(
-      'UnknownKind',
-      `${cluster} does not serve ${identifier.kind} at ${draft.apiVersion}. Install its CRD, or correct the manifest.`,
-    );
+    throw unknownKindError(this.#context, desired);
   }
 
   /**
@@ -163,6 +160,13 @@ export class ObjectSyncer {
       await sleep(100, undefined, { signal: this.#context.signal });
     }
   }
+}
+
+export function unknownKindError({ target }: ApplyContext, { identifier, draft }: DesiredObject): Error {
+  return new MissingPrerequisiteError(
+    'UnknownKind',
+    `${target.cluster} does not serve ${identifier.kind} at ${draft.apiVersion}. Install its CRD, or correct the manifest.`,
+  );
 }
 
 /**

@@ -10,6 +10,7 @@ import {
   type Placement,
   type PlacementProblem,
   placementsOf,
+  seenReadyIn,
 } from './placement.ts';
 import type { BindingSpec, BindingStatus } from './resource.ts';
 import { createSlimmer } from './slim.ts';
@@ -38,7 +39,7 @@ export async function advanceRollout(
   policy: RolloutPolicy,
   context: Context,
 ): Promise<AdvanceResult> {
-  const seenReady = new Set(binding.status?.clusters?.flatMap(({ lastReady }) => lastReady ?? []));
+  const seenReady = seenReadyIn(binding.status);
   const before = placementsOf(desired, works, seenReady);
   const step = nextStep(before, policy);
   const [change, remove] = [new Set(step.change), new Set(step.remove)];

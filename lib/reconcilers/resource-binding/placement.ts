@@ -7,7 +7,7 @@ import { type LiveWork, workStateOf } from '../owned-work/status.ts';
 import type { WorkSpec, WorkTemplate } from '../work/resource.ts';
 import { substitute } from '../work/substitute.ts';
 import { hasBeenReady } from './history.ts';
-import type { BindingSpec } from './resource.ts';
+import type { BindingSpec, BindingStatus } from './resource.ts';
 
 export type PlacementPhase =
   /** Ready at the present template. */
@@ -105,9 +105,14 @@ export function emptyTemplateProblem(template: WorkTemplate, works: readonly Liv
   };
 }
 
+/** Every `lastReady` in a binding's stored status. */
+export function seenReadyIn(status: Partial<BindingStatus> | undefined): Set<string> {
+  return new Set(status?.clusters?.flatMap(({ lastReady }) => lastReady ?? []));
+}
+
 /**
  * The chosen clusters in rollout order, followed by those that are no longer chosen and still have
- * a Work, by name. `seenReady` has every `lastReady` from the binding's stored status.
+ * a Work, by name. `seenReady` is from `seenReadyIn`.
  */
 export function placementsOf(
   desired: readonly DesiredWork[],

@@ -26,7 +26,14 @@ import { Work } from '../work/resource.ts';
 import { type AdvanceResult, advanceRollout } from './advance.ts';
 import { chooseClusters } from './choose.ts';
 import { findObstacle, type RolloutObstacle } from './obstacles.ts';
-import { type DesiredWork, desiredWorkFor, emptyTemplateProblem, type Placement, placementsOf } from './placement.ts';
+import {
+  type DesiredWork,
+  desiredWorkFor,
+  emptyTemplateProblem,
+  type Placement,
+  placementsOf,
+  seenReadyIn,
+} from './placement.ts';
 import { type BindingSpec, type BindingStatus, ResourceBinding } from './resource.ts';
 import { explainPlacement, rollUp } from './roll-up.ts';
 import type { RolloutPolicy } from './steps.ts';
@@ -83,11 +90,10 @@ function setAsideHeld(
   works: LiveWork[],
 ): { desired: DesiredWork[]; works: LiveWork[]; held: Placement[] } {
   const isHeld = ({ cluster = '' }: { cluster?: string | undefined }): boolean => hold.includes(cluster);
-  const seenReady = new Set(status?.clusters?.flatMap(({ lastReady }) => lastReady ?? []));
   const held = placementsOf(
     desired.filter(isHeld),
     works.filter(({ spec }) => isHeld(spec)),
-    seenReady,
+    seenReadyIn(status),
   );
   return {
     desired: desired.filter((each) => !isHeld(each)),

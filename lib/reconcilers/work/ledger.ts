@@ -14,6 +14,7 @@ import {
   type InventoryEntry,
   inventoryOf,
   type ManifestCondition,
+  pointerOf,
   readStates,
   type StoredStates,
   sizeOf,
@@ -91,7 +92,7 @@ export class WorkLedger implements HookStore {
   async saveRun(run: HookRun): Promise<void> {
     const { metadata } = this.#work;
     const text = JSON.stringify({ scope: this.#scope, ...run });
-    const pathTo = (name: string): string => `/metadata/annotations/${name.replace('/', '~1')}`;
+    const pathTo = (name: string): string => pointerOf(['metadata', 'annotations', name]);
     const known = this.#annotations;
     const operations = [
       { op: 'test', path: '/metadata/uid', value: metadata.uid },
