@@ -67,7 +67,7 @@ export function sharedAlarms(deployment: Deployment): AlarmSpec[] {
       ...functionAlarms(
         deployment,
         spec.name,
-        spec.trigger.type === 'queue' ? REPEATED : seenWithin(minutesIn(spec.trigger.everyMs) ?? 0),
+        spec.trigger.type === 'schedule' ? seenWithin(minutesIn(spec.trigger.everyMs) ?? 0) : REPEATED,
       ),
     ]),
     ...sweepAlarms(deployment),

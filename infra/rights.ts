@@ -4,8 +4,8 @@ import { looksUpObjects } from '../lib/core/outline.ts';
 import { partsOf } from '../lib/core/rbac.ts';
 import type { Deployment } from '../lib/deploy/deployment.ts';
 import { alarmName, arnOf, partName, VERIFIED_ALARM, webhookSecretPrefix } from '../lib/deploy/names.ts';
-import { type FunctionSpec, WEBHOOK } from '../lib/deploy/topology.ts';
-import { queuePairsOf, timerQueues, workQueues } from '../lib/queue/names.ts';
+import { type FunctionSpec, GATES, WEBHOOK } from '../lib/deploy/topology.ts';
+import { gatesQueue, queuePairsOf, timerQueues, workQueues } from '../lib/queue/names.ts';
 
 /** One statement that allows these actions on these resources. */
 export interface AwsRight {
@@ -21,6 +21,12 @@ const MOVE = ['sqs:StartMessageMoveTask', 'sqs:ListMessageMoveTasks', ...CONSUME
 /** The fleet pause is stored in the tags of the timer queue. */
 const READ_FLEET_PAUSE = ['sqs:ListQueueTags'];
 const SHARE_FLEET_PAUSE = [...SEND, 'sqs:ReceiveMessage', 'sqs:ChangeMessageVisibility', 'sqs:DeleteMessage'];
+
+/** CloudWatch shows composite alarms only to a role that has these on every resource. */
+export const READ_ALARMS: AwsRight = {
+  actions: ['cloudwatch:DescribeAlarms', 'cloudwatch:DescribeAlarmHistory'],
+  resources: ['*'],
+};
 
 /** A managed policy may have 6,144 characters. This leaves room for the JSON around the ARNs. */
 const ARNS_PER_POLICY_CHARACTERS = 5700;
@@ -48,14 +54,19 @@ export function functionRights(
     // `resume` it requests reconciles at once.
     return [on(SEND, queues), ...(trigger.remainders ? [on([...SEND, ...CONSUME], [trigger.remainders])] : [])];
   }
+  if (trigger.type === 'questions') {
+    const replies = workQueues(deployment.name, GATES.askedBy).queue;
+    return [on([...SEND, ...CONSUME], [trigger.queue]), on(SEND, [replies]), READ_ALARMS];
+  }
   const { queue, deadLetters } = trigger.lane;
   if (!reconciler) return [on(CONSUME, [queue]), on(SEND, [...queues, deadLetters])];
   // A lookup requests reconciles of the objects that it finds.
   const outline = deployment.settings.reconcilers.find((each) => each.name === reconciler);
   const looksUp = outline && looksUpObjects(outline);
+  const asksGates = reconciler === GATES.askedBy && deployment.settings.rolloutAlarms;
   return [
     on(CONSUME, [queue]),
-    on(SEND, [timers, deadLetters, ...(looksUp ? [queue] : [])]),
+    on(SEND, [timers, deadLetters, ...(looksUp ? [queue] : []), ...(asksGates ? [gatesQueue(deployment.name)] : [])]),
     on(READ_FLEET_PAUSE, [timers]),
     ...(pauseCache ? [on(SHARE_FLEET_PAUSE, [pauseCache])] : []),
     ...(deployment.overrides[reconciler]?.iam ?? []),

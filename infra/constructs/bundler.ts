@@ -3,15 +3,15 @@
 import { json } from 'node:stream/consumers';
 import { messageOf } from '../../lib/api/errors.ts';
 import { type BundleInput, bundleFunctions, bundleShared } from '../../lib/deploy/bundle/bundle.ts';
-import { WEBHOOK } from '../../lib/deploy/topology.ts';
 
-const { path, webhook, modules } = (await json(process.stdin)) as {
+const { path, optional, modules } = (await json(process.stdin)) as {
   path: string;
-  webhook: boolean;
+  /** The functions that only some deployments have. */
+  optional: string[];
   modules: BundleInput[];
 };
 try {
-  await Promise.all([bundleFunctions(modules, path), webhook && bundleShared(WEBHOOK.name, path)]);
+  await Promise.all([bundleFunctions(modules, path), ...optional.map((name) => bundleShared(name, path))]);
 } catch (error) {
   console.error(messageOf(error));
   process.exitCode = 1;

@@ -125,6 +125,11 @@ export function addTrigger(part: DeployedFunction, trigger: Trigger, queues: Que
     poll(lane.queue, { batchSize: BATCH_LIMIT, reportBatchItemFailures: true, maxConcurrency });
     return;
   }
+  if (trigger.type === 'questions') {
+    // CloudWatch allows an account few calls a second, so a backlog must not be read all at once.
+    poll(trigger.queue, { batchSize: 1, reportBatchItemFailures: true, maxConcurrency: 2 });
+    return;
+  }
   if (trigger.remainders) poll(trigger.remainders, { batchSize: 1, maxConcurrency: 2 });
   if (trigger.everyMs !== undefined) {
     const schedule = Schedule.rate(Duration.minutes(trigger.everyMs / 60_000));

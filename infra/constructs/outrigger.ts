@@ -14,7 +14,7 @@ import { mayLackFunctionUrls } from '../../lib/core/partition.ts';
 import { VERSION } from '../../lib/core/version.ts';
 import type { Deployment } from '../../lib/deploy/deployment.ts';
 import { OUTPUTS, partName, RELEASE_METADATA, SETTINGS_METADATA } from '../../lib/deploy/names.ts';
-import { WEBHOOK } from '../../lib/deploy/topology.ts';
+import { GATES, WEBHOOK } from '../../lib/deploy/topology.ts';
 import { QUEUES_VARIABLE, queuesVariableOf } from '../../lib/queue/names.ts';
 import { sharedAlarms } from '../alarms.ts';
 import {
@@ -23,6 +23,7 @@ import {
   clusterPolicies,
   functionRights,
   operatorRights,
+  READ_ALARMS,
   wakeRight,
   webhookRights,
 } from '../rights.ts';
@@ -130,10 +131,17 @@ export class Outrigger extends Construct {
         rights: functionRights(deployment, spec),
         clusterAccess: callingClusters.includes(spec.name) ? { policies, vpc: deployment.vpc } : undefined,
         // Retries form a chain of invocations through SQS, which Lambda's loop detection would stop
-        // at about the 16th. The `runaway` alarm watches for real loops instead.
-        recursiveLoop: spec.trigger.type === 'queue' ? RecursiveLoop.ALLOW : undefined,
+        // at about the 16th. The `runaway` alarm watches for real loops instead. The readings for one
+        // question about alarms form a chain too, which ends at a set time.
+        recursiveLoop: spec.trigger.type === 'schedule' ? undefined : RecursiveLoop.ALLOW,
       });
       explainWildcards(part, iam, `The config asks for it, in overrides.${spec.reconciler}.iam.`);
+      if (spec.name === GATES.name)
+        explainWildcards(
+          part,
+          [READ_ALARMS],
+          'CloudWatch requires it for composite alarms. The function checks the names.',
+        );
       addTrigger(part, spec.trigger, queues);
       if (spec.reconciler) this.#reconcilers.set(spec.reconciler, part.function);
       if (spec.name === 'sweep') sweepAfterDeploys(part);

@@ -33,7 +33,7 @@ export class Queues extends Construct {
         Validations.of(queue).acknowledge({
           id: 'AwsSolutions-SQS3',
           reason:
-            'Its messages expire by design: the next read of the pause, or the next sweep, replaces one that is lost.',
+            'Its messages expire by design: the next read of the pause, sweep or question replaces one that is lost.',
         });
       }
     }

@@ -1,3 +1,4 @@
+import type { AlarmReader } from './alarms.ts';
 import type { HealthRule } from './health-rule.ts';
 import type { Key } from './key.ts';
 import type { Account, Kube } from './kube.ts';
@@ -118,6 +119,8 @@ export interface Context<Status = unknown> {
    * need not.
    */
   readonly healthRules?: readonly HealthRule[];
+  /** For the gates of a ResourceBinding, and of no use to other reconcilers. Set if the config has `rolloutAlarms`. */
+  readonly alarms?: AlarmReader | undefined;
   /**
    * Like `Date.now()`, but never earlier than the timer that caused this reconcile. A test can move
    * it.

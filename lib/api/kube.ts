@@ -51,6 +51,8 @@ export interface ApplyOptions extends WriteOptions {
 }
 
 export interface DeleteOptions extends CallOptions {
+  /** Check that it could be deleted, and delete nothing. @default false */
+  dryRun?: boolean;
   /**
    * Fail with a 409 if the object of that name has another uid.
    * @default any object of that name is deleted

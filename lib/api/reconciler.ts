@@ -25,6 +25,13 @@ export interface ReconcilerOptions<Spec, Status> extends CommonOptions<Instance<
    */
   sharesStatus?: boolean;
   /**
+   * Resources without a reconciler, in which this one keeps or finds records. Their CRDs are installed
+   * with its own, and have no status. `outrigger-view` and `outrigger-edit` may read them, and neither
+   * may write them. This grants the reconciler no rights: add those with `rules`.
+   * @default []
+   */
+  records?: readonly Resource[];
+  /**
    * Makes the world match the object. It must be safe to repeat: it may run any number of times for
    * one change, and may be stopped at any line.
    */
@@ -41,7 +48,7 @@ export interface ReconcilerOptions<Spec, Status> extends CommonOptions<Instance<
 /** A reconciler with its defaults filled in, as returned by `defineReconciler`. */
 export interface Reconciler<Spec = unknown, Status = unknown>
   extends CommonFields<Instance<Spec, Status>>,
-    Pick<ReconcilerOptions<Spec, Status>, 'reconcile' | 'finalize'> {
+    Pick<ReconcilerOptions<Spec, Status>, 'reconcile' | 'finalize' | 'records'> {
   resource: Resource<Spec, Status>;
   sharesStatus: boolean;
 }
@@ -77,11 +84,17 @@ export function defineReconciler<Spec, Status>(
  * warning and no error, since a released program may keep fields of its own among the options.
  */
 export function unknownOptionOf({ resource, ...options }: Reconciler): string | undefined {
-  const problem = unknownOptionIn(options, [...COMMON_OPTIONS, 'sharesStatus']);
+  const problem = unknownOptionIn(options, [...COMMON_OPTIONS, 'sharesStatus', 'records']);
   return problem && `Reconciler "${options.name}": ${problem}`;
 }
 
 /** The field manager of a reconciler's writes. */
 export function fieldManagerOf({ name }: { name: string }): string {
   return `outrigger-${name}`;
+}
+
+/** A released program may keep a field of its own under the name `records`, so only resources count. */
+export function recordsOf(reconciler: object): Resource[] {
+  const { records } = reconciler as Pick<Reconciler, 'records'>;
+  return Array.isArray(records) ? records.filter((each) => typeof each?.spec?.safeParse === 'function') : [];
 }

@@ -5,9 +5,8 @@
 // owner reference. The runtime deletes the record itself, and the sweep finds any that it missed.
 import * as z from 'zod';
 import { type AnyReconciler, isController } from '../api/controller.ts';
-import { crdOf } from '../api/crd.ts';
 import { digest, type Key, keyText, marked } from '../api/key.ts';
-import type { Draft, Kind, Metadata } from '../api/object.ts';
+import type { Kind, Metadata } from '../api/object.ts';
 import { defineResource, type Resource } from '../api/resource.ts';
 import type { RuntimeStatus } from '../api/runtime-status.ts';
 import { namePrefixOf } from './key.ts';
@@ -34,25 +33,6 @@ export function failureMetadataOf(key: Key): Metadata {
 /** The resource whose CRD a reconciler needs: its own or, for a controller, ControllerFailure. */
 export function resourceInstalledFor(reconciler: AnyReconciler): Resource {
   return isController(reconciler) ? failureResource() : reconciler.resource;
-}
-
-/** The resources whose CRDs these reconcilers need, each once. */
-export function resourcesInstalledFor(reconcilers: readonly AnyReconciler[]): Resource[] {
-  const resources = reconcilers.map(resourceInstalledFor);
-  return [...new Map(resources.map((resource) => [`${resource.apiVersion} ${resource.kind}`, resource])).values()];
-}
-
-/**
- * The CRD to install for a resource. That of ControllerFailure has no status subresource, so that
- * one write creates a whole record.
- */
-export function installedCrdOf(resource: Resource): Draft {
-  const crd = crdOf(resource);
-  if (resource.apiVersion === ControllerFailure.apiVersion && resource.kind === ControllerFailure.kind) {
-    const [version] = (crd.spec as { versions: [{ subresources?: object }] }).versions;
-    delete version.subresources;
-  }
-  return crd;
 }
 
 function failureResource(): Resource {

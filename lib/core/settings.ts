@@ -153,6 +153,8 @@ export const settingsSchema = z.object({
    * deployment without rules does not gain a field.
    */
   health: z.array(healthRuleSchema).optional(),
+  /** Which CloudWatch alarms may gate a rollout, and how often they are read while one does. */
+  rolloutAlarms: z.object({ prefixes: z.array(z.string()), readEvery: periodSchema.default('30s') }).optional(),
 });
 
 export type Settings = z.output<typeof settingsSchema>;

@@ -4,16 +4,26 @@ import type { AwsRuleOutline } from '../core/outline.ts';
 import { reconcilePart } from '../core/rbac.ts';
 import { periodMs, type Settings } from '../core/settings.ts';
 import { MAX_DIRECT_READERS } from '../queue/fleet-pause.ts';
-import { isFifo, pauseCacheQueue, type QueuePair, sweepQueue, timerQueues, workQueues } from '../queue/names.ts';
+import {
+  gatesQueue,
+  isFifo,
+  pauseCacheQueue,
+  type QueuePair,
+  sweepQueue,
+  timerQueues,
+  workQueues,
+} from '../queue/names.ts';
 import { partName } from './names.ts';
 
 /**
  * What invokes a function. `lane` is the queue that it reads, with that queue's dead-letter queue.
  * A schedule without `everyMs` is switched off. One with `remainders` is also invoked by that queue,
- * to which it sends what it has no time for.
+ * to which it sends what it has no time for. `questions` is a queue whose senders ask again if they get
+ * no answer, so it needs no dead-letter queue.
  */
 export type Trigger =
   | { type: 'queue'; lane: QueuePair; maxConcurrency: number }
+  | { type: 'questions'; queue: string }
   | { type: 'schedule'; everyMs: number | undefined; remainders?: string };
 
 export interface FunctionSpec {
@@ -63,6 +73,9 @@ const SWEEP_MEMORY_MB = 1769;
  */
 export const WEBHOOK = { name: 'webhook', timeoutSeconds: 10, maxConcurrency: 10 } as const;
 
+/** The function that reads CloudWatch alarms, and the one reconciler that asks it. It exists only with `rolloutAlarms`. */
+export const GATES = { name: 'gates', timeoutSeconds: 20, askedBy: 'resource-binding' } as const;
+
 /** The most that SQS allows. */
 const RETENTION_SECONDS = 14 * 24 * 3600;
 
@@ -86,7 +99,7 @@ export function visibilitySeconds({ timeoutSeconds }: Pick<FunctionSpec, 'timeou
  * the values that one reconciler has instead.
  */
 export function functionsOf(
-  { name, reconcilers, sweepEvery, redriveEvery }: Settings,
+  { name, reconcilers, sweepEvery, redriveEvery, rolloutAlarms }: Settings,
   sizing: Sizing = {},
   sizingOf: (reconciler: string) => Sizing = () => ({}),
 ): FunctionSpec[] {
@@ -95,6 +108,11 @@ export function functionsOf(
     timeoutSeconds: override.timeoutSeconds ?? sizing.timeoutSeconds ?? 60,
     trigger: { type: 'queue', lane: pair, maxConcurrency: override.maxConcurrency ?? sizing.maxConcurrency ?? 4 },
   });
+  const gates: FunctionSpec = {
+    name: GATES.name,
+    timeoutSeconds: GATES.timeoutSeconds,
+    trigger: { type: 'questions', queue: gatesQueue(name) },
+  };
   return [
     ...reconcilers.map((reconciler) => {
       const override = sizingOf(reconciler.name);
@@ -110,6 +128,7 @@ export function functionsOf(
       trigger: { type: 'schedule', everyMs: periodMs(sweepEvery), remainders: sweepQueue(name) },
     },
     { name: 'redrive', timeoutSeconds: 60, trigger: { type: 'schedule', everyMs: periodMs(redriveEvery) } },
+    ...(rolloutAlarms ? [gates] : []),
   ];
 }
 
@@ -129,10 +148,12 @@ export function scaleSettingsOf(functions: readonly FunctionSpec[]): Pick<Settin
 export function queuesOf(functions: readonly FunctionSpec[]): QueueSpec[] {
   const pauseCaches = [...new Set(functions.flatMap(({ pauseCache }) => pauseCache ?? []))];
   const triggering = functions.flatMap((spec): QueueSpec[] => {
-    if (spec.trigger.type === 'schedule') {
-      // A message expires before it could be delivered again, so one that crashes the function does not repeat.
+    if (spec.trigger.type !== 'queue') {
+      // A sweep's remainder expires before it could be delivered again, so one that crashes the
+      // function does not repeat.
       const attributes = { MessageRetentionPeriod: 3600, VisibilityTimeout: visibilitySeconds(spec) };
-      return spec.trigger.remainders ? [{ name: spec.trigger.remainders, attributes }] : [];
+      const name = spec.trigger.type === 'schedule' ? spec.trigger.remainders : spec.trigger.queue;
+      return name ? [{ name, attributes }] : [];
     }
     const { queue, deadLetters } = spec.trigger.lane;
     const fifo = {

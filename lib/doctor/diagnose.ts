@@ -34,11 +34,12 @@ export async function diagnose(
 ): Promise<CheckResult[]> {
   const { settings, functions } = deployment;
   const partsWithAccess = [...settings.reconcilers.map(reconcilePart), 'sweep'];
+  const otherParts = ['relay', 'redrive', ...(settings.rolloutAlarms ? ['gates'] : [])];
   onStage?.('Checking the queues and the functions');
   const [queues, { results: pauseResults, pauses }, checked] = await Promise.all([
     checkQueues(deployment),
     checkFleetPause(deployment),
-    Promise.all([...partsWithAccess, 'relay', 'redrive'].map((part) => checkFunction(deployment, part))),
+    Promise.all([...partsWithAccess, ...otherParts].map((part) => checkFunction(deployment, part))),
   ]);
 
   onStage?.('Having the functions check the clusters');

@@ -16,6 +16,7 @@ import { type ClusterRow, rowOf } from './rows.ts';
  */
 const OUTDATED_REASONS = [
   'AwaitingRollout',
+  'RolledBack',
   'MissingVariable',
   'InvalidPlaceholder',
   'WorkNotWritten',

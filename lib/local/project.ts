@@ -40,10 +40,10 @@ export async function loadReconcilerSet({
   const { health } = deployment.settings;
   if (!stage) return { ...chosen, settings: { health, ...given }, environmentOf: () => env };
 
-  const { maxAttempts, redriveEvery, sweepEvery, impersonation, clusters } = deployment.settings;
+  const { maxAttempts, redriveEvery, sweepEvery, impersonation, rolloutAlarms, clusters } = deployment.settings;
   return {
     ...chosen,
-    settings: { maxAttempts, redriveEvery, sweepEvery, impersonation, health, ...given },
+    settings: { maxAttempts, redriveEvery, sweepEvery, impersonation, rolloutAlarms, health, ...given },
     placement: Object.fromEntries(clusters.map(({ name, labels, variables }) => [name, { labels, variables }])),
     environmentOf: (reconciler) => ({ ...deployment.overrides[reconciler]?.environment, ...env }),
   };

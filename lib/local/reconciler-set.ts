@@ -9,16 +9,20 @@ import {
   BUILT_IN_RECONCILERS,
   bundleFunctions,
   bundleReconciler,
+  bundleShared,
   loadReconcilers,
   type ReconcilerModule,
 } from '../deploy/bundle/bundle.ts';
+import { GATES } from '../deploy/topology.ts';
 
 export interface ReconcilerSet {
   /** Which built-in reconcilers to run. @default all */
   builtIns?: string[] | undefined;
   /** Files that each export a reconciler, to run beside the built-in ones. */
   reconcilers?: string[] | undefined;
-  settings?: Partial<Pick<Settings, 'maxAttempts' | 'redriveEvery' | 'sweepEvery' | 'impersonation' | 'health'>>;
+  settings?: Partial<
+    Pick<Settings, 'maxAttempts' | 'redriveEvery' | 'sweepEvery' | 'impersonation' | 'health' | 'rolloutAlarms'>
+  >;
   /** Labels and variables, by cluster. */
   placement?: Record<string, Partial<Omit<FleetCluster, 'name'>>> | undefined;
   /** Returns extra environment variables for a reconciler's function. */
@@ -62,6 +66,10 @@ export class Bundles {
     await (isFirstBuild
       ? bundleFunctions(toBuild, folder)
       : Promise.all(toBuild.map((module) => bundleReconciler(module, folder))));
+    if (toBuild.some(({ reconciler }) => reconciler.name === GATES.askedBy)) {
+      await bundleShared(GATES.name, folder);
+      this.#folderOf.set(GATES.name, folder);
+    }
     for (const { reconciler } of toBuild) this.#folderOf.set(reconcilePart(reconciler), folder);
     this.#builtIns.clear();
     for (const { file } of modules) if (BUILT_IN_RECONCILERS.includes(file)) this.#builtIns.add(file);

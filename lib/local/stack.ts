@@ -1,6 +1,6 @@
 // The embedded stack: a whole deployment on loopback, with real Kubernetes control planes and the
 // same bundles that Lambda would run. This file starts the parts in order. `cluster/` has the
-// clusters, `aws/` stands in for SQS, Lambda and Secrets Manager, and `events.ts` and `webhook/`
+// clusters, `aws/` stands in for the services of AWS, and `events.ts` and `webhook/`
 // bring changes to the queues. `process/` supervises the child processes, and `workspace.ts` holds
 // the files. `project.ts`, `reconciler-set.ts` and `source-watch.ts` load the user's reconcilers
 // and notice when they change. `debugger.ts` lets a debugger attach to them.
@@ -13,11 +13,12 @@ import { outlineOf } from '../core/outline.ts';
 import { type EventMode, type Settings, settingsSchema } from '../core/settings.ts';
 import type { ReconcilerModule } from '../deploy/bundle/bundle.ts';
 import { ownModule } from '../deploy/own-module.ts';
-import { functionsOf, type Sizing, scaleSettingsOf } from '../deploy/topology.ts';
+import { functionsOf, GATES, type Sizing, scaleSettingsOf } from '../deploy/topology.ts';
 import { findProgram } from '../launcher/programs.mjs';
 import { QUEUES_VARIABLE, queuesVariableOf } from '../queue/names.ts';
 import { Outbox } from '../queue/outbox.ts';
 import type { Sqs } from '../queue/sqs.ts';
+import { EmbeddedCloudWatch } from './aws/cloudwatch.ts';
 import { EmbeddedSqs } from './aws/embedded-sqs.ts';
 import { LocalFunctions } from './aws/functions.ts';
 import type { LocalFunction } from './aws/lambda.ts';
@@ -54,6 +55,7 @@ export interface Stack extends EventDelivery, AsyncDisposable {
   functions: Map<string, LocalFunction>;
   sqsServer: EmbeddedSqs;
   sqs: Sqs;
+  cloudWatch: EmbeddedCloudWatch;
   /** The environment variables that point `kubectl` and `outrigger` at this stack. */
   env: Record<string, string>;
   /** A folder with the commands `kubectl` and `outrigger`, to put on PATH. */
@@ -95,6 +97,8 @@ export async function startStack(options: StackOptions = {}): Promise<Stack> {
   const sqs = cleanup.adopt(sqsServer.connect(), ({ client }) => client.destroy());
   const webhook = cleanup.use(new EmbeddedWebhook(workspace.scratch));
   await webhook.listen(members);
+  const cloudWatch = cleanup.use(new EmbeddedCloudWatch());
+  const cloudWatchEnv = await cloudWatch.listen();
   const settingsOf = (part: string): Settings => {
     const parsed = settingsSchema.parse({
       ...reconcilerSet.settings,
@@ -110,6 +114,10 @@ export async function startStack(options: StackOptions = {}): Promise<Stack> {
       })),
       reconcilers: reconcilersOf(modules).map(outlineOf),
       webhook: webhook.settings,
+      // Any alarm may gate a rollout unless a stage says otherwise, and reading the stand-in costs nothing.
+      rolloutAlarms: modules.some(({ reconciler }) => reconciler.name === GATES.askedBy)
+        ? { prefixes: reconcilerSet.settings?.rolloutAlarms?.prefixes ?? [''], readEvery: '1s' }
+        : undefined,
     });
     return { ...parsed, ...scaleSettingsOf(functionsOf(parsed, options)) };
   };
@@ -120,6 +128,7 @@ export async function startStack(options: StackOptions = {}): Promise<Stack> {
     return {
       ...sqsServer.envOf(part),
       ...webhook.env,
+      ...cloudWatchEnv,
       OUTRIGGER_SETTINGS: scratch(`${part}.json`),
       [QUEUES_VARIABLE]: queuesVariableOf(settings),
       KUBECONFIG: kubeconfigOf(part),
@@ -198,6 +207,7 @@ export async function startStack(options: StackOptions = {}): Promise<Stack> {
     functions: functions.byName,
     sqsServer,
     sqs,
+    cloudWatch,
     env,
     bin,
     envFile,

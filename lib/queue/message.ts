@@ -7,6 +7,7 @@
 // passes them on, so adding a field needs no new version. A change that an older reader would
 // misread does. On the wire, a reconcile request has the type `wake`.
 import * as z from 'zod';
+import { alarmAnswerSchema, alarmQuestionSchema } from '../api/alarms.ts';
 import { DNS_LABEL, isObjectName } from '../api/object.ts';
 import { describeIssues } from '../api/values/text.ts';
 import { pickKey, type RequestKey } from '../core/key.ts';
@@ -50,6 +51,8 @@ const requestSchema = z.looseObject({
    * losing it only delays the alarm for an overdue object.
    */
   waitingSince: time.optional(),
+  /** The answer to a question about CloudWatch alarms. Losing it only delays a rollout. */
+  alarms: alarmAnswerSchema.optional(),
   /** From `wake --wait`: the token under which the function is to store its report. */
   reportTo: z.string().max(64).optional(),
   /** On a probe of `outrigger doctor`: the token that the function is to record. */
@@ -80,6 +83,14 @@ const eventSchema = z.looseObject({
   event: z.looseObject({ source: z.string() }),
 });
 
+/** The only message on the gates' queue. `reply` is the request that takes the answer back. */
+export const gateMessageSchema = z.looseObject({
+  v: z.literal(FORMAT_VERSION),
+  type: z.literal('alarms'),
+  question: alarmQuestionSchema,
+  reply: requestSchema,
+});
+
 const messageSchema = z.discriminatedUnion('type', [requestSchema, heartbeatSchema, eventSchema]);
 
 /**
@@ -89,6 +100,7 @@ const messageSchema = z.discriminatedUnion('type', [requestSchema, heartbeatSche
 export type ReconcileRequest = z.output<typeof requestSchema>;
 export type Timer = ReconcileRequest & { dueAt: string };
 export type Heartbeat = z.output<typeof heartbeatSchema>;
+export type GateMessage = z.output<typeof gateMessageSchema>;
 /** An EventBridge event, as a rule's input transformer wraps it. */
 export type EventMessage = z.output<typeof eventSchema>;
 export type Message = ReconcileRequest | Heartbeat | EventMessage;

@@ -24,6 +24,11 @@ export function sweepQueue(deployment: string): string {
   return `${deployment}-sweep`;
 }
 
+/** Holds questions about CloudWatch alarms. It has no dead-letter queue, since an unanswered one is asked again. */
+export function gatesQueue(deployment: string): string {
+  return `${deployment}-gates`;
+}
+
 /** All of a deployment's queues that have a dead-letter queue. `reconciler` is set on every pair but the timers'. */
 export function queuePairsOf(settings: {
   name: string;

@@ -3,8 +3,8 @@ import { MESSAGE_LIMIT } from '../api/conditions.ts';
 import { digest } from '../api/key.ts';
 import { bounded } from '../api/values/text.ts';
 import { groupIdOf, requestKeyText } from '../core/key.ts';
-import type { EventMessage, Heartbeat, ReconcileRequest, Timer } from './message.ts';
-import { isFifo, type QueuePair, sweepQueue, timerQueues, workQueues } from './names.ts';
+import type { EventMessage, GateMessage, Heartbeat, ReconcileRequest, Timer } from './message.ts';
+import { gatesQueue, isFifo, type QueuePair, sweepQueue, timerQueues, workQueues } from './names.ts';
 import type { Entry, Transport } from './sqs.ts';
 import type { SweepRemainder } from './sweep-remainder.ts';
 
@@ -69,7 +69,7 @@ export class Outbox {
   delay(timers: readonly Timer[], now: number, signal?: AbortSignal): Promise<Refusals> {
     const entries = timers.map((timer) => ({
       MessageBody: bodyOf(timer),
-      DelaySeconds: Math.min(Math.max(Math.ceil((Date.parse(timer.dueAt) - now) / 1000), 0), MAX_DELAY_SECONDS),
+      DelaySeconds: delaySecondsOf(Date.parse(timer.dueAt) - now),
     }));
     return this.#transport.send(timerQueues(this.#deployment).queue, entries, signal);
   }
@@ -125,6 +125,12 @@ export class Outbox {
     return this.#transport.send(sweepQueue(this.#deployment), [{ MessageBody: JSON.stringify(remainder) }], signal);
   }
 
+  /** Has the alarms read after `delayMs`. */
+  askAboutAlarms(message: GateMessage, delayMs: number, signal?: AbortSignal): Promise<Refusals> {
+    const entry = { MessageBody: bodyOf(message), DelaySeconds: delaySecondsOf(delayMs) };
+    return this.#transport.send(gatesQueue(this.#deployment), [entry], signal);
+  }
+
   async #toWorkQueues<Sent extends { reconciler: string }>(
     messages: readonly Sent[],
     entryOf: (message: Sent) => Entry,
@@ -147,6 +153,10 @@ export class Outbox {
 export async function requireAccepted(sending: Promise<Refusals>): Promise<void> {
   const refusal = (await sending).find(Boolean);
   if (refusal) throw new SendError(refusal);
+}
+
+function delaySecondsOf(ms: number): number {
+  return Math.min(Math.max(Math.ceil(ms / 1000), 0), MAX_DELAY_SECONDS);
 }
 
 function fifoEntry(message: object, groupId: string, deduplicationId: string): Entry {

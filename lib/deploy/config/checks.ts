@@ -3,6 +3,7 @@ import type { HealthRule } from '../../api/health-rule.ts';
 import { partitionOf } from '../../core/partition.ts';
 import { mistakesInRules } from '../../health/cel/rules.ts';
 import { deploymentName } from '../names.ts';
+import { GATES } from '../topology.ts';
 import type { ClusterConfig, HealthConfig, ParsedConfig, StageConfig } from './schema.ts';
 
 export interface Mistake {
@@ -37,6 +38,9 @@ export function mistakesInReconcilers(config: ParsedConfig, names: readonly stri
     : (config.builtIns ?? []).filter((name) => CREATORS_OF_WORKS.includes(name));
   return [
     ...needingWork.map((name) => at('builtIns', `needs "work" too, since ${name} makes Works`)),
+    ...(!names.includes(GATES.askedBy) && [config, ...Object.values(config.stages)].some((each) => each.rolloutAlarms)
+      ? [at('builtIns', `needs "${GATES.askedBy}", since rolloutAlarms is set`)]
+      : []),
     ...unknownOverrides(config),
     ...Object.entries(config.stages).flatMap(([key, stage]) => within(['stages', key], unknownOverrides(stage))),
   ];

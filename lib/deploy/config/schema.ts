@@ -199,6 +199,15 @@ const shared = {
   deployers: z.array(deployer).optional(),
   /** Rules in CEL by kind, for every Work. A Work's own come first, then the stage's, then those for all stages. */
   health: health.optional(),
+  /** Lets CloudWatch alarms in the stage's account and region gate rollouts. This adds a function that reads them. */
+  rolloutAlarms: z
+    .strictObject({
+      /** A binding may name the alarms that begin with one of these. An empty one allows all. */
+      prefixes: z.array(z.string().max(255)).min(1).max(50),
+      /** How often a stage's alarms are read while it rolls out or soaks. @default '30s' */
+      readEvery: timeout.optional(),
+    })
+    .optional(),
   /** Settings for single reconcilers, by name, such as `work` or `resource-binding`. */
   overrides: z.record(name, override).optional(),
 };

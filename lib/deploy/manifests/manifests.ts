@@ -7,7 +7,7 @@
 
 import { Namespace } from '../../api/kinds.ts';
 import type { Draft } from '../../api/object.ts';
-import { installedCrdOf, resourcesInstalledFor } from '../../core/failure-record.ts';
+import { installedCrdOf, resourcesInstalledFor } from '../../core/installed-crds.ts';
 import { SYSTEM_NAMESPACE } from '../../core/settings.ts';
 import { writeDocument } from '../../kube/yaml/write.ts';
 import type { DeployedCluster, Deployment } from '../deployment.ts';

@@ -3,11 +3,15 @@
 
 import { type AnyReconciler, isController } from '../../api/controller.ts';
 import { ClusterRole, Secret, ServiceAccount } from '../../api/kinds.ts';
-import { type Draft, groupOf, resourceName } from '../../api/object.ts';
+import { type Draft, groupOf, type Kind, resourceName } from '../../api/object.ts';
 import type { Rule } from '../../api/options.ts';
+import { recordsOf } from '../../api/reconciler.ts';
 import { partsOf, type RoleSubject, rbacOf } from '../../core/rbac.ts';
 import { type Settings, SYSTEM_NAMESPACE } from '../../core/settings.ts';
 import { Operation, WORKER_RULES } from '../../reconcilers/operation/resource.ts';
+import { ResourceBinding } from '../../reconcilers/resource-binding/resource.ts';
+import { Revision } from '../../reconcilers/resource-binding/revisions/resource.ts';
+import { Approval } from '../../reconcilers/resource-binding/stages/approval.ts';
 import type { Deployer } from '../config/schema.ts';
 import { partName } from '../names.ts';
 import { manifest } from './objects.ts';
@@ -71,22 +75,22 @@ export function deployerRoles(deployers: readonly Deployer[]): Draft[] {
  * because a Work in the hub reaches every cluster, and its manifests may hold secrets. The view and
  * edit roles leave out `/status`, since we rely on the inventories and verdicts that it holds. They
  * give no rights on a controller's kind, which is not ours to give, or on its ControllerFailures.
+ * Neither may write records, such as Revisions and Approvals: approving has a role of its own.
  */
 export function tenantRoles(reconcilers: readonly AnyReconciler[]): Draft[] {
   const resources = reconcilers.filter((each) => !isController(each)).map(({ resource }) => resource);
-  const role = (name: string, verbs: string[]): Draft => {
-    const rules = resources.map((resource) => ({
-      apiGroups: [groupOf(resource)],
-      resources: [resource.plural],
-      verbs,
-    }));
-    return manifest(ClusterRole, { name }, { rules });
-  };
+  const records = reconcilers.flatMap(recordsOf);
+  const allow = (verbs: string[], kinds: readonly Kind<unknown>[]): Rule[] =>
+    kinds.map((kind) => ({ apiGroups: [groupOf(kind)], resources: [kind.plural], verbs }));
+  const role = (name: string, rules: Rule[]): Draft => manifest(ClusterRole, { name }, { rules });
+  const has = (kind: Kind<unknown>): boolean => resources.some((each) => resourceName(each) === resourceName(kind));
   const read = ['get', 'list', 'watch'];
-  const hasWorkers = resources.some((resource) => resourceName(resource) === resourceName(Operation));
+  const write = ['create', 'update', 'patch', 'delete', 'deletecollection'];
+  const approve = [...allow(read, [ResourceBinding, Revision]), ...allow([...read, 'create', 'delete'], [Approval])];
   return [
-    role('outrigger-view', read),
-    role('outrigger-edit', [...read, 'create', 'update', 'patch', 'delete', 'deletecollection']),
-    ...(hasWorkers ? [manifest(ClusterRole, { name: 'outrigger-worker' }, { rules: WORKER_RULES })] : []),
+    role('outrigger-view', allow(read, [...resources, ...records])),
+    role('outrigger-edit', [...allow([...read, ...write], resources), ...allow(read, records)]),
+    ...(has(ResourceBinding) ? [role('outrigger-approve', approve)] : []),
+    ...(has(Operation) ? [role('outrigger-worker', WORKER_RULES)] : []),
   ];
 }

@@ -146,8 +146,8 @@ export class KubeClient implements Kube {
   }
 
   async delete(kind: Kind<unknown>, ref: Ref, options: DeleteOptions = {}): Promise<void> {
-    const { uid, propagationPolicy = 'Background', signal, onWarning } = options;
-    const body = { propagationPolicy, preconditions: uid ? { uid } : undefined };
+    const { uid, propagationPolicy = 'Background', dryRun, signal, onWarning } = options;
+    const body = { propagationPolicy, preconditions: uid ? { uid } : undefined, dryRun: dryRun ? ['All'] : undefined };
     const answer = this.#send(kind, { method: 'DELETE', path: objectPath(kind, ref), body, signal, onWarning });
     await this.#undefinedIfAbsent(kind, ref, answer, signal);
   }

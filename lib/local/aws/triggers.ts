@@ -24,6 +24,7 @@ export async function runTrigger(
   };
 
   if (trigger.type === 'queue') return poll(fn, sqs, trigger.lane.queue, trigger.maxConcurrency, signal, report);
+  if (trigger.type === 'questions') return poll(fn, sqs, trigger.queue, 2, signal, report);
   const polling = trigger.remainders && poll(fn, sqs, trigger.remainders, 1, signal, report);
   while (trigger.everyMs !== undefined && !signal.aborted) {
     await sleepUnlessAborted(trigger.everyMs, signal);

@@ -9,7 +9,7 @@ import type { Kube } from '../../api/kube.ts';
 import { groupOf, type Live, resourceName } from '../../api/object.ts';
 import type { Resource } from '../../api/resource.ts';
 import { isOwnCrd } from '../../core/crd-schema.ts';
-import { installedCrdOf } from '../../core/failure-record.ts';
+import { type InstalledResource, installedCrdOf } from '../../core/installed-crds.ts';
 import { until } from '../until.ts';
 
 type Crd = Live<NonNullable<typeof CustomResourceDefinition.body>>;
@@ -41,7 +41,7 @@ export async function refuseForeignCrd(kube: Kube, cluster: string, resource: Re
 export async function installCrd(
   kube: Kube,
   cluster: string,
-  resource: Resource,
+  resource: InstalledResource,
   signal: AbortSignal | undefined,
 ): Promise<void> {
   const crd = installedCrdOf(resource);

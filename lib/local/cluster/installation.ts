@@ -1,7 +1,7 @@
 import type { AnyReconciler } from '../../api/controller.ts';
 import { ClusterRole, ClusterRoleBinding, Namespace, ServiceAccount } from '../../api/kinds.ts';
 import type { Account, Kube } from '../../api/kube.ts';
-import { resourcesInstalledFor } from '../../core/failure-record.ts';
+import { resourcesInstalledFor } from '../../core/installed-crds.ts';
 import { type PartRules, rbacOf } from '../../core/rbac.ts';
 import { SYSTEM_NAMESPACE } from '../../core/settings.ts';
 import { objectPath } from '../../kube/client/paths.ts';

@@ -2,7 +2,9 @@
 // are deleted under it.
 import { type Kind, type Kube, type Live, type Ref, type Rule, titleOf } from '../../api/index.ts';
 import { Component } from '../component/resource.ts';
+import type { DeliverySpec } from '../resource-binding/placement.ts';
 import { ResourceBinding } from '../resource-binding/resource.ts';
+import { Revision } from '../resource-binding/revisions/resource.ts';
 import { Work } from '../work/resource.ts';
 
 interface BundleUse {
@@ -27,15 +29,19 @@ const ownBundles = ({ spec }: { spec: { bundles?: string[] | undefined; serviceA
   serviceAccountName: spec.serviceAccountName,
 });
 
+const deliveredBundles = ({ spec: { template, overrides = [] } }: { spec: DeliverySpec }): BundleUse => ({
+  bundles: [template, ...overrides].flatMap(({ bundles = [] }) => bundles),
+  serviceAccountName: template.serviceAccountName,
+});
+
 /**
- * A reference moves from an owner to its Works, and never back. So the owners are listed first: one
- * that has just let go of a Bundle has by then written every Work that still needs it.
+ * A reference moves from an owner to its Revisions and its Works. So the owners are listed first: one
+ * that has just let go of a Bundle has by then written every object that still needs it. A rollback
+ * copies a reference back, and the Revision that it makes then holds it too.
  */
 const REFERRING_KINDS = [
-  referring(ResourceBinding, ({ spec: { template, overrides = [] } }) => ({
-    bundles: [template, ...overrides].flatMap(({ bundles = [] }) => bundles),
-    serviceAccountName: template.serviceAccountName,
-  })),
+  referring(ResourceBinding, deliveredBundles),
+  referring(Revision, deliveredBundles),
   referring(Component, ownBundles),
   referring(Work, ownBundles),
 ];

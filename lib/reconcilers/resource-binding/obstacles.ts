@@ -24,9 +24,14 @@ export async function findObstacle(
     ...fleet.clusters.map(({ name }) => name),
     ...(status?.clusters ?? []).map(({ name }) => name),
   ]);
-  const unknown = spec.hold?.find((name) => !known.has(name));
-  if (unknown) {
-    const message = `spec.hold names "${unknown}", which is no cluster of this deployment. No cluster is changed until it is corrected or removed.`;
+  const lists = [
+    { place: 'spec.hold', names: spec.hold },
+    ...(spec.rollout.stages ?? []).map(({ name, clusters }) => ({ place: `The stage ${name}`, names: clusters })),
+  ];
+  for (const { place, names } of lists) {
+    const unknown = names?.find((name) => !known.has(name));
+    if (!unknown) continue;
+    const message = `${place} names "${unknown}", which is no cluster of this deployment. No cluster is changed until it is corrected or removed.`;
     return { reason: 'UnknownCluster', message };
   }
 

@@ -1,12 +1,13 @@
 // Where each cluster is in a rollout. This is not stored: every reconcile works it out from the
 // Works.
-import { compareText, type FleetCluster, matchesLabels, PermanentError } from '../../api/index.ts';
+import { compareText, type FleetCluster, PermanentError } from '../../api/index.ts';
 import { PATCH_LIMIT } from '../../apply/index.ts';
 import { hasSpec } from '../owned-work/owned-work.ts';
 import { type LiveWork, workStateOf } from '../owned-work/status.ts';
 import type { WorkSpec, WorkTemplate } from '../work/resource.ts';
 import { substitute } from '../work/substitute.ts';
-import { hasBeenReady } from './history.ts';
+import { matchesCluster } from './cluster-match.ts';
+import { hasBeenReady } from './last-ready.ts';
 import type { BindingSpec, BindingStatus } from './resource.ts';
 
 export type PlacementPhase =
@@ -50,17 +51,20 @@ export interface Placement {
   spec?: WorkSpec | undefined;
   /** A problem that the binding found itself, such as a missing variable. No Work reports it. */
   problem?: PlacementProblem | undefined;
+  /** These two are only for status, and are filled in last. */
+  stage?: string | undefined;
+  revision?: number | undefined;
 }
+
+/** The fields of a binding's spec from which each cluster's Work follows. */
+export type DeliverySpec = Pick<BindingSpec, 'template' | 'overrides' | 'substitute' | 'dependsOn'>;
 
 /** The template with the cluster's overrides, before any placeholder is filled in. */
 export function unfilledSpecFor(
-  { template, overrides = [], dependsOn = [] }: BindingSpec,
+  { template, overrides = [], dependsOn = [] }: DeliverySpec,
   cluster: FleetCluster,
 ): WorkSpec {
-  const matching = overrides.filter(
-    ({ clusters, clusterSelector }) =>
-      (clusters?.includes(cluster.name) ?? true) && matchesLabels(clusterSelector ?? {}, cluster.labels),
-  );
+  const matching = overrides.filter((override) => matchesCluster(override, cluster));
   const patches = matching.flatMap((override) => override.patches ?? []);
   const bundles = matching.findLast((override) => override.bundles)?.bundles;
   return {
@@ -72,7 +76,7 @@ export function unfilledSpecFor(
   };
 }
 
-export function desiredWorkFor(binding: BindingSpec, cluster: FleetCluster): DesiredWork {
+export function desiredWorkFor(binding: DeliverySpec, cluster: FleetCluster): DesiredWork {
   try {
     const spec = unfilledSpecFor(binding, cluster);
     if ((spec.patches?.length ?? 0) > PATCH_LIMIT)

@@ -1,48 +1,18 @@
 import * as z from 'zod';
-import { conditionSchema, DNS_LABEL, defineResource, validated } from '../../api/index.ts';
+import { conditionSchema, defineResource, type Instance, validated } from '../../api/index.ts';
 import { diffDetailsSchema, driftDetailsSchema, identifierSchema, patchesSchema } from '../../apply/index.ts';
 import { bundleNamesSchema } from '../bundle/resource.ts';
 import { roundedIntegersSchema } from '../owned-work/rounding.ts';
 import { OBSERVED_COLUMN, workTemplateSchema } from '../work/resource.ts';
-
-export const CLUSTER_LIMIT = 1000;
-
-const requirement = validated(
-  z.object({
-    key: z.string().min(1).max(317).describe('The name of the label.'),
-    operator: z.enum(['In', 'NotIn', 'Exists', 'DoesNotExist']).describe('How the label is tested.'),
-    values: z
-      .array(z.string().max(253))
-      .max(CLUSTER_LIMIT)
-      .optional()
-      .describe('The values to compare the label with, for In and NotIn.'),
-  }),
-  {
-    rule: "(self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)",
-    message: 'In and NotIn need values, and Exists and DoesNotExist take none',
-  },
-);
-
-const clusterSelector = z.object({
-  matchLabels: z.record(z.string(), z.string()).optional().describe('Labels that a cluster must have.'),
-  matchExpressions: z
-    .array(requirement)
-    .max(100)
-    .optional()
-    .describe("Requirements that a cluster's labels must all meet."),
-});
-
-const maxUnavailable = validated(z.union([z.int(), z.string()]), {
-  rule: "type(self) == int ? self >= 1 : self.matches('^(100|[1-9][0-9]?)%$')",
-  message: 'must be a count of at least 1, or a percentage from 1% to 100%',
-});
-
-const clusterNames = z.array(z.string().max(63).regex(DNS_LABEL)).max(CLUSTER_LIMIT);
+import { clusterNamesSchema, clusterSelectorSchema, maxUnavailableSchema } from './cluster-match.ts';
+import { alarmsStatusSchema, stageStatusSchema, stagesSchema } from './stages/schema.ts';
 
 const override = validated(
   z.object({
-    clusters: clusterNames.optional().describe('The clusters that it applies to.'),
-    clusterSelector: clusterSelector.optional().describe('Or their labels. With both, a cluster must match both.'),
+    clusters: clusterNamesSchema.optional().describe('The clusters that it applies to.'),
+    clusterSelector: clusterSelectorSchema
+      .optional()
+      .describe('Or their labels. With both, a cluster must match both.'),
     patches: patchesSchema
       .optional()
       .describe('JSON patches to the manifests. Those of all matching overrides apply, in order.'),
@@ -55,15 +25,19 @@ const override = validated(
 
 const spec = validated(
   z.object({
-    clusters: clusterNames.optional().describe('The names of the clusters, in the order in which they are updated.'),
-    clusterSelector: clusterSelector
+    clusters: clusterNamesSchema
+      .optional()
+      .describe('The names of the clusters, in the order in which they are updated.'),
+    clusterSelector: clusterSelectorSchema
       .optional()
       .describe(
         'Chooses clusters by their labels in the config. They are updated in the order of their names. An empty selector chooses all.',
       ),
     template: workTemplateSchema.describe("The spec of each cluster's Work."),
     overrides: z.array(override).max(500).optional().describe('How some clusters differ from the template.'),
-    hold: clusterNames.optional().describe('Clusters that are left as they are, and that the rollout passes over.'),
+    hold: clusterNamesSchema
+      .optional()
+      .describe('Clusters that are left as they are, and that the rollout passes over.'),
     dependsOn: workTemplateSchema.shape.dependsOn.describe(
       'Other bindings in this namespace. A change waits in each cluster until they are ready there.',
     ),
@@ -73,12 +47,26 @@ const spec = validated(
       .describe(`Fill in \${cluster.name} and \${cluster.vars.NAME} from the config, in the template's strings.`),
     rollout: z
       .object({
-        maxUnavailable: maxUnavailable
+        maxUnavailable: maxUnavailableSchema
           .default(1)
           .describe('How many clusters change in one step: a count, or a percentage, which rounds down to at least 1.'),
+        // The fields from here on have no default, so that a spec that was stored without them stays as it is.
+        stages: stagesSchema
+          .optional()
+          .describe('Groups of clusters, in order. A cluster is in the first that matches it, or else goes last.'),
+        onFailure: z
+          .enum(['Halt', 'Rollback'])
+          .optional()
+          .describe('Rollback puts back the clusters that a failed revision has changed. The default is Halt.'),
       })
       .prefault({})
       .describe('How a change to the template is rolled out to the clusters.'),
+    revisionHistoryLimit: z
+      .int()
+      .min(0)
+      .max(100)
+      .optional()
+      .describe('How many earlier revisions to keep, beside those that a cluster still needs. The default is 10.'),
   }),
   { rule: '!(has(self.clusters) && has(self.clusterSelector))', message: 'set clusters or clusterSelector, not both' },
 );
@@ -86,10 +74,15 @@ const spec = validated(
 const placed = { cluster: z.string().describe('The name of the cluster.'), ...identifierSchema.shape };
 
 const status = z.object({
+  revision: z.int().describe('The number of the revision that the spec is.'),
+  stages: z.array(stageStatusSchema).describe('How far that revision has come in each stage, if there are stages.'),
+  alarms: alarmsStatusSchema.describe('The CloudWatch alarms of the stage that is rolling out or soaking.'),
   clusters: z
     .array(
       z.object({
         name: z.string().describe('The name of the cluster.'),
+        stage: z.string().optional().describe('Its stage, if there are stages.'),
+        revision: z.int().optional().describe('The revision that it has been given, if that is still on record.'),
         ready: z.boolean().describe('Whether the cluster is ready at the present template.'),
         reason: z.string().describe('Why it is or is not ready, in one CamelCase word.'),
         message: z.string().optional().describe('What keeps it from being ready.'),
@@ -123,6 +116,7 @@ const status = z.object({
 
 export type BindingSpec = z.output<typeof spec>;
 export type BindingStatus = z.output<typeof status>;
+export type BindingObject = Instance<BindingSpec, BindingStatus>;
 
 export const ResourceBinding = defineResource({
   apiVersion: 'outrigger.dev/v1alpha1',
@@ -137,5 +131,6 @@ export const ResourceBinding = defineResource({
     { name: 'Drifted', jsonPath: '.status.totals.drifted', type: 'integer' },
     { name: 'Diffed', jsonPath: '.status.totals.diffed', type: 'integer', priority: 1 },
     OBSERVED_COLUMN,
+    { name: 'Revision', jsonPath: '.status.revision', type: 'integer' },
   ],
 });

@@ -11,9 +11,10 @@ import {
   shortenMessage,
   workStateOf,
 } from '../owned-work/status.ts';
-import { specIdOf } from './history.ts';
+import { CLUSTER_LIMIT } from './cluster-match.ts';
+import { specIdOf } from './last-ready.ts';
 import { isChosen, type Placement, type PlacementProblem } from './placement.ts';
-import { type BindingStatus, CLUSTER_LIMIT } from './resource.ts';
+import type { BindingStatus } from './resource.ts';
 
 export const LIST_LIMIT = 100;
 const MESSAGE_LIMIT = 400;
@@ -31,7 +32,10 @@ const DIFFERENCE_BYTES = 150_000;
 /** How many differences to list for each object. The first count at which they all fit is used. */
 const DIFFERENCES_EACH = [100, 50, 20, 10, 5, 2, 1, 0];
 
-export function rollUp(placements: readonly Placement[]): BindingStatus {
+/** The part of the status that follows from the Works alone. */
+export type RolledUpStatus = Omit<BindingStatus, 'revision' | 'stages' | 'alarms'>;
+
+export function rollUp(placements: readonly Placement[]): RolledUpStatus {
   const sorted = placements.toSorted((a, b) => compareText(a.cluster, b.cluster));
   const reports = sorted.map(objectReportsOf);
   const failed = reports.flatMap((report) => report.failed).slice(0, LIST_LIMIT);
@@ -77,10 +81,12 @@ function messageLimitsOf(placements: readonly Placement[]): Map<Placement, numbe
 }
 
 function clusterStatusOf(placement: Placement, messageLimit: number | undefined): BindingStatus['clusters'][number] {
-  const { cluster, phase, work, wasReady } = placement;
+  const { cluster, phase, work, wasReady, stage, revision } = placement;
   const { reason, message } = explainPlacement(placement);
   return {
     name: cluster,
+    ...(stage && { stage }),
+    ...(revision && { revision }),
     ready: phase === 'ready',
     reason,
     ...(messageLimit && { message: shortenMessage(message, messageLimit) }),

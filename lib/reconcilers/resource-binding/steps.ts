@@ -1,6 +1,6 @@
-// Decides which clusters change now, and which are removed. Everything here is pure.
+// Decides whose turn it is to change, or to be removed. `decide.ts` adds the gates. Everything here is pure.
 //
-// The chosen clusters are divided, in their order, into fixed batches of `maxUnavailable`. A batch
+// Each stage's clusters are divided, in their order, into fixed batches of `maxUnavailable`. A batch
 // has its turn when every cluster before it is ready at the present template. Because the batches
 // are fixed, a reconcile that is cut short is finished by the next, with the same clusters.
 //
@@ -8,8 +8,10 @@
 // ready to the last content at which it was.
 import { reportsUnready, workStateOf } from '../owned-work/status.ts';
 import type { WorkTemplate } from '../work/resource.ts';
-import { contentHashOf, hasUnprovenContent, isRevert, readyHistoryOf, writesNothing } from './history.ts';
+import { contentHashOf, writesNothing } from './content.ts';
+import { hasUnprovenContent, isRevert, readyHistoryOf } from './last-ready.ts';
 import { hasFailed, isChosen, type Placement, type PlacementPhase } from './placement.ts';
+import { inStage, type RolloutStage } from './stages/assign.ts';
 
 export interface RolloutStep {
   /** Clusters that get the present template now. */
@@ -21,6 +23,8 @@ export interface RolloutStep {
 export interface RolloutPolicy {
   template: WorkTemplate;
   maxUnavailable: number | string;
+  /** @default one stage, in the order of the placements */
+  stages?: readonly RolloutStage[];
   /** False while the template looks like a mistake. */
   mayChange: boolean;
   /** False while the template or the choice of clusters looks like a mistake. */
@@ -48,23 +52,37 @@ export function nextStep(placements: readonly Placement[], policy: RolloutPolicy
 
 export function nextBatch(
   placements: readonly Placement[],
-  { maxUnavailable }: Pick<RolloutPolicy, 'maxUnavailable'>,
+  policy: Pick<RolloutPolicy, 'maxUnavailable' | 'stages'>,
 ): NextBatch {
-  const chosen = placements.filter(isChosen);
-  const first = chosen.findIndex(inPhase('outdated'));
-  if (first < 0) return { eligible: [], waitingFor: [] };
-  const size = stepSize(maxUnavailable, chosen.length);
-  const start = Math.floor(first / size) * size;
-  const unfinished = chosen.slice(0, start).filter(({ phase }) => phase !== 'ready');
+  const batches = batchesOf(placements.filter(isChosen), policy);
+  const next = batches.findIndex((batch) => batch.some(inPhase('outdated')));
+  if (next < 0) return { eligible: [], waitingFor: [] };
+  const unfinished = batches.slice(0, next).flatMap((batch) => batch.filter(({ phase }) => phase !== 'ready'));
   if (unfinished.length > 0) return { eligible: [], waitingFor: unfinished };
 
-  const outdated = chosen.slice(start, start + size).filter(inPhase('outdated'));
+  const outdated = (batches[next] ?? []).filter(inPhase('outdated'));
   // If the order has changed, a later cluster may have the template already and not be ready at it.
   // That cluster remains the canary. Otherwise, moving a failed canary to the end of the list would
   // send the broken template on to the next cluster.
-  const canaries = chosen.slice(start + size).filter(isActiveCanary);
+  const canaries = batches.slice(next + 1).flatMap((batch) => batch.filter(isActiveCanary));
   const eligible = canaries.length > 0 ? outdated.filter(mayPassCanary) : outdated;
   return { eligible, waitingFor: eligible.length < outdated.length ? canaries : [] };
+}
+
+function batchesOf(
+  chosen: readonly Placement[],
+  { maxUnavailable, stages }: Pick<RolloutPolicy, 'maxUnavailable' | 'stages'>,
+): Placement[][] {
+  return (stages ?? [{ maxUnavailable, members: chosen.map(({ cluster }) => cluster) }]).flatMap((stage) => {
+    const members = inStage(stage, chosen);
+    const size = stepSize(stage.maxUnavailable, members.length);
+    return [...Map.groupBy(members, (_, index) => Math.floor(index / size)).values()];
+  });
+}
+
+/** Whether removing a Work with this template leaves its cluster as it is. */
+export function keepsObjects({ deletionPolicy, applyStrategy }: WorkTemplate): boolean {
+  return deletionPolicy === 'Keep' || applyStrategy.type === 'ReportDiff';
 }
 
 function toChange(placements: readonly Placement[], policy: RolloutPolicy): Placement[] {
@@ -105,9 +123,8 @@ function toRemove(
   { template, maxUnavailable, mayRemove }: RolloutPolicy,
 ): Placement[] {
   const awaitingRemoval = placements.filter(inPhase('awaitingRemoval'));
-  const keepsObjects = template.deletionPolicy === 'Keep' || template.applyStrategy.type === 'ReportDiff';
-  if (!mayRemove || (template.suspend && !keepsObjects)) return [];
-  if (keepsObjects) return awaitingRemoval;
+  if (!mayRemove || (template.suspend && !keepsObjects(template))) return [];
+  if (keepsObjects(template)) return awaitingRemoval;
   // Removals come last, so that an app which moves is ready in its new cluster before it leaves the
   // old one.
   if (!placements.filter(isChosen).every(inPhase('ready')) || placements.some(hasFailed)) return [];

@@ -1,9 +1,11 @@
 // Sums up all clusters of a binding: the state and message of its rollout, and its conditions.
-import { type ConditionUpdate, counted, firstOf } from '../../api/index.ts';
+import { type ConditionUpdate, counted, firstOf, type Ref } from '../../api/index.ts';
 import { advisedFieldsIn, currentConditionOf, shortenMessage } from '../owned-work/status.ts';
 import type { WorkTemplate } from '../work/resource.ts';
 import { hasFailed, isChosen, type Placement, type PlacementProblem } from './placement.ts';
+import type { RevisionRecord } from './revisions/record.ts';
 import { explainPlacement } from './roll-up.ts';
+import type { ClosedGate } from './stages/gates.ts';
 import { nextBatch, type RolloutPolicy } from './steps.ts';
 
 const CLUSTERS_NAMED = 3;
@@ -29,8 +31,9 @@ export interface RolloutSummary extends PlacementProblem {
  */
 export function summarizeRollout(
   placements: readonly Placement[],
-  policy: Pick<RolloutPolicy, 'template' | 'maxUnavailable'>,
+  policy: Pick<RolloutPolicy, 'template' | 'maxUnavailable' | 'stages'>,
   held: readonly Placement[] = [],
+  gate?: ClosedGate,
 ): RolloutSummary {
   const { suspend } = policy.template;
   const chosen = placements.filter(isChosen);
@@ -71,11 +74,30 @@ export function summarizeRollout(
     return summary('failed', 'ClustersFailing', waitingNote, [...waitingFor, ...failed, ...blocked]);
   if (blocked[0])
     return summary('failed', explainPlacement(blocked[0]).reason, waitingNote, [...blocked, ...waitingFor]);
+  if (gate) {
+    const isFailure = gate.reason === 'RolloutHalted' || gate.reason === 'EmptyStage';
+    return summary(isFailure ? 'failed' : 'rolling', gate.reason, gate.message, inProgress);
+  }
   if (ready.length === placements.length) return summary('ready', suspend ? 'Suspended' : 'RolledOut', '', []);
   const left = placements.length - chosen.length;
   const removals = left > 0 ? `${counted(left, 'cluster')} to remove${suspend ? ', once suspend is lifted' : ''}.` : '';
   const lead = `${waitingNote} ${removals}`.trim();
   return summary('rolling', suspend ? 'Suspended' : 'RollingOut', lead, [...waitingFor, ...inProgress]);
+}
+
+/** For a revision that has been rolled back. `pending` are the clusters that are not ready at their earlier content yet. */
+export function summarizeRollback(
+  binding: Ref,
+  { number, cause = '' }: RevisionRecord,
+  pending: readonly Placement[],
+): RolloutSummary {
+  const progress = pending.length > 0 ? `is being rolled back, which waits for ${namesOf(pending)}` : 'was rolled back';
+  const advice = `Apply a correction, or put the spec back too: outrigger rollback -n ${binding.namespace} ${binding.name}`;
+  return {
+    state: 'failed',
+    reason: pending.length > 0 ? 'RollingBack' : 'RolledBack',
+    message: `Revision ${number} has failed and ${progress}. It is not tried again.\n${cause}\n${advice}`,
+  };
 }
 
 function namesOf(placements: readonly Placement[]): string {

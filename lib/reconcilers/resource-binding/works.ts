@@ -1,5 +1,5 @@
 // Names, lists and adopts the Works of a binding.
-import type { Child, Context, Instance, Kube } from '../../api/index.ts';
+import type { Child, Context, Instance, Kube, Ref, Selector } from '../../api/index.ts';
 import { sizeOf } from '../../apply/index.ts';
 import { adoptWorks, isControlledBy, isOrphanOf } from '../owned-work/adopt.ts';
 import { childName } from '../owned-work/owned-work.ts';
@@ -49,17 +49,21 @@ export async function listAndAdoptWorks(
 
 /** Lists by label, so as not to download the manifests of every other binding in the namespace. */
 async function listLabelled({ metadata, spec }: Instance<BindingSpec>, kube: Kube): Promise<LiveWork[]> {
-  const selector = {
-    namespace: metadata.namespace,
-    labelSelector: `${BINDING_LABEL}=${bindingLabelOf(metadata.name)}`,
-  };
   const { manifests, bundles = [] } = spec.template;
   // How many objects the Bundles hold is not known here, so they are taken for a chart of some size.
   const expectedBytes = sizeOf(spec.template) + (manifests.length + (bundles.length > 0 ? 100 : 0)) * STATUS_BYTES_EACH;
-  return Array.fromAsync((kube as Required<Kube>).scan(Work, selector, expectedBytes), createSlimmer(spec.template));
+  return Array.fromAsync(
+    (kube as Required<Kube>).scan(Work, selectorOfBinding(metadata), expectedBytes),
+    createSlimmer(spec.template),
+  );
 }
 
 /** The value of `BINDING_LABEL` on the Works of a binding. */
 export function bindingLabelOf(binding: string): string {
   return childName(binding, '', LABEL_LIMIT);
+}
+
+/** Selects a binding's Works, and its Revisions. */
+export function selectorOfBinding({ namespace, name }: Ref): Selector {
+  return { namespace, labelSelector: `${BINDING_LABEL}=${bindingLabelOf(name)}` };
 }

@@ -4,6 +4,7 @@ import { isController } from '../../api/controller.ts';
 import { ConfigError } from '../../api/errors.ts';
 import { fleetOf } from '../../core/settings.ts';
 import { retryAt, withFields } from '../../core/status.ts';
+import { alarmReaderOf } from './alarm-reader.ts';
 import { warnOfDroppedFields } from './dropped-fields.ts';
 import { InterruptedError } from './interruption.ts';
 import type { ReconciledObject } from './read-object.ts';
@@ -44,6 +45,7 @@ export function contextOf(
     signal: deadline.work,
     fleet: fleetOf(environment.settings),
     healthRules: environment.settings.health ?? [],
+    alarms: alarmReaderOf(run),
     now: () => currentTime(run),
     remainingMs: deadline.remainingMs,
     attempt: (retryAt(store.status, store.generation)?.attempts ?? 0) + 1,

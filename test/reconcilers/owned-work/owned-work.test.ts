@@ -4,7 +4,7 @@
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { digest } from '../../../lib/api/index.ts';
 import component from '../../../lib/reconcilers/component/reconciler.ts';
-import { LAST_READY } from '../../../lib/reconcilers/resource-binding/history.ts';
+import { LAST_READY } from '../../../lib/reconcilers/resource-binding/last-ready.ts';
 import binding from '../../../lib/reconcilers/resource-binding/reconciler.ts';
 import { Work } from '../../../lib/reconcilers/work/resource.ts';
 import { installCrd, startCluster } from '../../support/cluster/cluster.ts';

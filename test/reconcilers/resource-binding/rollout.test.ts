@@ -2,7 +2,8 @@
 import { describe, expect, it } from 'vitest';
 import { DNS_SUBDOMAIN } from '../../../lib/api/index.ts';
 import { chooseClusters } from '../../../lib/reconcilers/resource-binding/choose.ts';
-import { contentHashOf, historyAnnotation } from '../../../lib/reconcilers/resource-binding/history.ts';
+import { contentHashOf } from '../../../lib/reconcilers/resource-binding/content.ts';
+import { historyAnnotation } from '../../../lib/reconcilers/resource-binding/last-ready.ts';
 import { emptyTemplateProblem, placementsOf } from '../../../lib/reconcilers/resource-binding/placement.ts';
 import { nextStep, stepSize } from '../../../lib/reconcilers/resource-binding/steps.ts';
 import { summarizeRollout } from '../../../lib/reconcilers/resource-binding/summary.ts';

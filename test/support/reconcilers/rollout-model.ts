@@ -1,5 +1,5 @@
 // A fleet for the rollout's property test. It knows what really happened in each cluster, whatever the binding saw.
-import { historyAnnotation, readyHistoryOf } from '../../../lib/reconcilers/resource-binding/history.ts';
+import { historyAnnotation, readyHistoryOf } from '../../../lib/reconcilers/resource-binding/last-ready.ts';
 import { immediateFieldsFor, placementsOf } from '../../../lib/reconcilers/resource-binding/placement.ts';
 import { rollUp } from '../../../lib/reconcilers/resource-binding/roll-up.ts';
 import { statusAt, templateOf } from './works.ts';

@@ -12,12 +12,11 @@ import { readFiles } from '../../../input/files.ts';
 import { readDocuments, type Warn } from '../../../kube/yaml/read.ts';
 import { Component } from '../../../reconcilers/component/resource.ts';
 import { ResourceBinding } from '../../../reconcilers/resource-binding/resource.ts';
+import { SOURCE_ANNOTATION } from '../../../reconcilers/resource-binding/revisions/record.ts';
 import { Work } from '../../../reconcilers/work/resource.ts';
 import { UsageError } from '../../arguments.ts';
 import type { ClusterMatch } from './selectors.ts';
 
-/** On what `bind` prints: the name and version of the chart. */
-const SOURCE_ANNOTATION = 'outrigger.dev/source';
 const RESOURCES = { ResourceBinding, Work, Component } as Record<OwnerOptions['kind'], Resource>;
 
 export interface OwnerOptions {

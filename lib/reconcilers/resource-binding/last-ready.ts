@@ -1,6 +1,5 @@
-// Records the content at which each cluster has been ready, so that a revert can be told from a new
-// change. "Content" is the part of a Work's spec that decides what is written to the cluster. This
-// is the only state that a rollout keeps, and it is kept in two places:
+// Records the content at which each cluster has been ready, so that going back can be told from a new
+// change. The record is kept in two places:
 // - An annotation on the Work has hashes of the last two contents at which it was ready before its
 //   present spec. It is written in the same request as that spec, so a crash cannot separate them,
 //   and it outlives the binding.
@@ -9,17 +8,15 @@
 //   lost, it is written again as long as the Work is still ready.
 //
 // A cluster with no record, such as one whose Work version 0.1.0 wrote, waits for its turn.
-import { digest, toJson } from '../../api/index.ts';
-import { withSortedKeys } from '../../apply/index.ts';
 import { currentConditionOf, isDown, type LiveWork, workStateOf } from '../owned-work/status.ts';
-import type { WorkSpec, WorkTemplate } from '../work/resource.ts';
+import type { WorkSpec } from '../work/resource.ts';
+import { contentHashOf, writesNothing } from './content.ts';
 
 export const LAST_READY = 'outrigger.dev/last-ready';
-/** The annotation's value for a Work that has never been ready. */
+/** On a Work: the revision whose new content it was last given. A rollback of that revision puts it back. */
+export const TRIED_REVISION = 'outrigger.dev/tried-revision';
+/** The value of either annotation if there is nothing to record. */
 const NEVER = 'none';
-
-/** A spec may take a megabyte, and one roll-up asks for its hash several times. */
-const contentHashes = new WeakMap<WorkSpec, string>();
 
 /** A Work, and whether it has been seen ready at its present spec. */
 export interface TrackedWork {
@@ -27,24 +24,13 @@ export interface TrackedWork {
   wasReady: boolean;
 }
 
-/** Whether a Work with this spec writes nothing to its cluster. */
-export function writesNothing({ suspend, applyStrategy }: WorkTemplate): boolean {
-  return suspend || applyStrategy.type === 'ReportDiff';
-}
-
-/**
- * A hash of everything in a spec that decides what is written to the cluster, and as which account.
- * It leaves out the fields that only say whether to write and how to judge the result. A field that
- * is added to Work is part of the hash unless it is excluded here.
- */
-export function contentHashOf(spec: WorkSpec): string {
-  const { suspend, timeout, checkInterval, health, allowEmpty, deletionPolicy, dependsOn, applyStrategy, ...rest } =
-    spec;
-  const { type, ...strategy } = applyStrategy;
-  const hash =
-    contentHashes.get(spec) ?? digest(toJson(withSortedKeys({ ...rest, applyStrategy: strategy }))).slice(0, 16);
-  contentHashes.set(spec, hash);
-  return hash;
+/** One cluster of a binding, as far as this file needs to know it. */
+interface TrackedCluster {
+  phase: string;
+  work?: LiveWork | undefined;
+  wasReady: boolean;
+  /** The wanted spec. */
+  spec?: WorkSpec | undefined;
 }
 
 /** Identifies one generation of one Work, for `status.clusters[].lastReady`. */
@@ -98,4 +84,54 @@ export function isRevert(tracked: TrackedWork, spec: WorkSpec): boolean {
 export function hasUnprovenContent(tracked: TrackedWork): boolean {
   const { metadata, spec } = tracked.work;
   return metadata.annotations?.[LAST_READY] !== undefined && !readyHistoryOf(tracked).includes(contentHashOf(spec));
+}
+
+/** The last content at which the cluster was ready, other than its present one. */
+export function previousContentOf(tracked: TrackedWork): string | undefined {
+  return readyHistoryOf(tracked).find((content) => content !== contentHashOf(tracked.work.spec));
+}
+
+/** The content that the cluster was last given to write. A Work that writes nothing may hold any other. */
+export function deliveredContentOf(tracked: TrackedWork): string | undefined {
+  return writesNothing(tracked.work.spec) ? readyHistoryOf(tracked)[0] : contentHashOf(tracked.work.spec);
+}
+
+/**
+ * Whether the cluster has still to get content that is new to it. A change of settings is not, and
+ * neither is going back to the previous content at which it was ready.
+ */
+export function needsGates({ phase, work, wasReady, spec }: TrackedCluster): boolean {
+  if (phase !== 'outdated' || !spec || writesNothing(spec)) return false;
+  if (!work) return true;
+  const tracked = { work, wasReady };
+  const known = [deliveredContentOf(tracked), ...(writesNothing(work.spec) ? [] : [previousContentOf(tracked)])];
+  return !known.includes(contentHashOf(spec));
+}
+
+/** NaN if there is none. */
+export function triedRevisionOf(work: LiveWork | undefined): number {
+  return Number(work?.metadata.annotations?.[TRIED_REVISION]);
+}
+
+/** Whether this revision has given the cluster new content. */
+export function isOnTrial({ work }: TrackedCluster, revision: number | undefined): boolean {
+  return triedRevisionOf(work) === revision;
+}
+
+/**
+ * The annotations to write together with the wanted spec. Content that is rolled back is forgotten, so
+ * that applying it again is not taken for going back, and waits at every gate.
+ */
+export function annotationsFor(
+  cluster: TrackedCluster & { spec: WorkSpec },
+  revision: { number: number; result?: string | undefined } | undefined,
+): Record<string, string> {
+  const { work, wasReady, spec } = cluster;
+  const history = work ? readyHistoryOf({ work, wasReady }) : [];
+  const present = work && contentHashOf(work.spec);
+  const isSameContent = present === contentHashOf(spec);
+  if (revision?.result === 'RolledBack')
+    return historyAnnotation(history.filter((each) => isSameContent || each !== present));
+  const tried = needsGates(cluster) ? String(revision?.number ?? NEVER) : isSameContent ? undefined : NEVER;
+  return { ...historyAnnotation(history), ...(tried && { [TRIED_REVISION]: tried }) };
 }
