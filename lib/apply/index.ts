@@ -7,6 +7,8 @@
 // - `status/` turns each result into an entry of `status.manifestConditions`, and sums them up.
 // - `hooks/` runs the hooks of Helm and Argo CD before, among and after those writes.
 // - `prune/` removes the objects that are no longer in the manifests.
+// - `preview/` says what all of that would do. It is imported by its own files, so that a function
+//   loads it only for a plan.
 //
 // Imports point one way: `hooks/` builds on `sync/`, that and `prune/` on `status/`, that on `diff/`,
 // and that on `manifests/`. All of them use the files beside this one. The engine keeps nothing

@@ -65,7 +65,7 @@ export function startWriteCutOff(context: ApplyContext): { signal: AbortSignal }
 }
 
 /** A copy of the context in which each of the account's writes has these options. */
-export function withCallOptions(context: ApplyContext, call: CallOptions): ApplyContext {
+export function withCallOptions(context: ApplyContext, call: CallOptions & { dryRun?: true }): ApplyContext {
   const kube = context.target.asAccount;
   const asAccount: Kube = {
     get: (kind, ref) => kube.get(kind, ref),

@@ -2,6 +2,7 @@
 // whose text commander prints after naming the flag and the value.
 import { type Command, InvalidArgumentError } from 'commander';
 import { DNS_LABEL, DNS_SUBDOMAIN } from '../api/object.ts';
+import { DURATION, parseDuration } from '../api/values/duration.ts';
 import { periodSchema } from '../core/settings.ts';
 
 /** The command was called wrongly, as opposed to failing at its work. The exit code is 2. */
@@ -27,6 +28,14 @@ export function period(text: string): string {
   const { error } = periodSchema.safeParse(text);
   if (error) throw new InvalidArgumentError(`It ${error.issues[0]?.message}.`);
   return text;
+}
+
+/** A duration such as `15m`, in milliseconds. */
+export function milliseconds(text: string): number {
+  const ms = DURATION.test(text) ? parseDuration(text) : 0;
+  // A longer timer would overflow, and fire at once.
+  if (ms < 1000 || ms >= 2 ** 31) throw new InvalidArgumentError('It must be from 1s to 596h, like 30s, 15m or 1h.');
+  return ms;
 }
 
 export function dnsLabel(text: string): string {
@@ -58,6 +67,25 @@ export function address(text: string): { host: string; port: number } {
 /** Gathers the values of a flag that may be repeated. */
 export function collect(value: string, earlier: string[] = []): string[] {
   return [...earlier, value];
+}
+
+/** Adds the flags that `readInput` reads. */
+export function withFiles(command: Command): Command {
+  return command
+    .requiredOption(
+      '-f, --filename <path>',
+      'a YAML or JSON file, a folder, or - for standard input; may be repeated',
+      collect,
+    )
+    .option('-R, --recursive', 'also read subfolders');
+}
+
+/** Adds the flags that `connectToHub` reads. */
+export function withHub(command: Command): Command {
+  return command
+    .option('-n, --namespace <name>', "default: the context's, else default", dnsLabel)
+    .option('--kubeconfig <file>', 'default: as kubectl finds it')
+    .option('--context <name>', "the hub's context; default: the current one");
 }
 
 /** Adds the flags with which a user's own cluster replaces the embedded one. See `ownCluster`. */

@@ -1,26 +1,26 @@
 // This folder is the read model of a fleet: what is placed on which cluster, and how it is doing.
 // It is built from the ResourceBindings, Components and Works in the hub, read with the user's own
-// permissions. It writes nothing, contacts no member cluster, and returns plain data that the
-// caller formats.
+// permissions through `connection.ts`. It contacts no member cluster, and returns plain data that the
+// caller formats. Only `rollout/` and `plan/` write, to the hub.
 // - `listing.ts` lists the objects, and this file pairs each with its Work in each cluster.
 // - `rows.ts` says whether each is ready in each cluster, for `outrigger status`.
 // - `differences.ts` says how each cluster differs from the manifests, for `outrigger diff`.
+// - `rollout/` approves a revision, lists the history and restores from it.
+// - `plan/` asks what a change would do.
 import { ConfigError, isStatus } from '../api/errors.ts';
 import { ownerOf } from '../api/key.ts';
 import { controllerOf, type Kind, type Live } from '../api/object.ts';
 import type { RuntimeStatus } from '../api/runtime-status.ts';
 import { compareText } from '../api/values/text.ts';
-import { fromKubeconfig, type KubeconfigChoice } from '../kube/auth/credentials.ts';
-import { readDefaultNamespace, selectContext } from '../kube/auth/kubeconfig.ts';
-import { Cluster } from '../kube/cluster.ts';
 import { Component } from '../reconcilers/component/resource.ts';
 import type { LiveWork } from '../reconcilers/owned-work/status.ts';
 import { type BindingStatus, ResourceBinding } from '../reconcilers/resource-binding/resource.ts';
+import { PLAN_LABEL } from '../reconcilers/work/plan/schema.ts';
 import { Work } from '../reconcilers/work/resource.ts';
+import { connectToHub, type HubChoice } from './connection.ts';
 import { listWithoutManifests } from './listing.ts';
 
-export interface HubOptions extends KubeconfigChoice {
-  namespace?: string;
+export interface HubOptions extends HubChoice {
   allNamespaces?: boolean;
   json?: boolean;
 }
@@ -48,27 +48,24 @@ export const KINDS: Kind<unknown>[] = [ResourceBinding, Component, Work];
 
 /** Lists the three kinds. Only the Work CRD has to be installed. */
 export async function readHub(options: HubOptions): Promise<Hub> {
-  const namespace = options.allNamespaces ? undefined : (options.namespace ?? readDefaultNamespace(options));
-  const context = contextName(options);
-  const cluster = new Cluster(context, fromKubeconfig(options));
+  using hub = connectToHub(options);
+  const { cluster } = hub;
+  const context = cluster.name;
+  const namespace = options.allNamespaces ? undefined : hub.namespace;
   const list = (kind: Kind<unknown>): Promise<Live<unknown>[] | undefined> =>
     listWithoutManifests(cluster.connection, kind, namespace).catch(async (error: unknown) => {
       if (await cluster.provesUnserved(error, kind, AbortSignal.timeout(30_000))) return undefined;
       if (!isStatus(error, 403)) throw error;
       throw new ConfigError(`${error.message}. Ask for that permission, or choose another namespace with -n.`);
     });
-  const [bindings = [], components = [], works] = await Promise.all(KINDS.map(list)).finally(() =>
-    cluster.connection.close(),
-  );
+  const [bindings = [], components = [], works] = await Promise.all(KINDS.map(list));
   if (!works)
     throw new ConfigError(
       `"${context}" has no Work CRD, and this command is for Works, ResourceBindings and Components. ` +
         'Choose the hub with --context. For resources of your own, run: kubectl get outrigger -A',
     );
-  return {
-    namespace,
-    objects: hubObjectsOf([...bindings, ...components] as HubResource[], works as LiveWork[], context),
-  };
+  const real = works.filter(({ metadata }) => !metadata.labels?.[PLAN_LABEL]) as LiveWork[];
+  return { namespace, objects: hubObjectsOf([...bindings, ...components] as HubResource[], real, context) };
 }
 
 /**
@@ -99,14 +96,4 @@ export function hubObjectsOf(owners: readonly HubResource[], works: readonly Liv
 export function withoutOwnedWorks(objects: readonly HubObject[]): HubObject[] {
   const uids = new Set<string | undefined>(objects.map(({ object }) => object.metadata.uid));
   return objects.filter(({ object }) => !uids.has(controllerOf(object.metadata)?.uid));
-}
-
-function contextName(choice: KubeconfigChoice): string {
-  try {
-    return selectContext(choice).contexts[0].name;
-  } catch {
-    // In a pod there is no kubeconfig. If it is unreadable for any other reason, the first request
-    // reports that.
-    return choice.context ?? 'in-cluster';
-  }
 }

@@ -33,6 +33,10 @@ export class Cluster {
     return new KubeClient(this.connection, this.#discovery, scope);
   }
 
+  listKinds(group: string): Promise<Kind[]> {
+    return this.#discovery.listKinds(group);
+  }
+
   /**
    * Whether the error of a failed list proves that the cluster does not serve the kind. A 404 alone
    * might come from a proxy, so this asks discovery to confirm it.

@@ -42,9 +42,9 @@ export interface RemovalOptions {
 
 export type Removal =
   /** It no longer exists, is no longer ours, or is terminating and need not be waited for. */
-  | { outcome: 'gone' }
+  | { outcome: 'gone'; wasDeleted?: boolean }
   /** It stays in the cluster, without our label and annotations. */
-  | { outcome: 'kept' }
+  | { outcome: 'kept'; reason: string | undefined }
   /** It stays ours until another Work takes it over, or until pods stop using it. */
   | { outcome: 'deferred'; message: string }
   /** It was deleted, and is still there. */
@@ -145,7 +145,7 @@ export class Remover {
     await this.#context.target.asAccount.delete(kind, identifier, { uid, propagationPolicy });
     const after = await this.#read(kind, identifier);
     const mustWait = after?.metadata.uid === uid && !this.#isOwnNamespace(identifier);
-    return mustWait ? { outcome: 'terminating', live: after } : { outcome: 'gone' };
+    return mustWait ? { outcome: 'terminating', live: after } : { outcome: 'gone', wasDeleted: true };
   }
 
   /** Removes our label and annotations. A `reason` is recorded in an Event. */
@@ -164,7 +164,7 @@ export class Remover {
       metadata: { resourceVersion: live.metadata.resourceVersion, labels: { [MANAGED_LABEL]: null }, annotations },
     });
     if (reason) event({ reason: 'Kept', message: `${describeIdentifier(identifier)} was kept: ${reason}` });
-    return { outcome: 'kept' };
+    return { outcome: 'kept', reason };
   }
 
   /**

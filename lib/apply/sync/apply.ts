@@ -145,7 +145,7 @@ export async function applyAll(
 }
 
 /** Matches each object with what the Work's status holds about it. */
-function tasksFor(objects: readonly PlannedObject[], start: PassStart, now: number): SyncTask[] {
+export function tasksFor(objects: readonly PlannedObject[], start: PassStart, now: number): SyncTask[] {
   const { generation, resumeAt = 0 } = start;
   const entries = Map.groupBy(start.entries, ({ identifier }) => identityOf(identifier));
   const inventory = new Map(start.inventory.map((entry) => [identityOf(entry), entry]));

@@ -72,7 +72,7 @@ export async function findAdditions(
  * What the server would store. Like a real update, it falls back on a patch if server-side apply is
  * refused.
  */
-async function dryRunApply(context: ApplyContext, pair: DesiredAndLive): Promise<Live> {
+export async function dryRunApply(context: ApplyContext, pair: DesiredAndLive): Promise<Live> {
   const { kind, draft, live, ours } = pair;
   try {
     return await context.target.asAccount.apply(kind, draft, { dryRun: true });

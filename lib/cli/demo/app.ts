@@ -4,7 +4,18 @@ import { ResourceBinding } from '../../reconcilers/resource-binding/resource.ts'
 export const APP = 'web';
 export const REPLICAS = 2;
 
-export function bindingOf(clusters: string[], greeting: string): object {
+export const ALARM = 'web-5xx';
+
+/** The first cluster is the canary. The others, if there are any, wait for an approval. */
+export function stagedRollout([canary = '', ...others]: string[], soak: string): object {
+  const prod = { name: 'prod', clusters: others, maxUnavailable: 2, approval: 'Manual' };
+  return {
+    onFailure: 'Rollback',
+    stages: [{ name: 'canary', clusters: [canary], soak, alarms: [ALARM] }, ...(others.length > 0 ? [prod] : [])],
+  };
+}
+
+export function bindingOf(clusters: string[], greeting: string, rollout?: object): object {
   const labels = { app: APP };
   const template = {
     metadata: { labels },
@@ -16,6 +27,7 @@ export function bindingOf(clusters: string[], greeting: string): object {
     metadata: { name: APP },
     spec: {
       clusters,
+      rollout,
       template: {
         serviceAccountName: 'deployer',
         applyStrategy: { whenToApply: 'IfNotDrifted' },

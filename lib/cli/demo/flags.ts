@@ -3,6 +3,6 @@ import { withOwnCluster } from '../arguments.ts';
 
 export function addDemoCommand(program: Command): void {
   withOwnCluster(program.command('demo'))
-    .description('A short tour on three embedded clusters: roll out, drift, dead letter, redrive, delete.')
+    .description('A short tour on three embedded clusters: roll out, drift, redrive, roll back, plan, approve.')
     .action(async (options) => (await import('./demo.ts')).demo(options));
 }

@@ -4,7 +4,7 @@ import { counted } from '../../api/values/text.ts';
 import { workQueues } from '../../queue/names.ts';
 import { ResourceBinding } from '../../reconcilers/resource-binding/resource.ts';
 import { Work } from '../../reconcilers/work/resource.ts';
-import { APP, bindingOf, deployerRbac, REPLICAS } from './app.ts';
+import { ALARM, APP, bindingOf, deployerRbac, REPLICAS, stagedRollout } from './app.ts';
 import type { DemoSession } from './session.ts';
 
 /**
@@ -17,8 +17,8 @@ export async function tour(session: DemoSession): Promise<void> {
   const [hub = '', broken = hub, edited = hub] = clusters;
   const app = { namespace, name: APP };
 
-  const place = (greeting: string): Promise<string> => {
-    session.save('binding.json', bindingOf(clusters, greeting));
+  const place = (greeting: string, rollout?: object): Promise<string> => {
+    session.save('binding.json', bindingOf(clusters, greeting, rollout));
     return session.kubectl(hub, 'apply -f binding.json');
   };
   const status = async () => {
@@ -88,7 +88,45 @@ export async function tour(session: DemoSession): Promise<void> {
   );
   await showStatus();
 
-  session.step('6. Delete: the binding takes the app with it');
+  const outrigger = (words: string, exitCode?: number): Promise<string> =>
+    session.run(`outrigger ${words} -n ${namespace}`, exitCode);
+  const onlyCanaryGreets = (greeting: string): Promise<boolean> =>
+    inEach((cluster) => greets(cluster, cluster === hub ? greeting : 'hello again'));
+
+  session.step(`6. Stages: a change soaks on ${hub}, an alarm fires, and it is rolled back`);
+  await session.run(`outrigger alarm ${ALARM} ok`);
+  await place('oops', stagedRollout(clusters, '10m'));
+  await session.check(
+    'the canary soaks, and no other cluster has the change',
+    async () => (await status())?.stages?.[0]?.phase === 'Soaking' && onlyCanaryGreets('oops'),
+  );
+  await session.run(`outrigger alarm ${ALARM} firing`);
+  await session.check(
+    'the canary is back at the revision before',
+    async () =>
+      findCondition((await status())?.conditions, 'Stalled')?.reason === 'RolledBack' &&
+      onlyCanaryGreets('hello again'),
+  );
+  await session.run(`outrigger alarm ${ALARM} ok`);
+
+  session.step('7. Plan and approve: see the correction first, and let it through');
+  session.save('binding.json', bindingOf(clusters, 'goodbye', stagedRollout(clusters, '3s')));
+  const planned = await outrigger('plan -f binding.json', 1);
+  await session.check(
+    'the plan shows the change, and has made none',
+    async () => planned.includes('+goodbye') && onlyCanaryGreets('hello again'),
+  );
+  await session.kubectl(hub, 'apply -f binding.json');
+  if (clusters.length > 1) {
+    await outrigger(`wait resourcebinding/${APP} --until-approval`);
+    await session.check('the canary has soaked, and prod waits', () => onlyCanaryGreets('goodbye'));
+    await outrigger(`approve ${APP} --stage prod --revision 4`);
+  }
+  await outrigger(`wait resourcebinding/${APP}`);
+  await session.check('every cluster has the correction', () => inEach((cluster) => greets(cluster, 'goodbye')));
+  await outrigger(`history ${APP}`);
+
+  session.step('8. Delete: the binding takes the app with it');
   await session.kubectl(hub, `delete resourcebinding ${APP} --timeout=2m`);
   await session.check('no Work, Deployment or ConfigMap of it is left', () =>
     inEach(async (cluster) => {

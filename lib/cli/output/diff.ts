@@ -2,7 +2,6 @@ import { styleText } from 'node:util';
 import { diffArrays } from 'diff';
 import { titleOf } from '../../api/object.ts';
 import { bounded, counted, oneLine } from '../../api/values/text.ts';
-import type { Difference } from '../../apply/index.ts';
 import type { ClusterDiff, DifferingObject } from '../../fleet/differences.ts';
 
 /**
@@ -27,28 +26,26 @@ function objectText(cluster: string, object: DifferingObject): string {
       'bold',
       oneLine(`+++ ${title} on ${cluster}, ${type === 'drift' ? 'drifted' : 'different'} since ${since}`),
     ),
-    ...differences.flatMap(hunkOf),
+    ...differences.flatMap(({ path, valueInHub, valueInMember }) => hunkOf(path, valueInHub, valueInMember)),
     ...(rest > 0 ? [`And ${counted(rest, 'more difference')}.`] : []),
   ].join('\n');
 }
 
 /** The lines for one field. Values are short, so every unchanged line is shown as context. */
-function hunkOf({ path, valueInHub, valueInMember }: Difference): string[] {
+export function hunkOf(path: string, before: string | undefined, after: string | undefined): string[] {
   // A character that a terminal cannot show, such as a carriage return, may be the whole
   // difference. If either value has one, both are shown as JSON strings, where it is escaped.
-  const needsQuotes = [valueInHub, valueInMember].some(
-    (value) => value !== undefined && bounded(value, Infinity) !== value,
-  );
+  const needsQuotes = [before, after].some((value) => value !== undefined && bounded(value, Infinity) !== value);
   const linesOf = (value: string | undefined): string[] => {
     if (value === undefined) return [];
     return needsQuotes ? [bounded(JSON.stringify(value), Infinity)] : value.split('\n');
   };
-  const [wanted, found] = [linesOf(valueInHub), linesOf(valueInMember)];
+  const [oldLines, newLines] = [linesOf(before), linesOf(after)];
   const heading = styleText('cyan', `@@ ${oneLine(path)} @@`);
   // Values that were redacted or shortened can read the same on both sides, and still differ.
-  if (valueInHub === valueInMember) return [heading, ...wanted.map(removedLine), ...found.map(addedLine)];
+  if (before === after) return [heading, ...oldLines.map(removedLine), ...newLines.map(addedLine)];
 
-  const lines = diffArrays(wanted, found).flatMap(({ added, removed, value }) =>
+  const lines = diffArrays(oldLines, newLines).flatMap(({ added, removed, value }) =>
     value.map(added ? addedLine : removed ? removedLine : unchangedLine),
   );
   return [heading, ...lines];

@@ -55,6 +55,12 @@ export class Discovery {
     return undefined;
   }
 
+  /** The kinds of a named group at each of its versions, the preferred one first. */
+  async listKinds(group: string): Promise<Kind[]> {
+    const versions = (await this.#fetchGroups(undefined)).find(({ name }) => name === group)?.versions ?? [];
+    return (await Promise.all(versions.map(({ groupVersion }) => this.#fetchKinds(groupVersion, undefined)))).flat();
+  }
+
   async #isListed(apiVersion: string, signal: AbortSignal | undefined): Promise<boolean> {
     const groups = await this.#fetchGroups(signal);
     return groups.some(({ versions }) => versions.some(({ groupVersion }) => groupVersion === apiVersion));

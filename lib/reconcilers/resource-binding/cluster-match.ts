@@ -29,10 +29,20 @@ export const clusterSelectorSchema = z.object({
     .describe("Requirements that a cluster's labels must all meet."),
 });
 
-export const maxUnavailableSchema = validated(z.union([z.int(), z.string()]), {
-  rule: "type(self) == int ? self >= 1 : self.matches('^(100|[1-9][0-9]?)%$')",
-  message: 'must be a count of at least 1, or a percentage from 1% to 100%',
+const PERCENTAGE = '^(100|[1-9][0-9]?)%$';
+const STEP_RULE = 'must be a count of at least 1, or a percentage from 1% to 100%';
+
+const stepSizeSchema = z
+  .union([z.int(), z.string()])
+  .refine((size) => (typeof size === 'number' ? size >= 1 : new RegExp(PERCENTAGE).test(size)), STEP_RULE);
+
+export const maxUnavailableSchema = validated(stepSizeSchema, {
+  rule: `type(self) == int ? self >= 1 : self.matches('${PERCENTAGE}')`,
+  message: STEP_RULE,
 });
+
+/** Inside a list, the API server would find the rule in CEL too costly, since the string has no known length. */
+export const stageMaxUnavailableSchema = stepSizeSchema.meta({ minimum: 1, pattern: PERCENTAGE });
 
 export const clusterNamesSchema = z.array(z.string().max(63).regex(DNS_LABEL)).max(CLUSTER_LIMIT);
 

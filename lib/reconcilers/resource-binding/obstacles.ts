@@ -19,21 +19,12 @@ export async function findObstacle(
   works: readonly LiveWork[],
   { kube, key, fleet, now }: Context,
 ): Promise<RolloutObstacle | undefined> {
-  // Going ahead would change the very cluster that a misspelt name was meant to protect.
   const known = new Set([
     ...fleet.clusters.map(({ name }) => name),
     ...(status?.clusters ?? []).map(({ name }) => name),
   ]);
-  const lists = [
-    { place: 'spec.hold', names: spec.hold },
-    ...(spec.rollout.stages ?? []).map(({ name, clusters }) => ({ place: `The stage ${name}`, names: clusters })),
-  ];
-  for (const { place, names } of lists) {
-    const unknown = names?.find((name) => !known.has(name));
-    if (!unknown) continue;
-    const message = `${place} names "${unknown}", which is no cluster of this deployment. No cluster is changed until it is corrected or removed.`;
-    return { reason: 'UnknownCluster', message };
-  }
+  const misspelt = findUnknownName(spec, known);
+  if (misspelt) return misspelt;
 
   const cycle = await findCycle(metadata.name, async (name) => {
     const other = name === metadata.name ? spec : (await kube.get(ResourceBinding, { ...key, name }))?.spec;
@@ -55,4 +46,19 @@ export async function findObstacle(
     const checkEvery = waitedMs < 60_000 ? '2s' : '10s';
     return { reason: error.reason, message: error.message, isTemporary: true, checkEvery };
   }
+}
+
+/** Going ahead would change the very cluster that a misspelt name was meant to protect. */
+export function findUnknownName(spec: BindingSpec, known: ReadonlySet<string>): PlacementProblem | undefined {
+  const lists = [
+    { place: 'spec.hold', names: spec.hold },
+    ...(spec.rollout.stages ?? []).map(({ name, clusters }) => ({ place: `The stage ${name}`, names: clusters })),
+  ];
+  for (const { place, names } of lists) {
+    const unknown = names?.find((name) => !known.has(name));
+    if (!unknown) continue;
+    const message = `${place} names "${unknown}", which is no cluster of this deployment. No cluster is changed until it is corrected or removed.`;
+    return { reason: 'UnknownCluster', message };
+  }
+  return undefined;
 }

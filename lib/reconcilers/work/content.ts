@@ -4,6 +4,8 @@ import pMap from 'p-map';
 import { type Context, type Draft, PermanentError, Secret } from '../../api/index.ts';
 import {
   applyPatches,
+  checkPackedRoom,
+  checkRoom,
   describeIdentifier,
   hashOf,
   type Manifest,
@@ -16,7 +18,8 @@ import {
 import { CONTENT_OBJECT_LIMIT } from '../bundle/resource.ts';
 import { VALUES_FROM, VALUES_TYPE, valuesNameOf } from '../bundle/secret-values.ts';
 import { loadBundles, MissingContentError } from '../bundle/store.ts';
-import type { WorkSpec } from './resource.ts';
+import { WorkLedger } from './ledger.ts';
+import type { WorkObject, WorkSpec } from './resource.ts';
 import { substitute } from './substitute.ts';
 
 export interface WorkContent {
@@ -71,6 +74,19 @@ export async function readContent(spec: WorkSpec, context: ContentContext): Prom
   const hashes = manifests.map(({ draft, identifier }) => hashOf(draft ?? identifier)).sort();
   const hash = hashOf(hashes, defaultNamespaceOf(spec, context));
   return { hash, manifests: manifests.map((manifest) => withGeneratedName(manifest, hash)) };
+}
+
+/** Whether it has no manifest that would ever be applied. */
+export function isEmptyContent({ manifests }: WorkContent): boolean {
+  return manifests.every((manifest) => !manifest.error && manifest.hook?.triggers.length === 0);
+}
+
+/** Throws if the Work's status would have no room to track this content. */
+export function checkRoomFor(work: WorkObject, { manifests }: WorkContent): void {
+  (work.spec.bundles?.length ? checkPackedRoom : checkRoom)(
+    WorkLedger.specBytesOf(work),
+    manifests.map(({ identifier }) => identifier),
+  );
 }
 
 /** One broken manifest does not stop the others, unless it is a hook, on which they may depend. */

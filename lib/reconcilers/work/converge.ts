@@ -4,8 +4,6 @@ import { type Context, failedForGood, findCondition, type Outcome, waiting } fro
 import {
   applyAll,
   buildReport,
-  checkPackedRoom,
-  checkRoom,
   type Gate,
   groupKindOf,
   HELD,
@@ -20,7 +18,7 @@ import {
   unknownConditions,
 } from '../../apply/index.ts';
 import { WAITING_FOR_DEPENDENCY } from '../owned-work/status.ts';
-import { readContent, refuseBrokenHooks, withSecretValues } from './content.ts';
+import { checkRoomFor, isEmptyContent, readContent, refuseBrokenHooks, withSecretValues } from './content.ts';
 import { findUnmetDependency, type UnmetDependency } from './dependencies.ts';
 import { isRunDue, resumeDelivery } from './hooks.ts';
 import { WorkLedger } from './ledger.ts';
@@ -38,10 +36,7 @@ export async function converge(work: WorkObject, context: Context<WorkStatus>): 
   const content = await readContent(spec, context);
   const mayWrite = !isReadOnly(spec);
   if (mayWrite) refuseBrokenHooks(content);
-  (spec.bundles?.length ? checkPackedRoom : checkRoom)(
-    WorkLedger.specBytesOf(work),
-    content.manifests.map(({ identifier }) => identifier),
-  );
+  checkRoomFor(work, content);
   const clusterUid = await verifyClusterUid(work, applyContext);
   const ledger = new WorkLedger(work, context, clusterUid);
   const planned = await planObjects(applyContext, [
@@ -98,7 +93,7 @@ export async function converge(work: WorkObject, context: Context<WorkStatus>): 
   const onlyCompared = spec.applyStrategy.type === 'ReportDiff';
   const report = buildReport(statuses, onlyCompared);
 
-  const isEmpty = content.manifests.every((manifest) => !manifest.error && manifest.hook?.triggers.length === 0);
+  const isEmpty = isEmptyContent(content);
   const isHeld = dependency !== undefined || Boolean(hooked?.needsAnotherPass);
   const pruning = await pruneDropped(ledger, planned, (dropped) =>
     prune(applyContext, dropped, { spec, isEmpty, isHeld, objects, entries, report }, siblingWorksOf(work, context)),

@@ -6,7 +6,7 @@
 // `hooks.ts` allow, has `prune.ts` remove what was dropped, and has `outcome.ts` decide the result.
 // `finalize.ts` handles a deleted Work, and `ledger.ts` is what both write down on the way.
 // `target.ts` and `siblings.ts` give the engine its cluster and its view of the other Works, and
-// `resource.ts` defines the kind.
+// `resource.ts` defines the kind. `plan/` answers the Works that `outrigger plan` creates.
 import {
   ClusterRole,
   ClusterRoleBinding,
@@ -69,6 +69,8 @@ export default defineReconciler(Work, {
     // To see whether another Work wants an object that this one has dropped.
     { apiGroups: ['outrigger.dev'], resources: ['resourcebindings', 'works'], verbs: ['get', 'list'] },
     { apiGroups: ['outrigger.dev'], resources: ['bundles'], verbs: ['get', 'list'] },
+    // To remove the Works that an interrupted `outrigger plan` has left.
+    { apiGroups: ['outrigger.dev'], resources: ['works'], verbs: ['delete'] },
     {
       apiGroups: ['apiextensions.k8s.io'],
       resources: ['customresourcedefinitions'],
@@ -78,6 +80,7 @@ export default defineReconciler(Work, {
   ],
 
   async reconcile(work, context) {
+    if (work.spec.plan) return (await import('./plan/answer.ts')).answerPlan(work, work.spec.plan, context);
     try {
       return await converge(work, context);
     } catch (error) {

@@ -6,6 +6,7 @@ import { hookRunSchema } from '../../apply/hooks/record.ts';
 import { patchesSchema } from '../../apply/manifests/patches.ts';
 import { inventoryEntrySchema, manifestConditionSchema, totalsSchema } from '../../apply/status/schema.ts';
 import { bundleNamesSchema } from '../bundle/resource.ts';
+import { planRequestSchema, planResultSchema } from './plan/schema.ts';
 
 /**
  * An annotation on a Work that is being deleted: its owner is about to create another of the same
@@ -150,12 +151,18 @@ const spec = z
         `If set, \${cluster.name} and \${cluster.vars.NAME} are filled in from these, in the Bundles' manifests.`,
       ),
     patches: patchesSchema.optional().describe('JSON patches to the manifests, in their order.'),
+    plan: planRequestSchema.optional().describe('Set by outrigger plan, on a Work that only asks a question.'),
   })
   .meta({
     'x-kubernetes-validations': [
       {
         rule: 'has(self.cluster) ? has(oldSelf.cluster) && self.cluster == oldSelf.cluster : !has(oldSelf.cluster)',
         message: 'cluster cannot change, or what was applied would be stranded. Create a new Work instead.',
+      },
+      { rule: 'has(self.plan) == has(oldSelf.plan)', message: 'plan can be neither added nor removed' },
+      {
+        rule: "!has(self.plan) || self.applyStrategy.type == 'ReportDiff'",
+        message: 'a plan needs the applyStrategy ReportDiff',
       },
     ],
   });
@@ -179,6 +186,7 @@ const status = z.object({
       next: z.int().describe('How many objects are done, in the order of applying.'),
     })
     .describe('Present while a pass over the manifests is spread over several invocations.'),
+  plan: planResultSchema.describe('The answer to spec.plan.'),
 });
 
 export type WorkTemplate = z.output<typeof workTemplateSchema>;

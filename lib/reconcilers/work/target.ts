@@ -67,14 +67,25 @@ export async function verifyClusterUid(
  * compared, changed or deleted. One that is among the manifests is left to them.
  */
 export async function createTargetNamespace(
-  { createNamespace }: WorkSpec,
+  spec: WorkSpec,
   objects: readonly PlannedObject[],
   context: ApplyContext,
 ): Promise<void> {
-  const { namespace: name, target } = context;
-  if (!createNamespace || objects.some(({ identifier }) => isNamespace(identifier) && identifier.name === name)) return;
-  if ((await readNamespaceState(context, name)) !== 'gone') return;
-  await target.asAccount.create(Namespace, { metadata: { name } }).catch((error: unknown) => {
-    if (!isStatus(error, 409)) throw error;
-  });
+  if (!(await lacksTargetNamespace(spec, objects, context))) return;
+  await context.target.asAccount
+    .create(Namespace, { metadata: { name: context.namespace } })
+    .catch((error: unknown) => {
+      if (!isStatus(error, 409)) throw error;
+    });
+}
+
+export async function lacksTargetNamespace(
+  { createNamespace }: WorkSpec,
+  objects: readonly PlannedObject[],
+  context: ApplyContext,
+): Promise<boolean> {
+  const { namespace: name } = context;
+  if (!createNamespace || objects.some(({ identifier }) => isNamespace(identifier) && identifier.name === name))
+    return false;
+  return (await readNamespaceState(context, name)) === 'gone';
 }

@@ -19,20 +19,25 @@ const OWNER_ANNOTATION_FIELD = { 'f:metadata': { 'f:annotations': { [`f:${OWNER_
  * after a crash between the two.
  */
 export function takeOverFields(context: ApplyContext, kind: Kind, live: Live, inherit: boolean): Promise<Live> {
-  const own = [managerOf(context), sharedNamespaceManagerOf(context)];
-  const isFormer = ({ manager = '', subresource }: ManagedFields): boolean =>
-    !subresource && (MANUAL_TOOLS.test(manager) || own.includes(manager));
-  const { managedFields = [], annotations } = live.metadata;
-  const inherited = managedFields.filter((entry) => inherit && isFormer(entry) && entry.apiVersion === live.apiVersion);
-  const entries = [
-    ...managedFields.filter((entry) => !isFormer(entry)),
-    appliedEntry(context, live.apiVersion, fieldsOfAll(inherited)),
-  ];
+  const entries = managedFieldsAfterTakeover(context, live, inherit);
+  const { annotations } = live.metadata;
   const hasLastApplied = annotations?.[LAST_APPLIED] !== undefined;
   const removeLastApplied = hasLastApplied
     ? [{ op: 'remove', path: pointerOf(['metadata', 'annotations', LAST_APPLIED]) }]
     : [];
   return writeManagedFields(context, kind, live, entries, removeLastApplied);
+}
+
+export function managedFieldsAfterTakeover(context: ApplyContext, live: Live, inherit: boolean): ManagedFields[] {
+  const own = [managerOf(context), sharedNamespaceManagerOf(context)];
+  const isFormer = ({ manager = '', subresource }: ManagedFields): boolean =>
+    !subresource && (MANUAL_TOOLS.test(manager) || own.includes(manager));
+  const { managedFields = [] } = live.metadata;
+  const inherited = managedFields.filter((entry) => inherit && isFormer(entry) && entry.apiVersion === live.apiVersion);
+  return [
+    ...managedFields.filter((entry) => !isFormer(entry)),
+    appliedEntry(context, live.apiVersion, fieldsOfAll(inherited)),
+  ];
 }
 
 export interface Removals {

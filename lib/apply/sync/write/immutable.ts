@@ -81,11 +81,31 @@ export function describeImmutableFields(refusal: ApiError): string {
  */
 export async function deleteForRecreation(
   context: ApplyContext,
-  { identifier, kind, live }: DesiredAndLive,
+  pair: DesiredAndLive,
   fresh: Draft,
   defaultPolicy: Propagation,
   refusal: ApiError,
 ): Promise<Live | undefined> {
+  const { identifier, kind, live } = pair;
+  const { asAccount } = context.target;
+  await checkRecreation(context, pair, fresh, refusal);
+  const { uid } = live.metadata;
+  await asAccount.delete(kind, identifier, { uid, propagationPolicy: propagationOf(fresh.metadata, defaultPolicy) });
+  context.event({
+    reason: 'Recreated',
+    message: `${describeIdentifier(identifier)} was deleted to be created again: ${describeImmutableFields(refusal)}.`,
+  });
+  const left = await asAccount.get(kind, identifier);
+  return left?.metadata.uid === uid ? left : undefined;
+}
+
+/** Throws unless the object may be deleted, and `fresh` could then be created. It changes nothing. */
+export async function checkRecreation(
+  context: ApplyContext,
+  { identifier, kind, live }: DesiredAndLive,
+  fresh: Draft,
+  refusal: ApiError,
+): Promise<void> {
   const { asAccount } = context.target;
   const problem = describeImmutableFields(refusal);
   const refuse = (wayOut: string): never => {
@@ -113,15 +133,6 @@ export async function deleteForRecreation(
   await asAccount.create(kind, trial, { dryRun: true }).catch((error: unknown) => {
     if (!isStatus(error, 409) && !(isStatus(error, 403) && freesQuota(error, fresh, live))) throw error;
   });
-
-  const { uid } = live.metadata;
-  await asAccount.delete(kind, identifier, { uid, propagationPolicy: propagationOf(fresh.metadata, defaultPolicy) });
-  context.event({
-    reason: 'Recreated',
-    message: `${describeIdentifier(identifier)} was deleted to be created again: ${problem}.`,
-  });
-  const left = await asAccount.get(kind, identifier);
-  return left?.metadata.uid === uid ? left : undefined;
 }
 
 /**

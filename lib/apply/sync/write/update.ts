@@ -104,7 +104,7 @@ export function revertChanges(
  * What a changed manifest has dropped. A dropped `spec.replicas` stays if an autoscaler has taken
  * charge of it.
  */
-async function findRemovals(context: ApplyContext, pair: DesiredAndLive): Promise<Removals> {
+export async function findRemovals(context: ApplyContext, pair: DesiredAndLive): Promise<Removals> {
   const { identifier, draft, live, ignored } = pair;
   const isNotIgnored = (place: Path): boolean => !ignored.some((each) => isWithin(place, each));
   const places = droppedPaths(live, draft, managerOf(context)).filter(isNotIgnored);
@@ -140,7 +140,7 @@ async function mayHaveAutoscaler({ target }: ApplyContext, { identifier }: Desir
  * fields it is not: a dropped `clusterIP: None` is reported as a change to an immutable field, and
  * a dropped `ipFamilyPolicy` is set to its default.
  */
-function withServiceDefaults({ identifier, draft, live }: DesiredAndLive, dropped: readonly Path[]): Draft {
+export function withServiceDefaults({ identifier, draft, live }: DesiredAndLive, dropped: readonly Path[]): Draft {
   if (groupKindOf(identifier) !== 'Service') return draft;
   const drops = (field: string): boolean => dropped.some((place) => pointerOf(place) === `/spec/${field}`);
   const isHeadless = valueAt(live, ['spec', 'clusterIP']) === 'None';

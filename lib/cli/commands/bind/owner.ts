@@ -5,9 +5,8 @@ import type { Draft, Metadata } from '../../../api/object.ts';
 import type { Resource } from '../../../api/resource.ts';
 import { isJsonObject, type JsonObject } from '../../../api/values/json.ts';
 import type { LabelSelector } from '../../../api/values/labels.ts';
-import { describeIssues } from '../../../api/values/text.ts';
 import { withoutServerFields } from '../../../apply/manifests/server-fields.ts';
-import { type Path, pointerOf, valueAt, withValue } from '../../../apply/paths.ts';
+import { type Path, valueAt, withValue } from '../../../apply/paths.ts';
 import { readFiles } from '../../../input/files.ts';
 import { readDocuments, type Warn } from '../../../kube/yaml/read.ts';
 import { Component } from '../../../reconcilers/component/resource.ts';
@@ -15,6 +14,7 @@ import { ResourceBinding } from '../../../reconcilers/resource-binding/resource.
 import { SOURCE_ANNOTATION } from '../../../reconcilers/resource-binding/revisions/record.ts';
 import { Work } from '../../../reconcilers/work/resource.ts';
 import { UsageError } from '../../arguments.ts';
+import { parseSpec } from '../../input/spec.ts';
 import type { ClusterMatch } from './selectors.ts';
 
 const RESOURCES = { ResourceBinding, Work, Component } as Record<OwnerOptions['kind'], Resource>;
@@ -116,16 +116,5 @@ async function readBase(path: string, kind: string, warn: Warn): Promise<JsonObj
 }
 
 function checkSpec({ kind, spec }: OwnerDraft, origin: string): void {
-  const parsed = RESOURCES[kind as OwnerOptions['kind']].spec.safeParse(spec);
-  if (!parsed.success) throw new ConfigError(`${origin}: ${describeIssues(parsed.error.issues, 'spec')}`);
-  const [unknown] = droppedPaths(spec, parsed.data, ['spec']);
-  if (unknown)
-    throw new ConfigError(`${origin}: ${pointerOf(unknown)} is not a field. Check its spelling and its place.`);
-}
-
-/** The fields that parsing has dropped, which are those that the schema lacks. */
-function droppedPaths(written: unknown, parsed: unknown, path: Path): Path[] {
-  if (parsed === undefined) return written === undefined ? [] : [path];
-  if (typeof written !== 'object' || written === null) return [];
-  return Object.entries(written).flatMap(([key, value]) => droppedPaths(value, valueAt(parsed, [key]), [...path, key]));
+  parseSpec(RESOURCES[kind as OwnerOptions['kind']], spec, origin);
 }

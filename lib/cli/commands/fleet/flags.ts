@@ -2,7 +2,7 @@
 // where Works record what they found in each cluster. `lib/fleet` reads that, and these commands
 // print it.
 import type { Command } from 'commander';
-import { dnsLabel } from '../../arguments.ts';
+import { withHub } from '../../arguments.ts';
 
 export function addFleetCommands(program: Command): void {
   withHub(program.command('status'))
@@ -16,11 +16,4 @@ export function addFleetCommands(program: Command): void {
     .argument('<name>', 'a ResourceBinding, Component or Work, as NAME or KIND/NAME')
     .option('--json', 'print an array, with one entry per cluster')
     .action(async (name, options) => (await import('./diff.ts')).diff(name, options));
-}
-
-function withHub(command: Command): Command {
-  return command
-    .option('-n, --namespace <name>', "default: the context's, else default", dnsLabel)
-    .option('--kubeconfig <file>', 'default: as kubectl finds it')
-    .option('--context <name>', "the hub's context; default: the current one");
 }

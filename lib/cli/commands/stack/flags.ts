@@ -1,7 +1,7 @@
 // The commands for developing a reconciler on one's own machine: `dev` runs the embedded stack of
-// `lib/local`, `test` runs a test runner against one control plane, and `exec` runs any command on
-// the Node that we run on.
-import { type Command, InvalidArgumentError, Option } from 'commander';
+// `lib/local`, `alarm` sets an alarm in it, `test` runs a test runner against one control plane, and
+// `exec` runs any command on the Node that we run on.
+import { Argument, type Command, InvalidArgumentError, Option } from 'commander';
 import { EVENT_MODES } from '../../../core/settings.ts';
 import { clusterNames, collect, period, positiveInteger, withOwnCluster } from '../../arguments.ts';
 
@@ -29,6 +29,13 @@ export function addDevCommand(program: Command): void {
         .argParser(port),
     )
     .action(async (options) => (await import('./dev.ts')).dev(options));
+
+  program
+    .command('alarm')
+    .description("Set an alarm in the embedded stack's stand-in for CloudWatch, to try a rollout's gates.")
+    .argument('<name>', "the alarm's name")
+    .addArgument(new Argument('<state>', 'its state').choices(['ok', 'firing', 'missing']))
+    .action(async (name, state) => (await import('./alarm.ts')).alarm(name, state));
 }
 
 export function addTestAndExecCommands(program: Command): void {

@@ -1,7 +1,7 @@
 // The commands that work on manifest files and need no cluster: `work` wraps them in a Work, and
 // `health` judges saved objects by the rules that a Work uses.
 import type { Command } from 'commander';
-import { collect, dnsLabel, objectName } from '../../arguments.ts';
+import { collect, dnsLabel, objectName, withFiles } from '../../arguments.ts';
 
 export function addWorkCommands(program: Command): void {
   withFiles(program.command('work'))
@@ -30,14 +30,4 @@ export function addWorkCommands(program: Command): void {
     .option('--check', 'exit with 1 unless every object is Ready')
     .option('--json', 'print an array of {kind, namespace, name, health, message}')
     .action(async (options) => (await import('./health.ts')).health(options));
-}
-
-function withFiles(command: Command): Command {
-  return command
-    .requiredOption(
-      '-f, --filename <path>',
-      'a YAML or JSON file, a folder, or - for standard input; may be repeated',
-      collect,
-    )
-    .option('-R, --recursive', 'also read subfolders');
 }

@@ -3,7 +3,7 @@
 import * as z from 'zod';
 import { alarmStateSchema } from '../../../api/alarms.ts';
 import { DNS_LABEL, durationSchema } from '../../../api/index.ts';
-import { clusterNamesSchema, clusterSelectorSchema, maxUnavailableSchema } from '../cluster-match.ts';
+import { clusterNamesSchema, clusterSelectorSchema, stageMaxUnavailableSchema } from '../cluster-match.ts';
 
 const time = z.string().meta({ format: 'date-time' });
 
@@ -13,7 +13,7 @@ const stageSchema = z.object({
   clusterSelector: clusterSelectorSchema
     .optional()
     .describe('Or their labels. With both, a cluster must match both. With neither, every cluster matches.'),
-  maxUnavailable: maxUnavailableSchema
+  maxUnavailable: stageMaxUnavailableSchema
     .optional()
     .describe("How many of its clusters change in one step. The default is the rollout's."),
   approval: z
