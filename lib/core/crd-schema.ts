@@ -1,9 +1,13 @@
 // Compares the schemas of CRDs, to tell whose a CRD is and which of two is newer.
 
 export interface FieldSchema {
+  description?: string;
   properties?: Record<string, FieldSchema>;
   items?: FieldSchema;
 }
+
+/** The schema of `status` in the CRD of a record, by which that is recognized as ours. */
+export const RECORD_STATUS = { type: 'object', description: 'Outrigger keeps no status on a record.' } as const;
 
 /** The schema of each version of a CRD. */
 function schemasOf(crd: object): FieldSchema[] {
@@ -18,11 +22,12 @@ export function schemaOf(crd: object): FieldSchema {
 
 /**
  * Whether Outrigger generated the CRD. Every release has declared the runtime's `status.retry` in
- * the schema. A label or a field manager would not be reliable, since either would remain after
+ * the schema, unless it is a record's. A label or a field manager would not be reliable, since either would remain after
  * another tool had applied its own schema over ours.
  */
 export function isOwnCrd(crd: object): boolean {
   return schemasOf(crd).every(({ properties }) => {
+    if (properties?.status?.description === RECORD_STATUS.description) return true;
     const { observedGeneration, conditions, retry } = properties?.status?.properties ?? {};
     return (
       observedGeneration && conditions && ['attempts', 'nextAt', 'lastError'].every((name) => retry?.properties?.[name])

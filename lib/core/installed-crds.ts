@@ -4,6 +4,7 @@ import { crdOf } from '../api/crd.ts';
 import type { Draft } from '../api/object.ts';
 import { recordsOf } from '../api/reconciler.ts';
 import type { Resource } from '../api/resource.ts';
+import { RECORD_STATUS } from './crd-schema.ts';
 import { ControllerFailure, resourceInstalledFor } from './failure-record.ts';
 
 /** A resource, and whether it is one of a reconciler's `records`. */
@@ -44,7 +45,7 @@ export function installedCrdOf(resource: InstalledResource): Draft {
   if (isFailure || resource.isRecord) delete version.subresources;
   if (resource.isRecord) {
     delete names.categories;
-    delete version.schema.openAPIV3Schema.properties.status;
+    version.schema.openAPIV3Schema.properties.status = RECORD_STATUS;
     version.additionalPrinterColumns = version.additionalPrinterColumns.filter(
       ({ jsonPath }) => !jsonPath.startsWith('.status'),
     );

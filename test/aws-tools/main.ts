@@ -33,6 +33,7 @@ const CONFIG = {
       ],
       vpc: { subnetIds: ['subnet-0123456789abcdef0'], securityGroupIds: ['sg-0123456789abcdef0'] },
       webhook: { concurrency: 10 },
+      rolloutAlarms: { prefixes: ['shop-'] },
       alarms: { emails: ['on-call@example.com'], topicArns: [`arn:aws:sns:${REGION}:111111111111:pager`] },
     },
   },
@@ -68,12 +69,19 @@ async function invokeFunctions() {
   const key = (reconciler) => ({ reconciler, cluster: 'hub', namespace: 'default', name: 'app' });
   const batchOf = (message) => ({ Records: [{ messageId: 'a', body: JSON.stringify(message), attributes: {} }] });
   const handled = { batchItemFailures: [] };
+  const epoch = new Date(0).toISOString();
+  const question = { token: 'a', names: ['not-allowed'], since: epoch, answerAt: epoch };
   const cases = {
     relay: [batchOf(timerFor(key('work'), 'check', 0)), handled, /"TimersReleased":1/],
     sweep: [
       batchOf({ v: 1, type: 'sweep', spreadMs: 1, remaining: {}, partial: false }),
       { objects: 0, failures: [] },
       /"Sweeps":1/,
+    ],
+    gates: [
+      batchOf({ v: 1, type: 'alarms', question, reply: requestFor(key('resource-binding'), 'check') }),
+      handled,
+      /END RequestId/,
     ],
     redrive: [{}, [{ state: 'empty' }], /END RequestId/],
     webhook: [

@@ -19,12 +19,13 @@ import { failing, provided, sidecar } from './crashes/environment-request.ts';
 import { operations, retried } from './crashes/operation.ts';
 import { runScenario } from './crashes/run.ts';
 import { hooked, refused, workload } from './crashes/work.ts';
-import { binding, component } from './crashes/work-owners.ts';
+import { binding, component, staged } from './crashes/work-owners.ts';
 import { isFull, report, seed } from './mode.ts';
 
 const SCENARIOS = [
   workload,
   hooked,
+  staged,
   failing,
   component,
   provided,

@@ -74,9 +74,12 @@ const spec = validated(
 const placed = { cluster: z.string().describe('The name of the cluster.'), ...identifierSchema.shape };
 
 const status = z.object({
-  revision: z.int().describe('The number of the revision that the spec is.'),
-  stages: z.array(stageStatusSchema).describe('How far that revision has come in each stage, if there are stages.'),
-  alarms: alarmsStatusSchema.describe('The CloudWatch alarms of the stage that is rolling out or soaking.'),
+  revision: z.int().optional().describe('The number of the revision that the spec is.'),
+  stages: z
+    .array(stageStatusSchema)
+    .optional()
+    .describe('How far that revision has come in each stage, if there are stages.'),
+  alarms: alarmsStatusSchema.optional().describe('The CloudWatch alarms of the stage that is rolling out or soaking.'),
   clusters: z
     .array(
       z.object({

@@ -32,10 +32,7 @@ const DIFFERENCE_BYTES = 150_000;
 /** How many differences to list for each object. The first count at which they all fit is used. */
 const DIFFERENCES_EACH = [100, 50, 20, 10, 5, 2, 1, 0];
 
-/** The part of the status that follows from the Works alone. */
-export type RolledUpStatus = Omit<BindingStatus, 'revision' | 'stages' | 'alarms'>;
-
-export function rollUp(placements: readonly Placement[]): RolledUpStatus {
+export function rollUp(placements: readonly Placement[]): BindingStatus {
   const sorted = placements.toSorted((a, b) => compareText(a.cluster, b.cluster));
   const reports = sorted.map(objectReportsOf);
   const failed = reports.flatMap((report) => report.failed).slice(0, LIST_LIMIT);

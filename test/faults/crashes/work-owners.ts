@@ -5,6 +5,9 @@ import componentReconciler from '../../../lib/reconcilers/component/reconciler.t
 import { Component } from '../../../lib/reconcilers/component/resource.ts';
 import bindingReconciler from '../../../lib/reconcilers/resource-binding/reconciler.ts';
 import { ResourceBinding } from '../../../lib/reconcilers/resource-binding/resource.ts';
+import { listRevisions } from '../../../lib/reconcilers/resource-binding/revisions/history.ts';
+import { Revision } from '../../../lib/reconcilers/resource-binding/revisions/resource.ts';
+import { Approval, BINDING_ANNOTATION } from '../../../lib/reconcilers/resource-binding/stages/approval.ts';
 import workReconciler from '../../../lib/reconcilers/work/reconciler.ts';
 import { Work } from '../../../lib/reconcilers/work/resource.ts';
 import { configMap, deployment } from '../../support/objects.ts';
@@ -36,12 +39,59 @@ const versions = (expected) => (objects) =>
 export const binding = {
   name: 'ResourceBinding: rolled out, changed, moved, deleted',
   reconcilers: [bindingReconciler, workReconciler],
-  kinds: [ConfigMap],
+  kinds: [ConfigMap, Revision],
   ...scenarioOf(ResourceBinding, [
     ['create', { clusters: ['edge-1', 'edge-2'], substitute: true, template: template('1') }, versions('-,1,1')],
     ['change', { template: template('2') }, versions('-,2,2')],
     ['move', { clusters: ['hub', 'edge-2'] }, versions('2,-,2')],
   ]),
+};
+
+const rollout = {
+  onFailure: 'Rollback',
+  stages: [
+    { name: 'canary', clusters: ['edge-1'], soak: '3s' },
+    { name: 'prod', approval: 'Manual' },
+  ],
+};
+const edit = (spec) => (user) => user.kube.patch(ResourceBinding, user.at('app'), { spec });
+const reaches = (type, expected, clusters) => (objects) =>
+  hasCondition(objects['ResourceBinding/app'], type, expected) && versions(clusters)(objects);
+
+async function approve({ kube, at }) {
+  const { number: revision, hash: content } = (await listRevisions(kube, at('app'))).at(-1);
+  const bindingUID = (await kube.get(ResourceBinding, at('app'))).metadata.uid;
+  const metadata = { ...at('prod'), annotations: { [BINDING_ANNOTATION]: 'app' } };
+  await kube.create(Approval, { metadata, spec: { binding: 'app', bindingUID, stage: 'prod', revision, content } });
+}
+
+const deleteStaged = (user) => deleteAll(Approval)(user).then(() => deleteAll(ResourceBinding)(user));
+const invalid = configMap('invalid', { 'no spaces': '' });
+
+export const staged = {
+  name: 'ResourceBinding in stages: soaked, approved, rolled back',
+  reconcilers: [bindingReconciler, workReconciler],
+  kinds: [ConfigMap, Revision, Approval],
+  stages: [
+    binding.stages[0],
+    {
+      name: 'soak',
+      act: edit({ template: template('2'), rollout }),
+      done: reaches('Reconciling', { reason: 'AwaitingApproval' }, '-,2,1'),
+    },
+    { name: 'approve', act: approve, done: reaches('Ready', {}, '-,2,2') },
+    {
+      name: 'fail',
+      act: edit({ template: { manifests: [...template('3').manifests, invalid] } }),
+      done: reaches('Stalled', { reason: 'RolledBack' }, '-,2,2'),
+    },
+    {
+      name: 'delete',
+      act: deleteStaged,
+      done: (objects) => [ResourceBinding, Work, Revision].every((kind) => noneOf(kind)(objects)),
+    },
+  ],
+  abandon: deleteStaged,
 };
 
 const release = (version) => ({ version, manifests: [deployment('add-on', { replicas: Number(version) })] });

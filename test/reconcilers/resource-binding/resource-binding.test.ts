@@ -12,6 +12,7 @@ import { Work } from '../../../lib/reconcilers/work/resource.ts';
 import { installCrd, sharedCluster } from '../../support/cluster/cluster.ts';
 import { answer, startProxy } from '../../support/cluster/proxy.ts';
 import { conditionOf, configMap, newNamespace } from '../../support/objects.ts';
+import { installBindings } from '../../support/reconcilers/binding-rig.ts';
 import { bundled } from '../../support/reconcilers/bundles.ts';
 import { drifted, statusAt } from '../../support/reconcilers/works.ts';
 import { startRuntime } from '../../support/runtime.ts';
@@ -20,7 +21,7 @@ let c, kube;
 beforeAll(async () => {
   c = sharedCluster();
   kube = c.kube;
-  await Promise.all([installCrd(kube, ResourceBinding), installCrd(kube, Work), installCrd(kube, Bundle)]);
+  await Promise.all([installBindings(c), installCrd(kube, Bundle)]);
 });
 
 const template = { manifests: [configMap('app')] };
@@ -89,7 +90,7 @@ it('rolls up 200 Works that change at once in a few reconciles, and then writes 
 
   t.proxy.requests.length = 0;
   expect(await t.pass()).toEqual(live);
-  expect(t.proxy.requests.map((line) => line.split(' ')[0])).toEqual(['GET', 'GET']);
+  expect(t.proxy.requests.map((line) => line.split(' ')[0])).toEqual(['GET', 'GET', 'GET']);
 });
 
 it('writes the other Works when one is refused, says which, and tries it again', async () => {

@@ -8,7 +8,7 @@
 // Content is not new to a cluster that has it already, or that goes back to it: see `needsGates`.
 import { parseDuration } from '../../../api/index.ts';
 import { hashOf } from '../../../apply/index.ts';
-import { isOnTrial, needsGates } from '../last-ready.ts';
+import { needsGates } from '../last-ready.ts';
 import { hasFailed, type Placement } from '../placement.ts';
 import { type AlarmVerdict, type AlarmWatch, describeFired, describeUnquiet, judgeAlarms } from './alarms.ts';
 import { factsOf, gatesHashOf, type ProgressInputs, type StageFacts, type StageProgress } from './progress.ts';
@@ -64,9 +64,7 @@ export function decideGates(inputs: GateInputs): GateDecision {
   const admitted: string[] = [];
   let front: StageDecision | undefined;
   for (const facts of factsOf(inputs)) {
-    const isAtStake =
-      facts.hasWaiting ||
-      (!inputs.revision.isComplete && facts.members.some((each) => isOnTrial(each, inputs.revision.number)));
+    const isAtStake = facts.hasWaiting || facts.hasTrial;
     const decision = isAtStake && !front ? decideStage(facts, inputs) : passOver(facts, isAtStake, inputs);
     if (!decision.isOpen) front ??= decision;
     admitted.push(...(decision.admitted ?? []));

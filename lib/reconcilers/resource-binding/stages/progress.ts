@@ -1,7 +1,7 @@
 // How far a revision has come in each stage: what status remembers, checked against the Works. Pure.
 import { hashOf } from '../../../apply/index.ts';
 import { currentConditionOf } from '../../owned-work/status.ts';
-import { needsGates } from '../last-ready.ts';
+import { isOnTrial, needsGates } from '../last-ready.ts';
 import type { Placement } from '../placement.ts';
 import { inStage, type RolloutStage } from './assign.ts';
 import type { StageStatus } from './schema.ts';
@@ -23,6 +23,8 @@ export interface StageFacts {
   stage: RolloutStage;
   members: Placement[];
   isReady: boolean;
+  /** Whether the revision has changed one of its clusters, and has not been rolled out in full yet. */
+  hasTrial: boolean;
   /** Whether a cluster of this stage, or of a later one, has still to get new content. */
   hasWaiting: boolean;
   /** Whether that is so of a later stage. */
@@ -49,15 +51,18 @@ export function factsOf({ stages, placements, revision, earlier, now }: Progress
     // Once the next stage has begun, a lapse only makes it wait for as long as the lapse lasts.
     const mustSoakAgain = hasLapsed && guardsLater && !later.some((each) => each.stored?.startedAt);
     const passed = stored?.record.passed === gatesHashOf(stage) && !mustSoakAgain ? stored.record.passed : undefined;
-    const { startedAt, firedAt } = stored ?? {};
-    const since = (!hasLapsed && stored?.readySince) || new Date(now).toISOString();
+    const time = new Date(now).toISOString();
+    const hasTrial = !revision.isComplete && members.some((each) => isOnTrial(each, revision.number));
+    // The Works show that a stage has begun even if a crash or a restore has lost the time.
+    const { startedAt = hasTrial ? time : undefined, firedAt } = stored ?? {};
+    const since = (!hasLapsed && stored?.readySince) || time;
     const progress = {
       startedAt,
       readySince: isReady && startedAt ? since : undefined,
       firedAt,
       record: { ...record, passed },
     };
-    return { stage, members, isReady, hasWaiting: isWaiting || guardsLater, guardsLater, progress };
+    return { stage, members, isReady, hasTrial, hasWaiting: isWaiting || guardsLater, guardsLater, progress };
   });
 }
 

@@ -34,13 +34,15 @@ export function giveUpTimeOf({ answerAt }: NonNullable<AlarmsStatus['question']>
  */
 export async function watchAlarms(
   reader: AlarmReader | undefined,
-  { reading, question: open }: AlarmsStatus,
+  { reading: last, question: open }: AlarmsStatus,
   watch: AlarmWatch | undefined,
   now: number,
 ): Promise<AlarmsStatus | undefined> {
   if (!reader || !watch) return undefined;
   const { scope, purpose, names, since, known, answerBy = Infinity, isBrief } = watch;
   const id = hashOf(scope, purpose, known, answerBy, isBrief);
+  // A reading lets one step through, and not the same step again later.
+  const reading = last && last.purpose !== purpose ? { ...last, purpose: '' } : last;
   if (open?.id === id) return { reading, question: open };
   const patienceMs = known === undefined ? 0 : isBrief ? BRIEF_WATCH_MS : WATCH_MS;
   const answerAt = new Date(Math.max(Math.min(answerBy, now + patienceMs), now)).toISOString();
