@@ -174,7 +174,7 @@ describe('an EKS cluster with a forwarder', () => {
     expect(bundleIn(objects) === bundleIn(await real.kube.list(ConfigMap, { namespace: SYSTEM }))).toBe(true);
     const crds = objects.filter(({ kind }) => kind === 'CustomResourceDefinition');
     expect(crds.map(({ metadata }) => metadata.annotations['kustomize.toolkit.fluxcd.io/prune'])).toEqual(
-      Array(6).fill('disabled'),
+      Array(8).fill('disabled'),
     );
   });
 

@@ -92,7 +92,7 @@ describe.concurrent('a rollout', () => {
     await outrigger('approve resourcebinding/app --stage prod --revision 2');
     expect((await outrigger('wait resourcebindings/app --until-approval')).stdout).toContain('is ready');
 
-    expect((await outrigger('plan -f -', bindingOf('1'))).stdout).toContain('-"2\\u001b[2J"\n      +"1"');
+    expect((await outrigger('plan -f -', bindingOf('1'))).stdout).toContain('-2\uFFFD[2J\n      +1');
     expect((await outrigger('rollback app')).stdout).toContain('revision 1 again');
     await untilReady(app);
     expect(await versionOnEdge()).toBe('1');
