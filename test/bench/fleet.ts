@@ -17,6 +17,7 @@ import { requestFor } from '../../lib/queue/message.ts';
 import { Bundle } from '../../lib/reconcilers/bundle/resource.ts';
 import reconciler from '../../lib/reconcilers/resource-binding/reconciler.ts';
 import { ResourceBinding } from '../../lib/reconcilers/resource-binding/resource.ts';
+import { Revision } from '../../lib/reconcilers/resource-binding/revisions/resource.ts';
 import { Work } from '../../lib/reconcilers/work/resource.ts';
 import { startQueues } from '../support/aws/queues.ts';
 import { installCrd, startCluster } from '../support/cluster/cluster.ts';
@@ -56,7 +57,7 @@ export async function measureFleet() {
   await using cleanup = new AsyncDisposableStack();
   const hub = cleanup.adopt(await startCluster(), ({ stop }) => stop());
   const { kube, directory } = hub;
-  await Promise.all([ResourceBinding, Work, Bundle].map((kind) => installCrd(kube, kind)));
+  await Promise.all([ResourceBinding, Work, Bundle, Revision].map((kind) => installCrd(kube, kind)));
   const members = Array.from({ length: CLUSTERS }, (_, n) => ({ name: `edge-${100 + n}`, labels: { tier: 'app' } }));
   const access = { kubeconfig: hub.kubeconfig, context: 'hub' };
   const queues = cleanup.use(
@@ -105,7 +106,7 @@ export async function measureFleet() {
     if (binding.status.totals.ready !== CLUSTERS) throw new Error(conditionOf(binding, 'Ready').message);
 
     const stored = { specs: 0, statuses: 0 };
-    for (const kind of [ResourceBinding, Work, Bundle]) {
+    for (const kind of [ResourceBinding, Work, Bundle, Revision]) {
       for await (const object of kube.scan(kind, metadata)) {
         stored.specs += toJson(object.spec).length;
         stored.statuses += toJson(object.status).length;

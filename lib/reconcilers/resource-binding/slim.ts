@@ -23,10 +23,10 @@ export function createSlimmer(template: WorkTemplate): (work: LiveWork) => LiveW
   const room = { failed: LIST_LIMIT, drifted: LIST_LIMIT, diffed: LIST_LIMIT };
   const take = (list: keyof typeof room, belongs: unknown): boolean => Boolean(belongs) && room[list]-- > 0;
 
-  const isLarge = sizeOf(template) > LARGE_BYTES;
+  if (sizeOf(template) > LARGE_BYTES) preferLessMemory();
 
   return (work) => {
-    if (isLarge || (work.status?.totals?.objects ?? 0) > LARGE_COUNT) preferLessMemory();
+    if ((work.status?.totals?.objects ?? 0) > LARGE_COUNT) preferLessMemory();
     const { managedFields: _, ...metadata } = work.metadata;
     const manifests = shareParts(work.spec.manifests, models);
     if (!models.includes(manifests)) models.splice(1, 0, manifests);

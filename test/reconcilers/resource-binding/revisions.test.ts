@@ -7,6 +7,7 @@ import { rollBack } from '../../../lib/fleet/rollout/rollback.ts';
 import { contentHashOf } from '../../../lib/reconcilers/resource-binding/content.ts';
 import { ResourceBinding } from '../../../lib/reconcilers/resource-binding/resource.ts';
 import { Revision } from '../../../lib/reconcilers/resource-binding/revisions/resource.ts';
+import { Work } from '../../../lib/reconcilers/work/resource.ts';
 import { sharedCluster } from '../../support/cluster/cluster.ts';
 import { answer, startProxy } from '../../support/cluster/proxy.ts';
 import { conditionOf } from '../../support/objects.ts';
@@ -71,6 +72,20 @@ describe('a revision', () => {
         cause: expect.stringContaining('Not up.'),
         clusters: ['canary', 'prod-1'],
       },
+    ]);
+  });
+
+  it('is made for Works that were written before there were revisions, without writing them, and can be gone back to', async () => {
+    const t = await startBinding(c, { rollout: { onFailure: 'Rollback' } });
+    const annotations = { 'outrigger.dev/last-ready': null, 'outrigger.dev/tried-revision': null };
+    for (const { metadata } of await t.works()) await kube.patch(Work, metadata, { metadata: { annotations } });
+    await kube.delete(Revision, { ...t.ref, name: 'app.1' });
+    await kube.patch(ResourceBinding, t.ref, [{ op: 'add', path: '/status', value: {} }], 'status');
+    const works = await t.works();
+    expect([(await t.pass()).status.revision, await resultsOf(t), await t.works()]).toEqual([1, '1 RolledOut', works]);
+    expect([reasonOf(await t.edit({ template: versioned('bad') })), await t.versions()]).toEqual([
+      'RolledBack',
+      '1,1,1',
     ]);
   });
 

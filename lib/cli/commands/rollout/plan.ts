@@ -62,7 +62,7 @@ function subjectIn(objects: readonly Located<FileObject>[]): { subject: PlanSubj
   const { value, where } = found;
   const { name, namespace } = (value.metadata ?? {}) as Partial<Metadata>;
   if (typeof name !== 'string' || !DNS_SUBDOMAIN.test(name))
-    throw new ConfigError(`${where}: it needs a valid metadata.name.`);
+    throw new ConfigError(`${where}: it needs a metadata.name of lower-case letters, digits, dashes and dots.`);
   const subject: PlanSubject = is(Work, value)
     ? { name, kind: 'Work', spec: parseSpec(Work, value.spec ?? {}, where) }
     : { name, kind: 'ResourceBinding', spec: parseSpec(ResourceBinding, value.spec, where) };
