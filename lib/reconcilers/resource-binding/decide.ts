@@ -6,7 +6,7 @@ import { hashOf } from '../../apply/index.ts';
 import { workStateOf } from '../owned-work/status.ts';
 import { writesNothing } from './content.ts';
 import { deliveredContentOf, hasUnprovenContent, isOnTrial, needsGates } from './last-ready.ts';
-import { hasFailed, type Placement } from './placement.ts';
+import { hasFailed, isChosen, type Placement } from './placement.ts';
 import type { BindingSpec } from './resource.ts';
 import type { RevisionRecord } from './revisions/record.ts';
 import { wayBackOf } from './revisions/rollback.ts';
@@ -30,6 +30,8 @@ export interface RolloutDecision extends Pick<GateDecision, 'stages' | 'gate' | 
   step: RolloutStep;
   /** Why the revision is to be rolled back. That must be recorded, and the decision then made again. */
   rollBackBecause?: string;
+  /** Set if it has been: the clusters that are not ready at their earlier content yet. */
+  goingBack?: Placement[];
 }
 
 export function decideRollout(inputs: RolloutInputs): RolloutDecision {
@@ -40,7 +42,12 @@ export function decideRollout(inputs: RolloutInputs): RolloutDecision {
     const stages = idleStages(gateInputsOf(inputs, []), (members) =>
       members.some(isTried) ? 'RolledBack' : 'Pending',
     );
-    return { step: { change: nextToGoBack(placements, isTried, policy), remove: [] }, stages };
+    const tried = placements.filter((each) => isChosen(each) && isTried(each) && !isStranded(each));
+    // The clusters that the revision has changed take their turns among themselves, so that an unrelated
+    // failure elsewhere does not keep them at bad content. Any change of settings follows.
+    const areDue = tried.some(({ phase }) => phase === 'outdated') && !writesNothing(policy.template);
+    const { change } = nextStep(areDue ? tried : placements, policy);
+    return { step: { change, remove: [] }, stages, goingBack: tried.filter(({ phase }) => phase !== 'ready') };
   }
 
   const step = nextStep(placements, policy);
@@ -64,21 +71,7 @@ export function decideRollout(inputs: RolloutInputs): RolloutDecision {
   return { step: { change, remove }, stages, gate, watch };
 }
 
-/**
- * The clusters that the revision has changed take their turns among themselves, so that an unrelated
- * failure elsewhere does not keep them at bad content. Any change of settings follows.
- */
-function nextToGoBack(
-  placements: readonly Placement[],
-  isTried: (placement: Placement) => boolean,
-  policy: RolloutPolicy,
-): string[] {
-  // A cluster that had nowhere to go back to has its wanted spec, and may never become ready at it.
-  const tried = placements.filter((each) => isTried(each) && !isStranded(each));
-  const isGoingBack = tried.some(({ phase }) => phase === 'outdated') && !writesNothing(policy.template);
-  return nextStep(isGoingBack ? tried : placements, policy).change;
-}
-
+/** A cluster that had nowhere to go back to has its wanted spec, and may never become ready at it. */
 function isStranded({ phase, work, wasReady }: Placement): boolean {
   return phase === 'updating' && !!work && hasUnprovenContent({ work, wasReady });
 }

@@ -1,13 +1,13 @@
 // One reconcile of a binding that is not being deleted: read, decide, write, and report.
 import type { Check, Context, Outcome } from '../../api/index.ts';
 import type { LiveWork } from '../owned-work/status.ts';
-import { advanceRollout } from './advance.ts';
+import { type AdvanceResult, advanceRollout } from './advance.ts';
 import { writesNothing } from './content.ts';
 import { decideRollout, type RolloutDecision } from './decide.ts';
 import { rolloutEventsOf } from './events.ts';
-import { deliveredContentOf, isOnTrial, needsGates } from './last-ready.ts';
+import { deliveredContentOf, needsGates } from './last-ready.ts';
 import { outcomeOf, withWriteProblems } from './outcome.ts';
-import { type DesiredWork, type Placement, placementsOf, seenReadyIn } from './placement.ts';
+import { type Placement, placementsOf, seenReadyIn } from './placement.ts';
 import type { BindingObject, BindingStatus } from './resource.ts';
 import { RevisionHistory } from './revisions/history.ts';
 import { type RevisionRecord, revisionWith } from './revisions/record.ts';
@@ -17,72 +17,97 @@ import type { RolloutStage } from './stages/assign.ts';
 import { giveUpTimeOf, watchAlarms, withAnswers } from './stages/questions.ts';
 import type { AlarmsStatus, StageStatus } from './stages/schema.ts';
 import { type RolloutSummary, summarizeRollback, summarizeRollout } from './summary.ts';
-import { surveyRollout } from './survey.ts';
+import { type RolloutSurvey, surveyRollout } from './survey.ts';
+
+/** Where a rollout stands once this reconcile's step has been taken. */
+interface StepResult extends AdvanceResult {
+  /** What it waits for now. */
+  decision: RolloutDecision;
+  alarms: AlarmsStatus | undefined;
+}
 
 export async function rollOut(
   binding: BindingObject,
   context: Context<BindingStatus>,
 ): Promise<Outcome<BindingStatus>> {
   const { metadata, spec, status } = binding;
-  const { desired, works, held, policy, problem, roundedIntegers } = await surveyRollout(binding, context);
-  const place = (wanted: DesiredWork[], some: LiveWork[]): Placement[] =>
-    placementsOf(wanted, some, seenReadyIn(status));
-  let placements = place(desired, works);
-  const history = await RevisionHistory.open(binding, [...placements, ...held], context);
+  const survey = await surveyRollout(binding, context);
+  const { desired, held, policy, problem, roundedIntegers } = survey;
+  const place = (works: LiveWork[]): Placement[] => placementsOf(desired, works, seenReadyIn(status));
+  const history = await RevisionHistory.open(binding, [...place(survey.works), ...held], context);
   const revisionBefore = history?.current;
-  const records = history?.records ?? [];
-  const hasStages = Boolean(spec.rollout.stages?.length);
+  const { works, problems, decision, alarms } = await takeStep(binding, survey, history, context);
 
+  const { goingBack, gate } = decision;
+  const stages = spec.rollout.stages?.length ? decision.stages : undefined;
+  const placements = withWriteProblems(goingBack ? place(works).map(asRolledBack) : place(works), problems);
+  const summary =
+    history && goingBack
+      ? summarizeRollback(metadata, history.current, goingBack)
+      : summarizeRollout(placements, policy, held, gate);
+  if (history && revisionBefore) {
+    // A revision that is rolled out is not soaked again, so the last stage's pass must be stored before that result.
+    if (stages && summary.state === 'ready' && revisionBefore.result !== 'RolledOut')
+      await context.saveStatus({ stages });
+    if (!problem && !writesNothing(spec.template)) await recordResult(history, summary);
+    await history.prune([...placements, ...held]);
+    for (const event of rolloutEventsOf(status, stages ?? [], revisionBefore, history.current)) context.event(event);
+  }
+
+  const shown = [...placements, ...held].map(withStageAndRevision(stages ? policy.stages : [], history?.records ?? []));
+  const check = checkAtGate(decision, alarms);
+  const outcome = outcomeOf(
+    { placements: shown, summary, template: spec.template, unwritten: problems, problem, check },
+    context,
+  );
+  return {
+    ...outcome,
+    status: { ...outcome.status, revision: history?.current.number, stages, alarms, roundedIntegers },
+  };
+}
+
+async function takeStep(
+  binding: BindingObject,
+  { desired, works, policy }: RolloutSurvey,
+  history: RevisionHistory | undefined,
+  context: Context<BindingStatus>,
+): Promise<StepResult> {
+  const { metadata, status } = binding;
+  const seenReady = seenReadyIn(status);
+  const forward = placementsOf(desired, works, seenReady);
   const now = context.now();
-  const alarms = withAnswers(status?.alarms ?? {}, context.alarms?.answers ?? [], now);
-  const reading = context.alarms ? alarms.reading : 'unavailable';
-  const approved = await listApprovedStages(binding, placements, history?.current, context);
-  const decide = (earlier: readonly StageStatus[]): RolloutDecision =>
-    decideRollout({ binding: metadata, placements, policy, records, approved, earlier, reading, now });
+  const known = withAnswers(status?.alarms ?? {}, context.alarms?.answers ?? [], now);
+  const reading = context.alarms ? known.reading : 'unavailable';
+  const approved = await listApprovedStages(binding, forward, history?.current, context);
+  const decide = (placements: Placement[], earlier: StageStatus[] = status?.stages ?? []): RolloutDecision =>
+    decideRollout({
+      binding: metadata,
+      placements,
+      policy,
+      records: history?.records ?? [],
+      approved,
+      earlier,
+      reading,
+      now,
+    });
 
-  const isRolledBack = (): boolean => history?.current.result === 'RolledBack';
-  const cause = isRolledBack() ? undefined : decide(status?.stages ?? []).rollBackBecause;
   // The verdict is stored before any cluster goes back, so that a crash cannot have the revision tried again.
-  if (cause) await history?.setResult('RolledBack', cause);
+  const { rollBackBecause } = decide(forward);
+  if (rollBackBecause) await history?.setResult('RolledBack', rollBackBecause);
   const wanted =
-    history && isRolledBack()
-      ? await desiredAfterRollback(placements, records, (each) => history.readSpec(each))
+    history?.current.result === 'RolledBack'
+      ? await desiredAfterRollback(forward, history.records, (record) => history.readSpec(record))
       : desired;
-  placements = place(wanted, works);
-  const { step, stages } = decide(status?.stages ?? []);
+
+  const placements = placementsOf(wanted, works, seenReady);
+  const { step, stages } = decide(placements);
   // Only an alarm that fires after a stage has begun counts against it, so that moment must outlast a crash.
   if (step.change.length > 0 && policy.stages.some((stage) => stage.alarms.length > 0))
     await context.saveStatus({ stages });
   const written = await advanceRollout(binding, placements, step, history?.current, context);
 
-  // The decision is made once more, for what the rollout waits for now that these clusters have changed.
-  placements = place(wanted, written.works);
-  const after = decide(stages);
-  const watched = await watchAlarms(context.alarms, alarms, after.watch, now);
-  const pending = placements.filter((each) => isOnTrial(each, history?.current.number) && each.phase !== 'ready');
-  const reported = withWriteProblems(
-    isRolledBack() ? place(desired, written.works).map(asRolledBack) : placements,
-    written.problems,
-  );
-  const summary =
-    history && isRolledBack()
-      ? summarizeRollback(metadata, history.current, pending)
-      : summarizeRollout(reported, policy, held, after.gate);
-
-  if (history && revisionBefore) {
-    if (!problem && !writesNothing(spec.template)) await recordResult(history, summary);
-    await history.prune([...placements, ...held]);
-    for (const event of rolloutEventsOf(status, hasStages ? after.stages : [], revisionBefore, history.current))
-      context.event(event);
-  }
-  const shown = [...reported, ...held].map(withStageAndRevision(hasStages ? policy.stages : [], records));
-  const check = checkAtGate(after, watched);
-  const outcome = outcomeOf(
-    { placements: shown, summary, template: spec.template, unwritten: written.problems, problem, check },
-    context,
-  );
-  const progress = { revision: history?.current.number, stages: hasStages ? after.stages : undefined, alarms: watched };
-  return { ...outcome, status: { ...outcome.status, ...progress, roundedIntegers } };
+  const decision = decide(placementsOf(wanted, written.works, seenReady), stages);
+  return { ...written, decision, alarms: await watchAlarms(context.alarms, known, decision.watch, now) };
 }
 
 /** The Approvals are listed only while one could make a difference. */

@@ -181,6 +181,20 @@ describe('onFailure: Rollback', () => {
     expect([reasonOf(await t.settle()), await t.versions()]).toEqual(['RolledBack', 'a,a,a']);
   });
 
+  it('does not wait for a cluster that was new in the failed revision', async () => {
+    const t = await startBinding(c, {
+      rollout: { onFailure: 'Rollback' },
+      clusterSelector: undefined,
+      clusters: ['canary'],
+    });
+    const back = await t.edit({
+      clusters: ['prod-1', 'canary'],
+      rollout: { maxUnavailable: 2 },
+      template: versioned('bad'),
+    });
+    expect([reasonOf(back), await t.versions()]).toEqual(['RolledBack', '1,bad']);
+  });
+
   it('only halts a first install, which has nothing to go back to', async () => {
     const t = await startBinding(c, { rollout, template: versioned('bad') });
     expect([reasonOf(await t.fresh()), await t.versions(), await resultsOf(t)]).toEqual([
