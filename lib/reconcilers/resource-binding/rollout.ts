@@ -21,6 +21,8 @@ import { type RolloutSurvey, surveyRollout } from './survey.ts';
 
 /** Where a rollout stands once this reconcile's step has been taken. */
 interface StepResult extends AdvanceResult {
+  /** The clusters, compared with the template, or after a rollback with what they go back to. */
+  placed: Placement[];
   /** What it waits for now. */
   decision: RolloutDecision;
   alarms: AlarmsStatus | undefined;
@@ -34,13 +36,14 @@ export async function rollOut(
   const survey = await surveyRollout(binding, context);
   const { desired, held, policy, problem, roundedIntegers } = survey;
   const place = (works: LiveWork[]): Placement[] => placementsOf(desired, works, seenReadyIn(status));
-  const history = await RevisionHistory.open(binding, [...place(survey.works), ...held], context);
+  const forward = place(survey.works);
+  const history = await RevisionHistory.open(binding, [...forward, ...held], context);
   const revisionBefore = history?.current;
-  const { works, problems, decision, alarms } = await takeStep(binding, survey, history, context);
+  const { works, placed, problems, decision, alarms } = await takeStep(binding, survey, forward, history, context);
 
   const { goingBack, gate } = decision;
   const stages = spec.rollout.stages?.length ? decision.stages : undefined;
-  const placements = withWriteProblems(goingBack ? place(works).map(asRolledBack) : place(works), problems);
+  const placements = withWriteProblems(goingBack ? place(works).map(asRolledBack) : placed, problems);
   const summary =
     history && goingBack
       ? summarizeRollback(metadata, history.current, goingBack)
@@ -69,12 +72,12 @@ export async function rollOut(
 async function takeStep(
   binding: BindingObject,
   { desired, works, policy }: RolloutSurvey,
+  forward: Placement[],
   history: RevisionHistory | undefined,
   context: Context<BindingStatus>,
 ): Promise<StepResult> {
   const { metadata, status } = binding;
   const seenReady = seenReadyIn(status);
-  const forward = placementsOf(desired, works, seenReady);
   const now = context.now();
   const known = withAnswers(status?.alarms ?? {}, context.alarms?.answers ?? [], now);
   const reading = context.alarms ? known.reading : 'unavailable';
@@ -92,22 +95,23 @@ async function takeStep(
     });
 
   // The verdict is stored before any cluster goes back, so that a crash cannot have the revision tried again.
-  const { rollBackBecause } = decide(forward);
-  if (rollBackBecause) await history?.setResult('RolledBack', rollBackBecause);
-  const wanted =
+  const first = decide(forward);
+  if (first.rollBackBecause) await history?.setResult('RolledBack', first.rollBackBecause);
+  const back =
     history?.current.result === 'RolledBack'
       ? await desiredAfterRollback(forward, history.records, (record) => history.readSpec(record))
-      : desired;
+      : undefined;
 
-  const placements = placementsOf(wanted, works, seenReady);
-  const { step, stages } = decide(placements);
+  const placements = back ? placementsOf(back, works, seenReady) : forward;
+  const { step, stages } = back ? decide(placements) : first;
   // Only an alarm that fires after a stage has begun counts against it, so that moment must outlast a crash.
   if (step.change.length > 0 && policy.stages.some((stage) => stage.alarms.length > 0))
     await context.saveStatus({ stages });
   const written = await advanceRollout(binding, placements, step, history?.current, context);
 
-  const decision = decide(placementsOf(wanted, written.works, seenReady), stages);
-  return { ...written, decision, alarms: await watchAlarms(context.alarms, known, decision.watch, now) };
+  const placed = placementsOf(back ?? desired, written.works, seenReady);
+  const decision = decide(placed, stages);
+  return { ...written, placed, decision, alarms: await watchAlarms(context.alarms, known, decision.watch, now) };
 }
 
 /** The Approvals are listed only while one could make a difference. */
