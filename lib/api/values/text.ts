@@ -23,6 +23,12 @@ export function counted(count: number, noun: string): string {
   return `${count} ${noun}${count === 1 ? '' : 's'}`;
 }
 
+/** The first `shown` names, three by default, and then how many were left out: `a, b, c and 2 more`. */
+export function listFirstFew(names: readonly string[], shown = 3): string {
+  const rest = names.length - shown;
+  return `${names.slice(0, shown).join(', ')}${rest > 0 ? ` and ${rest} more` : ''}`;
+}
+
 /** The first `shown` sentences, three by default, one to a line, and then how many were left out. */
 export function firstOf(sentences: readonly string[], shown = 3): string {
   const rest = sentences.length - shown;

@@ -1,7 +1,7 @@
 // Words differences for status and Events. This is where a Secret's values are hidden, so every
 // difference that is shown must come through `differencesOf`.
 import { toJson } from '../../api/values/json.ts';
-import { bounded, compareText } from '../../api/values/text.ts';
+import { bounded, compareText, listFirstFew } from '../../api/values/text.ts';
 import type { Change } from '../diff/changes.ts';
 import { type Identifier, isSecret } from '../manifests/identity.ts';
 import { pointerOf } from '../paths.ts';
@@ -71,8 +71,4 @@ export function describeCorrections(differences: readonly Difference[]): string 
       (each) => `${bounded(each.path, 120)} from ${quoted(each.valueInMember)} to ${quoted(each.valueInHub)}`,
     ),
   );
-}
-
-function listFirstFew(items: readonly string[]): string {
-  return `${items.slice(0, 3).join(', ')}${items.length > 3 ? ` and ${items.length - 3} more` : ''}`;
 }

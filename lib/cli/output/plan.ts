@@ -1,6 +1,6 @@
 import { styleText } from 'node:util';
 import { titleOf } from '../../api/object.ts';
-import { bounded, counted, oneLine } from '../../api/values/text.ts';
+import { bounded, counted, listFirstFew, oneLine } from '../../api/values/text.ts';
 import type { HookPreview, ObjectPreview } from '../../apply/preview/schema.ts';
 import type { PlanGroup } from '../../fleet/plan/plan.ts';
 import { hunkOf } from './diff.ts';
@@ -34,11 +34,8 @@ export function planText(groups: readonly PlanGroup[]): string {
 }
 
 function groupText({ clusters, objects, hooks, removed, skipped, error }: PlanGroup): string {
-  const more = clusters.length > CLUSTERS_NAMED ? ` and ${clusters.length - CLUSTERS_NAMED} more` : '';
-  const heading = styleText(
-    'bold',
-    oneLine(`${clusters.slice(0, CLUSTERS_NAMED).join(', ')}${more}${removed ? ', no longer chosen' : ''}:`),
-  );
+  const names = listFirstFew(clusters, CLUSTERS_NAMED);
+  const heading = styleText('bold', oneLine(`${names}${removed ? ', no longer chosen' : ''}:`));
   if (error !== undefined) return `${heading} ${styleText('red', 'could not be asked.')} ${bounded(error, 4000)}`;
   if (skipped) return `${heading} not asked, since ${skipped}`;
   const counts = Object.entries(ACTIONS).flatMap(([action, [word]]) => {

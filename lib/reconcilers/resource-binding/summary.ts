@@ -1,5 +1,6 @@
 // Sums up all clusters of a binding: the state and message of its rollout, and its conditions.
 import { type ConditionUpdate, counted, firstOf, type Ref } from '../../api/index.ts';
+import { listFirstFew } from '../../api/values/text.ts';
 import { advisedFieldsIn, currentConditionOf, shortenMessage } from '../owned-work/status.ts';
 import type { WorkTemplate } from '../work/resource.ts';
 import { hasFailed, isChosen, type Placement, type PlacementProblem } from './placement.ts';
@@ -101,9 +102,8 @@ export function summarizeRollback(
 }
 
 function namesOf(placements: readonly Placement[]): string {
-  const names = placements.slice(0, CLUSTERS_NAMED).map(({ cluster }) => cluster);
-  const unnamed = placements.length - names.length;
-  return unnamed > 0 ? `${names.join(', ')} and ${unnamed} more` : names.join(', ');
+  const names = placements.map(({ cluster }) => cluster);
+  return listFirstFew(names, CLUSTERS_NAMED);
 }
 
 export function conditionsOf(placements: readonly Placement[], { applyStrategy }: WorkTemplate): ConditionUpdate[] {

@@ -12,6 +12,7 @@ import {
   ready,
   waiting,
 } from '../../api/index.ts';
+import { listFirstFew } from '../../api/values/text.ts';
 import {
   type ApplyReport,
   backoffEndOf,
@@ -162,10 +163,9 @@ function describeHeldBack(remaining: readonly Identifier[], { failures, unready 
   const { suspects = [], others = [] } = Object.groupBy(remaining, ({ kind }) =>
     stuckKinds.has(kind) ? 'suspects' : 'others',
   );
-  const names = [...suspects, ...others].slice(0, 5).map(describeIdentifier).join(', ');
-  const more = remaining.length > 5 ? ` and ${remaining.length - 5} more` : '';
+  const names = listFirstFew([...suspects, ...others].map(describeIdentifier), 5);
   const advice = suspects[0]
     ? ` Only if ${describeIdentifier(suspects[0])} is itself in the way, and can be spared until then, delete it with kubectl.`
     : '';
-  return `To be pruned once the rest is applied and available: ${names}${more}.${advice}`;
+  return `To be pruned once the rest is applied and available: ${names}.${advice}`;
 }

@@ -7,6 +7,7 @@
 import { ConfigError } from '../../../api/errors.ts';
 import type { Draft } from '../../../api/object.ts';
 import { toJson } from '../../../api/values/json.ts';
+import { listFirstFew } from '../../../api/values/text.ts';
 import { describeIdentifier } from '../../../apply/manifests/identity.ts';
 import { writeDocument } from '../../../kube/yaml/write.ts';
 import { CONTENT_BYTE_LIMIT } from '../../../reconcilers/bundle/resource.ts';
@@ -90,12 +91,11 @@ function distinct<Named extends Draft<unknown>>(objects: readonly Named[]): Name
 }
 
 function secretsWarning(titles: readonly string[], hasKey: boolean): string {
-  const more = titles.length > 3 ? ` and ${titles.length - 3} more` : '';
   const advice = hasKey
     ? ''
     : ' Set OUTRIGGER_SECRET_KEY, so that nobody can test guesses at them against their names.';
   return (
-    `the output holds the values of ${titles.slice(0, 3).join(', ')}${more}, as Secrets for the hub. ` +
+    `the output holds the values of ${listFirstFew(titles)}, as Secrets for the hub. ` +
     `Keep it out of Git and of logs.${advice}`
   );
 }

@@ -1,5 +1,5 @@
 import { styleText } from 'node:util';
-import { bounded, compareText, counted, oneLine } from '../../../api/values/text.ts';
+import { bounded, compareText, counted, listFirstFew, oneLine } from '../../../api/values/text.ts';
 import { shellWord } from '../../../core/shell.ts';
 import { type HubOptions, readHub, withoutOwnedWorks } from '../../../fleet/hub.ts';
 import type { ClusterRow, StatusRow } from '../../../fleet/rows.ts';
@@ -94,6 +94,6 @@ function retryNoteOf({ retry, stalled }: Pick<ClusterRow, 'retry' | 'stalled'>, 
 }
 
 function namesOf(states: readonly ClusterRow[]): string {
-  const names = states.slice(0, MAX_CLUSTERS_NAMED).map(({ name }) => name);
-  return `${names.join(', ')}${states.length > names.length ? ` and ${states.length - names.length} more` : ''}`;
+  const names = states.map(({ name }) => name);
+  return listFirstFew(names, MAX_CLUSTERS_NAMED);
 }
