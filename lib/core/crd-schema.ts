@@ -22,8 +22,8 @@ export function schemaOf(crd: object): FieldSchema {
 
 /**
  * Whether Outrigger generated the CRD. Every release has declared the runtime's `status.retry` in
- * the schema, unless it is a record's. A label or a field manager would not be reliable, since either would remain after
- * another tool had applied its own schema over ours.
+ * the schema, unless it is a record's. A label or a field manager would not be reliable, since either
+ * would remain after another tool had applied its own schema over ours.
  */
 export function isOwnCrd(crd: object): boolean {
   return schemasOf(crd).every(({ properties }) => {

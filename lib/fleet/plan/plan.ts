@@ -1,22 +1,23 @@
 // What applying a binding or a Work would do, cluster by cluster. Only the functions know the clusters
 // and can reach them, so every answer comes through `questions.ts`. Which cluster would get which spec
 // is worked out here, by the binding reconciler's own code.
+
 import pMap from 'p-map';
 import { ConfigError } from '../../api/errors.ts';
 import type { Kube } from '../../api/kube.ts';
 import { toJson } from '../../api/values/json.ts';
 import { compareText } from '../../api/values/text.ts';
+import { isReadOnly } from '../../apply/index.ts';
 import type { HookPreview, ObjectPreview } from '../../apply/preview/schema.ts';
 import type { LiveWork } from '../../reconcilers/owned-work/status.ts';
 import { chooseClusters } from '../../reconcilers/resource-binding/choose.ts';
-import { writesNothing } from '../../reconcilers/resource-binding/content.ts';
 import { findUnknownName } from '../../reconcilers/resource-binding/obstacles.ts';
 import { desiredWorkFor, emptyTemplateProblem } from '../../reconcilers/resource-binding/placement.ts';
 import type { BindingSpec } from '../../reconcilers/resource-binding/resource.ts';
 import { createSlimmer } from '../../reconcilers/resource-binding/slim.ts';
 import { assignStages } from '../../reconcilers/resource-binding/stages/assign.ts';
 import { keepsObjects } from '../../reconcilers/resource-binding/steps.ts';
-import { selectorOfBinding, workFor } from '../../reconcilers/resource-binding/works.ts';
+import { isNamedFor, selectorOfBinding, workFor } from '../../reconcilers/resource-binding/works.ts';
 import type { PlanRequest, PlanResult } from '../../reconcilers/work/plan/schema.ts';
 import { Work, type WorkSpec } from '../../reconcilers/work/resource.ts';
 import { askPlan, type PlanSession } from './questions.ts';
@@ -93,9 +94,7 @@ async function tasksOfBinding(
   const { kube, namespace } = session;
   const { template, hold = [] } = spec;
   const scan = (kube as Required<Kube>).scan(Work, selectorOfBinding({ namespace, name }));
-  const works = (await Array.fromAsync(scan, createSlimmer(template))).filter(
-    (work) => work.metadata.name === workFor(name, work.spec.cluster ?? '', work.spec).name,
-  );
+  const works = (await Array.fromAsync(scan, createSlimmer(template))).filter((work) => isNamedFor(name, work));
   const { chosen, problem } = chooseClusters(spec, fleet, fleet.home);
   const known = new Set([...fleet.clusters.map((each) => each.name), ...works.map((work) => work.spec.cluster ?? '')]);
   const obstacle = problem ?? findUnknownName(spec, known) ?? emptyTemplateProblem(template, works);
@@ -121,7 +120,7 @@ async function tasksOfBinding(
 }
 
 function planApply(session: PlanSession, work: string, spec: WorkSpec): Promise<ClusterPlan> | ClusterPlan {
-  if (writesNothing(spec)) return nothing({ skipped: 'it is suspended, or only reports differences.' });
+  if (isReadOnly(spec)) return nothing({ skipped: 'it is suspended, or only reports differences.' });
   return ask(session, spec, { question: 'Apply', work });
 }
 

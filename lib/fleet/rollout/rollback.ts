@@ -31,7 +31,7 @@ export async function rollBack(kube: Kube, ref: Ref, to: number | undefined): Pr
 
   const { template, overrides, substitute } = earlier;
   const spec = { ...binding.spec, template: withContentOf(binding.spec.template, template), overrides, substitute };
-  await patchLatest(kube, binding, ({ metadata }) => {
+  const written = await patchLatest(kube, binding, ({ metadata }) => {
     if (metadata.generation !== binding.metadata.generation || metadata.uid !== binding.metadata.uid)
       throw new ConfigError(`${title} was edited meanwhile, and is left as it is. Look at its history again.`);
     const annotations = { ...metadata.annotations, [SOURCE_ANNOTATION]: record.source };
@@ -39,7 +39,8 @@ export async function rollBack(kube: Kube, ref: Ref, to: number | undefined): Pr
       { op: 'add', path: '/spec', value: spec },
       { op: 'add', path: '/metadata/annotations', value: annotations },
     ];
-  }).then((written) => returnOwnership(kube, binding, written));
+  });
+  await returnOwnership(kube, binding, written);
   return record;
 }
 

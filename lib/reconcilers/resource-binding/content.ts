@@ -14,11 +14,6 @@ const contentHashes = new WeakMap<WorkTemplate, string>();
 /** The cluster for which each manifest was first hashed, and its text once another cluster has shared it. */
 const seenManifests = new WeakMap<object, { cluster: string | undefined; text?: string }>();
 
-/** Whether a Work with this spec writes nothing to its cluster. */
-export function writesNothing({ suspend, applyStrategy }: WorkTemplate): boolean {
-  return suspend || applyStrategy.type === 'ReportDiff';
-}
-
 /**
  * The digest of the content as JSON with sorted keys. Works store these hashes, so computing them
  * differently would make every cluster forget where it was ready.

@@ -2,9 +2,8 @@
 // what the rollout waits for, and whether its revision has failed. `steps.ts` says whose turn it is, and
 // `stages/gates.ts` which of them may go.
 import type { Metadata } from '../../api/index.ts';
-import { hashOf } from '../../apply/index.ts';
+import { hashOf, isReadOnly } from '../../apply/index.ts';
 import { workStateOf } from '../owned-work/status.ts';
-import { writesNothing } from './content.ts';
 import { deliveredContentOf, hasUnprovenContent, isOnTrial, needsGates } from './last-ready.ts';
 import { hasFailed, isChosen, type Placement } from './placement.ts';
 import type { BindingSpec } from './resource.ts';
@@ -45,14 +44,14 @@ export function decideRollout(inputs: RolloutInputs): RolloutDecision {
     const tried = placements.filter((each) => isChosen(each) && isTried(each) && !isStranded(each));
     // The clusters that the revision has changed take their turns among themselves, so that an unrelated
     // failure elsewhere does not keep them at bad content. Any change of settings follows.
-    const areDue = tried.some(({ phase }) => phase === 'outdated') && !writesNothing(policy.template);
+    const areDue = tried.some(({ phase }) => phase === 'outdated') && !isReadOnly(policy.template);
     const { change } = nextStep(areDue ? tried : placements, policy);
     return { step: { change, remove: [] }, stages, goingBack: tried.filter(({ phase }) => phase !== 'ready') };
   }
 
   const step = nextStep(placements, policy);
   const gateInputs = gateInputsOf(inputs, step.change);
-  if (writesNothing(policy.template)) return { step, stages: idleStages(gateInputs, () => 'Suspended') };
+  if (isReadOnly(policy.template)) return { step, stages: idleStages(gateInputs, () => 'Suspended') };
   const { stages, admitted, gate, watch, alarmFailure } = decideGates(gateInputs);
 
   // A cluster that cannot be reached says nothing against the revision.

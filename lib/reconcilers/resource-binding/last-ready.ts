@@ -8,13 +8,14 @@
 //   lost, it is written again as long as the Work is still ready.
 //
 // A cluster with no record, such as one whose Work version 0.1.0 wrote, waits for its turn.
+import { isReadOnly } from '../../apply/index.ts';
 import { currentConditionOf, isDown, type LiveWork, workStateOf } from '../owned-work/status.ts';
 import type { WorkSpec } from '../work/resource.ts';
-import { contentHashOf, writesNothing } from './content.ts';
+import { contentHashOf } from './content.ts';
 
 export const LAST_READY = 'outrigger.dev/last-ready';
 /** On a Work: the revision whose new content it was last given. A rollback of that revision puts it back. */
-export const TRIED_REVISION = 'outrigger.dev/tried-revision';
+const TRIED_REVISION = 'outrigger.dev/tried-revision';
 /** The value of either annotation if there is nothing to record. */
 const NEVER = 'none';
 
@@ -43,7 +44,7 @@ export function specIdOf({ metadata }: LiveWork): string {
  * counts, because it can be ready with content that its cluster has never had.
  */
 export function hasBeenReady(work: LiveWork, seenReady: ReadonlySet<string>): boolean {
-  if (writesNothing(work.spec) || work.metadata.deletionTimestamp) return false;
+  if (isReadOnly(work.spec) || work.metadata.deletionTimestamp) return false;
   return workStateOf(work).state === 'ready' || seenReady.has(specIdOf(work));
 }
 
@@ -67,7 +68,7 @@ export function isRevert(tracked: TrackedWork, spec: WorkSpec): boolean {
   const { state } = workStateOf(work);
   // Resuming a Work undoes any edits that were made by hand while it wrote nothing, so it always
   // waits for its turn.
-  if (state === 'ready' || writesNothing(work.spec)) return false;
+  if (state === 'ready' || isReadOnly(work.spec)) return false;
   const [latest, previous] = readyHistoryOf(tracked);
   if (latest !== contentHashOf(work.spec)) return latest === contentHashOf(spec);
   // The cluster has been ready at its present content, and no longer is. If a workload has failed,
@@ -93,7 +94,7 @@ export function previousContentOf(tracked: TrackedWork): string | undefined {
 
 /** The content that the cluster was last given to write. A Work that writes nothing may hold any other. */
 export function deliveredContentOf(tracked: TrackedWork): string | undefined {
-  return writesNothing(tracked.work.spec) ? readyHistoryOf(tracked)[0] : contentHashOf(tracked.work.spec);
+  return isReadOnly(tracked.work.spec) ? readyHistoryOf(tracked)[0] : contentHashOf(tracked.work.spec);
 }
 
 /**
@@ -101,10 +102,10 @@ export function deliveredContentOf(tracked: TrackedWork): string | undefined {
  * neither is going back to the previous content at which it was ready.
  */
 export function needsGates({ phase, work, wasReady, spec }: TrackedCluster): boolean {
-  if (phase !== 'outdated' || !spec || writesNothing(spec)) return false;
+  if (phase !== 'outdated' || !spec || isReadOnly(spec)) return false;
   if (!work) return true;
   const tracked = { work, wasReady };
-  const known = [deliveredContentOf(tracked), ...(writesNothing(work.spec) ? [] : [previousContentOf(tracked)])];
+  const known = [deliveredContentOf(tracked), ...(isReadOnly(work.spec) ? [] : [previousContentOf(tracked)])];
   return !known.includes(contentHashOf(spec));
 }
 

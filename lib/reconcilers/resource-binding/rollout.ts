@@ -1,8 +1,9 @@
 // One reconcile of a binding that is not being deleted: read, decide, write, and report.
+
 import type { Check, Context, Outcome } from '../../api/index.ts';
+import { isReadOnly } from '../../apply/index.ts';
 import type { LiveWork } from '../owned-work/status.ts';
 import { type AdvanceResult, advanceRollout } from './advance.ts';
-import { writesNothing } from './content.ts';
 import { decideRollout, type RolloutDecision } from './decide.ts';
 import { rolloutEventsOf } from './events.ts';
 import { deliveredContentOf, needsGates } from './last-ready.ts';
@@ -52,7 +53,7 @@ export async function rollOut(
     // A revision that is rolled out is not soaked again, so the last stage's pass must be stored before that result.
     if (stages && summary.state === 'ready' && revisionBefore.result !== 'RolledOut')
       await context.saveStatus({ stages });
-    if (!problem && !writesNothing(spec.template)) await recordResult(history, summary);
+    if (!problem && !isReadOnly(spec.template)) await recordResult(history, summary);
     await history.prune([...placements, ...held]);
     for (const event of rolloutEventsOf(status, stages ?? [], revisionBefore, history.current)) context.event(event);
   }

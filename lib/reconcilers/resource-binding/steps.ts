@@ -6,9 +6,10 @@
 //
 // The only change that a cluster gets out of turn is a revert: from content at which it is not
 // ready to the last content at which it was.
+import { isReadOnly } from '../../apply/index.ts';
 import { reportsUnready, workStateOf } from '../owned-work/status.ts';
 import type { WorkTemplate } from '../work/resource.ts';
-import { contentHashOf, writesNothing } from './content.ts';
+import { contentHashOf } from './content.ts';
 import { hasUnprovenContent, isRevert, readyHistoryOf } from './last-ready.ts';
 import { hasFailed, isChosen, type Placement, type PlacementPhase } from './placement.ts';
 import { inStage, type RolloutStage } from './stages/assign.ts';
@@ -89,7 +90,7 @@ function toChange(placements: readonly Placement[], policy: RolloutPolicy): Plac
   if (!policy.mayChange) return [];
   const outdated = placements.filter(inPhase('outdated'));
   // A template that writes nothing can do no harm, so every cluster gets it at once.
-  if (writesNothing(policy.template)) return outdated;
+  if (isReadOnly(policy.template)) return outdated;
   const inTurn = new Set(nextBatch(placements, policy).eligible);
   return outdated.filter((placement) => inTurn.has(placement) || isReverting(placement));
 }
@@ -114,7 +115,7 @@ function isActiveCanary({ phase, work, wasReady }: Placement): boolean {
  */
 function mayPassCanary({ work, wasReady, spec }: Placement): boolean {
   if (!work || !spec) return false;
-  const isUnready = !writesNothing(work.spec) && reportsUnready(workStateOf(work));
+  const isUnready = !isReadOnly(work.spec) && reportsUnready(workStateOf(work));
   return isUnready || readyHistoryOf({ work, wasReady }).includes(contentHashOf(spec));
 }
 

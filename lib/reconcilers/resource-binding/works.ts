@@ -17,6 +17,14 @@ export function workFor(binding: string, cluster: string, spec: WorkSpec): Child
   return { name: childName(binding, `.${cluster}`), labels: { [BINDING_LABEL]: bindingLabelOf(binding) }, spec };
 }
 
+/**
+ * A user's copy of a Work has the labels and annotations of the original. Only its name shows that it
+ * was never the binding's.
+ */
+export function isNamedFor(binding: string, { metadata, spec }: LiveWork): boolean {
+  return spec.cluster !== undefined && metadata.name === workFor(binding, spec.cluster, spec).name;
+}
+
 export async function listWorks(binding: Instance<BindingSpec>, kube: Kube): Promise<LiveWork[]> {
   return (await listLabelled(binding, kube)).filter((work) => isControlledBy(work, binding));
 }
@@ -35,13 +43,9 @@ export async function listAndAdoptWorks(
   context: Context,
 ): Promise<LiveWork[]> {
   const labelled = await listLabelled(binding, context.kube);
-  // A user's copy of a Work has the labels and annotations of the original. Only its name shows
-  // that it was never the binding's.
-  const hasItsName = ({ metadata, spec }: LiveWork): boolean =>
-    spec.cluster !== undefined && metadata.name === workFor(binding.metadata.name, spec.cluster, spec).name;
   const isWanted = ({ spec }: LiveWork): boolean => !binding.status?.totals || chosen.includes(spec.cluster ?? '');
   const orphans = labelled.filter(
-    (work) => isOrphanOf(work, binding, context.key) && hasItsName(work) && isWanted(work),
+    (work) => isOrphanOf(work, binding, context.key) && isNamedFor(binding.metadata.name, work) && isWanted(work),
   );
   const adopted = await adoptWorks(context, ResourceBinding, binding, orphans, createSlimmer(binding.spec.template));
   return [...labelled.filter((work) => isControlledBy(work, binding)), ...adopted];

@@ -43,7 +43,7 @@ export async function history(name: string, options: HubChoice & { json?: boolea
 }
 
 /** A table, and then why each revision that failed did so. */
-export function historyText(entries: readonly HistoryEntry[]): string {
+function historyText(entries: readonly HistoryEntry[]): string {
   const column = (heading: string, cellOf: (entry: HistoryEntry) => Cell): Cell[] => [
     { text: heading, style: 'bold' },
     ...entries.map(cellOf),

@@ -98,7 +98,7 @@ export function recordFor(
 }
 
 /** Choosing more clusters or fewer is no change of content. */
-export function isSameContent(a: RevisionContent, b: RevisionContent): boolean {
+function isSameContent(a: RevisionContent, b: RevisionContent): boolean {
   const agrees = ([name, hash]: [string, string]): boolean =>
     !Object.hasOwn(a.clusters, name) || a.clusters[name] === hash;
   return a.specHash === b.specHash && Object.entries(b.clusters).every(agrees);

@@ -1,6 +1,6 @@
 // The Revision kind. Only the reconciler of bindings writes one.
 import * as z from 'zod';
-import { defineResource, type Live, type Resource } from '../../../api/index.ts';
+import { defineResource, type Resource } from '../../../api/index.ts';
 import type { DeliverySpec } from '../placement.ts';
 
 const copied = z.record(z.string(), z.unknown());
@@ -26,7 +26,6 @@ const spec = z.object({
 
 /** The binding's CRD has checked the copied fields, so this one need not. */
 export type RevisionSpec = Omit<z.output<typeof spec>, 'template' | 'overrides'> & Omit<DeliverySpec, 'dependsOn'>;
-export type LiveRevision = Live<{ spec: RevisionSpec }>;
 
 export const Revision = defineResource({
   apiVersion: 'outrigger.dev/v1alpha1',

@@ -5,7 +5,7 @@ import type { BindingSpec } from '../resource.ts';
 import type { StageSpec } from './schema.ts';
 
 /** The stage of the clusters that are in no other. No stage in a spec can have this name. */
-export const REST = '(rest)';
+const REST = '(rest)';
 
 export interface RolloutStage extends Pick<StageSpec, 'name' | 'approval' | 'soak'> {
   /** In the order of the rollout, and with those that are held. */
