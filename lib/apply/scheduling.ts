@@ -64,19 +64,20 @@ export function startWriteCutOff(context: ApplyContext): { signal: AbortSignal }
   return { signal: controller.signal, [Symbol.dispose]: () => clearTimeout(timer) };
 }
 
-/** A copy of the context in which each of the account's writes has these options. */
+/** A copy of the context in which each of the account's writes has these options. None can undo a dry run. */
 export function withCallOptions(context: ApplyContext, call: CallOptions & { dryRun?: true }): ApplyContext {
   const kube = context.target.asAccount;
+  const merged = <Options extends object>(options: Options | undefined): Options =>
+    ({ ...call, ...options, ...(call.dryRun && { dryRun: true }) }) as Options;
   const asAccount: Kube = {
     get: (kind, ref) => kube.get(kind, ref),
     list: (kind, selector) => kube.list(kind, selector),
     discover: (apiVersion, kind) => kube.discover(apiVersion, kind),
     discoverAnyVersion: (group, kind) => kube.discoverAnyVersion(group, kind),
-    create: (kind, object, options) => kube.create(kind, object, { ...call, ...options }),
-    apply: (kind, object, options) => kube.apply(kind, object, { ...call, ...options }),
-    patch: (kind, ref, patch, subresource, options) =>
-      kube.patch(kind, ref, patch, subresource, { ...call, ...options }),
-    delete: (kind, ref, options) => kube.delete(kind, ref, { ...call, ...options }),
+    create: (kind, object, options) => kube.create(kind, object, merged(options)),
+    apply: (kind, object, options) => kube.apply(kind, object, merged(options)),
+    patch: (kind, ref, patch, subresource, options) => kube.patch(kind, ref, patch, subresource, merged(options)),
+    delete: (kind, ref, options) => kube.delete(kind, ref, merged(options)),
   };
   return { ...context, target: { ...context.target, asAccount } };
 }
