@@ -12,17 +12,18 @@ export interface HubConnection extends Disposable {
   /** It is named after its context. */
   cluster: Cluster;
   kube: KubeClient;
-  /** The one that was asked for, or else the context's. */
-  namespace: string;
+  /** The one that was asked for, or else the context's. It is read only if needed, since a pod may have none. */
+  readonly namespace: string;
 }
 
 export function connectToHub(choice: HubChoice): HubConnection {
-  const namespace = choice.namespace ?? readDefaultNamespace(choice);
   const cluster = new Cluster(contextName(choice), fromKubeconfig(choice));
   return {
     cluster,
     kube: cluster.client({ exactIntegers: true }),
-    namespace,
+    get namespace(): string {
+      return choice.namespace ?? readDefaultNamespace(choice);
+    },
     [Symbol.dispose]: () => cluster.connection.close(),
   };
 }
