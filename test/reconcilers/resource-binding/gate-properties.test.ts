@@ -4,7 +4,7 @@ import assert from 'node:assert';
 import * as fc from 'fast-check';
 import { expect, it } from 'vitest';
 import { parseDuration } from '../../../lib/api/index.ts';
-import { writesNothing } from '../../../lib/reconcilers/resource-binding/content.ts';
+import { isReadOnly } from '../../../lib/apply/index.ts';
 import { decideRollout } from '../../../lib/reconcilers/resource-binding/decide.ts';
 import { contentIn, StagedFleet } from '../../support/reconcilers/staged-model.ts';
 
@@ -48,7 +48,7 @@ const scenario = fc.record({
 const stageOf = (name, fields) => ({ name, clusterSelector: { matchLabels: { tier: name } }, ...fields });
 const membersOf = (fleet, { name }) => [...fleet.clusters.values()].filter((cluster) => cluster.tier === name);
 const isDone = (fleet, each) =>
-  each.state === 'ready' && each.delivered === fleet.wantedOn(each) && !writesNothing(each.work.spec);
+  each.state === 'ready' && each.delivered === fleet.wantedOn(each) && !isReadOnly(each.work.spec);
 
 /** Whether all of the stage's clusters have been ready at the wanted content for its soak, with its alarm quiet. */
 function hasSoaked(fleet, stage, withAlarms = true) {
@@ -72,7 +72,7 @@ function checker(counts) {
       const content = contentIn(spec);
       const isKnown = cluster.delivered === content || cluster.wasReady.includes(content);
       assert(isKnown || result !== 'RolledBack', `${name} gets new content after a rollback`);
-      if (isKnown || writesNothing(spec)) continue;
+      if (isKnown || isReadOnly(spec)) continue;
       const own = TIERS.includes(cluster.tier) ? TIERS.indexOf(cluster.tier) : TIERS.length;
       for (const stage of stages.slice(0, own + 1).filter(({ approval }) => approval === 'Manual')) {
         const holds = ({ spec, seen }) =>

@@ -1,6 +1,7 @@
 // A fleet with stages, for the property test of gates. It runs the binding's pure functions in the order
 // of `rollout.ts`, and keeps its own account of what really happened, whatever the binding saw.
-import { contentHashOf, writesNothing } from '../../../lib/reconcilers/resource-binding/content.ts';
+import { isReadOnly } from '../../../lib/apply/index.ts';
+import { contentHashOf } from '../../../lib/reconcilers/resource-binding/content.ts';
 import { annotationsFor, triedRevisionOf } from '../../../lib/reconcilers/resource-binding/last-ready.ts';
 import { desiredWorkFor, placementsOf, seenReadyIn } from '../../../lib/reconcilers/resource-binding/placement.ts';
 import { ResourceBinding } from '../../../lib/reconcilers/resource-binding/resource.ts';
@@ -74,7 +75,7 @@ export class StagedFleet {
     const { work } = cluster;
     if (!work) return;
     const content = contentIn(work.spec);
-    const writes = !writesNothing(work.spec);
+    const writes = !isReadOnly(work.spec);
     cluster.state = writes ? (cluster.trouble ?? (content.startsWith('bad') ? 'timedOut' : 'ready')) : 'ready';
     const isReady = cluster.state === 'ready';
     if (cluster.readyCondition?.holds !== isReady) cluster.readyCondition = { holds: isReady, since: this.now };
@@ -133,7 +134,7 @@ export class StagedFleet {
       this.#question = question;
     };
     const { state } = summarizeRollout(place(desired), policy, [], after.gate);
-    if (!isRolledBack && current.result !== 'RolledOut' && !writesNothing(spec.template))
+    if (!isRolledBack && current.result !== 'RolledOut' && !isReadOnly(spec.template))
       current.result = { ready: 'RolledOut', failed: 'Halted' }[state];
     this.status = {
       ...rollUp(place(desired)),
@@ -177,9 +178,9 @@ export class StagedFleet {
       generation: generation + 1,
       annotations: { ...annotations, ...annotationsFor(placement, revision) },
     };
-    const isSame = work && contentIn(work.spec) === contentIn(spec) && writesNothing(work.spec) === writesNothing(spec);
+    const isSame = work && contentIn(work.spec) === contentIn(spec) && isReadOnly(work.spec) === isReadOnly(spec);
     if (!isSame) cluster.readySince = undefined;
-    if (!writesNothing(spec)) cluster.delivered = contentIn(spec);
+    if (!isReadOnly(spec)) cluster.delivered = contentIn(spec);
     Object.assign(cluster, { work: { ...work, metadata, spec }, state: 'unobserved' });
   }
 }
