@@ -5,7 +5,7 @@ import { basename, join, resolve } from 'node:path';
 import { gunzipSync } from 'node:zlib';
 import { parseTar } from 'nanotar';
 import { ConfigError, messageOf } from '../../../api/errors.ts';
-import { compareText } from '../../../api/values/text.ts';
+import { compareText, listFirstFew } from '../../../api/values/text.ts';
 import { decodeText } from '../../../files/decode.ts';
 import { readFiles } from '../../../input/files.ts';
 import { readDocuments, type Warn } from '../../../kube/yaml/read.ts';
@@ -56,10 +56,10 @@ export async function openChart(
       `${options.chart} has the version ${version}. Leave out --version, which chooses among remote charts.`,
     );
   }
-  const [lookingUp, ...others] = templatesThatLookUp(path);
-  if (lookingUp) {
+  const lookingUp = templatesThatLookUp(path);
+  if (lookingUp.length > 0) {
     warn(
-      `${lookingUp}${others.length > 0 ? ` and ${others.length} more` : ''}: lookup finds nothing here, since no cluster is asked. ` +
+      `${listFirstFew(lookingUp, 1)}: lookup finds nothing here, since no cluster is asked. ` +
         'Give what it would look for in the values.',
     );
   }
