@@ -18,8 +18,9 @@ const RESULT_STYLES: Record<HistoryEntry['result'], Cell['style']> = {
 
 export async function approve(name: string, options: HubChoice & ApprovalChoice): Promise<void> {
   using hub = connectToHub(options);
-  const { revision, isNew } = await approveStage(hub.kube, { namespace: hub.namespace, name }, options);
-  const what = `${titleOfRevision(revision)} of ${hub.namespace}/${name}`;
+  const { namespace } = hub;
+  const { revision, isNew } = await approveStage(hub.kube, { namespace, name }, options);
+  const what = `${titleOfRevision(revision)} of ${namespace}/${name}`;
   console.log(
     isNew ? `Approved ${what} for stage ${options.stage}.` : `Stage ${options.stage} is approved for ${what} already.`,
   );
