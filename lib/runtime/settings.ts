@@ -28,7 +28,8 @@ export function loadSettings(
         : 'If it came from `outrigger dev`, that stack has stopped.';
     throw new ConfigError(`Cannot read the settings file ${path}: ${oneLine(messageOf(error))}. ${hint}`);
   }
-  const parsed = settingsSchema.safeParse(json);
+  // zod would generate and compile a parser for each object schema, which does not pay for one use.
+  const parsed = settingsSchema.safeParse(json, { jitless: true });
   if (!parsed.success)
     throw new ConfigError(`The settings file ${path} is wrong at ${describeIssues(parsed.error.issues)}`);
   return parsed.data;

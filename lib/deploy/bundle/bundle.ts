@@ -1,8 +1,9 @@
 // Loads users' files and builds what Lambda runs, both with esbuild. Each function gets a folder
 // with an `index.mjs` that exports `handler` and needs no installed package.
 //
-// `plugins.ts` has the esbuild plugins, and `substitutes/` the small modules that take the place of
-// large ones which a bundle would never use. `source-names.ts` names the files in its source maps.
+// `plugins.ts` and `unused-modules.ts` have the esbuild plugins, and `substitutes/` the small modules
+// that take the place of large ones which a bundle would never use. `source-names.ts` names the files
+// in its source maps.
 import { existsSync, readdirSync } from 'node:fs';
 import { mkdtemp, rm } from 'node:fs/promises';
 import { createRequire } from 'node:module';
@@ -24,6 +25,7 @@ import { ownModule } from '../own-module.ts';
 import { LAZY_BUILT_INS, userSources, WITHOUT_BROWSER_DETECTION, WITHOUT_KUBE_PLUGINS } from './plugins.ts';
 import { buildOrReuse } from './reuse.ts';
 import { nameSourcesIn, sourceNameOf } from './source-names.ts';
+import { WITHOUT_UNUSED_MODULES } from './unused-modules.ts';
 
 /** A reconciler, and the file whose default export it is. */
 export interface ReconcilerModule {
@@ -194,7 +196,13 @@ export async function bundleSource(
     // Stack traces should still name functions after minifying.
     keepNames: true,
     ...options,
-    plugins: [userSources(false), LAZY_BUILT_INS, WITHOUT_KUBE_PLUGINS, WITHOUT_BROWSER_DETECTION],
+    plugins: [
+      userSources(false),
+      LAZY_BUILT_INS,
+      WITHOUT_KUBE_PLUGINS,
+      WITHOUT_BROWSER_DETECTION,
+      WITHOUT_UNUSED_MODULES,
+    ],
   });
   if (options.sourcemap) await nameSourcesIn(outdir);
 }

@@ -1,5 +1,5 @@
-// The esbuild plugins: one that reads users' files, and three that keep a bundle small and quick to
-// load.
+// The esbuild plugins: one that reads users' files, and three that keep what a bundle takes from Node
+// and from other packages small and quick to load.
 import { readFile } from 'node:fs/promises';
 import { isBuiltin } from 'node:module';
 import { dirname, join, resolve, sep } from 'node:path';
@@ -33,22 +33,45 @@ export function userSources(inPlace: boolean): Plugin {
   };
 }
 
+const SDK_HTTP_HANDLER = join(sep, '@smithy', 'node-http-handler', sep);
+
 /**
- * Loads Node's built-in modules through `process.getBuiltinModule`, to shorten the cold start. An
- * ES import of a built-in module runs all its getters, so that importing `node:http` loads undici.
- * This way a module is loaded only if it is used, and a getter runs only when it is read.
+ * Loads Node's built-in modules through `process.getBuiltinModule`, to shorten the cold start. Many
+ * of their exports load further modules when they are first read, and Node's own ES import reads
+ * them all, so that importing `node:http` loads undici. esbuild's wrapper for importing CommonJS
+ * sets off some of them too. So an `import` statement gets an ES module with one declaration for each
+ * export, of which esbuild keeps only those that are used.
  */
 export const LAZY_BUILT_INS: Plugin = {
   name: 'lazy-built-ins',
   setup(builder): void {
-    builder.onResolve({ filter: /^(node:)?[a-z0-9_/]+$/ }, ({ path }) =>
-      isBuiltin(path) ? { path: path.replace(/^(node:)?/, 'node:'), namespace: 'built-in', sideEffects: false } : null,
-    );
-    builder.onLoad({ filter: /./, namespace: 'built-in' }, ({ path }) => ({
+    builder.onResolve({ filter: /^(node:)?[a-z0-9_/]+$/ }, ({ path, kind, importer }) => {
+      if (!isBuiltin(path)) return null;
+      // A CommonJS module in a file of its own has only a default export, so `import()` is left to
+      // Node. The SDK's handler needs no more than that, and would load undici for a local endpoint.
+      if (kind === 'dynamic-import' && !importer.includes(SDK_HTTP_HANDLER)) return { external: true };
+      const namespace = kind === 'import-statement' ? 'built-in' : 'whole-built-in';
+      return { path: path.replace(/^(node:)?/, 'node:'), namespace, sideEffects: false };
+    });
+    builder.onLoad({ filter: /./, namespace: 'built-in' }, ({ path }) => ({ contents: exportsOfBuiltIn(path) }));
+    builder.onLoad({ filter: /./, namespace: 'whole-built-in' }, ({ path }) => ({
       contents: `module.exports = process.getBuiltinModule(${JSON.stringify(path)});`,
     }));
   },
 };
+
+/** The names are those of the Node that builds. Listing them reads none of their values. */
+function exportsOfBuiltIn(id: string): string {
+  const load = `process.getBuiltinModule(${JSON.stringify(id)})`;
+  const names = Object.keys(process.getBuiltinModule(id) ?? {}).filter((name) => name !== 'default');
+  // esbuild drops an unused call that is marked as pure, but never the read of a property.
+  const declarations = names.map(
+    (name, index) =>
+      `const value${index} = /* @__PURE__ */ (() => ${load}[${JSON.stringify(name)}])();` +
+      `export { value${index} as ${JSON.stringify(name)} };`,
+  );
+  return [`export default /* @__PURE__ */ ${load};`, ...declarations].join('\n');
+}
 
 /** Resolves imports of our `kube/auth/plugins.ts` to `substitutes/kube-plugins.ts`. */
 export const WITHOUT_KUBE_PLUGINS: Plugin = {

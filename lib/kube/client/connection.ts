@@ -4,8 +4,9 @@
 // would pay for.
 
 import { addAbortListener } from 'node:events';
-import * as http from 'node:http';
-import * as https from 'node:https';
+// A namespace that is used as a value would read every export, and some of those load undici.
+import http from 'node:http';
+import https from 'node:https';
 import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { urlToHttpOptions } from 'node:url';
