@@ -10,7 +10,7 @@ import reconciler from '../../lib/reconcilers/bundle/reconciler.ts';
 import { Bundle } from '../../lib/reconcilers/bundle/resource.ts';
 import { Work } from '../../lib/reconcilers/work/resource.ts';
 import { installCrd, sharedCluster } from '../support/cluster/cluster.ts';
-import { answer, startProxy } from '../support/cluster/proxy.ts';
+import { answer, recordListed, startProxy } from '../support/cluster/proxy.ts';
 import { configMap, newNamespace } from '../support/objects.ts';
 import { bundled, secret } from '../support/reconcilers/bundles.ts';
 import { messageOf, startWork, stateOf } from '../support/reconcilers/work-rig.ts';
@@ -50,6 +50,16 @@ describe('a Work', () => {
     await w.content.store();
     expect([stateOf(await w.pass()), (await w.get(ConfigMap, 'app')).data]).toEqual(['True/Reconciled', { k: '1' }]);
     await expect(kube.patch(Bundle, w.ref(w.content.names[0]), { spec: { size: 9 } })).rejects.toThrow('cannot change');
+  });
+
+  it("reads nothing of its neighbours' Bundles", async () => {
+    using proxy = await startProxy(c.credentials);
+    const namespace = await newNamespace(kube);
+    await bundled(kube, namespace, [configMap('theirs')]).store();
+    const bundles = await bundled(kube, namespace, [configMap('app')]).store();
+    const w = await startWork(c, [], { bundles }, { namespace, clusters: [proxy.cluster] });
+    const listed = recordListed(proxy, c.cluster, 'bundles');
+    expect([stateOf(await w.pass()), [...new Set(listed)]]).toEqual(['True/Reconciled', bundles]);
   });
 
   it('refuses a Bundle that is not what it declares, or content past the limits, and prunes nothing', async () => {
@@ -179,6 +189,19 @@ describe('collecting', () => {
     w.proxy.intercept = undefined;
     await w.after(0);
     expect([await w.after(0), await secrets()]).toEqual([undefined, 0]);
+  });
+
+  it('reads only the last known user of a Bundle, and looks for another once that has let go', async () => {
+    const w = await collect([configMap('app')]);
+    await w.after(0);
+    await kube.create(Work, { metadata: w.ref('another'), spec: { bundles: [w.name] } });
+    const listed = recordListed(w.proxy, c.cluster, 'works');
+    expect([stateOf(await w.after(0)), listed]).toEqual(['True/InUse', ['app']]);
+    await kube.patch(Work, w.ref('app'), { spec: { bundles: null } });
+    expect((await w.after(0)).status.usedBy).toEqual({ kind: 'Work', name: 'another' });
+    await kube.delete(Work, w.ref('another'));
+    const unused = await w.after(0);
+    expect([stateOf(unused), unused.status.usedBy]).toEqual(['True/Unused', undefined]);
   });
 
   it('keeps a deleted Bundle until its last Work has gone, and deletes no Secret that was not made for it', async () => {

@@ -40,9 +40,9 @@ export default defineReconciler(Bundle, {
   async reconcile(bundle, context) {
     const { metadata, status } = bundle;
     const { problem, secrets } = inspect(bundle);
-    const referrer = await findReferrer(context.kube, metadata);
+    const referrer = await findReferrer(context.kube, metadata, status?.usedBy);
     if (referrer) {
-      const used = { unusedSince: undefined, serviceAccountName: referrer.serviceAccountName };
+      const used = { unusedSince: undefined, usedBy: referrer.usedBy, serviceAccountName: referrer.serviceAccountName };
       // The Works that need it raise the alarm.
       if (problem) return failedForGood(problem, { status: used, expected: true, checkEvery: '15m' });
       return ready(used, { reason: 'InUse', checkEvery: '15m' });
@@ -54,9 +54,10 @@ export default defineReconciler(Bundle, {
     const dueAt = Date.parse(unusedSince) + KEEP_UNUSED_MS;
     if (context.now() < dueAt) {
       const check = { checkEvery: '5m', checkAt: new Date(dueAt) };
-      if (problem) return failedForGood(problem, { status: { unusedSince }, expected: true, ...check });
+      const unused = { unusedSince, usedBy: undefined };
+      if (problem) return failedForGood(problem, { status: unused, expected: true, ...check });
       const message = `Nothing refers to it. It is deleted at ${timestamp(dueAt)}.`;
-      return ready({ unusedSince }, { reason: 'Unused', message, ...check });
+      return ready(unused, { reason: 'Unused', message, ...check });
     }
     // The Bundle is the only record of its Secrets, so it stays for as long as they do.
     const refusal = await deleteSecrets(bundle, secrets, context);
@@ -73,9 +74,9 @@ export default defineReconciler(Bundle, {
     const { problem, secrets } = inspect(bundle);
     const crd = await context.kube.get(CustomResourceDefinition, { name: `${Bundle.plural}.outrigger.dev` });
     if (problem || crd?.metadata.deletionTimestamp) return ready();
-    const referrer = await findReferrer(context.kube, bundle.metadata);
+    const referrer = await findReferrer(context.kube, bundle.metadata, bundle.status?.usedBy);
     if (referrer) {
-      const status = { serviceAccountName: referrer.serviceAccountName };
+      const status = { usedBy: referrer.usedBy, serviceAccountName: referrer.serviceAccountName };
       return waiting(`It stays while ${referrer.title} refers to it.`, { reason: 'InUse', status, checkEvery: '10s' });
     }
     const refusal = await deleteSecrets(bundle, secrets, context);

@@ -6,6 +6,7 @@ import type { DeliverySpec } from '../resource-binding/placement.ts';
 import { ResourceBinding } from '../resource-binding/resource.ts';
 import { Revision } from '../resource-binding/revisions/resource.ts';
 import { Work } from '../work/resource.ts';
+import type { BundleStatus } from './resource.ts';
 
 interface BundleUse {
   bundles: readonly string[] | undefined;
@@ -14,6 +15,7 @@ interface BundleUse {
 
 export interface Referrer {
   title: string;
+  usedBy: BundleStatus['usedBy'];
   serviceAccountName: string;
 }
 
@@ -52,14 +54,39 @@ export const LIST_REFERRERS: Rule = {
   verbs: ['list'],
 };
 
-/** Undefined only with proof that there is none. An object that is being deleted still counts. */
-export async function findReferrer(kube: Kube, { namespace, name }: Ref): Promise<Referrer | undefined> {
-  for (const { kind, useOf } of REFERRING_KINDS) {
-    if (!(await kube.discover(kind.apiVersion, kind.kind))) continue;
-    for await (const object of (kube as Required<Kube>).scan(kind, { namespace })) {
-      const { bundles, serviceAccountName } = useOf(object as never);
-      if (bundles?.includes(name)) return { title: titleOf(kind.kind, object.metadata), serviceAccountName };
+/**
+ * Undefined only with proof that there is none. An object that is being deleted still counts.
+ *
+ * The object that `usedBy` names is read first. While it still refers to the Bundle, nothing else in
+ * the namespace is read.
+ */
+export async function findReferrer(
+  kube: Kube,
+  { namespace, name }: Ref,
+  usedBy: BundleStatus['usedBy'] | undefined,
+): Promise<Referrer | undefined> {
+  const search = async (
+    kinds: typeof REFERRING_KINDS,
+    read: (kind: Kind<unknown>) => AsyncIterable<Live<unknown>> | Promise<Live<unknown>[]>,
+  ): Promise<Referrer | undefined> => {
+    for (const { kind, useOf } of kinds) {
+      if (!(await kube.discover(kind.apiVersion, kind.kind))) continue;
+      for await (const object of await read(kind)) {
+        const { bundles, serviceAccountName } = useOf(object as never);
+        if (!bundles?.includes(name)) continue;
+        const { metadata } = object;
+        return {
+          title: titleOf(kind.kind, metadata),
+          usedBy: { kind: kind.kind, name: metadata.name },
+          serviceAccountName,
+        };
+      }
     }
-  }
-  return undefined;
+    return undefined;
+  };
+  const known = await search(
+    REFERRING_KINDS.filter(({ kind }) => kind.kind === usedBy?.kind),
+    (kind) => kube.list(kind, { namespace, fieldSelector: `metadata.name=${usedBy?.name}` }),
+  );
+  return known ?? search(REFERRING_KINDS, (kind) => (kube as Required<Kube>).scan(kind, { namespace }));
 }

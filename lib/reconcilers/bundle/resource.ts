@@ -34,6 +34,9 @@ const status = z.object({
     .string()
     .meta({ format: 'date-time' })
     .describe('Since when nothing has been seen to refer to it. It is deleted an hour later.'),
+  usedBy: z
+    .object({ kind: z.string().describe('Its kind.'), name: z.string().describe('Its name.') })
+    .describe('One object that was seen to refer to it, which the next check reads first.'),
   serviceAccountName: z.string().describe('The account of what last referred to it, as which its Secrets are deleted.'),
 });
 

@@ -32,6 +32,9 @@ export interface UnpackedBundle {
  */
 const cache = new Map<string, { size: number; unpacked: Promise<UnpackedBundle> }>();
 
+/** A selector can name only one object. For more Bundles than this, one list of the namespace is cheaper. */
+const MAX_LISTED_BY_NAME = 16;
+
 /** The uid of each named Bundle. Throws `MissingContentError` unless they all exist. */
 export async function findBundles(kube: Kube, namespace: string, names: readonly string[]): Promise<string[]> {
   if (names.length === 0) return [];
@@ -41,9 +44,15 @@ export async function findBundles(kube: Kube, namespace: string, names: readonly
       "This cluster has no Bundle CRD. If the config lists builtIns, add 'bundle'. Then deploy, and apply `outrigger manifests`.",
     );
   }
-  const present = await (kube as Required<Kube>).listMetadata(Bundle, { namespace });
+  const distinct = [...new Set(names)];
+  const fieldSelectors =
+    distinct.length > MAX_LISTED_BY_NAME ? [undefined] : distinct.map((name) => `metadata.name=${name}`);
+  const lists = fieldSelectors.map((fieldSelector) =>
+    (kube as Required<Kube>).listMetadata(Bundle, { namespace, fieldSelector }),
+  );
+  const present = (await Promise.all(lists)).flat();
   const uids = new Map(present.map(({ name, uid }) => [name, uid]));
-  const missing = [...new Set(names)].filter((name) => !uids.has(name)).map((name) => `Bundle ${name}`);
+  const missing = distinct.filter((name) => !uids.has(name)).map((name) => `Bundle ${name}`);
   if (missing.length > 0) throw new MissingContentError(namespace, missing);
   return names.map((name) => uids.get(name) as string);
 }

@@ -12,7 +12,9 @@ import {
   microTimestamp,
   parseDuration,
   type Ref,
+  type Selector,
 } from '../../api/index.ts';
+import { listByField } from '../select.ts';
 import { isFinished, isHeldBack, UNSETTLED } from './protocol.ts';
 import { Operation, type OperationObject } from './resource.ts';
 import { occupiesUntil } from './state.ts';
@@ -117,12 +119,8 @@ async function deleteLease(kube: Kube, { metadata }: LeaseObject): Promise<void>
 /** The other unsettled Operations on the same target. */
 async function listCompetitors(kube: Kube, { metadata, spec }: OperationObject): Promise<OperationObject[]> {
   const unsettled = { namespace: metadata.namespace, labelSelector: UNSETTLED };
-  const fieldSelector = `spec.target=${spec.target.replace(/[\\,=]/g, '\\$&')}`;
-  const all = (await kube.list(Operation, { ...unsettled, fieldSelector }).catch((error: unknown) => {
-    // The API server cannot select by target before Kubernetes 1.31, or with an older CRD.
-    if (isStatus(error, 400)) return kube.list(Operation, unsettled);
-    throw error;
-  })) as OperationObject[];
+  const list = (selector: Selector) => kube.list(Operation, selector) as Promise<OperationObject[]>;
+  const all = await listByField(list, unsettled, 'spec.target', [spec.target]);
   return all.filter((other) => other.spec.target === spec.target && other.metadata.uid !== metadata.uid);
 }
 

@@ -1,8 +1,9 @@
 // One reconcile of a binding that is not being deleted: read, decide, write, and report.
 
-import type { Check, Context, Outcome } from '../../api/index.ts';
+import type { Check, Context, Outcome, Selector } from '../../api/index.ts';
 import { isReadOnly } from '../../apply/index.ts';
 import type { LiveWork } from '../owned-work/status.ts';
+import { listByField } from '../select.ts';
 import { type AdvanceResult, advanceRollout } from './advance.ts';
 import { decideRollout, type RolloutDecision } from './decide.ts';
 import { milestoneOf, rolloutEventsOf } from './events.ts';
@@ -127,7 +128,8 @@ async function listApprovedStages(
 ): Promise<Set<string>> {
   const isManual = spec.rollout.stages?.some(({ approval }) => approval === 'Manual');
   if (!revision || !isManual || !placements.some(needsGates)) return new Set();
-  const approvals = await kube.list(Approval, { namespace: metadata.namespace });
+  const list = (selector: Selector) => kube.list(Approval, selector);
+  const approvals = await listByField(list, { namespace: metadata.namespace }, 'spec.bindingUID', [metadata.uid]);
   return new Set(approvalsOf(approvals, metadata, revision).map((each) => each.spec.stage));
 }
 

@@ -3,13 +3,14 @@
 //
 // A name stands for the Work of that name, and for the Work that a ResourceBinding or a Component of
 // that name keeps, as long as it has the same target cluster.
-import { type Context, type Kube, titleOf } from '../../api/index.ts';
+import { type Context, type Kube, type Selector, titleOf } from '../../api/index.ts';
 import { readStates } from '../../apply/index.ts';
 import { childName, hasSpec } from '../owned-work/owned-work.ts';
 import { type LiveWork, workStateOf } from '../owned-work/status.ts';
 import { chooseClusters } from '../resource-binding/choose.ts';
 import { desiredWorkFor } from '../resource-binding/placement.ts';
 import { ResourceBinding } from '../resource-binding/resource.ts';
+import { listByCluster } from '../select.ts';
 import { describeCycle, findCycle } from './cycle.ts';
 import { Work, type WorkObject, type WorkSpec } from './resource.ts';
 
@@ -47,7 +48,8 @@ export async function findUnmetDependency(work: WorkObject, context: Context): P
 export async function findDependant(work: WorkObject, context: Context): Promise<string | undefined> {
   const { kube, key } = context;
   const cluster = work.spec.cluster ?? key.cluster;
-  for (const metadata of await (kube as Required<Kube>).listMetadata(Work, { namespace: key.namespace })) {
+  const list = (selector: Selector) => (kube as Required<Kube>).listMetadata(Work, selector);
+  for (const metadata of await listByCluster(list, { namespace: key.namespace }, cluster, key.cluster)) {
     // The annotation spares downloading every Work. One that names no cluster cannot refer to a
     // binding's Work by name, so any reference at all is worth a look unless it names another cluster.
     const references = metadata.annotations?.[REFERENCES];

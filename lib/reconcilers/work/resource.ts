@@ -211,4 +211,5 @@ export const Work = defineResource({
     { name: 'Diffs', jsonPath: '.status.totals.diffed', type: 'integer', priority: 1 },
     OBSERVED_COLUMN,
   ],
+  selectableFields: ['.spec.cluster'],
 });

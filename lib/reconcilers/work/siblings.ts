@@ -1,7 +1,15 @@
 // Finds what the other Works and the ResourceBindings in a Work's namespace want in its target
 // cluster.
 
-import { type Context, type FleetCluster, isStatus, type Live, PermanentError, timestamp } from '../../api/index.ts';
+import {
+  type Context,
+  type FleetCluster,
+  isStatus,
+  type Live,
+  PermanentError,
+  type Selector,
+  timestamp,
+} from '../../api/index.ts';
 import { identifiersIn, RequestCache, readStates, type SiblingObject, type SiblingWorks } from '../../apply/index.ts';
 import { MissingContentError } from '../bundle/store.ts';
 import type { LiveWork } from '../owned-work/status.ts';
@@ -9,6 +17,7 @@ import { chooseClusters } from '../resource-binding/choose.ts';
 import { desiredWorkFor, unfilledSpecFor } from '../resource-binding/placement.ts';
 import { type BindingSpec, ResourceBinding } from '../resource-binding/resource.ts';
 import { BINDING_LABEL, bindingLabelOf, workFor } from '../resource-binding/works.ts';
+import { listByCluster } from '../select.ts';
 import { defaultNamespaceOf, loadManifests, tailor } from './content.ts';
 import { Work, type WorkObject } from './resource.ts';
 
@@ -22,7 +31,7 @@ type Sibling = Pick<LiveWork, 'metadata' | 'spec' | 'status'>;
 
 interface NamespaceContents {
   bindings: Live<{ spec: BindingSpec }>[];
-  /** The Works that do not belong to one of those bindings. */
+  /** The Works that do not belong to one of those bindings. Some may have another target. */
   works: LiveWork[];
 }
 
@@ -32,7 +41,7 @@ export function siblingWorksOf(work: WorkObject, context: Context): SiblingWorks
   const isSibling = ({ metadata, spec }: Sibling): boolean =>
     metadata.name !== key.name && (spec.cluster ?? key.cluster) === target;
   const cache = new RequestCache();
-  const listOnce = (): Promise<NamespaceContents> => cache.get('namespace', () => listNamespace(context));
+  const listOnce = (): Promise<NamespaceContents> => cache.get('namespace', () => listNamespace(target, context));
 
   const readWorksOf = async (bindings: NamespaceContents['bindings']): Promise<LiveWork[]> => {
     const made: LiveWork[] = [];
@@ -82,12 +91,14 @@ export function siblingWorksOf(work: WorkObject, context: Context): SiblingWorks
  * A binding is read in place of its Works. Its template is what they will have once the rollout
  * reaches them, and it holds the manifests once, where its Works hold them once for each cluster.
  */
-async function listNamespace({ kube, key: { namespace } }: Context): Promise<NamespaceContents> {
+async function listNamespace(target: string, { kube, key }: Context): Promise<NamespaceContents> {
+  const { namespace } = key;
   const isServed = await kube.discover(ResourceBinding.apiVersion, ResourceBinding.kind);
   const bindings = isServed ? await kube.list(ResourceBinding, { namespace }) : [];
   const labels = bindings.map(({ metadata }) => bindingLabelOf(metadata.name));
   const labelSelector = labels.length > 0 ? `${BINDING_LABEL} notin (${labels})` : undefined;
-  return { bindings, works: await kube.list(Work, { namespace, labelSelector }) };
+  const list = (selector: Selector) => kube.list(Work, selector);
+  return { bindings, works: await listByCluster(list, { namespace, labelSelector }, target, key.cluster) };
 }
 
 /** The Work that a binding will have for this cluster. */

@@ -5,6 +5,7 @@ import { listRevisions } from '../../../lib/reconcilers/resource-binding/revisio
 import { Approval } from '../../../lib/reconcilers/resource-binding/stages/approval.ts';
 import { assignStages } from '../../../lib/reconcilers/resource-binding/stages/assign.ts';
 import { sharedCluster } from '../../support/cluster/cluster.ts';
+import { recordListed, startProxy } from '../../support/cluster/proxy.ts';
 import { conditionOf } from '../../support/objects.ts';
 import {
   installBindings,
@@ -115,6 +116,19 @@ describe('an approval', () => {
     await t.edit({ template: versioned('2') });
     const tuned = await t.edit({ template: { timeout: '5m' } });
     expect([next.status.revision, tuned.status.revision, reasonOf(tuned)]).toEqual([3, 4, 'RolledOut']);
+  });
+
+  it('of another binding is not read', async () => {
+    using proxy = await startProxy(c.credentials);
+    const t = await startBinding({ kube, cluster: proxy.cluster });
+    await t.edit({ template: versioned('2'), rollout: staged({}, { approval: 'Manual' }) });
+    for (const [name, bindingUID] of Object.entries({ ours: (await t.fresh()).metadata.uid, theirs: 'other' })) {
+      const spec = { binding: 'app', bindingUID, stage: 'prod', revision: 1, content: '' };
+      await kube.create(Approval, { metadata: { ...t.ref, name }, spec });
+    }
+    const listed = recordListed(proxy, c.cluster, 'approvals');
+    await t.pass();
+    expect([...new Set(listed)]).toEqual(['ours']);
   });
 
   it('is not bypassed by suspending and resuming', async () => {

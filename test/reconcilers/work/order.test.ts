@@ -4,6 +4,7 @@ import { ConfigMap, Job, Namespace, ServiceAccount, timestamp } from '../../../l
 import { until } from '../../../lib/local/until.ts';
 import { Work } from '../../../lib/reconcilers/work/resource.ts';
 import { installCrd, sharedCluster } from '../../support/cluster/cluster.ts';
+import { recordListed, startProxy } from '../../support/cluster/proxy.ts';
 import { configMap, customKind, newNamespace, unique } from '../../support/objects.ts';
 import { annotated, argoHook, helmHook, job as plainJob } from '../../support/reconcilers/bundles.ts';
 import { messageOf, startWork, stateOf } from '../../support/reconcilers/work-rig.ts';
@@ -267,6 +268,18 @@ describe('dependsOn', () => {
       undefined,
       'Active',
     ]);
+  });
+
+  it('reads only the Works for its own cluster when it is deleted', async () => {
+    using proxy = await startProxy(c.credentials);
+    const w = await start([configMap('app')], {}, { clusters: [proxy.cluster] });
+    await w.pass();
+    for (const [name, cluster] of [['unnamed'], ['named', 'hub'], ['elsewhere', 'edge']]) {
+      await kube.create(Work, { metadata: w.ref(name), spec: { cluster, manifests: [configMap(name)] } });
+    }
+    const listed = recordListed(proxy, c.cluster, 'works');
+    await w.remove();
+    expect([[...new Set(listed)].sort(), await w.version()]).toEqual([['app', 'named', 'unnamed'], undefined]);
   });
 
   it('names a cycle, whose members can still be deleted', async () => {

@@ -59,6 +59,19 @@ export function kubeconfigThrough(proxy, directory) {
   return file;
 }
 
+/** From now on, collects the names of the objects that lists of `plural` through the proxy select. */
+export function recordListed(proxy, cluster, plural) {
+  const names = [];
+  proxy.intercept = async ({ method, url }) => {
+    const { pathname: path, searchParams } = new URL(url, 'http://127.0.0.1');
+    if (method !== 'GET' || !path.endsWith(`/${plural}`)) return false;
+    const { items } = await cluster.connection.json({ path, query: Object.fromEntries(searchParams) });
+    names.push(...items.map(({ metadata }) => metadata.name));
+    return false;
+  };
+  return names;
+}
+
 export function answer(response, status, body = {}, headers = {}) {
   response.writeHead(status, headers).end(typeof body === 'string' ? body : JSON.stringify(body));
   return true;

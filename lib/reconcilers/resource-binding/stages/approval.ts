@@ -35,6 +35,7 @@ export const Approval = defineResource({
     { name: 'Stage', jsonPath: '.spec.stage' },
     { name: 'By', jsonPath: '.spec.approvedBy' },
   ],
+  selectableFields: ['.spec.bindingUID'],
 });
 
 /** The approvals that hold for this very binding and revision. */
