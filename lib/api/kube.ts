@@ -18,6 +18,12 @@ export interface Selector {
   labelSelector?: string | undefined;
   /** Such as `spec.nodeName=a`. A field that the kind cannot select by gives a 400. @default every object */
   fieldSelector?: string | undefined;
+  /**
+   * Lets `list` and `listMetadata` be answered from the API server's cache. That costs the server far
+   * less, but may be out of date, so it never proves that an object exists or is gone.
+   * @default false
+   */
+  allowStale?: boolean | undefined;
 }
 
 /** The options of every call that changes an object. */
@@ -86,10 +92,15 @@ export interface Kube {
   list<Body>(kind: Kind<Body>, selector?: Selector): Promise<Live<Body>[]>;
   /**
    * Like `list`, but holds only a few megabytes of objects at a time. `expectedBytes`, the size of
-   * one object, saves requests. The runtime's clients have this and `listMetadata`; one that a test
-   * makes by hand need not.
+   * one object, saves requests. It ends after `atMost` objects. The runtime's clients have this and
+   * `listMetadata`; one that a test makes by hand need not.
    */
-  scan?<Body>(kind: Kind<Body>, selector?: Selector, expectedBytes?: number): AsyncIterable<Live<Body>>;
+  scan?<Body>(
+    kind: Kind<Body>,
+    selector?: Selector,
+    expectedBytes?: number,
+    atMost?: number,
+  ): AsyncIterable<Live<Body>>;
   /** Like `list`, but nothing except metadata leaves the server. */
   listMetadata?(kind: Kind<unknown>, selector?: Selector): Promise<LiveMetadata[]>;
   /** Fails with a 409 if the object exists. */

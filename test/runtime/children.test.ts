@@ -1,4 +1,4 @@
-// Children that an owner reference cannot reach, and those of cluster-scoped owners.
+// How children are found, those that an owner reference cannot reach, and those of cluster-scoped owners.
 import { describe, expect, it } from 'vitest';
 import * as z from 'zod';
 import {
@@ -12,8 +12,8 @@ import {
   ready,
   Secret,
 } from '../../lib/api/index.ts';
-import { sharedCluster } from '../support/cluster/cluster.ts';
-import { answer } from '../support/cluster/proxy.ts';
+import { installCrd, sharedCluster } from '../support/cluster/cluster.ts';
+import { answer, recordListed } from '../support/cluster/proxy.ts';
 import { conditionOf, newNamespace, unique } from '../support/objects.ts';
 import { startWithOwnRole } from '../support/own-role.ts';
 
@@ -57,6 +57,114 @@ async function setUp(options = {}) {
     finalizers: async () => (await kube.get(ConfigMap, source.metadata))?.metadata.finalizers?.sort() ?? [],
   };
 }
+
+describe('near children', () => {
+  const [HASH, UID] = ['outrigger.dev/owner-hash', 'outrigger.dev/owner-uid'];
+  const relabel = (kind, ref, labels) => kube.patch(kind, ref, { metadata: { labels } });
+
+  /** Each reconcile runs `t.act`, lists the children and prunes. */
+  async function setUpNear(kind = Secret) {
+    const t = await setUp({
+      owns: [kind],
+      reach: undefined,
+      async reconcile(_, { children }) {
+        await t.act(children);
+        t.found = (await children.list(kind)).map(({ metadata }) => metadata.name);
+        await children.prune();
+        return ready();
+      },
+    });
+    return Object.assign(t, {
+      ref: (name) => ({ namespace: t.namespace, name }),
+      async pass(act, owner = t.source) {
+        t.act = act;
+        await t.reconcile(owner);
+        expect(await t.failureOf(owner)).toBeUndefined();
+      },
+    });
+  }
+
+  it("are found without reading a neighbour's, whichever label is missing or wrong", async () => {
+    const t = await setUpNear();
+    const neighbour = await kube.create(ConfigMap, { metadata: { ...t.ref('other'), annotations: { [t.name]: '' } } });
+    await t.pass((children) => children.apply(Secret, { name: 'theirs' }), neighbour);
+    const theirs = await kube.get(Secret, t.ref('theirs'));
+    const changes = {
+      a: {},
+      b: { [HASH]: null, [UID]: null },
+      c: { [HASH]: 'wrong' },
+      d: { [UID]: neighbour.metadata.uid },
+      e: { [UID]: null },
+      f: { 'outrigger.dev/reconciler': null },
+    };
+    const names = Object.keys(changes);
+    const { labels } = theirs.metadata;
+    await t.pass((children) => Promise.all(names.map((name) => children.apply(Secret, { name, labels }))));
+    for (const name of names) await relabel(Secret, t.ref(name), changes[name]);
+
+    const listed = recordListed(t.hub, real.cluster, 'secrets');
+    await t.pass(() => {});
+    expect([t.found, [...new Set(listed)].sort()]).toEqual([names, names]);
+    expect(await kube.list(Secret, t.ref())).toEqual([theirs]);
+  });
+
+  it('are pruned by their metadata alone', async () => {
+    const t = await setUp({ owns: [Secret] });
+    await t.place({});
+    const accepts = t.hub.accepts.filter((_, index) => /^GET .*secrets\?/.test(t.hub.requests[index]));
+    expect([...new Set(accepts)]).toEqual([expect.stringContaining('PartialObjectMetadataList')]);
+  });
+
+  it("are not listed once they have gone, although the server's cache still has them", async () => {
+    const t = await setUpNear();
+    await t.pass((children) => children.apply(Secret, { name: 'a' }));
+    const { metadata } = await kube.get(Secret, t.ref('a'));
+    await kube.delete(Secret, metadata);
+    t.hub.intercept = ({ url }, response) =>
+      url.includes('resourceVersion=0') && answer(response, 200, { metadata: {}, items: [{ metadata }] });
+    await t.pass(() => {});
+    expect([t.found, t.hub.requests.some((each) => each.includes('resourceVersion=0'))]).toEqual([[], true]);
+  });
+
+  it('that are only fetched are given their labels, unless that is refused', async () => {
+    const t = await setUpNear();
+    await t.pass((children) => children.apply(Secret, { name: 'a' }));
+    await relabel(Secret, t.ref('a'), { [HASH]: null, [UID]: null });
+    t.hub.intercept = ({ method, url }, response) =>
+      method === 'PATCH' && url.includes('/secrets/') && answer(response, 403);
+    await t.pass((children) => children.get(Secret, 'a'));
+    t.hub.intercept = undefined;
+    await t.pass((children) => children.get(Secret, 'a'));
+    expect((await kube.get(Secret, t.ref('a'))).metadata.labels[UID]).toBe(t.source.metadata.uid);
+  });
+
+  it('of a custom kind are labelled only when they are created, since an operator may restart pods for a label', async () => {
+    const Database = defineResource({
+      apiVersion: `${unique('g')}.example.com/v1`,
+      kind: 'Database',
+      spec: z.object({}),
+    });
+    await installCrd(kube, Database);
+    const t = await setUpNear(Database);
+    const apply = (children) => children.apply(Database, { name: 'a', spec: {} });
+    await t.pass(apply);
+    expect((await kube.get(Database, t.ref('a'))).metadata.labels[UID]).toBe(t.source.metadata.uid);
+    const unlabelled = await relabel(Database, t.ref('a'), { [HASH]: null, [UID]: null });
+    await t.pass(apply);
+    expect([t.found, await kube.get(Database, t.ref('a'))]).toEqual([['a'], unlabelled]);
+    await t.pass(() => {});
+    expect(await kube.list(Database, t.ref())).toEqual([]);
+  });
+
+  it('are left to the garbage collector when far ones in their cluster are deleted', async () => {
+    const t = await setUp();
+    await t.place({}, { namespace: t.a });
+    await kube.delete(ConfigMap, t.source.metadata, { propagationPolicy: 'Orphan' });
+    await t.reconcile(t.source);
+    const left = await kube.list(Secret, { labelSelector: `${UID}=${t.source.metadata.uid}` });
+    expect([await t.copies(), left.length]).toEqual([[t.namespace], 1]);
+  });
+});
 
 describe('far children', () => {
   it('are written and pruned without impersonation, under a finalizer for each of their clusters', async () => {

@@ -86,12 +86,18 @@ export class KubeClient implements Kube {
     return addModelNames(kind, found);
   }
 
-  async *scan<Body>(kind: Kind<Body>, selector: Selector = {}, expectedBytes?: number): AsyncGenerator<Live<Body>> {
+  async *scan<Body>(
+    kind: Kind<Body>,
+    selector: Selector = {},
+    expectedBytes?: number,
+    atMost?: number,
+  ): AsyncGenerator<Live<Body>> {
     for await (const item of scanItems<Live<Body>>(
       (request) => this.#send(kind, request),
       kind,
       selector,
       expectedBytes,
+      atMost,
     )) {
       yield addModelNames(kind, { ...item, apiVersion: kind.apiVersion, kind: kind.kind });
     }

@@ -19,13 +19,14 @@ export const METADATA_LIST = { accept: 'application/json;as=PartialObjectMetadat
 export async function* listPages<Item>(
   fetchPage: (request: ApiRequest) => Promise<Page<Item>>,
   kind: Kind<unknown>,
-  { namespace, labelSelector, fieldSelector }: Selector,
+  { namespace, labelSelector, fieldSelector, allowStale }: Selector,
 ): AsyncGenerator<Page<Item>> {
   let token: string | undefined;
   do {
+    const resourceVersion = allowStale && !token ? '0' : undefined;
     const page = await fetchPage({
       path: collectionPath(kind, namespace),
-      query: { limit: String(PAGE_SIZE), continue: token, labelSelector, fieldSelector },
+      query: { limit: String(PAGE_SIZE), continue: token, labelSelector, fieldSelector, resourceVersion },
       compress: true,
     });
     // An empty PartialObjectMetadataList has `items: null`.

@@ -21,11 +21,13 @@ export async function* scanItems<Item>(
   kind: Kind<unknown>,
   { namespace, labelSelector }: Selector,
   expectedBytes = 100_000,
+  atMost = Infinity,
 ): AsyncGenerator<Item> {
   const fitting = (bytes: number): number => Math.min(Math.floor(MAX_PAGE_BYTES / 2 / bytes) || 1, MAX_PAGE_SIZE);
   let limit = fitting(expectedBytes);
   let token: string | undefined;
-  for (;;) {
+  for (let left = atMost; left > 0; ) {
+    limit = Math.min(limit, left);
     const page = await fetchPage({
       path: collectionPath(kind, namespace),
       query: { limit: String(limit), continue: token, labelSelector },
@@ -40,6 +42,7 @@ export async function* scanItems<Item>(
     const items = page.items ?? [];
     token = page.metadata.continue;
     if (token && items.length > 0) limit = Math.min(fitting(toJson(items.at(-1)).length), 4 * limit);
+    left -= items.length;
     yield* items;
     if (!token) return;
   }

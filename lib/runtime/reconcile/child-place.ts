@@ -3,11 +3,22 @@
 // A child is near if an owner reference can reach it: it is in the owner's cluster, and in the owner's
 // namespace if that has one. The garbage collector then deletes it with its owner. Any other child is
 // far. It names its owner by key, and the runtime deletes it before it lets the owner go.
+//
+// Labels only let the API server select an owner's children. `isChildOf` decides what is one.
 import type { ChildRef } from '../../api/context.ts';
 import type { AnyReconciler } from '../../api/controller.ts';
 import { ConfigError } from '../../api/errors.ts';
 import { digest, isOwnedBy, type Key, keyText, MANAGED_LABEL, marked } from '../../api/key.ts';
-import { controllerOf, type Kind, type Live, type Metadata, resourceName, titleOf } from '../../api/object.ts';
+import {
+  controllerOf,
+  groupOf,
+  isBuiltIn,
+  type Kind,
+  type Live,
+  type Metadata,
+  resourceName,
+  titleOf,
+} from '../../api/object.ts';
 
 export interface ChildPlace {
   cluster: string;
@@ -17,6 +28,12 @@ export interface ChildPlace {
 
 /** Holds a hash of the owner's key, so that one list finds its children in every namespace. */
 const OWNER_LABEL = 'outrigger.dev/owner-hash';
+
+/**
+ * Holds the uid of a near child's owner. No selector can tell a label that someone has changed from a
+ * neighbour's, so such a child has both labels, and either finds it.
+ */
+const OWNER_UID_LABEL = 'outrigger.dev/owner-uid';
 
 /**
  * Holds a far child's own place. Tools copy objects with their labels and annotations, and such a
@@ -52,23 +69,62 @@ export function isNear(owner: Key, { cluster, namespace }: ChildPlace): boolean 
   return cluster === owner.cluster && (!owner.namespace || namespace === owner.namespace);
 }
 
-/** Selects the far children of an owner, and all the children of one that is cluster-scoped. */
-export function selectorAcrossNamespaces(owner: Key): string {
+/** Selects the near children of an owner whose uid label is intact. */
+export function nearSelector(owner: Live<unknown>): string {
+  return `${OWNER_UID_LABEL}=${owner.metadata.uid}`;
+}
+
+/**
+ * Together these select the near children that `nearSelector` misses, and of the neighbours' only those
+ * without the uid label. List them in this order: a child that is given its labels meanwhile then moves
+ * to the list that is still to come.
+ */
+export function straySelectors(owner: Key): string[] {
+  return [`${MANAGED_LABEL}=${owner.reconciler},!${OWNER_UID_LABEL}`, `${OWNER_LABEL}=${hashOf(owner)}`];
+}
+
+/** Selects the far children of an owner, along with its near ones. */
+export function farSelector(owner: Key): string {
   return `${MANAGED_LABEL}=${owner.reconciler},${OWNER_LABEL}=${hashOf(owner)}`;
 }
 
-/** A child's metadata, with what ties it to its owner. */
-export function tiedTo(owner: Live<unknown>, key: Key, cluster: string, metadata: Metadata): Metadata {
+/**
+ * The labels by which a near child is selected. `live` is the child, if it exists.
+ *
+ * A custom resource that exists without them gets none. Some operators copy a resource's labels to its
+ * pods, so a new label could restart a workload.
+ */
+export function nearLabels(
+  owner: Live<unknown>,
+  key: Key,
+  kind: Kind<unknown>,
+  live: Metadata | undefined,
+): Record<string, string> {
+  const labels = { [OWNER_LABEL]: hashOf(key), [OWNER_UID_LABEL]: owner.metadata.uid };
+  const isUnlabelled = live && !Object.keys(labels).some((label) => live.labels?.[label] !== undefined);
+  return isUnlabelled && !isBuiltIn({ group: groupOf(kind) }) ? {} : labels;
+}
+
+/** A child's metadata, with what ties it to its owner. `live` is the child, if it exists. */
+export function tiedTo(
+  owner: Live<unknown>,
+  key: Key,
+  { kind: childKind, cluster, live }: { kind: Kind<unknown>; cluster: string; live: Metadata | undefined },
+  metadata: Metadata,
+): Metadata {
   const { apiVersion, kind } = owner;
   const { name, uid } = owner.metadata;
   const place = { ...metadata, cluster };
-  const labels = { ...metadata.labels, [OWNER_LABEL]: hashOf(key) };
+  // A reconciler may pass on the labels of another object, which name that object's owner.
+  const { [OWNER_LABEL]: _hash, [OWNER_UID_LABEL]: _uid, ...given } = metadata.labels ?? {};
   if (!isNear(key, place)) {
+    const labels = { ...given, [OWNER_LABEL]: hashOf(key) };
     const annotations = { ...metadata.annotations, [PLACE_ANNOTATION]: placeText(place) };
     return marked({ ...metadata, labels, annotations }, key);
   }
   const ownerReferences = [{ apiVersion, kind, name, uid, controller: true }];
-  return marked({ ...metadata, ownerReferences, ...(!key.namespace && { labels }) }, key);
+  const labels = { ...given, ...nearLabels(owner, key, childKind, live) };
+  return marked({ ...metadata, ownerReferences, labels }, key);
 }
 
 /** An object that merely has the right name or label is no child. */

@@ -1,17 +1,21 @@
 import type { Child, ChildRef, Children } from '../../api/context.ts';
-import { MANAGED_LABEL } from '../../api/key.ts';
+import { ApiError } from '../../api/errors.ts';
 import type { Kube, Selector } from '../../api/kube.ts';
-import { type Kind, type Live, resourceName, titleOf } from '../../api/object.ts';
+import { type Kind, type Live, type LiveMetadata, resourceName, titleOf } from '../../api/object.ts';
+import { compareText } from '../../api/values/text.ts';
 import { childrenFinalizer, clustersWithChildren } from '../../core/selection.ts';
 import type { Cluster } from '../../kube/cluster.ts';
 import {
   type ChildPlace,
+  farSelector,
   isChildOf,
   isNear,
+  nearLabels,
+  nearSelector,
   placeOf,
   placeText,
   requireOwned,
-  selectorAcrossNamespaces,
+  straySelectors,
   tiedTo,
 } from './child-place.ts';
 import { InterruptedError } from './interruption.ts';
@@ -41,7 +45,8 @@ export class ChildSet {
     return {
       apply: (kind, child) => this.#apply(kind, child),
       get: (kind, child) => this.#get(kind, child),
-      list: (kind, { cluster = this.#run.key.cluster } = {}) => this.#list(kind, cluster, true),
+      list: (kind, { cluster = this.#run.key.cluster } = {}) =>
+        this.#list(kind, cluster, true, (kube, selector) => kube.list(kind, selector)),
       prune: () => this.#deleteAllBut(this.#wanted, true),
       delete: async (kind, child) => {
         const live = await this.#get(kind, child);
@@ -77,7 +82,8 @@ export class ChildSet {
     if (!isNear(key, place)) await this.#addFinalizer(cluster);
     // The write names the uid that we read, or is create-only. So if somebody else creates the
     // object between our read and our write, the write fails instead of adopting it.
-    const metadata = tiedTo(this.#owner, key, cluster, { ...ref, uid: live?.metadata.uid, labels, annotations });
+    const given = { ...ref, uid: live?.metadata.uid, labels, annotations };
+    const metadata = tiedTo(this.#owner, key, { kind, cluster, live: live?.metadata }, given);
     return kube.apply(kind, { ...(body as Body), metadata }, { createOnly: !live });
   }
 
@@ -88,25 +94,44 @@ export class ChildSet {
     return live && isChildOf(this.#owner, this.#run.key, place.cluster, live.metadata) ? live : undefined;
   }
 
-  async #list<Body>(kind: Kind<Body>, cluster: string, includingNear: boolean): Promise<Live<Body>[]> {
+  /** The children of one kind in one cluster, by namespace and name. `read` makes one list. */
+  async #list<Body, Item extends { metadata: LiveMetadata }>(
+    kind: Kind<Body>,
+    cluster: string,
+    includingNear: boolean,
+    read: (kube: Kube, selector: Selector) => Promise<Item[]>,
+  ): Promise<(Item | Live<Body>)[]> {
     const { reconciler, key, deadline } = this.#run;
     requireOwned(reconciler, kind);
     const target = this.#clusterNamed(cluster);
-    const hasNear = includingNear && cluster === key.cluster;
-    const selectors: Selector[] = [];
-    if (hasNear && key.namespace && kind.namespaced) {
-      selectors.push({ namespace: key.namespace, labelSelector: `${MANAGED_LABEL}=${key.reconciler}` });
-    }
-    if ((hasNear && !key.namespace) || this.#farClusters().includes(cluster)) {
-      selectors.push({ labelSelector: selectorAcrossNamespaces(key) });
-    }
+    const found = new Map<string, Item | Live<Body>>();
+    const isNewChild = (metadata: LiveMetadata): boolean =>
+      (includingNear || !isNear(key, { ...metadata, cluster })) &&
+      isChildOf(this.#owner, key, cluster, metadata) &&
+      !found.has(placeText({ ...metadata, cluster }));
+    const add = (item: Item | Live<Body> | undefined): void => {
+      if (item && isNewChild(item.metadata)) found.set(placeText({ ...item.metadata, cluster }), item);
+    };
     try {
-      const lists = await Promise.all(selectors.map((selector) => this.#kubeFor(cluster).list(kind, selector)));
-      return lists.flat().filter(({ metadata }) => isChildOf(this.#owner, key, cluster, metadata));
+      if (includingNear && cluster === key.cluster && (kind.namespaced || !key.namespace)) {
+        const kube = this.#kubeFor(cluster) as Required<Kube>;
+        const namespace = key.namespace || undefined;
+        (await read(kube, { namespace, labelSelector: nearSelector(this.#owner) })).forEach(add);
+        // These lists seldom add a child, and an up-to-date one can make the API server read the whole
+        // namespace from etcd. So they come from its cache, and what they add is read again.
+        for (const labelSelector of straySelectors(key)) {
+          const candidates = await kube.listMetadata(kind, { namespace, labelSelector, allowStale: true });
+          for (const metadata of candidates.filter(isNewChild)) add(await kube.get(kind, metadata));
+        }
+      }
+      if (this.#farClusters().includes(cluster)) {
+        (await read(this.#kubeFor(cluster), { labelSelector: farSelector(key) })).forEach(add);
+      }
     } catch (error) {
       if (await target.provesUnserved(error, kind, deadline.work)) return [];
       throw error;
     }
+    return [...found].sort(([a], [b]) => compareText(a, b)).map(([, item]) => item);
   }
 
   /** A cluster that fails does not hold up the others. Its error is thrown once they are done. */
@@ -131,14 +156,34 @@ export class ChildSet {
     const { reconciler, key } = this.#run;
     let hasFar = false;
     for (const kind of reconciler.owns) {
-      for (const { metadata } of await this.#list(kind, cluster, includingNear)) {
+      const readMetadata = async (kube: Kube, selector: Selector): Promise<{ metadata: LiveMetadata }[]> =>
+        (await (kube as Required<Kube>).listMetadata(kind, selector)).map((metadata) => ({ metadata }));
+      for (const { metadata } of await this.#list(kind, cluster, includingNear, readMetadata)) {
         const place = { ...metadata, cluster };
-        if (wanted.has(idOf(kind, place))) hasFar ||= !isNear(key, place);
-        else if (!metadata.deletionTimestamp)
-          await this.#kubeFor(cluster).delete(kind, metadata, { uid: metadata.uid });
+        if (!wanted.has(idOf(kind, place))) {
+          if (!metadata.deletionTimestamp) await this.#kubeFor(cluster).delete(kind, metadata, { uid: metadata.uid });
+        } else if (isNear(key, place)) await this.#label(kind, metadata);
+        else hasFar = true;
       }
     }
     return hasFar;
+  }
+
+  /**
+   * Gives a near child the labels that it lacks. One that is only ever fetched would otherwise stay in
+   * the lists of all its neighbours. It is found without them too, so a refusal fails nothing.
+   */
+  async #label(kind: Kind<unknown>, metadata: LiveMetadata): Promise<void> {
+    const { key, log } = this.#run;
+    const labels = nearLabels(this.#owner, key, kind, metadata);
+    if (Object.entries(labels).every(([label, value]) => metadata.labels?.[label] === value)) return;
+    try {
+      const { resourceVersion } = metadata;
+      await this.#kubeFor(key.cluster).patch(kind, metadata, { metadata: { resourceVersion, labels } });
+    } catch (error) {
+      if (!(error instanceof ApiError)) throw error;
+      if (![404, 409].includes(error.status)) log.warn('A child could not be labelled', { detail: error.message });
+    }
   }
 
   async #addFinalizer(cluster: string): Promise<void> {
