@@ -62,7 +62,8 @@ export function functionRights(
     return [on([...SEND, ...CONSUME], [trigger.queue]), on(SEND, [replies]), READ_ALARMS];
   }
   const { queue, deadLetters } = trigger.lane;
-  if (!reconciler) return [on(CONSUME, [queue]), on(SEND, [...queues, deadLetters])];
+  // The relay reads the work queues' lengths in order to put off routine checks.
+  if (!reconciler) return [on(CONSUME, [queue]), on(SEND, [...queues, deadLetters]), on(STATE, queues)];
   // A lookup requests reconciles of the objects that it finds.
   const outline = deployment.settings.reconcilers.find((each) => each.name === reconciler);
   const looksUp = outline && looksUpObjects(outline);
@@ -107,7 +108,8 @@ export function webhookRights(deployment: Deployment): AwsRight[] {
 
 export function forwarderRights(deployment: Deployment): AwsRight[] {
   const queues = queuePairsOf(deployment.settings).flatMap(({ queue, reconciler }) => (reconciler ? [queue] : []));
-  return [onQueues(deployment)(SEND, queues)];
+  // It reads a queue's length in order to hold back a flood.
+  return [onQueues(deployment)([...SEND, ...STATE], queues)];
 }
 
 /** For a function of the user's that calls `wake` for these reconcilers' objects. */

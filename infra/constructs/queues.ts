@@ -64,7 +64,7 @@ export class Queues extends Construct {
       queue.addToResourcePolicy(
         new PolicyStatement({
           principals: [new AnyPrincipal()],
-          actions: ['sqs:SendMessage'],
+          actions: ['sqs:SendMessage', 'sqs:GetQueueAttributes'],
           resources: [queue.queueArn],
           conditions,
         }),

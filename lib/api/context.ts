@@ -47,6 +47,22 @@ export interface Children {
   prune(): Promise<void>;
 }
 
+/** An object of a kind in `owns` or `tracks` that was created, changed or deleted. */
+export interface ChangedChild {
+  /** Such as `configmaps` or `deployments.apps`. */
+  resource: string;
+  /** Empty for a cluster-scoped object. */
+  namespace: string;
+  name: string;
+}
+
+export interface ChildChanges {
+  /** They may be in any cluster. There are none if the object became ready before the check that it had waited for. */
+  changed: readonly ChangedChild[];
+  /** The resources whose changes are reported: those in `owns` and `tracks`, as the config has set them. */
+  watched: readonly string[];
+}
+
 /** One of the deployment's clusters, with the labels and variables that the config gives it. */
 export interface FleetCluster {
   name: string;
@@ -110,6 +126,12 @@ export interface Context<Status = unknown> {
    */
   readonly signal: AbortSignal;
   readonly children: Children;
+  /**
+   * Set if this reconcile is only for changes to some children. A reconciler with many may then leave
+   * the others unread. It is a hint: a change to the object itself, a check, a retry or a sweep comes
+   * without it, and must look at everything.
+   */
+  readonly childChanges?: ChildChanges | undefined;
   /** The object's own cluster, with the reconciler's rights. Add to them with `rules`. */
   readonly kube: Kube;
   readonly log: Log;

@@ -18,7 +18,19 @@ export {
   microTimestamp,
   timestamp,
 } from './conditions.ts';
-export type { Child, ChildRef, Children, Context, Fleet, FleetCluster, KubeEvent, Log, Target } from './context.ts';
+export type {
+  ChangedChild,
+  Child,
+  ChildChanges,
+  ChildRef,
+  Children,
+  Context,
+  Fleet,
+  FleetCluster,
+  KubeEvent,
+  Log,
+  Target,
+} from './context.ts';
 export {
   type Controller,
   type ControllerContext,

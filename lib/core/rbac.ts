@@ -6,7 +6,7 @@ import { ConfigMap, Lease } from '../api/kinds.ts';
 import { type Draft, groupOf, type Kind } from '../api/object.ts';
 import type { Rule } from '../api/options.ts';
 import { ControllerFailure } from './failure-record.ts';
-import { looksUpObjects, outlineOf, type ReconcilerOutline } from './outline.ts';
+import { outlineOf, type ReconcilerOutline } from './outline.ts';
 import { ADMISSION_PROBE, DOCTOR_PROBE, HEARTBEAT_LEASE } from './settings.ts';
 
 export interface PartRules {
@@ -53,14 +53,14 @@ export function sweepRulesOf(outlines: readonly ReconcilerOutline[]): Rule[] {
 /** The rules of one reconciler's function. */
 export function rulesOf(reconciler: AnyReconciler): Rule[] {
   const { resource, owns, reach, watches, rules, impersonates, finalize } = reconciler;
-  const looksUp = looksUpObjects(outlineOf(reconciler));
   // The runtime patches the object itself only for a finalizer or the references annotation.
   const annotates = !isController(reconciler) && watches.some((watch) => 'reference' in watch);
-  const verbs = ['get', ...(looksUp ? ['list'] : []), ...(finalize || reach || annotates ? ['patch'] : [])];
+  // It lists its objects for a lookup, and to queue them again after a pause or an outage.
+  const verbs = ['get', 'list', ...(finalize || reach || annotates ? ['patch'] : [])];
   return [
     ...allow(verbs, [resource]),
     ...(isController(reconciler)
-      ? allow(['get', 'create', 'patch', 'delete'], [ControllerFailure])
+      ? allow(['get', 'list', 'create', 'patch', 'delete'], [ControllerFailure])
       : allow(['patch'], [{ ...resource, plural: `${resource.plural}/status` }])),
     { apiGroups: [''], resources: ['events'], verbs: ['get', 'create', 'patch'] },
     ...allow(['get', 'list', 'create', 'patch', 'delete'], owns),

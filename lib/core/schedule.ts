@@ -3,7 +3,7 @@
 // the timers that several reconciles of one object send are identical, and the relay merges them.
 
 import { digest, type Key, keyText } from '../api/key.ts';
-import type { Check } from '../api/outcome.ts';
+import type { Check, Outcome } from '../api/outcome.ts';
 import { parseDuration } from '../api/values/duration.ts';
 
 /** How often an object is checked if it waits with no time given, or its status cannot be written. */
@@ -15,9 +15,21 @@ export const FALLBACK_PERIOD_MS = 30_000;
  */
 const MIN_LEAD_MS = 1000;
 
+/** A check that comes round this seldom, for an object that is ready, is routine: nothing waits for it. */
+const ROUTINE_PERIOD_MS = 120_000;
+/** The slots of such periods are this far apart, so that a fleet's timers come due together and fill batches. */
+const GRID_MS = 5000;
+
+/**
+ * The default period of a Work's checks. Other timers for every object use the same slots, so that SQS
+ * merges them with those checks.
+ */
+export const COMMON_PERIOD_MS = 600_000;
+
 /** The object's offset within a period. It is a hash, so that a fleet's timers are spread evenly. */
 export function offsetIn(key: Key, periodMs: number): number {
-  return Number.parseInt(digest(keyText(key)).slice(0, 12), 16) % periodMs;
+  const offset = Number.parseInt(digest(keyText(key)).slice(0, 12), 16) % periodMs;
+  return periodMs >= ROUTINE_PERIOD_MS ? offset - (offset % GRID_MS) : offset;
 }
 
 /** The time of the object's first slot that is at least a second away. */
@@ -40,4 +52,8 @@ export function nextCheck(key: Key, { checkEvery, checkAt }: Check, now: number)
     else times.push(nextSlot(key, FALLBACK_PERIOD_MS, now));
   }
   return times.length > 0 ? Math.min(...times) : undefined;
+}
+
+export function isRoutine(outcome: Outcome): boolean {
+  return outcome.type === 'ready' && !outcome.checkAt && parseDuration(outcome.checkEvery ?? '0s') >= ROUTINE_PERIOD_MS;
 }

@@ -23,6 +23,9 @@ export const ADMISSION_PROBE = { namespace: SYSTEM_NAMESPACE, name: 'outrigger-a
 /** The ConfigMap that `outrigger doctor` changes, to see whether a change reaches a function. */
 export const DOCTOR_PROBE = { namespace: SYSTEM_NAMESPACE, name: 'outrigger-probe' } as const;
 
+/** How many invocations of a function may run at once, unless the config says otherwise. */
+export const DEFAULT_CONCURRENCY = 4;
+
 const name = z.string().max(63).regex(DNS_LABEL, 'must be lower-case letters, digits and dashes');
 
 export const periodSchema = z
@@ -137,6 +140,8 @@ export const settingsSchema = z.object({
   sweepEvery: periodSchema.default('1h'),
   /** Set if the reconcilers can have so many instances that they must share their reads of the fleet pause. */
   sharePauseReads: z.boolean().optional(),
+  /** The `maxConcurrency` of each reconciler that does not have the default. */
+  concurrencyOf: z.record(z.string(), z.number()).optional(),
   impersonation: z
     .object({
       /**

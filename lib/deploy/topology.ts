@@ -2,7 +2,7 @@
 // CDK constructs and the embedded stack are both built from this, so they cannot differ.
 import type { AwsRuleOutline } from '../core/outline.ts';
 import { reconcilePart } from '../core/rbac.ts';
-import { periodMs, type Settings } from '../core/settings.ts';
+import { DEFAULT_CONCURRENCY, periodMs, type Settings } from '../core/settings.ts';
 import { MAX_DIRECT_READERS } from '../queue/fleet-pause.ts';
 import {
   digestQueue,
@@ -117,7 +117,11 @@ export function functionsOf(
   const queueFunction = (functionName: string, pair: QueuePair, override: Sizing = {}): FunctionSpec => ({
     name: functionName,
     timeoutSeconds: override.timeoutSeconds ?? sizing.timeoutSeconds ?? 60,
-    trigger: { type: 'queue', lane: pair, maxConcurrency: override.maxConcurrency ?? sizing.maxConcurrency ?? 4 },
+    trigger: {
+      type: 'queue',
+      lane: pair,
+      maxConcurrency: override.maxConcurrency ?? sizing.maxConcurrency ?? DEFAULT_CONCURRENCY,
+    },
   });
   const gates: FunctionSpec = {
     name: GATES.name,
@@ -151,12 +155,22 @@ export function functionsOf(
 }
 
 /** The part of the settings that follows from how many instances these functions can have. */
-export function scaleSettingsOf(functions: readonly FunctionSpec[]): Pick<Settings, 'sharePauseReads'> {
+export function scaleSettingsOf(
+  functions: readonly FunctionSpec[],
+): Pick<Settings, 'sharePauseReads' | 'concurrencyOf'> {
   const readers = functions.reduce(
     (sum, { trigger, pauseCache }) => sum + (pauseCache && trigger.type === 'queue' ? trigger.maxConcurrency : 0),
     0,
   );
-  return readers > MAX_DIRECT_READERS ? { sharePauseReads: true } : {};
+  const unusual = functions.flatMap(({ reconciler, trigger }) =>
+    reconciler && trigger.type === 'queue' && trigger.maxConcurrency !== DEFAULT_CONCURRENCY
+      ? [[reconciler, trigger.maxConcurrency]]
+      : [],
+  );
+  return {
+    ...(readers > MAX_DIRECT_READERS && { sharePauseReads: true }),
+    ...(unusual.length > 0 && { concurrencyOf: Object.fromEntries(unusual) }),
+  };
 }
 
 /**

@@ -4,9 +4,11 @@
 //
 // This file has the rules that both share: which objects must be reconciled when an object changes.
 // The rules see only metadata, and do not know whether it came from a watch or an admission review.
+import type { ChangedChild } from '../api/context.ts';
 import type { Selection } from '../api/controller.ts';
 import { digest, type Key, keyText, MANAGED_LABEL, ownerOf, parseKey } from '../api/key.ts';
 import { groupOf, isBuiltIn, isObjectName, type Kind, type LiveMetadata, resourceName } from '../api/object.ts';
+import { fieldManagerOf } from '../api/reconciler.ts';
 import { compareText } from '../api/values/text.ts';
 import { fitsScope, type RequestKey } from '../core/key.ts';
 import { type ReconcilerOutline, takesName, type WatchOutline } from '../core/outline.ts';
@@ -26,6 +28,10 @@ export interface Observation {
   reference?: string;
   /** On such an object, if only the reconciler's function can tell which objects it concerns. */
   lookup?: RequestKey;
+  /** On a child: which one it is. */
+  child?: ChangedChild;
+  /** On a reconciled object: it seems to have changed since its last reconcile. This only orders the work. */
+  seemsDue?: boolean;
 }
 
 /** One kind of object to watch, and how to interpret its objects. */
@@ -68,7 +74,7 @@ export function eventSourcesOf(outlines: readonly ReconcilerOutline[], place: Cl
       cause: 'child',
       select: withLabel(MANAGED_LABEL),
       followsStatus: true,
-      observe: (metadata) => observeChild(outlines, place, metadata),
+      observe: (metadata) => observeChild(outlines, place, kind, metadata),
     }),
   );
   const related = outlines.flatMap((outline) =>
@@ -142,17 +148,33 @@ function observeOwnObject(outline: ReconcilerOutline, cluster: string, metadata:
     keys: [{ reconciler, cluster, namespace, name }],
     fingerprint: followsAll ? metadata.resourceVersion : digest(JSON.stringify(facts)),
     refersTo: refersTo.length > 0 ? refersTo : undefined,
+    seemsDue: Boolean(deletionTimestamp) || (!controller && !hasStatusSinceLastEdit(reconciler, metadata)),
   };
+}
+
+/** Metadata does not have `status.observedGeneration`, but it has the second of each manager's last write. */
+function hasStatusSinceLastEdit(reconciler: string, { managedFields = [] }: LiveMetadata): boolean {
+  const ours = fieldManagerOf({ name: reconciler });
+  const recordedAt = managedFields.find(
+    ({ manager, subresource }) => manager === ours && subresource === 'status',
+  )?.time;
+  return (
+    recordedAt !== undefined &&
+    managedFields.every(({ subresource, time = '' }) => subresource === 'status' || time <= recordedAt)
+  );
 }
 
 /** Any change to a child counts. Anyone can write the owner annotation, so it is not always believed. */
 function observeChild(
   outlines: readonly ReconcilerOutline[],
   place: ClusterAndHub,
+  kind: Kind,
   metadata: LiveMetadata,
 ): Observation {
+  const { namespace = '', name, resourceVersion: fingerprint } = metadata;
   const owner = ownerOf(metadata);
-  return { keys: owner && couldRequest(outlines, place, owner) ? [owner] : [], fingerprint: metadata.resourceVersion };
+  const keys = owner && couldRequest(outlines, place, owner) ? [owner] : [];
+  return { keys, fingerprint, child: { resource: resourceName(kind), namespace, name } };
 }
 
 /**

@@ -8,6 +8,7 @@
 // misread does. On the wire, a reconcile request has the type `wake`.
 import * as z from 'zod';
 import { alarmAnswerSchema, alarmQuestionSchema } from '../api/alarms.ts';
+import type { ChangedChild } from '../api/context.ts';
 import { DNS_LABEL, isObjectName } from '../api/object.ts';
 import { describeIssues } from '../api/values/text.ts';
 import { pickKey, type RequestKey } from '../core/key.ts';
@@ -21,6 +22,16 @@ export const relatedSchema = z.object({
   resource: z.string().max(320),
   labels: z.record(z.string(), z.string()).optional(),
 });
+
+/** A request about more children than this names none. */
+export const MAX_CHANGED_CHILDREN = 100;
+
+/** A hint that cannot be read counts as none, which costs only a closer look. */
+export const changedSchema = z
+  .array(z.object({ resource: z.string().max(320), namespace: z.string().max(63), name: z.string().max(1024) }))
+  .max(MAX_CHANGED_CHILDREN)
+  .optional()
+  .catch(undefined);
 
 const requestSchema = z.looseObject({
   v: z.literal(FORMAT_VERSION),
@@ -37,8 +48,16 @@ const requestSchema = z.looseObject({
   related: relatedSchema.optional(),
   /** Why the request was sent. It is for logs and metrics, and does not change the reconcile. */
   cause: z.string().default('manual'),
+  /** The children whose changes are the only reason for the request. Without it, any may have changed. */
+  changed: changedSchema,
   /** On a timer: when it may go to the work queue. */
   dueAt: time.optional(),
+  /** On a timer: nothing is known to have changed, so it may wait a little for other work. */
+  routine: z.boolean().optional(),
+  /** On a timer: the object was waiting. If it is ready by now, the timer is no reason to look at its children. */
+  poll: z.boolean().optional(),
+  /** On a timer: the object's last reconcile was put off by a pause or an outage. */
+  held: z.boolean().optional(),
   /** On a retry timer or a dead letter: the `status.retry.nextAt` that it was sent for. */
   nextAt: z.string().optional(),
   /**
@@ -107,9 +126,16 @@ export type Message = ReconcileRequest | Heartbeat | EventMessage;
 
 export type Cause = 'change' | 'child' | 'event' | 'retry' | 'check' | 'sweep' | 'redrive' | 'manual';
 
-export function requestFor(key: RequestKey, cause: Cause): ReconcileRequest {
+export function requestFor(key: RequestKey, cause: Cause, changed?: ChangedChild[]): ReconcileRequest {
   const { related } = key;
-  return { v: FORMAT_VERSION, type: 'wake', ...pickKey(key), ...(related && { related }), cause };
+  return {
+    v: FORMAT_VERSION,
+    type: 'wake',
+    ...pickKey(key),
+    ...(related && { related }),
+    cause,
+    ...(changed && { changed }),
+  };
 }
 
 export function timerFor(key: RequestKey, cause: Cause, dueAt: number): Timer {

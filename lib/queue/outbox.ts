@@ -65,19 +65,24 @@ export class Outbox {
 
   /**
    * Sends timers that are due to their work queues. SQS merges those for the same object, time, retry
-   * and lost write.
+   * and lost write. A poll does not stand in for any other timer, since it may look at less.
    */
   release(timers: readonly ReconcileRequest[], signal?: AbortSignal): Promise<Refusals> {
     const idOf = (timer: ReconcileRequest): string =>
-      digest([requestKeyText(timer), timer.dueAt, timer.nextAt ?? timer.seen].join(' '));
+      digest([requestKeyText(timer), timer.dueAt, timer.nextAt ?? timer.seen].join(' ') + (timer.poll ? ' poll' : ''));
     return this.#toWorkQueues(timers, (timer) => fifoEntry(timer, groupIdOf(timer), idOf(timer)), signal);
   }
 
   /** Sends timers to the timer queue, delayed for as long as SQS allows. The relay sees to the rest. */
   delay(timers: readonly Timer[], now: number, signal?: AbortSignal): Promise<Refusals> {
+    return this.putOff(timers, ({ dueAt }) => Date.parse(dueAt) - now, signal);
+  }
+
+  /** Like `delay`, for any time. The timers keep their `dueAt`, by which SQS merges them. */
+  putOff(timers: readonly Timer[], delayMsOf: (timer: Timer) => number, signal?: AbortSignal): Promise<Refusals> {
     const entries = timers.map((timer) => ({
       MessageBody: bodyOf(timer),
-      DelaySeconds: delaySecondsOf(Date.parse(timer.dueAt) - now),
+      DelaySeconds: delaySecondsOf(delayMsOf(timer)),
     }));
     return this.#transport.send(timerQueues(this.#deployment).queue, entries, signal);
   }

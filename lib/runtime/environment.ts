@@ -1,6 +1,7 @@
 import type { Settings } from '../core/settings.ts';
 import type { Cluster } from '../kube/cluster.ts';
 import { FleetPause } from '../queue/fleet-pause.ts';
+import { type LoadReader, loadReaderOf, withReuse } from '../queue/load.ts';
 import { Outbox } from '../queue/outbox.ts';
 import { Sqs } from '../queue/sqs.ts';
 import { clustersOf } from './clusters.ts';
@@ -15,6 +16,8 @@ export interface Environment {
   clusters: ReadonlyMap<string, Cluster>;
   outbox: Outbox;
   fleetPause: Pick<FleetPause, 'readCached'>;
+  /** Without it, no timer is put off for other work. */
+  readLoad?: LoadReader;
   telemetry: Telemetry;
   now(): number;
   /** The reconciler's source file, to name when it makes a mistake. */
@@ -25,12 +28,16 @@ export interface Environment {
   isBusMissing?(signal: AbortSignal): Promise<boolean>;
 }
 
+/** Timers come due in bursts, and a read for each batch of them would add a sixth to the cost of SQS. */
+const LOAD_REUSE_MS = 250;
+
 export function environmentOf(settings: Settings, sqs: Sqs = new Sqs(settings.queueBaseUrl)): Environment {
   return {
     settings,
     clusters: clustersOf(settings),
     outbox: new Outbox(sqs, settings.name),
     fleetPause: new FleetPause(sqs, settings.name, settings.sharePauseReads),
+    readLoad: withReuse(loadReaderOf(sqs, settings), LOAD_REUSE_MS),
     telemetry: new Telemetry(settings.name),
     now: Date.now,
   };

@@ -11,13 +11,20 @@ interface Received<Message> {
   message: Message;
 }
 
+/** A routine timer is not put off once it is this late. SQS merges equal timers for five minutes. */
+const MOST_LATE_MS = 120_000;
+/** It is put off for as long as it is late already, but for at least this. */
+const LEAST_PUT_OFF_MS = 3000;
+
 /**
  * Handles a batch from the timer queue. A timer that is due goes to its work queue. SQS delays a
  * message by at most 15 minutes, so any other goes back to the timer queue for the rest of its
  * wait. No timer is released early. EventBridge's rules send to this queue too, and their events go
  * to the work queues at once.
+ *
+ * A routine timer yields while its work queue is backed up, so that changes do not wait behind it.
  */
-export function relayBatch(
+export async function relayBatch(
   environment: Environment,
   event: SQSEvent,
   { send: signal }: Deadline,
@@ -47,11 +54,32 @@ export function relayBatch(
       tasks.push({ records: [record], done: requireAccepted(sending.then((refusals) => [refusals[index]])) });
     }
   };
-  forward(due, (timers) => outbox.release(timers, signal));
+  const lateMs = ({ dueAt }: Timer): number => now - Date.parse(dueAt);
+  const { routine = [], urgent = [] } = Object.groupBy(due, ({ message }) =>
+    message.routine && lateMs(message) < MOST_LATE_MS ? 'routine' : 'urgent',
+  );
+  const backedUp = await findBackedUp(environment, new Set(routine.map(({ message }) => message.reconciler)));
+  const { yielding = [], going = [] } = Object.groupBy(routine, ({ message }) =>
+    backedUp.has(message.reconciler) ? 'yielding' : 'going',
+  );
+  forward([...urgent, ...going], (timers) => outbox.release(timers, signal));
+  forward(yielding, (timers) => outbox.putOff(timers, (timer) => Math.max(lateMs(timer), LEAST_PUT_OFF_MS), signal));
   forward(early, (timers) => outbox.delay(timers, now, signal));
   forward(events, (messages) => outbox.forward(messages, signal));
-  telemetry.measure('TimersReleased', due.length);
+  telemetry.measure('TimersReleased', due.length - yielding.length);
   return awaitBatchResponse(environment, event.Records, tasks);
+}
+
+/** The reconcilers for which more is waiting than their function can take at once. */
+async function findBackedUp({ readLoad }: Environment, reconcilers: Iterable<string>): Promise<Set<string>> {
+  const found = new Set<string>();
+  await Promise.all(
+    [...reconcilers].map(async (reconciler) => {
+      const load = await readLoad?.(reconciler).catch(() => undefined);
+      if (load && load.waiting >= load.capacity) found.add(reconciler);
+    }),
+  );
+  return found;
 }
 
 /** The timer or event in a message's body, or a sentence that says why it cannot be relayed. */

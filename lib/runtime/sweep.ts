@@ -2,10 +2,11 @@ import type { SQSEvent } from 'aws-lambda';
 import pMap from 'p-map';
 import { microTimestamp } from '../api/conditions.ts';
 import { messageOf } from '../api/errors.ts';
+import type { Key } from '../api/key.ts';
 import { Lease } from '../api/kinds.ts';
 import { parseDuration } from '../api/values/duration.ts';
 import type { ReconcilerOutline } from '../core/outline.ts';
-import { offsetIn } from '../core/schedule.ts';
+import { COMMON_PERIOD_MS, nextSlot, offsetIn } from '../core/schedule.ts';
 import { ADMISSION_PROBE, periodMs } from '../core/settings.ts';
 import { isSlowOrStoppedByWebhook } from '../kube/client/refusals.ts';
 import type { Cluster } from '../kube/cluster.ts';
@@ -26,13 +27,15 @@ export interface SweepResult {
 
 /** The longest that SQS delays a message, so that each timer passes through the relay only once. */
 const MAX_SPREAD_MS = 15 * 60_000;
+/** A sweep that is to be over this soon, as after a deploy, does not yield to other work. */
+const URGENT_SPREAD_MS = 60_000;
 const CLUSTERS_AT_ONCE = 20;
 /** A whole fleet's failures would not fit in one log event. */
 const MAX_FAILURES_LOGGED = 100;
 
 /**
  * Requests a reconcile of every object, as a safety net for lost events. The requests are timers
- * spread over half the sweep's period, so that real changes do not queue behind them. An event like
+ * spread over at most half the sweep's period, so that real changes do not queue behind them. An event like
  * `{ "spread": "30s" }` sets another spread, as after a deploy that has changed the fleet.
  *
  * What is unfinished when time runs out goes to another invocation, through the sweep's queue. Each
@@ -153,8 +156,16 @@ async function* scheduleReconciles(
   spreadMs: number,
   signal: AbortSignal,
 ): AsyncGenerator<number> {
+  // In the slot of an object's next check, the two are one reconcile. A controller's check is kept
+  // apart, since it may carry the time since when its object has been waiting.
+  const usesSlots = spreadMs >= COMMON_PERIOD_MS && !outline.controller;
+  const dueAtOf = (key: Key): number =>
+    usesSlots ? nextSlot(key, COMMON_PERIOD_MS, now()) : now() + offsetIn(key, spreadMs);
   for await (const keys of listReconciledKeys(cluster, outline, signal)) {
-    const timers = keys.map((key) => timerFor(key, 'sweep', now() + offsetIn(key, spreadMs)));
+    const timers = keys.map((key) => ({
+      ...timerFor(key, 'sweep', dueAtOf(key)),
+      ...(spreadMs > URGENT_SPREAD_MS && { routine: true }),
+    }));
     await requireAccepted(outbox.delay(timers, now(), signal));
     yield timers.length;
   }

@@ -75,6 +75,8 @@ export class ClockedQueues implements Transport {
       MessageAttributes,
     };
     const stored = { record: toSqsRecord(message, queue), visibleAt: this.#now() + DelaySeconds * 1000 };
-    this.#queues.set(queue, [...this.#stored(queue), stored]);
+    const messages = this.#stored(queue);
+    messages.push(stored);
+    this.#queues.set(queue, messages);
   }
 }

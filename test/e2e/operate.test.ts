@@ -243,7 +243,8 @@ describe('doctor', () => {
     const [version] = crd.spec.versions;
     const schema = { openAPIV3Schema: { type: 'object', properties: { spec: { type: 'object' } } } };
     onTestFinished(() => edge.apply(CustomResourceDefinition, crd));
-    await edge.apply(CustomResourceDefinition, { ...crd, spec: { ...crd.spec, versions: [{ ...version, schema }] } });
+    const versions = [{ ...version, schema, selectableFields: undefined }];
+    await edge.apply(CustomResourceDefinition, { ...crd, spec: { ...crd.spec, versions } });
     await finds('--no-probe', /^broken crds edge: works.outrigger.dev is a CRD that Outrigger did not make. Leave/);
   });
 

@@ -1,6 +1,7 @@
 import { afterAll, beforeAll, expect, it, onTestFinished } from 'vitest';
 import * as z from 'zod';
 import { ConfigMap, defineReconciler, defineResource, marked, ready, Service } from '../../lib/api/index.ts';
+import { fieldManagerOf } from '../../lib/api/reconciler.ts';
 import { outlineOf } from '../../lib/core/outline.ts';
 import { Forwarder } from '../../lib/events/forwarder/forwarder.ts';
 import { serveHealth } from '../../lib/events/forwarder/health-server.ts';
@@ -36,7 +37,7 @@ async function setUp({ install = true, before = async (_) => {}, ...options } = 
   const create = (name, metadata = {}) => kube.create(Thing, { metadata: { namespace, name, ...metadata } });
   const queues = await startQueues([reconciler]);
   const proxy = await startProxy(real.credentials);
-  await before({ create, proxy });
+  await before({ create, proxy, Thing, reconciler });
   const forwarder = new Forwarder({
     cluster: proxy.cluster,
     hub: 'hub',
@@ -267,4 +268,34 @@ it('holds a key while SQS is down, and sends it before it stops', async () => {
   const stopping = stop();
   queues.server.down = false;
   expect([await stopping, requestCount('held')]).toEqual([0, 1]);
+});
+
+it('names the child that has changed', async () => {
+  const { namespace, queues, ownedBy } = await setUp();
+  await kube.create(ConfigMap, { metadata: { namespace, name: 'c', ...ownedBy('a') } });
+  await expect
+    .poll(() => queues.sent.find(({ name }) => name === 'a')?.changed)
+    .toEqual([{ resource: 'configmaps', namespace, name: 'c' }]);
+});
+
+it('starts with the objects that have changed since their status was written, and holds the others back', async () => {
+  const { requestedNames, forwarder } = await setUp({
+    readLoad: async () => ({ waiting: 100, inFlight: 40, capacity: 40 }),
+    async before({ create, Thing, reconciler }) {
+      const fieldManager = fieldManagerOf(reconciler);
+      let last;
+      for (let n = 0; n < 15; n++) {
+        const { metadata } = await create(n < 14 ? `settled-${n}` : 'with-edit');
+        last = await kube.patch(Thing, metadata, { status: { observedGeneration: 1 } }, 'status', { fieldManager });
+      }
+      // `managedFields` counts in seconds.
+      const second = Math.floor(Date.now() / 1000);
+      await expect.poll(() => Math.floor(Date.now() / 1000)).toBeGreaterThan(second);
+      await kube.patch(Thing, last.metadata, { spec: { n: 1 } });
+      await create('unseen');
+    },
+  });
+  await expect.poll(() => forwarder.health().pending).toBe(4);
+  expect(requestedNames()).toHaveLength(12);
+  expect(requestedNames()).toEqual(expect.arrayContaining(['unseen', 'with-edit']));
 });

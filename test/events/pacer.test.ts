@@ -88,3 +88,19 @@ it('sends what is held back when it stops, or says how much it could not', async
   await advance(10_000);
   expect([await draining, vi.getTimerCount()]).toEqual([1, 0]);
 });
+
+it('names the children that changed, unless anything else did, a send was refused or they are too many', async () => {
+  const child = (name) => ({ child: { resource: 'configmaps', namespace: 'n', name } });
+  const namesSent = async (...details) => {
+    for (const each of details) pacer.touch(key(), 'child', each);
+    await advance(1000);
+    return sent.at(-1)?.changed?.map(({ name }) => name);
+  };
+  expect(await namesSent(child('x'), child('y'), child('x'))).toEqual(['x', 'y']);
+  expect(await namesSent(child('x'), {}, child('y'))).toBeUndefined();
+  refuse = () => true;
+  await namesSent(child('refused'));
+  refuse = () => false;
+  expect([await namesSent(child('z')), sent.length]).toEqual([undefined, 3]);
+  expect(await namesSent(...Array.from({ length: 101 }, (_, n) => child(`c${n}`)))).toBeUndefined();
+});

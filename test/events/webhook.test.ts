@@ -84,6 +84,16 @@ describe('a signed batch', () => {
     expect(bodies).toEqual(expect.arrayContaining([siteRequest('shop'), { ...heartbeat, cluster: 'edge' }]));
   });
 
+  it('passes on which children changed, and drops a list of them that it cannot read', async () => {
+    const { signed, sent } = await startWebhook();
+    const changed = [{ resource: 'configmaps', namespace: 'shop', name: 'a' }];
+    await signed(batch(siteRequest('a', { changed }), siteRequest('b', { changed: [7] })));
+    expect(sent.map(({ MessageBody }) => JSON.parse(MessageBody))).toEqual([
+      siteRequest('a', { changed }),
+      siteRequest('b'),
+    ]);
+  });
+
   it.for([
     ['{', 'not JSON'],
     [{}, 'messages'],

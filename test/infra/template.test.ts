@@ -113,14 +113,14 @@ describe('queues', () => {
     expect(new Set(kept.map(({ DeletionPolicy }) => DeletionPolicy))).toEqual(new Set(['RetainExceptOnCreate']));
   });
 
-  it("lets other accounts' forwarders send to the work queues, and do nothing else", () => {
+  it("lets other accounts' forwarders send to the work queues and read their lengths, and do nothing else", () => {
     const allowed = out
       .all('SQS::QueuePolicy')
       .flatMap(({ PolicyDocument }) => PolicyDocument.Statement.filter(({ Effect }) => Effect === 'Allow'));
     expect(allowed).toEqual(
       ['work.fifo', 'probe.fifo'].map((name) => ({
         Effect: 'Allow',
-        Action: 'sqs:SendMessage',
+        Action: ['sqs:SendMessage', 'sqs:GetQueueAttributes'],
         Resource: queue(name),
         Principal: { AWS: '*' },
         Condition: {
@@ -187,6 +187,7 @@ describe('functions', () => {
   ])('has two reconcilers at a concurrency of %i share their reads of the pause: %s', async (concurrency, shared) => {
     const { settings } = await deploymentOf(configOf({ concurrency }, { builtIns: ['work', 'operation'] }));
     expect(settings.sharePauseReads).toBe(shared);
+    expect(settings.concurrencyOf).toEqual({ work: concurrency, operation: concurrency });
   });
 
   it('turns loop detection off where retries chain, and watches each of those for a runaway', () => {

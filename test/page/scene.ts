@@ -84,7 +84,7 @@ async function staged({ on, command, says }) {
   }
 }
 
-async function drifted({ on, says }) {
+async function drifted({ on, command, says }) {
   const secret = {
     apiVersion: 'v1',
     kind: 'Secret',
@@ -96,6 +96,8 @@ async function drifted({ on, says }) {
   await says(ResourceBinding, shop('catalog'), 'RolledOut');
   await on['edge-2'].patch(ConfigMap, shop('catalog'), { data: { banner: HOSTILE, pageSize: '50' } });
   await on['edge-2'].patch(Secret, shop('catalog'), { stringData: { key: SECRETS.drifted } });
+  // Secrets are not watched, so this edit would otherwise wait for the periodic check.
+  await command('outrigger', ['wake', '-n', 'shop', 'work/catalog.edge-2']);
   await whenObject(on.hub, ResourceBinding, { metadata: shop('catalog') }, (live) => live.status.totals.drifted === 2);
 }
 

@@ -1,5 +1,5 @@
 import { expect, it } from 'vitest';
-import { timerFor } from '../../lib/queue/message.ts';
+import { requestFor, timerFor } from '../../lib/queue/message.ts';
 import { relayBatch } from '../../lib/runtime/relay.ts';
 import probe from '../fixtures/probe.ts';
 import { recordOf, startRuntime } from '../support/runtime.ts';
@@ -31,6 +31,8 @@ it('merges timers for one object and moment, but keeps a retry and another momen
   expect(await t.released()).toBe(1);
   await t.relay({ ...check, nextAt: check.dueAt }, timerFor(key, 'check', now - 1), { ...check, name: 'b' });
   expect(await t.released()).toBe(4);
+  await t.relay({ ...check, poll: true });
+  expect(await t.released()).toBe(5);
 });
 
 it('passes on fields from a later release', async () => {
@@ -56,4 +58,29 @@ it('has the timers delivered again that it could not send on', async () => {
   expect(
     (await t.relay(timerFor(key, 'check', now), timerFor(key, 'check', now + 5000))).batchItemFailures,
   ).toHaveLength(2);
+});
+
+it('puts a routine timer off while its work queue is backed up, for longer each time and two minutes at most', async () => {
+  const t = await setUp();
+  const routine = (name, lateMs) => ({ ...timerFor({ ...key, name }, 'check', now - lateMs), routine: true });
+  await t.environment.outbox.enqueue(
+    Array.from({ length: 40 }, (_, n) => requestFor({ ...key, name: `o${n}` }, 'change')),
+  );
+  t.sent.length = 0;
+  await t.relay(routine('due', 0), routine('late', 40_000), routine('overdue', 120_000), timerFor(key, 'retry', now));
+  expect(Object.fromEntries(t.sent.map(({ name, DelaySeconds }) => [name, DelaySeconds ?? 'released']))).toEqual({
+    due: 3,
+    late: 40,
+    overdue: 'released',
+    a: 'released',
+  });
+  expect(t.timers()[1].dueAt).toBe(routine('late', 40_000).dueAt);
+});
+
+it('releases a routine timer if its queue is short, or its length cannot be read', async () => {
+  const t = await setUp();
+  await t.relay({ ...timerFor(key, 'check', now - 1), routine: true });
+  t.environment.readLoad = () => Promise.reject(new Error('AccessDenied'));
+  await t.relay({ ...timerFor(key, 'check', now), routine: true });
+  expect(await t.released()).toBe(2);
 });

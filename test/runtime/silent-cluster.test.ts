@@ -83,7 +83,7 @@ it('does not shut out a cluster for one request that hangs', async () => {
   await expect.poll(() => kube.get(Namespace, { name: 'default' }), { timeout: 4000 }).toBeDefined();
 });
 
-it('probes a silent cluster ever less often, but at least every 30 s', async () => {
+it('probes a silent cluster ever less often, but at least every 15 s', async () => {
   let now = 0;
   const probes = [];
   const fail = async () => {
@@ -98,5 +98,5 @@ it('probes a silent cluster ever less often, but at least every 30 s', async () 
     return fail();
   };
   for (; now < 140_000; now += 1000) await expect(breaker.guard(slowFailure)).rejects.toThrow('silent');
-  expect(probes.map((at) => at / 1000)).toEqual([11, 16, 26, 46, 76, 106, 136]);
+  expect(probes.map((at) => at / 1000)).toEqual([11, 16, 26, 41, 56, 71, 86, 101, 116, 131]);
 });

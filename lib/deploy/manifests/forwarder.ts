@@ -33,7 +33,7 @@ export async function forwarderObjects(
   cluster: DeployedCluster,
   choice: ForwarderChoice,
 ): Promise<Draft[]> {
-  const { name, hub, queueBaseUrl, reconcilers, version } = deployment.settings;
+  const { name, hub, queueBaseUrl, reconcilers, version, concurrencyOf } = deployment.settings;
   // The settings leave out the other clusters. Their variables should not be readable here, and
   // adding a cluster must not restart the forwarders of all the others.
   const settings = JSON.stringify({
@@ -43,6 +43,7 @@ export async function forwarderObjects(
     queueBaseUrl,
     clusters: [{ name: cluster.name }],
     reconcilers,
+    concurrencyOf,
   });
   const parts = partsOf(deployment.modules.map(({ reconciler }) => reconciler));
   const rules = parts.flatMap((part) => (part.name === 'forwarder' ? part.rules : []));

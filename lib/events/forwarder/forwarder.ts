@@ -1,7 +1,8 @@
 // The forwarder is the one long-running process of a deployment, one for each cluster. It watches
 // the metadata of the kinds that the reconcilers care about, and sends a reconcile request for each
 // change that `../rules.ts` says matters. `pacer` limits the rate of those requests and holds them
-// while SQS is down, and `health-server` answers the pod's liveness and readiness probes.
+// while SQS is down, `intake` lets real changes go first, and `health-server` answers the pod's
+// liveness and readiness probes.
 import type { Log } from '../../api/context.ts';
 import { messageOf } from '../../api/errors.ts';
 import { resourceName } from '../../api/object.ts';
@@ -13,6 +14,7 @@ import type { Cluster } from '../../kube/cluster.ts';
 import { listIfServed } from '../../kube/reconciled-keys.ts';
 import { sleepUnlessAborted } from '../../kube/sleep.ts';
 import { MetadataWatch, type WatchState } from '../../kube/watch.ts';
+import type { LoadReader, QueueLoad } from '../../queue/load.ts';
 import { FORMAT_VERSION } from '../../queue/message.ts';
 import type { Outbox, Refusals } from '../../queue/outbox.ts';
 import { References } from '../references.ts';
@@ -25,6 +27,8 @@ export interface ForwarderOptions {
   reconcilers: readonly ReconcilerOutline[];
   /** Sends to SQS directly, or through the webhook. */
   outbox: Pick<Outbox, 'enqueue' | 'heartbeat'>;
+  /** Without it, as through the webhook, a flood of changes is not held back. */
+  readLoad?: LoadReader | undefined;
   log: Log;
   /** @default 60_000 */
   heartbeatEveryMs?: number;
@@ -51,7 +55,7 @@ const REPEAT_WARNING_MS = 60_000;
 /**
  * Watches one cluster and sends the keys of what changed. It keeps nothing on disk. Instead each
  * start requests a reconcile of every object, which covers whatever happened while it was not
- * running.
+ * running. Those requests are background work, except for objects that seem to have changed.
  */
 export class Forwarder {
   readonly #options: ForwarderOptions;
@@ -65,25 +69,38 @@ export class Forwarder {
   constructor(options: ForwarderOptions) {
     const { cluster, hub, reconcilers, log, paceMs, renewSeconds } = options;
     this.#options = options;
-    this.#pacer = new Pacer(async (requests) => {
-      const refusals = await options.outbox.enqueue(requests);
-      this.#logRefusals('Keys stay pending until SQS accepts them', refusals);
-      return refusals;
-    }, paceMs);
+    this.#pacer = new Pacer(
+      async (requests) => {
+        const refusals = await options.outbox.enqueue(requests);
+        this.#logRefusals('Keys stay pending until SQS accepts them', refusals);
+        return refusals;
+      },
+      paceMs,
+      (reconciler) => this.#readLoad(reconciler),
+    );
     const references = new References();
     this.#watches = eventSourcesOf(reconcilers, { cluster: cluster.name, hub }).map((source) => {
       const tried = Promise.withResolvers<void>();
+      let isFirstList = true;
       const watch = new MetadataWatch(cluster, {
         kind: source.kind,
         selector: { labelSelector: selectorText(source.select.labels) },
         renewSeconds,
         summarize: source.observe,
         observe: (before, after) => {
+          const details = isFirstList
+            ? { background: !before && !after?.seemsDue }
+            : { child: (after ?? before)?.child };
           for (const key of [...keysToReconcile(before, after), ...references.observe(before, after)])
-            this.#pacer.touch(key, source.cause);
+            this.#pacer.touch(key, source.cause, details);
+        },
+        onListed: () => {
+          isFirstList = false;
         },
         onState: (state) => {
           tried.resolve();
+          // The objects of a CRD that comes later are new.
+          if (state.phase === 'absent') isFirstList = false;
           const resource = resourceName(source.kind);
           if (state.phase === 'failing') log.warn('A watch is failing', { resource, detail: state.error });
           else log.info(state.phase === 'absent' ? 'Waiting for a CRD' : 'Watching', { resource });
@@ -152,6 +169,15 @@ export class Forwarder {
           log.warn('A list failed', { resource: resourceName(resource), detail: messageOf(error) });
         await sleepUnlessAborted(Math.min(100 * 2 ** failures, MAX_LIST_BACKOFF_MS), signal);
       }
+    }
+  }
+
+  async #readLoad(reconciler: string): Promise<QueueLoad | undefined> {
+    try {
+      return await this.#options.readLoad?.(reconciler);
+    } catch (error) {
+      this.#logRefusals("Floods are not held back, since a queue's length cannot be read", [messageOf(error)]);
+      return undefined;
     }
   }
 

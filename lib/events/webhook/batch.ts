@@ -3,6 +3,7 @@
 import * as z from 'zod';
 import { keyText, parseKey } from '../../api/key.ts';
 import {
+  changedSchema,
   FORMAT_VERSION,
   type Heartbeat,
   type ReconcileRequest,
@@ -26,6 +27,7 @@ const requestSchema = z
     name: z.string(),
     related: relatedSchema.optional(),
     cause: z.enum(['change', 'child']).catch('change'),
+    changed: changedSchema,
   })
   .refine((key) => parseKey(keyText(key)), 'its reconciler, cluster, namespace and name must be valid names');
 
@@ -50,6 +52,6 @@ export function heartbeatOf(cluster: string, { version, watching }: z.output<typ
 /** A heartbeat is attributed to `cluster`, whatever it claims. Throws an `HttpError` of 400. */
 export function decodeBatch(body: Uint8Array, cluster: string): (ReconcileRequest | Heartbeat)[] {
   return decodeBody(body, batchSchema, 'a batch of messages').messages.map((message) =>
-    message.type === 'wake' ? requestFor(message, message.cause) : heartbeatOf(cluster, message),
+    message.type === 'wake' ? requestFor(message, message.cause, message.changed) : heartbeatOf(cluster, message),
   );
 }

@@ -6,13 +6,13 @@ import { UnreachableError } from '../../api/errors.ts';
  */
 const SLOW_MS = 1000;
 const FIRST_OPEN_MS = 5000;
-const MAX_OPEN_MS = 30_000;
+const MAX_OPEN_MS = 15_000;
 
 /**
  * A circuit breaker, which keeps an unreachable cluster from using up the time that other clusters
  * need. After a slow failure, the next requests wait for one short probe. If the probe fails too,
  * the breaker opens: requests fail at once until the next probe is due, which is 5 s later at first
- * and at most 30 s. Because the probe decides, one request that hangs, for example on a broken
+ * and at most 15 s. Because the probe decides, one request that hangs, for example on a broken
  * admission webhook, does not shut out a cluster that is otherwise healthy.
  */
 export class Breaker {

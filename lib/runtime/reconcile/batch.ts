@@ -17,10 +17,12 @@ import { isPaused } from '../../core/pause.ts';
 import type { Cluster } from '../../kube/cluster.ts';
 import { decodeMessage, type ReconcileRequest } from '../../queue/message.ts';
 import { workQueues } from '../../queue/names.ts';
+import { TimerBatch } from '../../queue/timer-batch.ts';
 import { awaitBatchResponse, type RecordTask, rejectRecord } from '../batch-response.ts';
 import type { Deadline } from '../deadline.ts';
 import type { Environment } from '../environment.ts';
 import { receiveHeartbeat } from '../heartbeat.ts';
+import { isHoldProbe, probeHold } from '../hold.ts';
 import { loadMetricOf } from '../metrics.ts';
 import { type ReceivedEvent, requestForEvents } from './aws-events.ts';
 import { lookUp } from './lookup.ts';
@@ -62,18 +64,20 @@ export async function reconcileBatch(
   deadline: Deadline,
   interceptor?: RequestInterceptor,
 ): Promise<SQSBatchResponse> {
-  const { settings, clusters, telemetry } = environment;
-  const isClusterPaused = await readFleetPause(environment, deadline);
+  const { settings, clusters, telemetry, outbox } = environment;
+  const messages = event.Records.map((record) => ({ record, message: decodeMessage(record.body) }));
+  // A heartbeat mostly comes alone, and reading the pause for it would be a fifth of its cost.
+  const isLoneHeartbeat = messages.length === 1 && messages[0]?.message.type === 'heartbeat';
+  const isClusterPaused = isLoneHeartbeat ? () => true : await readFleetPause(environment, deadline);
   const tasks: RecordTask[] = [];
   const objects = new Map<string, ObjectRecords>();
   const events: ReceivedEvent[] = [];
 
-  for (const record of event.Records) {
+  for (const { record, message } of messages) {
     const track = (done: Promise<void>): void => void tasks.push({ records: [record], done });
     const reject = (error: string): void => {
       tasks.push(rejectRecord(environment, workQueues(settings.name, reconciler.name), record, error, deadline.send));
     };
-    const message = decodeMessage(record.body);
     if (message.type === 'unreadable') {
       reject(message.error);
       continue;
@@ -92,6 +96,8 @@ export async function reconcileBatch(
       );
     } else if (cluster && interceptor?.matches(message)) {
       track(interceptor.handle(environment, cluster, message, deadline.record));
+    } else if (cluster && isHoldProbe(message)) {
+      track(probeHold({ environment, reconciler, cluster, deadline, isPaused: isClusterPaused }, message));
     } else if (cluster && message.related) {
       track(lookUp({ environment, reconciler, cluster, record, deadline }, { ...message, related: message.related }));
     } else if (cluster && !fitsScope(message, reconciler.resource)) {
@@ -115,6 +121,7 @@ export async function reconcileBatch(
     const done = requestForEvents({ environment, reconciler, deadline }, events);
     tasks.push({ records: events.map(({ record }) => record), done });
   }
+  const timers = new TimerBatch((gathered) => outbox.delay(gathered, environment.now(), deadline.send));
   for (const { key, cluster, requests, records } of objects.values()) {
     const run: ReconcileRun = {
       environment,
@@ -123,6 +130,7 @@ export async function reconcileBatch(
       key,
       requests,
       deadline,
+      timers: requests.every(({ routine }) => routine) ? timers.join() : undefined,
       isPaused: isClusterPaused,
       log: telemetry.log(key),
       events: [],
@@ -156,7 +164,7 @@ async function reconcileAndReport(run: ReconcileRun, records: readonly SQSRecord
   const { telemetry } = environment;
   const { reconciler } = key;
   const startedAt = performance.now();
-  const report = await reconcileKey(run);
+  const report = await reconcileKey(run).finally(() => run.timers?.[Symbol.dispose]());
   const ms = Math.round(performance.now() - startedAt);
 
   const level = report.trouble || FAILURE_OUTCOMES.includes(report.outcome) ? 'warn' : 'info';

@@ -1,12 +1,15 @@
 // The `Context` that a reconciler is called with.
-import type { Children, Context, Target, TargetChoice } from '../../api/context.ts';
+import { findCondition } from '../../api/conditions.ts';
+import type { ChildChanges, Children, Context, Target, TargetChoice } from '../../api/context.ts';
 import { isController } from '../../api/controller.ts';
 import { ConfigError } from '../../api/errors.ts';
+import { resourceName } from '../../api/object.ts';
 import { fleetOf } from '../../core/settings.ts';
 import { retryAt, withFields } from '../../core/status.ts';
 import { alarmReaderOf } from './alarm-reader.ts';
 import { warnOfDroppedFields } from './dropped-fields.ts';
 import { InterruptedError } from './interruption.ts';
+import type { StatusStore } from './object-writer.ts';
 import type { ReconciledObject } from './read-object.ts';
 import { currentTime, type ReconcileRun, scopeOf } from './run.ts';
 import { reachableCluster, targetOf } from './target.ts';
@@ -50,6 +53,7 @@ export function contextOf(
     remainingMs: deadline.remainingMs,
     attempt: (retryAt(store.status, store.generation)?.attempts ?? 0) + 1,
     children,
+    childChanges: childChangesOf(run, store),
     event: (event) => void run.events.push(event),
     alert: (reason, message) => void run.alerts.push({ reason, message }),
     measure: (name, value) => environment.telemetry.count(name, value, reconciler.name),
@@ -63,5 +67,20 @@ export function contextOf(
       else if (result.type !== 'unchanged') throw new InterruptedError(result);
       warnOfDroppedFields(run, fields, store.status);
     },
+  };
+}
+
+/** One request without a hint may be about anything, unless it is a poll that has been overtaken. */
+function childChangesOf(
+  { environment, reconciler, requests }: ReconcileRun,
+  { status, generation }: StatusStore,
+): ChildChanges | undefined {
+  const isReady =
+    status?.observedGeneration === generation && findCondition(status.conditions, 'Ready')?.status === 'True';
+  if (!requests.every(({ changed, poll }) => changed || (poll && isReady))) return undefined;
+  const outline = environment.settings.reconcilers.find(({ name }) => name === reconciler.name);
+  return {
+    changed: requests.flatMap(({ changed = [] }) => changed),
+    watched: outline?.children.map(resourceName) ?? [],
   };
 }

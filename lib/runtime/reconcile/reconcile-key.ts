@@ -10,8 +10,9 @@ import { FALLBACK_PERIOD_MS, nextSlot } from '../../core/schedule.ts';
 import { isAnnotatedPaused, statusWhilePaused } from '../../core/status.ts';
 import { type Trouble, troubleOf, withFrequentChecks } from '../../core/trouble.ts';
 import { isSlowOrStoppedByWebhook } from '../../kube/client/refusals.ts';
-import { timerFor } from '../../queue/message.ts';
+import { type Timer, timerFor } from '../../queue/message.ts';
 import { requireAccepted, SendError } from '../../queue/outbox.ts';
+import { type HoldCause, holdBy, isOut, timersWhileHeld } from '../hold.ts';
 import type { OUTCOMES } from '../metrics.ts';
 import { attempt } from './attempt.ts';
 import { describeInterruption, type Interruption } from './interruption.ts';
@@ -55,9 +56,11 @@ export async function reconcileKey(run: ReconcileRun): Promise<ReconcileReport> 
           return ending.report;
         case 'superseded':
           return { outcome: 'superseded' };
-        case 'fleetPaused':
+        case 'fleetPaused': {
           // No `seen`: the pause stopped the status write, so nothing suggests that one would fail.
-          return { outcome: 'braked', detail: describeInterruption(ending), nextAt: await postpone(run, undefined) };
+          const nextAt = await postpone(run, undefined, holdBy(ending.cluster, run.reconciler, object));
+          return { outcome: 'braked', detail: describeInterruption(ending), nextAt };
+        }
         case 'contended':
           if (retries === MAX_CONFLICT_RETRIES) {
             return { outcome: 'unrecorded', detail: describeInterruption(ending), nextAt: await postpone(run, seen) };
@@ -66,7 +69,8 @@ export async function reconcileKey(run: ReconcileRun): Promise<ReconcileReport> 
           continue;
         case 'error': {
           if (ending.error instanceof SendError) throw ending.error;
-          const nextAt = await postpone(run, seen);
+          const hold = object ? undefined : holdBy(run.key.cluster, run.reconciler, object);
+          const nextAt = await postpone(run, seen, hold);
           raiseAlarmFor(run, ending.error, object !== undefined);
           return { outcome: 'unrecorded', detail: messageOf(ending.error), nextAt };
         }
@@ -147,20 +151,25 @@ async function attemptAndRecord(run: ReconcileRun, reconciled: ReconciledObject)
 
 /**
  * Schedules another reconcile within about 30 s, without spending an attempt, and resolves to when
- * it is due. `seen` is the version of its status, if a status write was tried and did not land.
+ * it is due. `seen` is the version of its status, if a status write was tried and did not land. An
+ * object that meets a `hold` for the second time in a row waits for that to end instead. Most outages
+ * are over by then, and have cost nothing for the objects that they did not touch.
  *
  * The alternative, leaving the message for SQS to deliver again, would hold up fresh edits behind
  * it in its FIFO group, and would dead-letter objects that are only waiting for their cluster.
  */
-async function postpone(run: ReconcileRun, seen: string | undefined): Promise<string> {
+async function postpone(run: ReconcileRun, seen: string | undefined, hold?: HoldCause): Promise<string> {
   const { environment, key, requests, deadline } = run;
   const { outbox } = environment;
   discardEventsAndAlerts(run);
   const now = currentTime(run);
-  const timer = { ...timerFor(key, 'check', nextSlot(key, FALLBACK_PERIOD_MS, now)), seen };
+  const timers: [Timer, ...Timer[]] =
+    hold && requests.some(({ held }) => held) && (run.isPaused(hold.cluster) || (await isOut(run)))
+      ? timersWhileHeld(key, hold, now)
+      : [{ ...timerFor(key, 'check', nextSlot(key, FALLBACK_PERIOD_MS, now)), seen, ...(hold && { held: true }) }];
   // The timer is sent first. If a later send fails, all of this is repeated, and the relay merges
   // duplicate timers, whereas nothing merges duplicate dead letters.
-  await requireAccepted(outbox.delay([timer], now, deadline.send));
+  await requireAccepted(outbox.delay(timers, now, deadline.send));
 
   // A redriven dead letter goes back to the dead-letter queue, since its failure is not resolved.
   // The exception is one that was sent at this same `resourceVersion`: status never recorded it, so
@@ -168,7 +177,7 @@ async function postpone(run: ReconcileRun, seen: string | undefined): Promise<st
   const redriven = requests.filter((request) => request.failure && (seen === undefined || request.seen !== seen));
   const distinct = new Map(redriven.map((deadLetter) => [deadLetter.nextAt, deadLetter]));
   for (const deadLetter of distinct.values()) await requireAccepted(outbox.deadLetter(deadLetter, deadline.send));
-  return timer.dueAt;
+  return timers[0].dueAt;
 }
 
 /**

@@ -9,7 +9,7 @@ import { failed, type Outcome } from '../../api/outcome.ts';
 import type { RuntimeStatus } from '../../api/runtime-status.ts';
 import { decideNotices, withMarkers } from '../../core/notices/decide.ts';
 import { decideRetry, type RetryDecision } from '../../core/retry.ts';
-import { FALLBACK_PERIOD_MS, nextSlot } from '../../core/schedule.ts';
+import { FALLBACK_PERIOD_MS, isRoutine, nextSlot } from '../../core/schedule.ts';
 import { retryPolicyOf } from '../../core/settings.ts';
 import { retryAt, statusAfter, withFields } from '../../core/status.ts';
 import { requestFor, timerFor } from '../../queue/message.ts';
@@ -106,7 +106,7 @@ function isUnstorableStatus(error: unknown): boolean {
 
 /** Sends the timer or the dead letter that the decision calls for, if any. */
 async function sendFollowUp(
-  { environment, reconciler, key, requests, deadline }: ReconcileRun,
+  { environment, reconciler, key, requests, deadline, timers }: ReconcileRun,
   outcome: Outcome,
   decision: RetryDecision,
   { status, seen, now }: { status: RuntimeStatus; seen: string; now: number },
@@ -119,8 +119,12 @@ async function sendFollowUp(
     const isFresh = !outcome.checkAt && !requests.some((request) => request.waitingSince);
     const timer = { ...timerFor(key, 'check', decision.dueAt), waitingSince };
     await requireAccepted(outbox.delay([timer], isFresh ? now - 1000 : now, deadline.send));
+  } else if (decision.send === 'check' && isRoutine(outcome)) {
+    const timer = { ...timerFor(key, 'check', decision.dueAt), routine: true };
+    await requireAccepted(timers?.send(timer) ?? outbox.delay([timer], now, deadline.send));
   } else if (decision.send === 'check') {
-    await requireAccepted(outbox.delay([timerFor(key, 'check', decision.dueAt)], now, deadline.send));
+    const timer = { ...timerFor(key, 'check', decision.dueAt), ...(outcome.type === 'waiting' && { poll: true }) };
+    await requireAccepted(outbox.delay([timer], now, deadline.send));
   } else if (decision.send === 'retry') {
     const { nextAt } = decision.retry;
     const timer = { ...timerFor(key, 'retry', Date.parse(nextAt)), nextAt, seen };

@@ -7,6 +7,7 @@ import { bounded } from '../../api/values/text.ts';
 import type { ClientScope, RequestTally } from '../../kube/client/client.ts';
 import type { Cluster } from '../../kube/cluster.ts';
 import type { ReconcileRequest } from '../../queue/message.ts';
+import type { TimerSeat } from '../../queue/timer-batch.ts';
 import type { Deadline } from '../deadline.ts';
 import type { Environment } from '../environment.ts';
 
@@ -20,6 +21,8 @@ export interface ReconcileRun {
   /** Every message of the batch that names this object. */
   requests: readonly ReconcileRequest[];
   deadline: Deadline;
+  /** Set if every request is routine, so that the next timer may wait for those of the others. */
+  timers?: TimerSeat | undefined;
   log: Log;
   /** Whether the fleet pause covers a cluster. The answer does not change during a batch. */
   isPaused(cluster: string): boolean;

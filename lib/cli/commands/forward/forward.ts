@@ -11,6 +11,7 @@ import { clusterOfToken } from '../../../events/webhook/token.ts';
 import { decodeText } from '../../../files/decode.ts';
 import { fromKubeconfig, type KubeconfigChoice } from '../../../kube/auth/credentials.ts';
 import { Cluster } from '../../../kube/cluster.ts';
+import { loadReaderOf } from '../../../queue/load.ts';
 import { Outbox } from '../../../queue/outbox.ts';
 import { Sqs } from '../../../queue/sqs.ts';
 import { Telemetry } from '../../../runtime/telemetry.ts';
@@ -39,7 +40,7 @@ export async function forward(options: ForwardOptions): Promise<void> {
     const known = clusters.map((cluster) => cluster.name).join(', ');
     throw new ConfigError(`The deployment has no cluster "${options.cluster}". Choose one of: ${known}.`);
   }
-  const outbox = createOutbox(settings, options);
+  const queues = connectToQueues(settings, options);
   const credentials = fromKubeconfig(options);
   // Loading the credentials now makes a wrong kubeconfig fail at once. A cluster that is merely
   // down is not an error: the forwarder waits for it.
@@ -47,7 +48,7 @@ export async function forward(options: ForwardOptions): Promise<void> {
 
   const cluster = new Cluster(options.cluster, credentials);
   const log = new Telemetry(name).log({ cluster: cluster.name });
-  const forwarder = new Forwarder({ cluster, hub, reconcilers, log, outbox });
+  const forwarder = new Forwarder({ cluster, hub, reconcilers, log, ...queues });
   const server = await serveHealth(() => forwarder.health(), options.healthAddress.host, options.healthAddress.port);
   const unsent = await forwarder.run(signal);
   server.close().closeAllConnections();
@@ -59,17 +60,19 @@ export async function forward(options: ForwardOptions): Promise<void> {
   log.info('Stopped');
 }
 
-function createOutbox(
+function connectToQueues(
   settings: Settings,
   { cluster, webhookUrl, tokenFile }: ForwardOptions,
-): ForwarderOptions['outbox'] {
-  if (webhookUrl === undefined || tokenFile === undefined)
-    return new Outbox(new Sqs(settings.queueBaseUrl), settings.name);
+): Pick<ForwarderOptions, 'outbox' | 'readLoad'> {
+  if (webhookUrl === undefined || tokenFile === undefined) {
+    const sqs = new Sqs(settings.queueBaseUrl);
+    return { outbox: new Outbox(sqs, settings.name), readLoad: loadReaderOf(sqs, settings) };
+  }
   const token = (): string => readToken(tokenFile, cluster);
   // The file is read again for each batch, so that a rotated token is picked up. This first read
   // makes a bad file fail at start-up.
   token();
-  return new WebhookSender(webhookUrl, token);
+  return { outbox: new WebhookSender(webhookUrl, token) };
 }
 
 function readToken(file: string, cluster: string): string {
