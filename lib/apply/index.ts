@@ -53,7 +53,7 @@ export { type ApplyReport, buildReport, summarize, unknownConditions } from './s
 export * from './status/schema.ts';
 export { BYTE_LIMIT, checkRoom, sizeOf, tooLargeError } from './status/size-limit.ts';
 export { checkPackedRoom, readStates, type StoredStates, storeStates } from './status/stored.ts';
-export { applyAll } from './sync/apply.ts';
+export { applyAll, type PassStart } from './sync/apply.ts';
 export { backoffEndOf } from './sync/conflict-backoff.ts';
 export { type Gate, mayHostHooks } from './sync/waves.ts';
 export { findHoldersOfAllocation } from './sync/write/allocation.ts';

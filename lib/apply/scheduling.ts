@@ -85,9 +85,14 @@ export function withCallOptions(context: ApplyContext, call: CallOptions & { dry
 /**
  * Yields each group in chunks, sized by the speed so far to take half of the time left, and stops
  * when not even a small chunk would fit. The first chunk is always yielded, so that every
- * invocation makes progress. A fifth of the time is reserved for whatever follows.
+ * invocation makes progress. A fifth of the time is reserved for whatever follows. Only a small
+ * chunk may take more than `longestMs`.
  */
-export function* chunksWithinDeadline<T>(context: ApplyContext, groups: readonly (readonly T[])[]): Generator<T[]> {
+export function* chunksWithinDeadline<T>(
+  context: ApplyContext,
+  groups: readonly (readonly T[])[],
+  longestMs = Infinity,
+): Generator<T[]> {
   const reserveMs = context.remainingMs() / 5;
   let msPerItem = 0;
   for (const group of groups) {
@@ -97,7 +102,8 @@ export function* chunksWithinDeadline<T>(context: ApplyContext, groups: readonly
       if (fitting < Math.min(SMALLEST_CHUNK, group.length - start)) return;
       // Chunks grow gradually, since the speed of a few objects says little about the next
       // hundreds.
-      const chunk = group.slice(start, start + Math.min(fitting, SMALLEST_CHUNK + 3 * start));
+      const largest = Math.min(SMALLEST_CHUNK + 3 * start, Math.max(Math.floor(longestMs / msPerItem), SMALLEST_CHUNK));
+      const chunk = group.slice(start, start + Math.min(fitting, largest));
       yield chunk;
       start += chunk.length;
       msPerItem = (before - context.remainingMs()) / Math.max(chunk.length, SMALLEST_CHUNK);

@@ -5,7 +5,8 @@
 // refuses the dry run, the manifest is compared directly, with the help of `defaults.ts` and
 // `equivalence.ts`. `changes.ts` walks the two objects. `managed-fields.ts` says who set each
 // field, from which `authorship.ts` tells drift from the work of a webhook, `dropped.ts` finds what
-// the previous manifest set, and `ignore.ts` finds the fields to leave to others.
+// the previous manifest set, and `ignore.ts` finds the fields to leave to others. `intact.ts` tells when
+// no dry run is needed.
 import type { Draft, Kind, Live } from '../../api/object.ts';
 import { type Identifier, isBuiltIn } from '../manifests/identity.ts';
 import { BOOKKEEPING_PATHS } from '../manifests/server-fields.ts';

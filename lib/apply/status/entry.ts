@@ -46,7 +46,7 @@ export interface ObjectResult {
   corrections?: Corrections | undefined;
   /** Whether this pass corrected drift. */
   corrected?: boolean;
-  warnings?: readonly string[];
+  warnings?: readonly string[] | undefined;
 }
 
 /** An object's entry in status, with what is not stored in it. */

@@ -22,6 +22,8 @@ export interface PreviousState {
   rollout?: Rollout | undefined;
   corrections?: Corrections | undefined;
   finished?: JobResult | undefined;
+  /** What the server warned of when the manifest was last sent to it. */
+  warnings?: readonly string[] | undefined;
   /** Whether its manifest is a change that Outrigger's first release failed to apply. */
   isPending?: boolean;
   /** Why a new or changed manifest may not be applied yet. Drift is corrected all the same. */

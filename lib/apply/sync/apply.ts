@@ -3,13 +3,14 @@
 // The objects are taken in chunks that fit the time left. For each chunk, `examine.ts` reads the
 // objects, `decide.ts` decides what to do about each, the inventory is saved, and `execute.ts`
 // makes the writes, using `write/`. `ObjectSyncer` wraps those steps in retries. A pass that runs
-// out of time says where the next invocation is to resume. `waves.ts` says which changes must wait.
+// out of time says where the next invocation is to resume. `waves.ts` says which changes must wait, and
+// `listed-objects.ts` reads many objects at once.
 import { ApiError } from '../../api/errors.ts';
 import { type ApplyContext, type ApplyPolicy, isReadOnly } from '../context.ts';
 import { retryFor } from '../errors.ts';
 import { type Identifier, identityOf } from '../manifests/identity.ts';
 import { isPrerequisite } from '../manifests/order.ts';
-import type { PlannedObject } from '../manifests/plan.ts';
+import type { DesiredObject, PlannedObject } from '../manifests/plan.ts';
 import {
   chunksWithinDeadline,
   mapByRank,
@@ -22,11 +23,18 @@ import { isHeld, isPendingChange, restoreObjectStatus } from '../status/read-bac
 import type { InventoryEntry, ManifestCondition } from '../status/schema.ts';
 import type { PreviousState } from './applied-state.ts';
 import { recentCorrections } from './conflict-backoff.ts';
+import { ListedObjects } from './listed-objects.ts';
 import { ObjectSyncer } from './object-syncer.ts';
-import { findUnreadyWave, type Gate, holdFor } from './waves.ts';
+import { findUnreadyWave, type Gate, holdFor, isApplied } from './waves.ts';
 
 const TOO_SLOW =
   "the API server did not finish writing it within the function's time. Look for a slow admission webhook that matches it.";
+
+/**
+ * A pass that has been applying a new spec for this long leaves the rest to another invocation. Until it ends it
+ * holds one of the few invocations, and SQS withholds further messages for every object in its batch.
+ */
+const TIME_SLICE_MS = 15_000;
 
 /** What is known of the Work when the invocation begins. */
 export interface PassStart {
@@ -39,6 +47,11 @@ export interface PassStart {
   resumeAt: number | undefined;
   /** What holds changes back, apart from the waves. @default nothing */
   gate?: Gate | undefined;
+  /**
+   * Whether an object that has its manifest may keep its stored entry, and need not be read.
+   * @default every object is read
+   */
+  mayPassOver?: ((object: DesiredObject) => boolean) | undefined;
 }
 
 export interface ApplyResult {
@@ -77,6 +90,7 @@ export async function applyAll(
 ): Promise<ApplyResult> {
   const { generation } = start;
   const tasks = tasksFor(objects, start, context.now());
+  const isCurrent = ({ status }: SyncTask): boolean => status?.entry.conditions[0]?.observedGeneration === generation;
   const setHolds = (some: readonly SyncTask[]): void => {
     if (isReadOnly(policy)) return;
     const unready = findUnreadyWave(tasks.map(({ object, status }) => ({ ...object, entry: status?.entry })));
@@ -86,6 +100,13 @@ export async function applyAll(
   const held = tasks.filter(({ done, status }) => done && status && isHeld(status.entry));
   setHolds(held);
   for (const task of held) task.done = task.previous.hold !== undefined;
+  const applied = new Map(tasks.flatMap((task) => (hasItsManifest(task) ? [[task, task.object] as const] : [])));
+  const toRecheck = tasks.filter(({ done }) => done);
+  for (const [task, object] of applied) {
+    if (!isCurrent(task) || !start.mayPassOver?.(object)) continue;
+    task.done = true;
+    applied.delete(task);
+  }
   const due = tasks.filter(({ done }) => !done);
   // Prerequisites get chunks of their own, since the other objects cannot be examined until those
   // are written. What an earlier invocation did is checked again if time allows, because the
@@ -97,13 +118,15 @@ export async function applyAll(
       wave.filter(({ identifier }) => isPrerequisite(identifier)),
       wave.filter(({ identifier }) => !isPrerequisite(identifier)),
     ]),
-    ...byWave(tasks.filter(({ done }) => done)),
+    ...byWave(toRecheck),
   ];
 
   using cutOff = startWriteCutOff(context);
-  const syncer = new ObjectSyncer(context, policy, cutOff.signal);
+  const listed = new ListedObjects(context, [...applied.values()], objects);
+  const syncer = new ObjectSyncer(context, policy, cutOff.signal, listed);
   let corrected = 0;
-  for (const chunk of chunksWithinDeadline(context, groups)) {
+  let sliceEndsAt = Infinity;
+  for (const chunk of chunksWithinDeadline(context, groups, TIME_SLICE_MS / 2)) {
     setHolds(chunk);
     // Behind a slow admission webhook even dry runs take long, so examining stops at half of the
     // time left, and leaves the rest for the writes.
@@ -121,6 +144,8 @@ export async function applyAll(
         inInventory ? { ...identifier, ...(finished && { finished }) } : [],
       ),
     );
+    if (examined.some(({ decision }) => decision.action !== 'none'))
+      sliceEndsAt = Math.min(sliceEndsAt, context.now() + TIME_SLICE_MS);
     await mapByRank(examined, async ({ task, decision }) => {
       const { object, previous } = task;
       const result = await syncer.execute(object, previous, decision);
@@ -139,9 +164,18 @@ export async function applyAll(
       if (result.corrected) corrected++;
     });
     if (cutOff.signal.aborted || examined.length < chunk.length) break;
+    // With objects left at an earlier generation, the Work will say that it is resuming.
+    if (context.now() >= sliceEndsAt && due.some((task) => !task.done && !isCurrent(task))) break;
   }
   const next = tasks.findIndex(({ done }) => !done);
   return { statuses: tasks.flatMap(({ status }) => status ?? []), resumeAt: next < 0 ? undefined : next, corrected };
+}
+
+/** Whether, by its stored entry, the object has been given the manifest that it is to have now. */
+function hasItsManifest(task: SyncTask): task is SyncTask & { object: DesiredObject } {
+  const { object, status, previous } = task;
+  if (object.error !== undefined || !isApplied({ ...object, entry: status?.entry })) return false;
+  return [object.hash, object.roundedHash].some((hash) => previous.rollout?.revision.startsWith(hash));
 }
 
 /** Matches each object with what the Work's status holds about it. */
@@ -155,6 +189,7 @@ export function tasksFor(objects: readonly PlannedObject[], start: PassStart, no
     const entry = entries.get(identityOf(identifier))?.shift();
     const previous = {
       rollout: entry?.rollout,
+      warnings: entry?.warnings,
       corrections: recentCorrections(entry?.corrections, now),
       finished: inventory.get(identityOf(identifier))?.finished,
       isPending: object.error === undefined && isPendingChange(entry, object.hash, generation),

@@ -49,6 +49,8 @@ export interface Decision {
   result: ObjectResult;
   /** Whether the health of the live object is to be judged, and added to `result`. */
   needsHealth?: boolean;
+  /** Whether it was seen to match its manifest without a dry run of that. */
+  intact?: boolean;
   /** Whether the object is ours or is about to be, and so belongs in the inventory. */
   inInventory: boolean;
   finished?: JobResult | undefined;

@@ -1,6 +1,6 @@
 // Makes the requests that a decision about one object needs, and only those: a read, dry runs to
-// compare the object with its manifest, and whatever judging its health takes. Nothing here changes
-// the cluster.
+// compare the object with its manifest unless it is plainly intact, and whatever judging its health
+// takes. Nothing here changes the cluster.
 import { type ApiError, isStatus } from '../../api/errors.ts';
 import type { Kind, Live } from '../../api/object.ts';
 import { type ApplyContext, type ApplyPolicy, managerOf } from '../context.ts';
@@ -14,6 +14,7 @@ import {
   manifestAlone,
 } from '../diff/compare.ts';
 import { droppedPaths } from '../diff/dropped.ts';
+import { isIntact } from '../diff/intact.ts';
 import type { DesiredObject } from '../manifests/plan.ts';
 import { isWithin } from '../paths.ts';
 import type { PreviousState } from './applied-state.ts';
@@ -21,23 +22,36 @@ import { type Decision, decideFromComparison, decideFromObject } from './decide.
 import { mayBeSpecificToApply, patchInstead, replaceObject } from './write/fallback.ts';
 import { isImmutableError } from './write/immutable.ts';
 
-/** Throws if a request fails, or if the manifest cannot be applied at all. */
+/**
+ * Throws if a request fails, or if the manifest cannot be applied at all. `listed` is the object as a
+ * recent list had it, which saves the read if it is intact.
+ */
 export async function examineObject(
   context: ApplyContext,
   policy: ApplyPolicy,
   desired: DesiredObject,
   kind: Kind,
   previous: PreviousState,
+  listed?: Live,
 ): Promise<Decision> {
-  const live = await context.target.asAccount.get(kind, desired.identifier);
+  const live = listed ?? (await context.target.asAccount.get(kind, desired.identifier));
   const first = decideFromObject({ owner: context.owner, policy, desired, kind, live, previous, now: context.now() });
+  const intact = first.action === 'compare' && first.basis.state.unchanged && isIntact(first.pair, managerOf(context));
+  if (listed && !intact) return examineObject(context, policy, desired, kind, previous);
   if (first.action === 'reject') throw first.error;
-  const decision =
-    first.action === 'compare'
-      ? decideFromComparison(first, await compareByDryRun(context, first.pair, first.full))
-      : first;
+
+  let decision: Decision;
+  if (first.action === 'compare') {
+    const compare = intact ? compareIntact : compareByDryRun;
+    decision = { ...decideFromComparison(first, await compare(context, first.pair, first.full)), intact };
+  } else decision = first;
   if (!decision.needsHealth || !live) return decision;
   return { ...decision, result: { ...decision.result, health: await context.judge(live) } };
+}
+
+async function compareIntact(context: ApplyContext, pair: DesiredAndLive, full: boolean): Promise<Comparison> {
+  const additions = full ? await findAdditions(context, pair, { mayDryRun: true }) : [];
+  return { changes: [], additions, isInvalid: false, wanted: pair.draft };
 }
 
 /** If the server refuses the dry run, the manifest is compared directly with the live object. */

@@ -10,6 +10,7 @@ import type { PreviousState } from './applied-state.ts';
 import { type Decision, reportMissing } from './decide.ts';
 import { examineObject } from './examine.ts';
 import { executeDecision } from './execute.ts';
+import type { ListedObjects } from './listed-objects.ts';
 import { isConflict } from './write/fallback.ts';
 
 /** How long the API server may take to serve a new CRD. */
@@ -34,6 +35,7 @@ export class ObjectSyncer {
   readonly #context: ApplyContext;
   readonly #policy: ApplyPolicy;
   readonly #cutOff: AbortSignal;
+  readonly #listed: ListedObjects;
   /**
    * When this pass wrote the CRD of each group and kind, and when it last wrote a role or binding.
    */
@@ -42,10 +44,11 @@ export class ObjectSyncer {
   readonly #warnings = new Map<PlannedObject, Set<string>>();
 
   /** When `cutOff` aborts a write, the object's result has a `WriteCutOffError`. */
-  constructor(context: ApplyContext, policy: ApplyPolicy, cutOff: AbortSignal) {
+  constructor(context: ApplyContext, policy: ApplyPolicy, cutOff: AbortSignal, listed: ListedObjects) {
     this.#context = context;
     this.#policy = policy;
     this.#cutOff = cutOff;
+    this.#listed = listed;
   }
 
   /** Works out what to do about the object, and changes nothing. */
@@ -91,7 +94,7 @@ export class ObjectSyncer {
         );
         const warnings = [...(this.#warnings.get(object) ?? [])];
         if (decision.action !== 'none') this.#recordWrite(object, warnings);
-        return { ...result, warnings };
+        return { ...result, warnings: decision.intact && warnings.length === 0 ? previous.warnings : warnings };
       } catch (error) {
         if (await this.#pauseAfterConflict(error, conflicts)) continue;
         return { ...decision.result, error: await diagnose(this.#context, identifier, error) };
@@ -107,8 +110,9 @@ export class ObjectSyncer {
     // CRD.
     if (!kind && this.#writtenAt.has(groupKindOf(identifier)))
       kind = await asController.discover(draft.apiVersion, identifier.kind);
-    if (kind) return examineObject(this.#contextFor(desired), this.#policy, desired, kind, previous);
-    throw unknownKindError(this.#context, desired);
+    if (!kind) throw unknownKindError(this.#context, desired);
+    const listed = await this.#listed.take(desired, kind);
+    return examineObject(this.#contextFor(desired), this.#policy, desired, kind, previous, listed);
   }
 
   /**

@@ -28,6 +28,7 @@ import type { WorkObject, WorkStatus } from './resource.ts';
 import { readSecretCopies } from './secrets.ts';
 import { siblingWorksOf } from './siblings.ts';
 import { createApplyContext, createTargetNamespace, verifyClusterUid } from './target.ts';
+import { unchangedObjectsOf } from './unchanged.ts';
 
 export async function converge(work: WorkObject, context: Context<WorkStatus>): Promise<Outcome<WorkStatus>> {
   const { spec, status: earlier, metadata } = work;
@@ -55,8 +56,9 @@ export async function converge(work: WorkObject, context: Context<WorkStatus>): 
   if (mayChange) await createTargetNamespace(spec, planned, applyContext);
 
   const { entries: stored, addToInventory } = ledger;
+  const mayPassOver = unchangedObjectsOf(work, context);
   const pass = (some: PlannedObject[], gate: Gate | undefined, resumeAt?: number): ReturnType<typeof applyAll> => {
-    const start = { generation, entries: stored, inventory: ledger.inventory, resumeAt, gate };
+    const start = { generation, entries: stored, inventory: ledger.inventory, resumeAt, gate, mayPassOver };
     return applyAll(applyContext, spec, some, start, addToInventory);
   };
   const gate = dependency

@@ -6,7 +6,8 @@
 // `hooks.ts` allow, has `prune.ts` remove what was dropped, and has `outcome.ts` decide the result.
 // `finalize.ts` handles a deleted Work, and `ledger.ts` is what both write down on the way.
 // `target.ts` and `siblings.ts` give the engine its cluster and its view of the other Works, and
-// `resource.ts` defines the kind. `plan/` answers the Works that `outrigger plan` creates.
+// `resource.ts` defines the kind. `unchanged.ts` says which objects need not be read, and `plan/`
+// answers the Works that `outrigger plan` creates.
 import {
   ClusterRole,
   ClusterRoleBinding,

@@ -17,7 +17,7 @@ import { findProgram } from '../../../lib/launcher/programs.mjs';
 import { until } from '../../../lib/local/until.ts';
 import { Work } from '../../../lib/reconcilers/work/resource.ts';
 import { installCrd, sharedCluster } from '../../support/cluster/cluster.ts';
-import { startProxy } from '../../support/cluster/proxy.ts';
+import { answer, startProxy } from '../../support/cluster/proxy.ts';
 import { run } from '../../support/commands.ts';
 import { configMap, deployment, newNamespace } from '../../support/objects.ts';
 import { diffsOf, expectApplied, messageOf, startWork, stateOf } from '../../support/reconcilers/work-rig.ts';
@@ -355,11 +355,12 @@ it('does not run a Job again after its TTL has removed it, until its manifest ch
 });
 
 describe('a pass that is longer than an invocation', { tags: ['slow'] }, () => {
-  /** A Work on a cluster that answers so slowly that no pass fits into one invocation. */
+  /** A Work on a cluster that allows no list, and answers so slowly that no pass fits into one invocation. */
   async function startSlowWork(count, delayMs, deadlineMs) {
     const proxy = await startProxy(c.credentials);
     onTestFinished(() => proxy[Symbol.dispose]());
-    proxy.intercept = ({ url }) => url.includes('/configmaps/') && sleep(delayMs);
+    proxy.intercept = ({ url }, response) =>
+      url.includes('/configmaps?') ? answer(response, 403) : url.includes('/configmaps/') && sleep(delayMs);
     const manifests = Array.from({ length: count }, (_, index) => configMap(`c${index}`, { k: 'v' }));
     const w = await startWork(c, manifests, {}, { clusters: [proxy.cluster] });
     /** The states that it goes through until a pass is complete. */
@@ -385,7 +386,7 @@ describe('a pass that is longer than an invocation', { tags: ['slow'] }, () => {
   });
 
   it('keeps reporting its outcome during later checks, and is deleted over several invocations too', async () => {
-    const w = await startSlowWork(100, 60, 4500);
+    const w = await startSlowWork(100, 120, 4500);
     await w.pass();
     await w.tamper(ConfigMap, 'c99', { data: { k: 'edited' } });
     expect([await w.states(), (await w.get(ConfigMap, 'c99')).data.k]).toEqual([['True/Reconciled'], 'v']);
