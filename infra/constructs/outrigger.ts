@@ -12,6 +12,7 @@ import { Construct } from 'constructs';
 import { ConfigError } from '../../lib/api/errors.ts';
 import { mayLackFunctionUrls } from '../../lib/core/partition.ts';
 import { VERSION } from '../../lib/core/version.ts';
+import { capacityWarningOf } from '../../lib/deploy/capacity.ts';
 import type { Deployment } from '../../lib/deploy/deployment.ts';
 import { OUTPUTS, partName, RELEASE_METADATA, SETTINGS_METADATA } from '../../lib/deploy/names.ts';
 import { GATES, WEBHOOK } from '../../lib/deploy/topology.ts';
@@ -72,6 +73,8 @@ export class Outrigger extends Construct {
       throw new ConfigError(`The stack ${Stack.of(this).node.path} has an Outrigger already. Give each its own stack.`);
     }
     this.#deployment = deployment;
+    const shortage = capacityWarningOf(deployment);
+    if (shortage) Annotations.of(this).addWarningV2('outrigger:concurrency', shortage);
     using assets = buildAssets(deployment);
     this.#addFunctions({ ...deployment, vpc }, assets.path);
     this.webhookUrl = this.#addWebhook(deployment, assets.path);

@@ -41,7 +41,7 @@ export interface DeployedCluster {
 
 /** One stage of a config, with every default filled in and its reconcilers loaded. */
 export interface Deployment
-  extends Pick<StageConfig, 'account' | 'region' | 'alarms' | 'vpc' | 'retainDeadLetters' | 'notices'> {
+  extends Pick<StageConfig, 'account' | 'region' | 'alarms' | 'vpc' | 'retainDeadLetters' | 'notices' | 'fleetSize'> {
   /** Such as `outrigger-prod`. */
   name: string;
   stage: string;
@@ -128,6 +128,7 @@ export function deploymentOf(config: ParsedConfig, stage: string, loaded: readon
     webhook: webhook && { ...webhook, concurrency: webhook.concurrency ?? WEBHOOK.maxConcurrency },
     retainDeadLetters,
     ...(merged.notices && { notices: merged.notices }),
+    ...(merged.fleetSize && { fleetSize: merged.fleetSize }),
     clusters,
     modules,
     overrides,

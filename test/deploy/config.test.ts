@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { afterAll, describe, expect, it } from 'vitest';
 import * as z from 'zod';
 import { ConfigError, Deployment } from '../../lib/api/index.ts';
+import { capacityWarningOf } from '../../lib/deploy/capacity.ts';
 import { deploymentsOf, loadConfig, loadDeployment } from '../../lib/deploy/config/file.ts';
 import { configSchema } from '../../lib/deploy/config/schema.ts';
 import { partName } from '../../lib/deploy/names.ts';
@@ -241,5 +242,30 @@ describe('the manual', () => {
     const [, source] = /```ts\n(.*?)```/s.exec(page('operations/deploying/deploying.md'));
     const { name, clusters } = await loadDeployment({ file: saved('manual.ts', source) });
     expect([name, clusters.map(({ eks }) => eks.region)]).toEqual(['outrigger-prod', ['eu-west-1', 'us-east-1']]);
+  });
+});
+
+describe("the warning that Work's concurrency cannot keep up", () => {
+  const warningFor = async (count, stage = {}) => {
+    const clusters = Array.from({ length: count }, (_, n) => ({ name: `c${n}`, eks: {} }));
+    return capacityWarningOf(await deploymentOf(configOf({ hub: 'c0', clusters, ...stage })));
+  };
+
+  it('is silent for 200 clusters by default, and names a concurrency that silences it for 50,000 Works', async () => {
+    expect(await warningFor(200)).toBeUndefined();
+    const fleetSize = { worksPerCluster: 100 };
+    const warning = await warningFor(500, { fleetSize });
+    expect(warning).toContain(
+      'a concurrency of 4 cannot keep up with its fleet. Checking 100 Works of 3 objects on each of 500',
+    );
+    const concurrency = Number(/concurrency: (\d+)/.exec(warning)[1]);
+    expect(await warningFor(500, { fleetSize, overrides: { work: { concurrency } } })).toBeUndefined();
+    expect(await warningFor(500, { fleetSize: { ...fleetSize, checkInterval: '1h' } })).toBeUndefined();
+  });
+
+  it('advises no concurrency that the config would refuse', async () => {
+    expect(await warningFor(500, { fleetSize: { objectsPerWork: 1000, checkInterval: '1m' } })).toContain(
+      'split the stage',
+    );
   });
 });

@@ -2,6 +2,7 @@ import { mkdtempDisposableSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { Stack } from 'aws-cdk-lib';
+import { Annotations, Match } from 'aws-cdk-lib/assertions';
 import { PolicyStatement } from 'aws-cdk-lib/aws-iam';
 import { expect, it } from 'vitest';
 import { addStacks, Outrigger } from '../../infra/index.ts';
@@ -48,6 +49,16 @@ it('ends with the mistake and no stack trace when the config is wrong', async ()
     code: 1,
     stderr: `${config} is wrong at\n  stages.test.region: must be an AWS region, like eu-west-1\n`,
   });
+});
+
+it('warns at synthesis when the concurrency cannot keep up with the fleet', async () => {
+  let stack;
+  const build = (app, deployment) => {
+    stack = Stack.of(addStacks(app, deployment));
+  };
+  using _ = await synthesise(configOf({ fleetSize: { worksPerCluster: 500, objectsPerWork: 500 } }), { build });
+  const warnings = Annotations.fromStack(stack).findWarning('*', Match.anyValue());
+  expect(warnings.map(({ entry }) => entry.data)).toEqual([expect.stringContaining('concurrency of 4 cannot keep up')]);
 });
 
 it('lets cdk-nag report a wildcard that we did not explain', async () => {

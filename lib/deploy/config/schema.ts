@@ -246,6 +246,23 @@ const shared = {
     .optional(),
   /** Publishes an EventBridge event for trouble, recoveries, rollouts and verdicts. `{}` is enough. @default off */
   notices: notices.optional(),
+  /** What the stage is expected to hold. `cdk synth` warns if Work's concurrency cannot keep up with that. */
+  fleetSize: z
+    .strictObject({
+      /** @default 50 */
+      worksPerCluster: z.int().min(0).optional(),
+      /** On average. @default 3 */
+      objectsPerWork: z.int().min(1).optional(),
+      /** What most of the Works have as `spec.checkInterval`. @default '10m' */
+      checkInterval: z
+        .string()
+        .refine(
+          (text) => DURATION.test(text) && parseDuration(text) >= 1000,
+          'must be a duration of at least 1s, like 10m',
+        )
+        .optional(),
+    })
+    .optional(),
   /** Settings for single reconcilers, by name, such as `work` or `resource-binding`. */
   overrides: z.record(name, override).optional(),
 };
