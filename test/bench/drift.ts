@@ -23,7 +23,6 @@ export async function measureDrift(rig) {
     await kube.create(Work, { metadata, spec: { manifests: [configMap(metadata.name, { k: 'ours' })] } });
   const isReady = ({ status }) => findCondition(status.conditions, 'Ready')?.status === 'True';
   await until('the Works', async () => (await kube.list(Work, { namespace })).every(isReady));
-  await rig.reconciled(rig.refs.length);
   await forwarder.idle();
   await sleep(2000);
 

@@ -1,14 +1,11 @@
 // What a large template costs a hub, for a fleet of 200 clusters. The roll-up is the real function, in a
 // process of its own. No member cluster runs: the Works' status is written as their reconciler would.
 // biome-ignore-all lint/suspicious/noTemplateCurlyInString: this is a binding's placeholder
-import { execFile } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { promisify } from 'node:util';
 import pMap from 'p-map';
 import { toJson } from '../../lib/api/index.ts';
-import { groupIdOf } from '../../lib/core/key.ts';
 import { bundleReconciler } from '../../lib/deploy/bundle/bundle.ts';
 import { ownModule } from '../../lib/deploy/own-module.ts';
 import { readHub } from '../../lib/fleet/hub.ts';
@@ -25,18 +22,10 @@ import { kubeconfigThrough, startProxy } from '../support/cluster/proxy.ts';
 import { conditionOf, configMap, newNamespace } from '../support/objects.ts';
 import { bundled } from '../support/reconcilers/bundles.ts';
 import { entry, statusAt } from '../support/reconcilers/works.ts';
+import { invokeAlone } from './invoke.ts';
 
 export const CLUSTERS = 200;
 const OBJECTS = 130;
-/** Lambda starts Node with these for a function of 512 MB. */
-const LAMBDA_FLAGS = ['--max-semi-space-size=25', '--max-old-space-size=461'];
-const INVOKE = `
-  const { handler } = await import(process.argv[1]);
-  const deadline = Date.now() + 900_000;
-  await handler(JSON.parse(process.argv[2]), { getRemainingTimeInMillis: () => deadline - Date.now() });
-  const status = process.getBuiltinModule('fs').readFileSync('/proc/self/status', 'utf8');
-  console.error(status.split('VmHWM:')[1].split('kB')[0]);
-  process.exit();`;
 
 /** Manifests of about that many bytes in all, of words that compress about as well as a chart does. */
 function manifestsOf(bytes) {
@@ -66,23 +55,10 @@ export async function measureFleet() {
   writeFileSync(join(directory, 'settings.json'), JSON.stringify(queues.settings));
   await bundleReconciler({ file: ownModule('lib/reconcilers/resource-binding/reconciler'), reconciler }, directory);
 
-  const rollUp = async ({ namespace, name }) => {
+  const rollUp = ({ namespace, name }) => {
     const request = requestFor({ reconciler: reconciler.name, cluster: 'hub', namespace, name }, 'change');
-    const record = {
-      messageId: '1',
-      body: JSON.stringify(request),
-      attributes: { MessageGroupId: groupIdOf(request) },
-      messageAttributes: {},
-    };
-    const code = join(directory, 'reconcile-resource-binding/index.mjs');
-    const args = [...LAMBDA_FLAGS, '--input-type=module', '-e', INVOKE, code, JSON.stringify({ Records: [record] })];
     const env = { ...queues.server.env, OUTRIGGER_SETTINGS: join(directory, 'settings.json') };
-    const startedAt = performance.now();
-    const { stderr } = await promisify(execFile)(process.execPath, args, { env });
-    return {
-      megabytes: (Number(stderr.trim().split('\n').at(-1)) * 1024) / 1e6,
-      seconds: (performance.now() - startedAt) / 1000,
-    };
+    return invokeAlone(join(directory, 'reconcile-resource-binding/index.mjs'), env, request);
   };
 
   const measure = async (manifests, isInline) => {

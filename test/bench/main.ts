@@ -1,25 +1,28 @@
 // `npm run bench [-- MEASURE…]` prints each measure beside its baseline and its target. A missed
 // target is reported, and does not fail the run.
 //
-// The measures use the embedded stack, which `rig` starts. Most run `counter`, a minimal
+// The measures use the embedded stack, which `rig` starts. Some run `counter`, a minimal
 // reconciler, and compare it in the same run with bare API calls or with the conventional
 // controller in `informer`. `cold-start`, `convergence`, `edits` and `drift` each take one kind of
 // measurement, and `scale` is convergence with ten times the objects. `fleet` needs only a hub, and
-// measures what a large template costs it, and `page` opens a large fleet in Chromium. For the bill, `usage`
-// measures what one event consumes, and `bill` prices that for whole fleets.
+// measures what a large template costs it, and `page` opens a large fleet in Chromium. `works/` measures real
+// Works, and `cost/` what each event consumes, which it prices for whole fleets.
 import { cpus } from 'node:os';
-import { estimateBill, FLEETS } from './bill.ts';
 import { measureColdStart } from './cold-start.ts';
 import { converge } from './convergence.ts';
+import { reportBill } from './cost/report.ts';
 import { measureDrift } from './drift.ts';
 import { measureEdits } from './edits.ts';
 import { CLUSTERS, measureFleet } from './fleet.ts';
 import { median } from './numbers.ts';
 import { APPS, measurePage } from './page.ts';
 import { startRig } from './rig.ts';
-import { measureUsage } from './usage.ts';
+import { format, seconds, startTable, verdict } from './table.ts';
+import { WORK_MEASURES } from './works/report.ts';
 
-const MEASURES = ['cold-start', 'convergence', 'edits', 'drift', 'scale', 'fleet', 'page', 'bill'];
+const WITH_OWN_TABLES = { ...WORK_MEASURES, bill: reportBill };
+const IN_ONE_TABLE = ['cold-start', 'convergence', 'edits', 'drift', 'scale', 'fleet', 'page'];
+const MEASURES = [...Object.keys(WITH_OWN_TABLES), ...IN_ONE_TABLE];
 const chosen = process.argv.length > 2 ? process.argv.slice(2) : MEASURES;
 const unknown = chosen.find((name) => !MEASURES.includes(name));
 if (unknown) {
@@ -28,36 +31,28 @@ if (unknown) {
 }
 
 const [SMALL, LARGE, ROUNDS] = [2000, 20_000, 5];
-const format = (value, digits = 0) =>
-  value.toLocaleString('en', { minimumFractionDigits: digits, maximumFractionDigits: digits });
-const row = (measure, result, baseline, target, met) =>
-  console.log(`| ${measure} | ${result} | ${baseline} | ${target} | ${met ? 'met' : '**missed**'} |`);
 
-// Usage is measured on a stack of its own, since its Works' periodic checks would disturb the other
-// measures.
-const usage =
-  chosen.includes('bill') &&
-  (await (async () => {
-    await using rig = await startRig();
-    return await measureUsage(rig);
-  })());
+console.log(`${cpus().length} cores (${cpus()[0].model}), Node ${process.versions.node}`);
+for (const [name, report] of Object.entries(WITH_OWN_TABLES)) if (chosen.includes(name)) await report();
+if (!chosen.some((name) => IN_ONE_TABLE.includes(name))) process.exit();
 
 const fleet = chosen.includes('fleet') && (await measureFleet());
 const page = chosen.includes('page') && (await measurePage());
 
 await using rig = await startRig();
-console.log(`${cpus().length} cores (${cpus()[0].model}), Node ${process.versions.node}\n`);
-console.log('| Measure | Outrigger | Baseline | Target | |\n|---|---|---|---|---|');
+const print = startTable('Measure', 'Outrigger', 'Baseline', 'Target', '');
+const row = (measure, result, baseline, target, met) => print(measure, result, baseline, target, verdict(met));
 
 if (chosen.includes('cold-start')) {
-  const { emptyMs, workMs, kibibytes } = await measureColdStart(rig.stack.env);
+  const { emptyMs, workMs, firstInvocationMs, kibibytes, nodeVersion } = await measureColdStart(rig.stack.env);
   row(
     'Cold start of Work',
     `${format(workMs)} ms, ${format(workMs / emptyMs, 1)} times`,
-    `empty Node: ${format(emptyMs)} ms`,
-    'at most 3.5 times',
-    workMs <= 3.5 * emptyMs,
+    `empty Node ${nodeVersion}: ${format(emptyMs)} ms`,
+    'at most 2.5 times',
+    workMs <= 2.5 * emptyMs,
   );
+  print('The same, until a first check is answered', `${format(firstInvocationMs)} ms`, '', '', '');
   row("Work's bundle, every file", `${format(kibibytes)} KiB`, '', 'under 700 KiB', kibibytes < 700);
 }
 
@@ -76,8 +71,8 @@ if (chosen.includes('convergence')) {
     'Converging 2,000 objects',
     rate(bare),
     `bare read and patch: ${format(bare)}/s`,
-    'at least 0.6 times',
-    outrigger >= 0.6 * bare,
+    'at least 0.75 times',
+    outrigger >= 0.75 * bare,
   );
   row(
     'The same, beside an informer',
@@ -174,7 +169,6 @@ if (fleet) {
 if (page) {
   const { coldMs, warmMs, worksMs, frames, manifestRequests, status } = page;
   const size = `${CLUSTERS} clusters by ${APPS} apps`;
-  const seconds = (ms) => `${format(ms / 1000, 1)} s`;
   const opened = `${seconds(coldMs)}, and ${seconds(warmMs)} on a reload`;
   row(`The page opens, ${size}`, opened, `every Work read: ${seconds(worksMs)}`, 'about 2 s', coldMs <= 2500);
   const frameTimes = `median ${format(frames.median, 1)} ms, 95% within ${format(frames.p95, 1)} ms`;
@@ -182,30 +176,4 @@ if (page) {
   row('Requests for more than rows', format(manifestRequests), '', 'none', manifestRequests === 0);
   const printed = `${status.lines} lines of at most ${status.width} columns, in ${seconds(status.ms)}`;
   row(`outrigger status, ${size}`, printed, '', '120 columns', status.width <= 120);
-}
-
-if (usage) {
-  const table = (head, rows) => {
-    for (const cells of [head, head.map(() => '---'), ...rows]) console.log(`| ${cells.join(' | ')} |`);
-  };
-  console.log();
-  table(
-    ['Event', 'Invocations', 'Milliseconds', 'SQS sends', 'Timers left', 'API requests', 'Log bytes'],
-    Object.entries(usage.events).map(([event, { invocations, ms, sends, timers, apiRequests, logBytes }]) => [
-      event,
-      ...[invocations, ms, sends, timers, apiRequests].map((value) => format(value, 1)),
-      format(logBytes),
-    ]),
-  );
-  const bills = await Promise.all(FLEETS.map((fleet) => estimateBill(fleet, usage)));
-  console.log(`\n${usage.metrics} custom metrics, and one a cluster.\n`);
-  table(
-    ['Dollars a month', ...Object.keys(bills[0]), 'Total'],
-    bills
-      .map(Object.values)
-      .map((parts, index) => [
-        FLEETS[index].title,
-        ...[...parts, parts.reduce((sum, part) => sum + part)].map((dollars) => format(dollars, 2)),
-      ]),
-  );
 }

@@ -94,6 +94,7 @@ export async function startRig() {
       const args = [bundle, '--cluster', 'hub', '--health-address', address];
       const child = spawn(process.execPath, args, { env: stack.env, stdio: ['ignore', 'ignore', 'inherit'] });
       return {
+        ready: () => until('the forwarder', async () => (await fetch(`http://${address}/readyz`)).ok),
         idle: () =>
           until('the forwarder', async () => (await (await fetch(`http://${address}/readyz`)).json()).pending === 0),
         peakMegabytes: () => (/VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${child.pid}/status`, 'utf8'))[1] * 1024) / 1e6,

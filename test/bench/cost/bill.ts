@@ -1,7 +1,8 @@
 // The monthly AWS bill, from measured usage and stated assumptions.
-import { clusterAlarms, sharedAlarms } from '../../infra/alarms.ts';
-import { deploymentsOf } from '../../lib/deploy/config/file.ts';
-import { MEMORY_MB } from '../../lib/deploy/topology.ts';
+import { clusterAlarms, sharedAlarms } from '../../../infra/alarms.ts';
+import { deploymentsOf } from '../../../lib/deploy/config/file.ts';
+import { MEMORY_MB } from '../../../lib/deploy/topology.ts';
+import { BATCHED_WORKS } from './batches.ts';
 
 /** List prices in us-east-1, in dollars, with no free tier. Every SQS request is priced as FIFO. */
 const PRICE = {
@@ -34,20 +35,33 @@ export const FLEETS = [
   { title: '1 cluster', clusters: 1, worksEach: 50 },
   { title: '20 clusters', clusters: 20, worksEach: 50 },
   { title: '200 clusters', clusters: 200, worksEach: 50 },
+  { title: '200 clusters, if no batch filled', clusters: 200, worksEach: 50, isBatched: false },
+  { title: '500 clusters of 100 Works', clusters: 500, worksEach: 100 },
 ];
 
-/** Estimates a fleet's bill in dollars a month, by service, from what `measureUsage` found. */
-export async function estimateBill({ clusters, worksEach }, { events, metrics }) {
-  const { hours, slowdown, roundTripMs, platformLogBytes, checksPerHour, changesPerDay } = ASSUMED;
+/** How long an event occupies Lambda's functions. */
+export function lambdaMsOf({ ms, apiRequests, sends, reads }) {
+  return ms * ASSUMED.slowdown + (apiRequests + sends + reads) * ASSUMED.roundTripMs;
+}
+
+/** Estimates a fleet's bill in dollars a month, by service. A fleet smaller than the measured one fills no batch. */
+export async function estimateBill(
+  { clusters, worksEach, isBatched = clusters * worksEach >= BATCHED_WORKS },
+  { events, metrics },
+) {
+  const { hours, platformLogBytes, checksPerHour, changesPerDay } = ASSUMED;
   const works = clusters * worksEach;
+  const changes = (works * changesPerDay * hours) / 24;
+  // The hourly sweep adds a timer, which SQS merges with that of a check.
+  const [checks, sweeps] = [works * hours * checksPerHour, works * hours];
   const counts = {
     heartbeat: clusters * hours * 60,
-    change: (works * changesPerDay * hours) / 24,
-    // The periodic checks, and one for the hourly sweep.
-    check: works * hours * (checksPerHour + 1),
+    change: changes,
+    // Each timer that a change leaves is taken to cause a check.
+    check: changes * events.change.timers + (isBatched ? 0 : checks),
+    timer: changes * events.change.timers * (1 + events.check.timers) + (isBatched ? 0 : checks + sweeps),
+    'batched check': isBatched ? checks : 0,
   };
-  const timersLeft = Object.entries(counts).reduce((sum, [event, count]) => sum + count * events[event].timers, 0);
-  counts.timer = timersLeft + works * hours;
   const total = (of) => Object.entries(counts).reduce((sum, [event, count]) => sum + count * of(events[event]), 0);
 
   const names = Array.from({ length: clusters }, (_, index) => ({ name: `c${index}`, eks: {} }));
@@ -58,8 +72,8 @@ export async function estimateBill({ clusters, worksEach }, { events, metrics })
   const polled = deployment.functions.filter(({ trigger }) => trigger.type === 'queue').length;
 
   // Lambda makes one receive and one delete for each invocation.
-  const requests = total((usage) => usage.sends + usage.pauseReads + 2 * usage.invocations);
-  const ms = total((usage) => usage.ms * slowdown + (usage.apiRequests + usage.sends + usage.pauseReads) * roundTripMs);
+  const requests = total((usage) => usage.sends + usage.reads + 2 * usage.invocations);
+  const ms = total(lambdaMsOf);
   return {
     SQS: requests * PRICE.sqsRequest + polled * PRICE.idleQueue,
     Lambda: total((usage) => usage.invocations) * PRICE.invocation + (ms / 1000) * (MEMORY_MB / 1024) * PRICE.gbSecond,
