@@ -13,9 +13,19 @@ import { Work } from '../../lib/reconcilers/work/resource.ts';
 import { clustersOf } from '../../lib/runtime/clusters.ts';
 import { loadSettings } from '../../lib/runtime/settings.ts';
 import { configMap, grant, newNamespace } from '../support/objects.ts';
-import { median, timeMs } from './numbers.ts';
+import { median } from './numbers.ts';
 
 const RUNS = 31;
+
+/**
+ * Times a program from a small parent. Forking this large process takes about as long as starting an
+ * empty Node, which would be added to both sides, and flatter the ratio.
+ */
+const STOPWATCH = `
+  const { execFileSync } = require('node:child_process');
+  const startedAt = performance.now();
+  const log = execFileSync(process.execPath, [process.argv[1]], { encoding: 'utf8' });
+  console.log(JSON.stringify({ ms: performance.now() - startedAt, log }));`;
 
 /** A module that loads the bundle, hands it a batch with one request for this Work, and exits. */
 function invocationFor(key) {
@@ -45,7 +55,8 @@ export async function measureColdStart(env) {
   // Reading extra certificates would add the same time to both sides, and flatter the ratio.
   const lambdaEnv = { ...env, NODE_EXTRA_CA_CERTS: undefined };
   // This must not block, since the stack's SQS may run in this process.
-  const run = async (argument) => (await promisify(execFile)(node, [argument], { env: lambdaEnv })).stdout;
+  const run = async (...args) => (await promisify(execFile)(node, args, { env: lambdaEnv })).stdout;
+  const time = async (file) => JSON.parse(await run('--eval', STOPWATCH, file));
 
   const settings = loadSettings(env.OUTRIGGER_SETTINGS);
   const hub = clustersOf(settings).get(settings.hub);
@@ -60,17 +71,18 @@ export async function measureColdStart(env) {
   writeFileSync(emptyFile, '');
   writeFileSync(invocationFile, invocationFor({ reconciler: 'work', cluster: settings.hub, ...metadata }));
   const invoke = async () => {
-    const log = await run(invocationFile);
+    const { ms, log } = await time(invocationFile);
     if (!log.includes('"outcome":"ready"')) throw new Error(`The Work did not become ready: ${log}`);
+    return ms;
   };
   // This applies the manifest, so that every timed invocation is a check that finds nothing to do.
   await invoke();
 
   const [empty, work, firstInvocation] = [[], [], []];
   for (let index = 0; index < RUNS; index++) {
-    empty.push(await timeMs(() => run(emptyFile)));
-    work.push(await timeMs(() => run(join(bundle, 'index.mjs'))));
-    firstInvocation.push(await timeMs(invoke));
+    empty.push((await time(emptyFile)).ms);
+    work.push((await time(join(bundle, 'index.mjs'))).ms);
+    firstInvocation.push(await invoke());
   }
 
   // One more reconcile removes the finalizer, which leaves no Work for the other measures to meet.
