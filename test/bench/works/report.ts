@@ -87,16 +87,9 @@ async function reportOperations() {
     `${format(bytes / tenth.bytes, 1)} times the bytes, ${format(requests)} requests, ${seconds(ms)}`;
   const print = startRows();
   const row = (title, [ten, hundred, thousand]) =>
-    print(
-      title,
-      cell(hundred, ten),
-      thousand ? cell(thousand, hundred) : '',
-      '12 times',
-      verdict(hundred.bytes <= 12 * ten.bytes),
-    );
+    print(title, cell(hundred, ten), cell(thousand, hundred), '12 times', verdict(hundred.bytes <= 12 * ten.bytes));
   row('100 Operations, against 10', await atEachSize([10, 100, 1000], measureOperations, { forwarder: true }));
-  // With an old etcd the API server reads a whole namespace for each list, and 1,000 owners take too long.
-  row('100 owners of three children, against 10', await atEachSize([10, 100], measureChildren));
+  row('100 owners of three children, against 10', await atEachSize([10, 100, 1000], measureChildren));
 }
 
 async function reportHeld() {
