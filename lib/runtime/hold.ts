@@ -3,11 +3,10 @@
 // each reconciler and cluster watches for the end, and then requests a reconcile of them all.
 //
 // The slow timers are what guarantees that no object is lost. The probe only brings them back sooner.
-import { type AnyReconciler, isController } from '../api/controller.ts';
+import type { AnyReconciler } from '../api/controller.ts';
 import { isStatus, messageOf } from '../api/errors.ts';
 import type { Key } from '../api/key.ts';
 import type { Live } from '../api/object.ts';
-import type { Instance } from '../api/resource.ts';
 import type { RequestKey } from '../core/key.ts';
 import { outlineOf } from '../core/outline.ts';
 import { COMMON_PERIOD_MS, nextSlot } from '../core/schedule.ts';
@@ -19,6 +18,8 @@ import { type ReconcileRequest, type Timer, timerFor } from '../queue/message.ts
 import { requireAccepted } from '../queue/outbox.ts';
 import type { Deadline } from './deadline.ts';
 import type { Environment } from './environment.ts';
+import { clusterNamedBy } from './named-cluster.ts';
+import { currentTime } from './reconcile/run.ts';
 
 /** A probe is a lookup for this made-up resource. */
 const HOLDS = 'holds.outrigger.dev';
@@ -73,7 +74,7 @@ export function isOut({ environment, reconciler, cluster, deadline }: HoldScope)
 }
 
 export function holdBy(cluster: string, reconciler: AnyReconciler, object: Live<unknown> | undefined): HoldCause {
-  return { cluster, isTarget: object !== undefined && targetOf(reconciler, object) === cluster };
+  return { cluster, isTarget: object !== undefined && clusterNamedBy(reconciler, object) === cluster };
 }
 
 /** The object's slow timer, and then the probe's. SQS merges the probes that different objects send. */
@@ -92,8 +93,7 @@ export async function probeHold(scope: HoldScope, probe: ReconcileRequest): Prom
   const { environment, reconciler, cluster, deadline, isPaused } = scope;
   const { outbox, telemetry } = environment;
   const { cluster: held = cluster.name, only } = probe.related?.labels ?? {};
-  // Our clock may be behind the relay's, and the slot that has just fired must not be chosen again.
-  const now = Math.max(environment.now(), Date.parse(probe.dueAt ?? '') || 0);
+  const now = currentTime({ environment, requests: [probe] });
   const probeAgain = (): Promise<void> => {
     telemetry.measure('HeldReconciles', 1);
     return requireAccepted(outbox.delay([nextProbe(probe, now)], now, deadline.send));
@@ -131,16 +131,7 @@ function nextProbe(probe: RequestKey, now: number): Timer {
 async function* listTargeting({ reconciler, cluster, deadline }: HoldScope, target: string): AsyncGenerator<Key[]> {
   for await (const object of cluster.client({ signal: deadline.work }).scan<unknown>(reconciler.resource)) {
     const { namespace = '', name } = object.metadata;
-    if (targetOf(reconciler, object) === target)
+    if (clusterNamedBy(reconciler, object) === target)
       yield [{ reconciler: reconciler.name, cluster: cluster.name, namespace, name }];
-  }
-}
-
-function targetOf(reconciler: AnyReconciler, object: Live<unknown>): string | undefined {
-  try {
-    return isController(reconciler) ? undefined : reconciler.clusterOf?.(object as Instance);
-  } catch {
-    // It is given the object as it is stored, whose spec may be missing or invalid.
-    return undefined;
   }
 }

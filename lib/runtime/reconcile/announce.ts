@@ -3,12 +3,12 @@ import { MESSAGE_LIMIT, toReason } from '../../api/conditions.ts';
 import { isController } from '../../api/controller.ts';
 import { digest, keyText } from '../../api/key.ts';
 import { controllerOf, DNS_LABEL, type Live } from '../../api/object.ts';
-import type { Instance } from '../../api/resource.ts';
 import type { RuntimeStatus } from '../../api/runtime-status.ts';
 import { bounded, oneLine } from '../../api/values/text.ts';
 import { recoveryOf } from '../../core/notices/decide.ts';
 import { NOTICE_VERSION, type Notice, type Occurrence } from '../../core/notices/notice.ts';
 import { requireAccepted } from '../../queue/outbox.ts';
+import { clusterNamedBy } from '../named-cluster.ts';
 import { currentTime, type ReconcileRun } from './run.ts';
 
 /** What a notice is about. `object` is undefined if it has gone, and `status` is as it was read. */
@@ -59,12 +59,7 @@ function noticeOf(run: ReconcileRun, { object, status }: Announced, occurrence: 
 
 /** Only an object in the hub can act on another cluster, so no other may have a notice name one. */
 function affectedClusterOf({ reconciler, key, environment }: ReconcileRun, object: Live<unknown>): string | undefined {
-  if (isController(reconciler) || key.cluster !== environment.settings.hub) return undefined;
-  try {
-    const name = reconciler.clusterOf?.(object as Instance);
-    return typeof name === 'string' && name.length <= 63 && DNS_LABEL.test(name) ? name : undefined;
-  } catch {
-    // The spec may be invalid, which can be the very thing that the notice is about.
-    return undefined;
-  }
+  if (key.cluster !== environment.settings.hub) return undefined;
+  const name = clusterNamedBy(reconciler, object);
+  return typeof name === 'string' && name.length <= 63 && DNS_LABEL.test(name) ? name : undefined;
 }

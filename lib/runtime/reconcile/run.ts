@@ -61,7 +61,7 @@ export function scopeOf(run: ReconcileRun, signal: AbortSignal): ClientScope {
  * The time, but never earlier than a timer that has just fired. Our clock may be behind the relay's,
  * and a reconciler that asked to be checked at a time must find that the time has come.
  */
-export function currentTime({ environment, requests }: ReconcileRun): number {
+export function currentTime({ environment, requests }: Pick<ReconcileRun, 'environment' | 'requests'>): number {
   const now = environment.now();
   const fired = requests.map(({ dueAt = '' }) => Date.parse(dueAt)).filter((dueAt) => dueAt < now + MAX_SKEW_MS);
   return Math.max(now, ...fired);
