@@ -13,6 +13,7 @@ import { Work } from '../../lib/reconcilers/work/resource.ts';
 import { clustersOf } from '../../lib/runtime/clusters.ts';
 import { loadSettings } from '../../lib/runtime/settings.ts';
 import { configMap, grant, newNamespace } from '../support/objects.ts';
+import { recordOf } from '../support/runtime.ts';
 import { median } from './numbers.ts';
 
 const RUNS = 31;
@@ -29,8 +30,7 @@ const STOPWATCH = `
 
 /** A module that loads the bundle, hands it a batch with one request for this Work, and exits. */
 function invocationFor(key) {
-  const body = JSON.stringify(requestFor(key, 'check'));
-  const record = { messageId: '1', body, attributes: { MessageGroupId: key.name }, messageAttributes: {} };
+  const record = recordOf(requestFor(key, 'check'));
   return `
     import { handler } from './reconcile-work/index.mjs';
     await handler(${JSON.stringify({ Records: [record] })}, { getRemainingTimeInMillis: () => 60_000 });

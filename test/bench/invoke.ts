@@ -1,7 +1,7 @@
 // Runs a function's bundle for one request in a process of its own, as Lambda would, to see its memory.
 import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
-import { groupIdOf } from '../../lib/core/key.ts';
+import { recordOf } from '../support/runtime.ts';
 
 /** Lambda starts Node with these for a function of 512 MB. */
 const LAMBDA_FLAGS = ['--max-semi-space-size=25', '--max-old-space-size=461'];
@@ -14,12 +14,7 @@ const INVOKE = `
   process.exit();`;
 
 export async function invokeAlone(code, env, request) {
-  const record = {
-    messageId: '1',
-    body: JSON.stringify(request),
-    attributes: { MessageGroupId: groupIdOf(request) },
-    messageAttributes: {},
-  };
+  const record = recordOf(request);
   const args = [...LAMBDA_FLAGS, '--input-type=module', '-e', INVOKE, code, JSON.stringify({ Records: [record] })];
   const startedAt = performance.now();
   const { stderr } = await promisify(execFile)(process.execPath, args, { env });
