@@ -26,11 +26,17 @@ export function problemOf(error: unknown, since?: string): ReadProblem {
   return { type: isUnreachable ? 'unreachable' : 'error', message, since };
 }
 
-/** A cluster that is down fails the watch of each kind, which is one problem. The oldest is kept. */
+/**
+ * A cluster that is down fails the watch of each kind, which is one problem. The oldest is kept, and
+ * is stale if any of them is.
+ */
 export function mergeProblems(problems: readonly (ReadProblem | undefined)[]): ReadProblem[] {
   const oldestFirst = problems
     .filter((each) => each !== undefined)
     .sort((a, b) => Date.parse(a.since ?? '9999') - Date.parse(b.since ?? '9999'));
   const alike = Map.groupBy(oldestFirst, ({ type, message }) => (type === 'unreachable' ? type : message));
-  return [...alike.values()].flatMap(([first]) => first ?? []);
+  return [...alike.values()].map((group) => ({
+    ...(group[0] as ReadProblem),
+    ...(group.some(({ isStale }) => isStale) && { isStale: true }),
+  }));
 }
