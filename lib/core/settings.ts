@@ -28,10 +28,15 @@ export const DEFAULT_CONCURRENCY = 4;
 
 const name = z.string().max(63).regex(DNS_LABEL, 'must be lower-case letters, digits and dashes');
 
+/** Whether the text is a duration of at least a second. */
+export function isPeriod(text: string): boolean {
+  return DURATION.test(text) && parseDuration(text) >= 1000;
+}
+
 export const periodSchema = z
   .string()
   .refine(
-    (text) => text === 'off' || (DURATION.test(text) && parseDuration(text) >= 1000),
+    (text) => text === 'off' || isPeriod(text),
     'must be "off", or a duration of at least 1s, like 30s, 15m or 1h',
   );
 

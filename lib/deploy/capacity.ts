@@ -1,6 +1,7 @@
 // Whether the Work function's concurrency is enough for a fleet at rest, whose periodic checks never stop.
 import { parseDuration } from '../api/values/duration.ts';
 import { counted } from '../api/values/text.ts';
+import { MOST_CONCURRENCY } from './config/schema.ts';
 import type { Deployment } from './deployment.ts';
 
 interface FleetSize {
@@ -11,8 +12,6 @@ interface FleetSize {
 
 /** How long a check occupies a 512 MB function. See "50,000 apps" in docs/reference/performance.md. */
 const CHECK_MS = { base: 40, perObject: 15 };
-/** The most that the config and Lambda allow. */
-const MOST_CONCURRENCY = 1000;
 
 /** How many invocations the periodic checks keep busy, on average. */
 export function busyInvocations(

@@ -5,7 +5,7 @@ import { healthRuleSchema } from '../../api/health-rule.ts';
 import { API_VERSION, DNS_LABEL, DNS_SUBDOMAIN } from '../../api/object.ts';
 import { DURATION, parseDuration } from '../../api/values/duration.ts';
 import { NOTICE_TYPES } from '../../core/notices/notice.ts';
-import { EVENT_MODES } from '../../core/settings.ts';
+import { EVENT_MODES, isPeriod } from '../../core/settings.ts';
 
 const name = z.string().max(63).regex(DNS_LABEL, 'must be lower-case letters, digits and dashes');
 const accountName = z.string().max(253).regex(DNS_SUBDOMAIN, 'must be the name of a service account');
@@ -43,11 +43,14 @@ const timeout = z.string().refine((duration) => {
 
 const kind = z.object({ apiVersion: z.string().regex(API_VERSION), kind: text, plural: name, namespaced: z.boolean() });
 
+/** The most that Lambda allows a function that reads a queue. */
+export const MOST_CONCURRENCY = 1000;
+
 const sizing = {
   /**
    * Concurrent invocations for each reconciler. This limits the load on the API servers. @default 4
    */
-  concurrency: z.int().min(2).max(1000).optional(),
+  concurrency: z.int().min(2).max(MOST_CONCURRENCY).optional(),
   /** The time-out of one invocation, which reconciles up to 10 objects. @default '60s' */
   timeout: timeout.optional(),
   /** @default 512 */
@@ -254,13 +257,7 @@ const shared = {
       /** On average. @default 3 */
       objectsPerWork: z.int().min(1).optional(),
       /** What most of the Works have as `spec.checkInterval`. @default '10m' */
-      checkInterval: z
-        .string()
-        .refine(
-          (text) => DURATION.test(text) && parseDuration(text) >= 1000,
-          'must be a duration of at least 1s, like 10m',
-        )
-        .optional(),
+      checkInterval: z.string().refine(isPeriod, 'must be a duration of at least 1s, like 10m').optional(),
     })
     .optional(),
   /** Settings for single reconcilers, by name, such as `work` or `resource-binding`. */
