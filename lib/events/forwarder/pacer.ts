@@ -191,8 +191,8 @@ export class Pacer {
   }
 
   async #sendBatch(batch: KeyState[]): Promise<void> {
-    const changes = batch.map(({ pending }) => pending as Changes);
-    const requests = batch.map(({ key, pending }) => requestFor(key, pending?.cause ?? 'change', pending?.children));
+    const taken = batch.map((entry) => ({ entry, changes: entry.pending as Changes }));
+    const requests = taken.map(({ entry, changes }) => requestFor(entry.key, changes.cause, changes.children));
     const startedAt = performance.now();
     for (const entry of batch) {
       this.#ready.delete(entry);
@@ -212,13 +212,12 @@ export class Pacer {
       const backoffMs = Math.min(100 * 2 ** this.#failures++, MAX_BACKOFF_MS);
       this.#backoff = setTimeout(() => this.#resume(), backoffMs);
     }
-    for (const [index, entry] of batch.entries()) {
+    for (const [index, { entry, changes }] of taken.entries()) {
       entry.sending = false;
       entry.sentAt = startedAt;
       this.#countUnsent(entry, -1);
       // The names are left out next time, since their size may be why the batch was refused.
-      if (refusals[index])
-        entry.pending = merged(entry.pending, { ...(changes[index] as Changes), children: undefined });
+      if (refusals[index]) entry.pending = merged(entry.pending, { ...changes, children: undefined });
       this.#schedule(entry);
     }
     this.#sendReady();
