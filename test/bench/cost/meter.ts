@@ -1,11 +1,6 @@
 // Counts what AWS would meter.
 import { until } from '../../../lib/local/until.ts';
-
-/**
- * An event is over when nothing has been invoked for this long. It must be longer than the second
- * for which the forwarder may hold a request back.
- */
-const QUIET_MS = 1500;
+import { QUIET_MS } from '../works/tenant.ts';
 
 export const zeroUsage = () => ({
   invocations: 0,

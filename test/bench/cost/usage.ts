@@ -2,11 +2,10 @@
 // time, so that none shares a batch.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { until } from '../../../lib/local/until.ts';
-import { requestFor, timerFor } from '../../../lib/queue/message.ts';
+import { timerFor } from '../../../lib/queue/message.ts';
 import { Outbox } from '../../../lib/queue/outbox.ts';
 import { Work } from '../../../lib/reconcilers/work/resource.ts';
-import { grant, newNamespace } from '../../support/objects.ts';
-import { appOf, isReady, NO_CHECKS } from '../works/tenant.ts';
+import { appOf, isReady, newTenant } from '../works/tenant.ts';
 import { startMeter, zeroUsage } from './meter.ts';
 
 const WORKS = 10;
@@ -18,14 +17,8 @@ const WORKS = 10;
 export async function measureUsage(rig) {
   const { stack, kube } = rig;
   const outbox = new Outbox(stack.sqs, stack.settings.name);
-  const namespace = await newNamespace(kube);
-  await grant(kube, { namespace, name: 'default' }, namespace);
-  const keys = Array.from({ length: WORKS }, (_, index) => ({
-    reconciler: 'work',
-    cluster: 'hub',
-    namespace,
-    name: `w${index}`,
-  }));
+  const tenant = await newTenant(rig);
+  const keys = Array.from({ length: WORKS }, (_, index) => tenant.keyOf(`w${index}`));
   const ready = (key) => until(`${key.name} to be ready`, async () => isReady(await kube.get(Work, key)));
 
   using meter = startMeter(rig);
@@ -43,15 +36,10 @@ export async function measureUsage(rig) {
 
   const change = await (async () => {
     await using _ = await rig.forwarder();
-    for (const { name } of keys) {
-      await kube.create(Work, {
-        metadata: { namespace, name },
-        spec: { manifests: appOf(name, 1), ...NO_CHECKS },
-      });
-    }
+    for (const { name } of keys) await tenant.create(name, appOf(name, 1));
     await Promise.all(keys.map(ready));
     return await mean(async (key) => {
-      await kube.patch(Work, key, { spec: { manifests: appOf(key.name, 2) } });
+      await tenant.edit(key.name, appOf(key.name, 2));
       await ready(key);
     });
   })();
@@ -61,7 +49,7 @@ export async function measureUsage(rig) {
   // The benchmark itself sends the request or timer that starts these events. In a deployment that
   // send is part of an earlier event, so it is not counted here.
   const withoutOwnSend = (usage, timers = 0) => ({ ...usage, sends: usage.sends - 1, timers: usage.timers - timers });
-  const check = withoutOwnSend(await mean((key) => outbox.enqueue([requestFor(key, 'check')])));
+  const check = withoutOwnSend(await mean((key) => tenant.check(key.name)));
   const dueAt = Date.now();
   const merging = timerFor({ ...keys[0], name: 'gone' }, 'check', dueAt);
   meter.usage = zeroUsage();

@@ -6,9 +6,9 @@ import { Work } from '../../../lib/reconcilers/work/resource.ts';
 import { conditionOf, configMap, deployment, grant, newNamespace, service } from '../../support/objects.ts';
 
 /** Longer than the second for which the forwarder may hold a request back. */
-const QUIET_MS = 1500;
+export const QUIET_MS = 1500;
 /** A periodic check can fall anywhere in its interval, and would be counted as part of something else. */
-export const NO_CHECKS = { checkInterval: '10000h' };
+const NO_CHECKS = { checkInterval: '10000h' };
 export const PATIENTLY = { timeoutMs: 900_000 };
 
 /** A ConfigMap, a Service and a Deployment. */
