@@ -9,6 +9,7 @@ import { freePort } from '../../lib/local/process/ports.ts';
 import { requestFor } from '../../lib/queue/message.ts';
 import { Outbox } from '../../lib/queue/outbox.ts';
 import { Probe } from '../fixtures/probe.ts';
+import { redeliverAfter } from '../support/aws/queues.ts';
 import { root } from '../support/commands.ts';
 import { newNamespace } from '../support/objects.ts';
 import { startTestStack } from '../support/stack.ts';
@@ -18,8 +19,9 @@ beforeAll(async () => {
   t = await startTestStack({
     reconcilers: [`${root}/test/fixtures/probe.ts`],
     settings: { redriveEvery: 'off', sweepEvery: 'off' },
-    timeoutSeconds: 2,
+    timeoutSeconds: 10,
   });
+  await redeliverAfter(t.stack, 15);
 });
 afterAll(() => t?.stop());
 

@@ -8,14 +8,13 @@ import { serveHealth } from '../../lib/events/forwarder/health-server.ts';
 import { Outbox } from '../../lib/queue/outbox.ts';
 import { Telemetry } from '../../lib/runtime/telemetry.ts';
 import { startQueues } from '../support/aws/queues.ts';
-import { installCrd, startCluster } from '../support/cluster/cluster.ts';
+import { installCrd, startCompactableCluster } from '../support/cluster/cluster.ts';
 import { answer, startProxy } from '../support/cluster/proxy.ts';
 import { newNamespace, unique } from '../support/objects.ts';
 
 let real, kube;
 beforeAll(async () => {
-  // Without its cache, the server answers from etcd, and compaction makes a real 410 within seconds.
-  real = await startCluster({ apiServerFlags: ['--watch-cache=false', '--etcd-compaction-interval=1s'] });
+  real = await startCompactableCluster();
   kube = real.kube;
 });
 afterAll(() => real?.stop());
@@ -160,10 +159,10 @@ it('recovers from a real 410, with requests only for what was edited, replaced o
   await edit('edited', { spec: { n: 1 } });
   for (const name of ['replaced', 'deleted']) await kube.delete(Thing, { namespace, name });
   await create('replaced');
+  await real.compact();
   const query = { resourceVersion: String(BigInt(held) + 1n), resourceVersionMatch: 'Exact' };
-  await expect
-    .poll(() => real.cluster.connection.json({ path: '/api/v1/namespaces', query }).catch(({ status }) => status))
-    .toBe(410);
+  const listing = real.cluster.connection.json({ path: '/api/v1/namespaces', query });
+  await expect(listing).rejects.toMatchObject({ status: 410 });
   gate.resolve();
 
   await caughtUp();

@@ -20,7 +20,8 @@ import { timerQueues, workQueues } from '../../lib/queue/names.ts';
 import { Outbox } from '../../lib/queue/outbox.ts';
 import { startKubelet } from '../../lib/testing/test-cluster.ts';
 import { runWorker } from '../../lib/worker/index.ts';
-import { startCluster } from '../support/cluster/cluster.ts';
+import { redeliverAfter } from '../support/aws/queues.ts';
+import { startCompactableCluster } from '../support/cluster/cluster.ts';
 import { newNamespace } from '../support/objects.ts';
 import { createInterceptor, FAULTS } from './bad-day/faults.ts';
 import { createGroup, EDITED_ROLES, KINDS } from './bad-day/groups.ts';
@@ -34,8 +35,7 @@ const RAN_OUT_OF_TIME = /"reason":"(Resuming|OutOfTime)"|"cursor":\{/;
 
 /** Starts a control plane, the proxy, the stack, the forwarder and a worker for Operations. */
 async function startSystem(cleanup) {
-  // Without its watch cache the server reads from etcd, so compaction causes a real 410 in seconds.
-  const hub = await startCluster({ apiServerFlags: ['--watch-cache=false', '--etcd-compaction-interval=1s'] });
+  const hub = await startCompactableCluster();
   cleanup.defer(hub.stop);
   cleanup.use(startKubelet(hub.kubeconfig));
   const proxy = cleanup.use(await startProxy(hub));
@@ -44,12 +44,12 @@ async function startSystem(cleanup) {
       own: { kubeconfig: proxy.kubeconfig, context: 'hub' },
       events: 'none',
       settings: { sweepEvery: 'off', redriveEvery: 'off' },
-      // This makes the visibility time-out 30 s, so that SQS soon delivers a message again.
-      timeoutSeconds: 5,
+      timeoutSeconds: 20,
       maxConcurrency: 2,
       onLine: (line) => line.includes('"Reconciled"') && system.reconciles.push(JSON.parse(line)),
     }),
   );
+  await redeliverAfter(stack, 30);
   proxy.writes.length = 0;
   const processes = cleanup.use(new Processes([]));
   const logFile = join(hub.directory, 'forwarder.log');
@@ -180,7 +180,7 @@ it.each(isFull ? [seed, seed + 1, seed + 2] : [seed])(
       'created twice',
     ).toEqual([]);
 
-    // On a busy machine a reconcile may reach the short deadline, and rightly writes that to its
+    // On a busy machine a reconcile may reach its deadline, and rightly writes that to its
     // status. The round is then repeated.
     const objects = (await listAll(system, ...KINDS)).length;
     const lateWrites = await until(

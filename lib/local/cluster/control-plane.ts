@@ -26,6 +26,7 @@ export interface ControlPlaneOptions {
 export interface ControlPlane {
   admin: KubeconfigEntry;
   egress: EgressGuard;
+  etcdUrl: string;
   stopApiServer(): Promise<void>;
   /**
    * Starts the API server again, by default on its first port. On another port, only the returned
@@ -133,5 +134,5 @@ export async function startControlPlane(options: ControlPlaneOptions): Promise<C
     '--leader-elect=false',
     '--secure-port=0',
   ]);
-  return { admin, egress, startApiServer, stopApiServer: async () => apiServer?.stop() };
+  return { admin, egress, etcdUrl, startApiServer, stopApiServer: async () => apiServer?.stop() };
 }

@@ -1,7 +1,5 @@
 // The faults. Each has the name of the group of objects that it affects, and counts in
 // `system.hits` how often it has taken effect.
-import { isStatus } from '../../../lib/api/errors.ts';
-import { ConfigMap } from '../../../lib/api/index.ts';
 import { digest } from '../../../lib/api/key.ts';
 import { until } from '../../../lib/local/until.ts';
 import { refusalOf } from '../../../lib/testing/faults.ts';
@@ -114,17 +112,12 @@ export const FAULTS = {
    * Ends the watches cleanly, and holds them until etcd has compacted the history that they need.
    */
   async compacted(system) {
-    const { proxy, cluster, kube, namespace } = system;
+    const { proxy } = system;
     const { promise, resolve } = Promise.withResolvers();
     proxy.holdWatches = promise;
     for (const { response } of proxy.watches) response.end();
-    const [{ metadata }] = await changeGroup(system, 'compacted');
-    const query = { resourceVersion: metadata.resourceVersion, resourceVersionMatch: 'Exact', limit: '1' };
-    await until('etcd to compact', async () => {
-      await kube.apply(ConfigMap, { metadata: { namespace: 'default', name: 'tick' }, data: { at: `${Date.now()}` } });
-      const path = `/api/v1/namespaces/${namespace}/configmaps`;
-      return isStatus(await cluster.connection.json({ path, query }).catch((error) => error), 410);
-    });
+    await changeGroup(system, 'compacted');
+    await system.compact();
     const before = proxy.expiredWatches;
     resolve();
     await until('a watch to expire', () => proxy.expiredWatches > before);

@@ -1,3 +1,4 @@
+import { SetQueueAttributesCommand } from '@aws-sdk/client-sqs';
 import { outlineOf } from '../../../lib/core/outline.ts';
 import { settingsSchema } from '../../../lib/core/settings.ts';
 import { functionsOf } from '../../../lib/deploy/topology.ts';
@@ -17,6 +18,20 @@ export function recordSends(server) {
     }
   };
   return sent;
+}
+
+/**
+ * Has a stack's work queues and timer queue deliver a message again after `seconds`, which must exceed the
+ * functions' time-out. Getting there by that time-out alone would leave a reconcile so little time that on a
+ * busy machine whole batches would miss their deadline.
+ */
+export async function redeliverAfter({ sqs, functions }, seconds) {
+  const Attributes = { VisibilityTimeout: String(seconds) };
+  for (const { spec } of functions.values()) {
+    if (spec.trigger?.type !== 'queue') continue;
+    const command = new SetQueueAttributesCommand({ QueueUrl: sqs.url(spec.trigger.lane.queue), Attributes });
+    await sqs.client.send(command, sqs.callOptions());
+  }
 }
 
 /** A deployment's queues in the embedded SQS, with nothing reading them. */

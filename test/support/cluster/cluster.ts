@@ -29,6 +29,25 @@ export async function startCluster(options: Pick<ControlPlaneOptions, 'apiServer
 }
 
 /**
+ * A cluster whose history goes when the test calls `compact`, and only then. Without its watch cache the
+ * server reads from etcd, so a watch that resumes from before a compaction gets a real 410.
+ */
+export async function startCompactableCluster() {
+  const started = await startCluster({ apiServerFlags: ['--watch-cache=false', '--etcd-compaction-interval=0'] });
+  const callEtcd = async (path, body) => {
+    const url = `${started.controlPlane.etcdUrl}/v3/${path}`;
+    const response = await fetch(url, { method: 'POST', body: JSON.stringify(body) });
+    if (!response.ok) throw new Error(`etcd refused ${path}: ${await response.text()}`);
+    return response.json();
+  };
+  const compact = async () => {
+    const { header } = await callEtcd('maintenance/status', {});
+    await callEtcd('kv/compaction', { revision: header.revision });
+  };
+  return { ...started, compact };
+}
+
+/**
  * The control plane that the test files of one run share. It has no kubelet. A test keeps to its own
  * namespaces, and gives a unique name to whatever has no namespace.
  */
